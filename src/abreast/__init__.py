@@ -1,0 +1,28 @@
+"""Abreast steps thousands of copies of a robot side by side, and trains policies on them.
+
+The public names load on first use, so that importing this package loads no torch and no engine.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from abreast.env import Command, Env, Reward, Step, Task
+    from abreast.policy import load_policy
+    from abreast.sim import Sim
+    from abreast.tasks import make
+
+__version__ = "0.1.0"
+__all__ = ["Command", "Env", "Reward", "Sim", "Step", "Task", "load_policy", "make"]
+
+_HOMES = {"Sim": "sim", "load_policy": "policy", "make": "tasks"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'abreast' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"abreast.{_HOMES.get(name, 'env')}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

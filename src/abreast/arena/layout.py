@@ -1,0 +1,66 @@
+"""Where each array lies in a flat buffer, and the JSON descriptor that says so."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from typing import Mapping, Sequence
+
+import numpy as np
+
+VERSION = 1
+ALIGNMENT = 256
+
+
+@dataclass(frozen=True)
+class Field:
+    """An array with one row for each environment. Offsets and strides are in bytes."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    offset: int
+    row_stride: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    num_envs: int
+    nbytes: int
+    blocks: dict[str, tuple[int, int]]
+    """Where each block starts and ends."""
+    fields: dict[str, Field]
+
+    @staticmethod
+    def of(
+        num_envs: int, blocks: Mapping[str, Sequence[Mapping[str, tuple[str, tuple[int, ...]]]]]
+    ) -> Layout:
+        """Lays out blocks of tables. A table's fields, each a dtype and a row's shape, share their rows."""
+        end, spans, fields = 0, {}, {}
+        for block, tables in blocks.items():
+            start = end
+            for table in tables:
+                sizes = [np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in table.values()]
+                for i, (name, (dtype, shape)) in enumerate(table.items()):
+                    fields[name] = Field(dtype, shape, end + sum(sizes[:i]), sum(sizes))
+                end += -(-num_envs * sum(sizes) // ALIGNMENT) * ALIGNMENT
+            spans[block] = (start, end)
+        return Layout(num_envs, end, spans, fields)
+
+    def view(self, buffer: np.ndarray, name: str) -> np.ndarray:
+        field = self.fields[name]
+        row = np.empty(field.shape, field.dtype)
+        shape, strides = (self.num_envs, *field.shape), (field.row_stride, *row.strides)
+        return np.ndarray(shape, field.dtype, buffer, field.offset, strides if row.size else None)
+
+    def to_json(self) -> str:
+        return json.dumps({"version": VERSION, **asdict(self)})
+
+    @staticmethod
+    def from_json(text: str) -> Layout:
+        stored = json.loads(text)
+        if stored.get("version") != VERSION:
+            raise ValueError(f"the arena has version {stored.get('version')}, and this side reads {VERSION}")
+        blocks = {name: tuple(span) for name, span in stored["blocks"].items()}
+        fields = {name: Field(**{**f, "shape": tuple(f["shape"])}) for name, f in stored["fields"].items()}
+        return Layout(stored["num_envs"], stored["nbytes"], blocks, fields)

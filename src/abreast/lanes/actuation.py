@@ -1,0 +1,102 @@
+"""Actuators on joints, whose force is affine in control, length and speed."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from mujoco import mjtBias, mjtDisableBit, mjtGain, mjtJoint, mjtTrn
+
+from abreast.lanes.dynamics import gravity_compensation
+from abreast.lanes.jit.values import Array, Scalar, clip, nearest_integer, single, where
+from abreast.lanes.kinematics import Kinematics
+from abreast.lanes.model import Joint
+from abreast.lanes.spatial import Pose, join, norm, quat_log, vector, zeros
+
+
+class Transmission(NamedTuple):
+    joint: Joint
+    moment: Array
+    length: Scalar
+    speed: Scalar
+
+
+class Actuation(NamedTuple):
+    forces: Array
+    """Of each actuator."""
+    joint_force: Array
+    damping: Array
+    """Minus the derivative of `joint_force` by `qvel`."""
+
+
+def transmission(state: Kinematics, actuator: int) -> Transmission:
+    model = state.model
+    joint, gear = model.joints[model.actuator_trnid[actuator, 0]], model.actuator_gear[actuator]
+    if joint.is_scalar:
+        moment, length = gear[:1], gear[0] * single(state.qpos[joint.qpos.start])
+    else:
+        is_free, quat = joint.type == mjtJoint.mjJNT_FREE, state.quat(joint)
+        axis = gear[3:] if is_free else gear[:3]
+        if model.actuator_trntype[actuator] == mjtTrn.mjTRN_JOINTINPARENT.value:
+            axis = axis @ Pose.of(zeros(3), quat).rot
+        moment, length = (join(gear[:3], axis), 0.0) if is_free else (axis, quat_log(quat) @ axis)
+    return Transmission(joint, moment, length, moment @ state.qvel[joint.dofs])
+
+
+def actuate(state: Kinematics, ctrl: Array) -> Actuation:
+    model = state.model
+    forces, joint_force, damping = zeros(model.nu), zeros(model.nv), zeros(model.nv, model.nv)
+    if model.disabled(mjtDisableBit.mjDSBL_ACTUATION):
+        return Actuation(forces, joint_force, damping)
+
+    for actuator in range(model.nu):
+        drive = transmission(state, actuator)
+        forces[actuator], resistance = _force(state, actuator, drive, ctrl[actuator])
+        dofs = drive.joint.dofs
+        joint_force[dofs] += drive.moment * forces[actuator]
+        damping[dofs, dofs] += np.outer(drive.moment, drive.moment) * resistance
+
+    joint_force += np.where(model.jnt_actgravcomp[model.dof_jntid], gravity_compensation(state), 0.0)
+    for joint in model.joints:
+        if model.jnt_actfrclimited[joint.id]:
+            dof = joint.dofs.start
+            limits = model.jnt_actfrcrange[joint.id]
+            joint_force[dof], damping[dof, dof] = _saturate(joint_force[dof], damping[dof, dof], limits)
+    return Actuation(forces, joint_force, damping)
+
+
+def _force(state: Kinematics, actuator: int, drive: Transmission, control: Scalar) -> tuple[Scalar, Scalar]:
+    """An actuator's force, and minus its derivative by speed."""
+    model = state.model
+    gain, bias = model.actuator_gainprm[actuator, :3], model.actuator_biasprm[actuator, :3]
+    if model.actuator_gaintype[actuator] == mjtGain.mjGAIN_FIXED.value:
+        gain = gain * [1, 0, 0]
+    if model.actuator_biastype[actuator] == mjtBias.mjBIAS_NONE.value:
+        bias = zeros(3)
+    if model.actuator_ctrllimited[actuator]:
+        control = clip(control, *model.actuator_ctrlrange[actuator])
+    if _is_ball_servo(state, actuator, drive):
+        # The length wraps around, so the servo takes the shorter way to its target.
+        period = math.tau * norm(model.actuator_gear[actuator, :3])
+        control = control - period * nearest_integer((control - drive.length) / period)
+
+    coefficients = gain * control + bias
+    force, resistance = coefficients @ vector(1.0, drive.length, drive.speed), -coefficients[2]
+    if model.actuator_forcelimited[actuator]:
+        return _saturate(force, resistance, model.actuator_forcerange[actuator])
+    return force, resistance
+
+
+def _is_ball_servo(state: Kinematics, actuator: int, drive: Transmission) -> bool:
+    model = state.model.source
+    return bool(
+        drive.joint.type == mjtJoint.mjJNT_BALL
+        and model.actuator_gaintype[actuator] == mjtGain.mjGAIN_FIXED.value
+        and model.actuator_biastype[actuator] == mjtBias.mjBIAS_AFFINE.value
+        and model.actuator_gainprm[actuator, 0] == -model.actuator_biasprm[actuator, 1]
+    )
+
+
+def _saturate(force: Scalar, resistance: Scalar, limits: Array) -> tuple[Scalar, Scalar]:
+    """A force at its limit no longer depends on speed."""
+    low, high = limits
+    return clip(force, low, high), where((low < force) & (force < high), resistance, 0.0)

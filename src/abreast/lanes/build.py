@@ -1,0 +1,37 @@
+"""The compiled kernel for a model, from the cache if it is there."""
+
+import functools
+import hashlib
+import logging
+from pathlib import Path
+
+import llvmlite
+import mujoco
+import numpy as np
+
+from abreast.arena import Request
+from abreast.lanes.jit.cache import cached
+from abreast.lanes.jit.codegen import Target, compile_program
+from abreast.lanes.program import step_program
+
+log = logging.getLogger(__name__)
+
+
+def step_kernel(model: mujoco.MjModel, request: Request, target: Target) -> bytes:
+    def build() -> bytes:
+        log.info("Compiling this scene for lanes; later starts will find it in the cache.")
+        return compile_program(functools.partial(step_program, model, request), target)
+
+    return cached(_key(model, request, target), build)
+
+
+def _key(model: mujoco.MjModel, request: Request, target: Target) -> str:
+    """Covers all that shapes a kernel: the model, the outputs, the CPU and the compiler itself."""
+    saved = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
+    mujoco.mj_saveModel(model, None, saved)
+    digest = hashlib.sha256(saved)
+    digest.update(repr((request, target, mujoco.__version__, llvmlite.__version__)).encode())
+    package = Path(__file__).parent.parent
+    for source in sorted([*package.glob("lanes/**/*.py"), *package.glob("arena/*.py")]):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,90 @@
+"""Where a shape touches a plane: the same points, and the same contact frames, as in MuJoCo."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from mujoco import mjtGeom
+
+from abreast.lanes.jit.values import Array, Scalar, less, where
+from abreast.lanes.spatial import Pose, cross, join, norm, unit, vector
+
+_PARALLEL = 1e-6
+"""The sine of an angle at which an axis counts as lying along the plane's normal."""
+
+
+class Point(NamedTuple):
+    pos: Array
+    rank: Scalar
+    """Its place among the pair's contacts, below `RANKS`."""
+
+
+RANKS = 8
+
+
+class Shape(NamedTuple):
+    points: Callable[[Array, Pose, Array], list[Point]]
+    """From the size, the pose and the plane's normal: the points on the surface that may touch."""
+    most_points: int
+    radius: Callable[[Array], Scalar]
+    """Of a sphere that holds the shape, from its size."""
+
+
+def _sphere(size: Array, pose: Pose, normal: Array) -> list[Point]:
+    return [Point(pose.pos - size[0] * normal, 0)]
+
+
+def _capsule(size: Array, pose: Pose, normal: Array) -> list[Point]:
+    lowest, half = pose.pos - size[0] * normal, size[1] * pose.rot[:, 2]
+    return [Point(lowest + half, 0), Point(lowest - half, 1)]
+
+
+def _ellipsoid(size: Array, pose: Pose, normal: Array) -> list[Point]:
+    stretched = size * (normal @ pose.rot)
+    return [Point(pose.point(-size * stretched / norm(stretched)), 0)]
+
+
+def _cylinder(size: Array, pose: Pose, normal: Array) -> list[Point]:
+    """The lowest point of each rim, and two more that make a triangle on the lower one."""
+    radius, half_height, _ = size
+    up = normal @ pose.rot
+    x, y = radius * unit(-up[:2], vector(1.0, 0.0), _PARALLEL)
+    down = where(up[2] > 0, -1.0, 1.0)
+    rim, cap = pose.rot @ vector(x, y, 0.0), pose.rot[:, 2] * (down * half_height)
+    side = pose.rot @ vector(y, -x, 0.0) * (down * math.sqrt(3) / 2)
+    offsets = [cap + rim, rim - cap, cap - rim / 2 + side, cap - rim / 2 - side]
+    return [Point(pose.pos + offset, rank) for rank, offset in enumerate(offsets)]
+
+
+def _box(size: Array, pose: Pose, normal: Array) -> list[Point]:
+    """The lower corner of each diagonal. The lowest comes first, so lanes that touch with one share a row."""
+    rise = size * (normal @ pose.rot)
+    lowest = where(less(rise, 0.0), 1.0, -1.0)
+    corners = [lowest]
+    for flip in 1 - 2 * np.eye(3):
+        corners.append(lowest * flip * where((lowest * flip) @ rise > 0, -1.0, 1.0))
+    return [Point(pose.point(signs * size), signs @ [0.5, 1, 2] + 3.5) for signs in corners]
+
+
+SHAPES = {
+    mjtGeom.mjGEOM_SPHERE: Shape(_sphere, 1, lambda size: size[0]),
+    mjtGeom.mjGEOM_CAPSULE: Shape(_capsule, 2, lambda size: size[0] + size[1]),
+    mjtGeom.mjGEOM_ELLIPSOID: Shape(_ellipsoid, 1, norm),
+    mjtGeom.mjGEOM_CYLINDER: Shape(_cylinder, 4, lambda size: norm(size[:2])),
+    mjtGeom.mjGEOM_BOX: Shape(_box, 4, norm),
+}
+
+
+def contact_frame(type_: mjtGeom, pose: Pose, normal: Array) -> Array:
+    """Rows: the normal and two tangents. A capsule's first tangent follows its axis."""
+    x, y, z = np.eye(3)
+
+    def flattened(direction: Array, fallback: Array) -> Array:
+        return unit(cross(normal, cross(direction, normal)), fallback, _PARALLEL)
+
+    if type_ == mjtGeom.mjGEOM_CAPSULE:
+        tangent = flattened(pose.rot[:, 2], flattened(x, y))
+    else:
+        tangent = flattened(where(abs(normal[1]) < 0.5, y, z), x)
+    return join(normal, tangent, cross(normal, tangent)).reshape(3, 3)

@@ -1,0 +1,91 @@
+"""The terms of the equation of motion, M qacc + bias = passive + actuator + constraint."""
+
+import numpy as np
+from mujoco import mjtJoint
+
+from abreast.lanes.jit.values import Array, is_zero, single
+from abreast.lanes.kinematics import Kinematics
+from abreast.lanes.spatial import (
+    Pose,
+    cross_force,
+    force_at,
+    quat_inverse,
+    quat_log,
+    quat_product,
+    spatial_inertia,
+    symmetric,
+    translation_along,
+    zeros,
+)
+
+
+def rotational_inertia(state: Kinematics, body: int) -> Array:
+    """About the centre of mass, along the world's axes."""
+    model, rot = state.model, state.poses[body].rot
+    principal = Pose.of(zeros(3), model.body_iquat[body]).rot
+    local = symmetric(principal * model.body_inertia[body] @ principal.T)
+    # Taking a sphere's worth out first leaves less to rotate.
+    sphere = local[2, 2] * np.eye(3)
+    return symmetric(rot @ (local - sphere) @ rot.T + sphere)
+
+
+def body_inertias(state: Kinematics) -> Array:
+    model, inertias = state.model, zeros(state.model.nbody, 6, 6)
+    for tree in model.trees:
+        for body in tree.bodies:
+            rotational = rotational_inertia(state, body)
+            inertias[body] = spatial_inertia(model.body_mass[body], state.centre(body), rotational)
+    return inertias
+
+
+def mass_matrix(state: Kinematics, inertias: Array) -> Array:
+    """By composite rigid bodies."""
+    model, composite = state.model, inertias.copy()
+    mass = np.diag(model.dof_armature).astype(object)
+    for body in reversed(range(1, model.nbody)):
+        for dof in range(model.body_dofadr[body], model.body_dofadr[body] + model.body_dofnum[body]):
+            momentum, ancestor = composite[body] @ state.axes[dof], dof
+            while ancestor >= 0:
+                mass[dof, ancestor] += state.axes[ancestor] @ momentum
+                ancestor = model.dof_parentid[ancestor]
+        composite[model.body_parentid[body]] += composite[body]
+    return symmetric(mass)
+
+
+def bias_force(state: Kinematics, inertias: Array) -> Array:
+    """Gravity, Coriolis and centrifugal forces, by recursive Newton-Euler."""
+    lift = translation_along(-state.model.gravity)
+    wrenches = [
+        inertia @ (drift + lift) + cross_force(velocity, inertia @ velocity)
+        for inertia, velocity, drift in zip(inertias, state.velocities, state.drifts, strict=True)
+    ]
+    return state.generalised(np.array(wrenches))
+
+
+def gravity_compensation(state: Kinematics) -> Array:
+    model = state.model
+    lifts = np.outer(model.body_gravcomp * model.body_mass, -model.gravity)
+    return state.generalised(
+        np.array([force_at(lift, state.centre(body)) for body, lift in enumerate(lifts)])
+    )
+
+
+def spring_force(state: Kinematics) -> Array:
+    model, force = state.model, zeros(state.model.nv)
+    for joint in model.joints:
+        if is_zero(stiffness := model.jnt_stiffness[joint.id]):
+            continue
+        rest = model.qpos_spring[joint.qpos]
+        stretch = single(state.qpos[joint.qpos] - rest)
+        if not joint.is_scalar:
+            twist = quat_log(quat_product(quat_inverse(rest[-4:]), state.quat(joint)))
+            stretch = np.concatenate([stretch[:3], twist]) if joint.type == mjtJoint.mjJNT_FREE else twist
+        force[joint.dofs] = -stiffness * stretch
+    return force
+
+
+def passive_force(state: Kinematics) -> Array:
+    """Springs, dampers, and the gravity compensation that doesn't go through actuators."""
+    model = state.model
+    compensation = np.where(model.jnt_actgravcomp[model.dof_jntid], 0.0, gravity_compensation(state))
+    return spring_force(state) - model.dof_damping * state.qvel + compensation

@@ -1,0 +1,42 @@
+"""Forward dynamics: the stages of one step, in order."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mujoco import mjtDisableBit
+
+from abreast.lanes.actuation import Actuation, actuate
+from abreast.lanes.contacts import Contacts, Tags
+from abreast.lanes.dynamics import bias_force, body_inertias, mass_matrix, passive_force
+from abreast.lanes.jit.values import Array
+from abreast.lanes.joint_constraints import joint_rows
+from abreast.lanes.kinematics import Kinematics
+from abreast.lanes.pairs import Pair, collision_pairs
+from abreast.lanes.solver import Smooth, accelerate
+from abreast.lanes.spatial import zeros
+
+
+class Forward(NamedTuple):
+    smooth: Smooth
+    actuation: Actuation
+    contacts: list[Contacts]
+    """Of each tree."""
+    qacc: Array
+
+
+def forward(state: Kinematics, ctrl: Array, warmstart: Array, tags: Callable[[Pair], Tags]) -> Forward:
+    """`tags` gives the values that each pair's contacts carry along for the sensors."""
+    model = state.model
+    pairs = collision_pairs(model.source)
+    contacts = [Contacts(state, tree, pairs, tags) for tree in model.trees]
+
+    inertias, actuation = body_inertias(state), actuate(state, ctrl)
+    force = passive_force(state) + actuation.joint_force - bias_force(state, inertias)
+    smooth = Smooth(state, inertias, mass_matrix(state, inertias), force)
+
+    guess = zeros(model.nv) if model.disabled(mjtDisableBit.mjDSBL_WARMSTART) else warmstart
+    qacc = zeros(model.nv)
+    # Trees touch nothing but the world, so each is a problem of its own.
+    for tree, touching in zip(model.trees, contacts, strict=True):
+        qacc[tree.dofs] = accelerate(smooth, tree, joint_rows(state, tree), touching, guess)
+    return Forward(smooth, actuation, contacts, qacc)

@@ -1,0 +1,51 @@
+"""Compiled kernels on disk. Each file is a SHA-256 checksum, then the object code that it covers."""
+
+import hashlib
+import logging
+import os
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+log = logging.getLogger(__name__)
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("ABREAST_CACHE") or platformdirs.user_cache_path("abreast")) / "kernels"
+
+
+def cached(key: str, build: Callable[[], bytes]) -> bytes:
+    """The code stored under `key`. If it is missing or damaged, builds and stores it."""
+    path = cache_folder() / f"{key}.kernel"
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        stored = b""
+    code = stored[_CHECKSUM_BYTES:]
+    if stored[:_CHECKSUM_BYTES] != _checksum(key, code):
+        code = build()
+        try:
+            _write_atomically(path, _checksum(key, code) + code)
+        except OSError as error:
+            log.warning("The kernel is not cached (%s). Set ABREAST_CACHE to a writable folder.", error)
+    return code
+
+
+def _checksum(key: str, code: bytes) -> bytes:
+    # With the key in it, another model's kernel under this name counts as damage too.
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def _write_atomically(path: Path, content: bytes) -> None:
+    """Processes that start together write the same bytes, so it doesn't matter whose rename comes last."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,93 @@
+"""Branches and loops. All lanes take them together, so a body must change nothing in lanes that don't need it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from abreast.lanes.jit.trace import current
+from abreast.lanes.jit.values import Condition, Mask, Real, Scalar, operand
+
+
+@dataclass(frozen=True)
+class Index:
+    """A whole number that is known only at run time, and is the same in every lane."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    @staticmethod
+    def of(value: Scalar) -> Index | int:
+        """The whole number that every lane of `value` holds."""
+        if not isinstance(value, Real):
+            return int(value)
+        trace = current()
+        first = trace.pure(f"extractelement {trace.vector('float')} {operand(value, 'float')}, i64 0")
+        return Index(trace.pure(f"fptosi float {first} to i64"))
+
+    def real(self) -> Real:
+        trace = current()
+        floats, scalar = trace.vector("float"), trace.pure(f"sitofp i64 {self} to float")
+        first = trace.pure(f"insertelement {floats} poison, float {scalar}, i64 0")
+        spread = f"shufflevector {floats} {first}, {floats} poison, {trace.vector('i32')} zeroinitializer"
+        return Real(trace.pure(spread))
+
+
+class Counter:
+    """An index that starts at zero and goes up by one."""
+
+    def __init__(self) -> None:
+        self._address = current().local("i64")
+        current().do(f"store i64 0, ptr {self._address}")
+
+    @property
+    def value(self) -> Index:
+        return Index(current().value(f"load i64, ptr {self._address}"))
+
+    def increment(self) -> None:
+        trace = current()
+        trace.do(f"store i64 {trace.pure(f'add i64 {self.value}, 1')}, ptr {self._address}")
+
+
+def _in_any_lane(condition: Condition) -> str:
+    if not isinstance(condition, Mask):
+        return "true" if condition else "false"
+    trace = current()
+    bits = trace.pure(f"bitcast {trace.vector('i1')} {condition.name} to i{trace.width}")
+    return trace.pure(f"icmp ne i{trace.width} {bits}, 0")
+
+
+@contextmanager
+def when(condition: Condition) -> Iterator[None]:
+    """Runs the body if the condition holds in any lane."""
+    trace = current()
+    end = trace.label()
+    trace.branch(_in_any_lane(condition), end)
+    with trace.scope():
+        yield
+    trace.do(f"br label %{end}\n{end}:")
+
+
+@contextmanager
+def loop(count: Index | int) -> Iterator[Index]:
+    """Runs the body `count` times, giving it the number of the pass."""
+    trace, counter = current(), Counter()
+    start, end = trace.label(), trace.label()
+    trace.do(f"br label %{start}\n{start}:")
+    trace.loop_exits.append(end)
+    with trace.scope():
+        index = counter.value
+        trace.branch(trace.pure(f"icmp slt i64 {index}, {count}"), end)
+        yield index
+        counter.increment()
+    trace.loop_exits.pop()
+    trace.do(f"br label %{start}\n{end}:")
+
+
+def leave_unless(condition: Condition) -> None:
+    """Ends the innermost loop if the condition holds in no lane."""
+    trace = current()
+    trace.branch(_in_any_lane(condition), trace.loop_exits[-1])

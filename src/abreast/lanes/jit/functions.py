@@ -1,0 +1,70 @@
+"""Transcendental functions as series, accurate to float32: vector units have no instructions for them."""
+
+import math
+from collections.abc import Iterable
+
+from abreast.lanes.jit.values import (
+    Real,
+    Scalar,
+    maximum,
+    minimum,
+    nearest_integer,
+    power_of_two,
+    single,
+    split_exponent,
+    where,
+)
+
+
+def _polynomial(x: Scalar, coefficients: Iterable[float]) -> Scalar:
+    """Horner's rule, with the constant term first."""
+    total: Scalar = 0.0
+    for coefficient in reversed(list(coefficients)):
+        total = total * x + coefficient
+    return total
+
+
+def sincos(angle: Scalar) -> tuple[Scalar, Scalar]:
+    """A double-precision angle keeps its accuracy after any number of turns."""
+    if not isinstance(angle, Real):
+        return math.sin(angle), math.cos(angle)
+    turns = angle / math.tau
+    x = single(turns - nearest_integer(turns)) * math.tau
+    # Mirror the outer quarters of the circle onto the inner ones, where the series converge fast.
+    outer = abs(x) > math.pi / 2
+    x = where(outer, where(x < 0, -math.pi, math.pi) - x, x)
+    sin = x * _polynomial(x * x, ((-1) ** n / math.factorial(2 * n + 1) for n in range(7)))
+    cos = _polynomial(x * x, ((-1) ** n / math.factorial(2 * n) for n in range(7)))
+    return sin, where(outer, -cos, cos)
+
+
+def acute_angle(opposite: Scalar, adjacent: Scalar) -> Scalar:
+    """atan2 of two sides that are not negative, and not both zero."""
+    ratio = minimum(opposite, adjacent) / maximum(opposite, adjacent)
+    beyond_series = ratio > math.tan(math.pi / 8)
+    x = where(beyond_series, (ratio - 1) / (ratio + 1), ratio)
+    angle = x * _polynomial(x * x, ((-1) ** n / (2 * n + 1) for n in range(9)))
+    angle = angle + where(beyond_series, math.pi / 4, 0.0)
+    return where(opposite > adjacent, math.pi / 2 - angle, angle)
+
+
+def power(base: Scalar, exponent: Scalar) -> Scalar:
+    """base ** exponent, for a base from 0 to 1 and an exponent of 1 or more."""
+    if not isinstance(exponent, Real):
+        if not isinstance(base, Real):
+            return base**exponent
+        if exponent in (1, 2, 3, 4):
+            return math.prod([base] * int(exponent), start=1.0)  # type: ignore[type-var]
+    logarithm = maximum(exponent * _log2(maximum(base, 1e-30)), -100.0)
+    whole = nearest_integer(logarithm)
+    assert isinstance(whole, Real)
+    series = (math.log(2) ** n / math.factorial(n) for n in range(8))
+    return power_of_two(whole) * _polynomial(logarithm - whole, series)
+
+
+def _log2(x: Scalar) -> Scalar:
+    if not isinstance(x, Real):
+        return math.log2(x)
+    mantissa, exponent = split_exponent(x)
+    z = (mantissa - 1) / (mantissa + 1)
+    return exponent + z * _polynomial(z * z, (2 / math.log(2) / (2 * n + 1) for n in range(7)))

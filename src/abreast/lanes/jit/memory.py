@@ -1,0 +1,153 @@
+"""What carries values across branches and loops, and in and out of a kernel."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from abreast.lanes.jit.flow import Counter, Index, loop
+from abreast.lanes.jit.trace import BYTES, current
+from abreast.lanes.jit.values import Array, Real, Scalar, kind_of, operand
+
+Record = TypeVar("Record", bound=tuple)
+
+
+def _load(address: str, kind: str) -> Real:
+    trace = current()
+    return Real(trace.value(f"load {trace.vector(kind)}, ptr {address}"), kind)
+
+
+def _store(address: str, kind: str, value: Scalar) -> None:
+    trace = current()
+    trace.do(f"store {trace.vector(kind)} {operand(value, kind)}, ptr {address}")
+
+
+def _leaves(value: Any) -> list[Scalar]:
+    """The scalars in a scalar or an array, or in named tuples and dictionaries of those."""
+    if isinstance(value, tuple | dict):
+        parts = value.values() if isinstance(value, dict) else value
+        return [leaf for part in parts for leaf in _leaves(part)]
+    return list(value.flat) if isinstance(value, np.ndarray) else [value]
+
+
+def _shaped_like(template: Any, leaves: Iterator[Scalar]) -> Any:
+    if isinstance(template, tuple):
+        return type(template)(*(_shaped_like(part, leaves) for part in template))
+    if isinstance(template, dict):
+        return {key: _shaped_like(part, leaves) for key, part in template.items()}
+    if isinstance(template, np.ndarray):
+        return np.array([next(leaves) for _ in template.flat], object).reshape(template.shape)
+    return next(leaves)
+
+
+class Variable:
+    """A scalar, array or named tuple that can be assigned again, at its first shape and precision."""
+
+    def __init__(self, initial: Any) -> None:
+        trace = current()
+        self._template = initial
+        self._slots = [(trace.local(trace.vector(kind_of(x))), kind_of(x)) for x in _leaves(initial)]
+        self.value = initial
+
+    @property
+    def value(self) -> Any:
+        return _shaped_like(self._template, (_load(*slot) for slot in self._slots))
+
+    @value.setter
+    def value(self, new: Any) -> None:
+        for slot, leaf in zip(self._slots, _leaves(new), strict=True):
+            _store(*slot, leaf)
+
+
+class Buffer:
+    """Rows of scalars in the thread's scratch memory, where the row may be chosen at run time."""
+
+    def __init__(self, rows: int, columns: int, kind: str = "float") -> None:
+        trace = current()
+        size = BYTES[kind] * trace.width
+        self._columns, self._kind = columns, kind
+        self._offset = -(-trace.scratch_bytes // size)
+        trace.scratch_bytes = (self._offset + rows * columns) * size
+
+    def _addresses(self, row: Index | int) -> Iterator[str]:
+        trace = current()
+        vector = trace.vector(self._kind)
+        start = trace.value(f"getelementptr inbounds [{self._columns} x {vector}], ptr %scratch, i64 {row}")
+        for column in range(self._columns):
+            yield trace.value(f"getelementptr inbounds {vector}, ptr {start}, i64 {self._offset + column}")
+
+    def __getitem__(self, row: Index | int) -> Array:
+        return np.array([_load(address, self._kind) for address in self._addresses(row)], object)
+
+    def __setitem__(self, row: Index | int, values: Any) -> None:
+        for address, value in zip(self._addresses(row), values, strict=True):
+            _store(address, self._kind, value)
+
+
+class Table(Generic[Record]):
+    """A list of named tuples that grows at run time. Trace every `append` before the first read."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._length = Counter()
+        self._appended: list[Record] = []
+
+    def append(self, record: Record) -> None:
+        leaves = _leaves(record)
+        if not self._appended:
+            self._buffer = Buffer(self.capacity, len(leaves))
+        self._appended.append(record)
+        self._buffer[self._length.value] = leaves
+        self._length.increment()
+
+    @contextmanager
+    def each(self) -> Iterator[tuple[Index, Record]]:
+        """Loops over the rows. What is the same constant in every `append` reads as that constant."""
+        columns = zip(*map(_leaves, self._appended), strict=True)
+        with loop(self._length.value) as row:
+            leaves = (
+                column[0] if len(set(column)) == 1 and not isinstance(column[0], Real) else stored
+                for column, stored in zip(columns, self._buffer[row], strict=True)
+            )
+            yield row, _shaped_like(self._appended[0], leaves)
+
+
+class Rows:
+    """The kernel's array number `position`, which has a row for each environment. A lane sees its own."""
+
+    def __init__(self, position: int, columns: int, kind: str = "float") -> None:
+        self._position, self._columns, self._kind = position, columns, kind
+
+    def read(self) -> Array:
+        trace, staged = current(), Buffer(self._columns, 1, self._kind)
+        vector = trace.vector(self._kind)
+        with self._each_column() as (column, suffix, addresses, every_lane):
+            gather = trace.intrinsic(
+                vector, f"masked.gather.{suffix}", *addresses, every_lane, (vector, "poison")
+            )
+            staged[column] = [Real(trace.value(gather), self._kind)]
+        return np.array([staged[column][0] for column in range(self._columns)], object)
+
+    def write(self, values: Array) -> None:
+        trace, staged = current(), Buffer(self._columns, 1, self._kind)
+        for column, value in zip(range(self._columns), values, strict=True):
+            staged[column] = [value]
+        with self._each_column() as (column, suffix, addresses, every_lane):
+            lanes = (trace.vector(self._kind), staged[column][0].name)
+            trace.do(trace.intrinsic("void", f"masked.scatter.{suffix}", lanes, *addresses, every_lane))
+
+    @contextmanager
+    def _each_column(self) -> Iterator[tuple[Index, str, list[tuple[str, str]], tuple[str, str]]]:
+        """Loops over the columns, with the arguments that LLVM's gather and scatter have in common."""
+        trace, size = current(), BYTES[self._kind]
+        array = trace.value(
+            f"load ptr, ptr {trace.value(f'getelementptr ptr, ptr %arrays, i64 {self._position}')}"
+        )
+        row = f"[{self._columns} x {self._kind}]"
+        with loop(self._columns) as column:
+            first = trace.value(f"getelementptr {self._kind}, ptr {array}, i64 {column}")
+            lanes = trace.value(f"getelementptr {row}, ptr {first}, {trace.vector('i32')} %rows")
+            addresses = [(trace.vector("ptr"), lanes), ("i32", str(size))]
+            suffix = f"v{trace.width}f{8 * size}.v{trace.width}p0"
+            yield column, suffix, addresses, (trace.vector("i1"), "splat (i1 true)")

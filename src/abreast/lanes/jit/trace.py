@@ -1,0 +1,80 @@
+"""The LLVM instructions that a running program has recorded so far."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+
+BYTES = {"float": 4, "double": 8}
+
+
+class Trace:
+    """The body of one function, which works on `width` lanes at once."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.lines: list[str] = []
+        self.locals: list[str] = []
+        self.declarations: dict[str, None] = {}
+        self.scratch_bytes = 0
+        self.loop_exits: list[str] = []
+        self._numbers = count()
+        self._known: list[dict[str, str]] = [{}]
+
+    def vector(self, element: str) -> str:
+        return f"<{self.width} x {element}>"
+
+    def label(self) -> str:
+        return f"block{next(self._numbers)}"
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(instruction)
+
+    def value(self, instruction: str) -> str:
+        """Records an instruction whose result depends on when it runs, such as a load."""
+        name = f"%v{next(self._numbers)}"
+        self.do(f"{name} = {instruction}")
+        return name
+
+    def pure(self, instruction: str) -> str:
+        """Records an instruction, unless its result is at hand already."""
+        for known in self._known:
+            if instruction in known:
+                return known[instruction]
+        name = self._known[-1][instruction] = self.value(instruction)
+        return name
+
+    def local(self, type_: str) -> str:
+        name = f"%local{next(self._numbers)}"
+        self.locals.append(f"{name} = alloca {type_}")
+        return name
+
+    def intrinsic(self, returns: str, name: str, *arguments: tuple[str, str]) -> str:
+        """The text of a call to one of LLVM's own functions, given each argument's type and value."""
+        self.declarations[f"declare {returns} @llvm.{name}({', '.join(t for t, _ in arguments)})"] = None
+        return f"call {returns} @llvm.{name}({', '.join(map(' '.join, arguments))})"
+
+    def branch(self, condition: str, otherwise: str) -> None:
+        """Carries on if `condition` holds, and jumps to `otherwise` if not."""
+        then = self.label()
+        self.do(f"br i1 {condition}, label %{then}, label %{otherwise}\n{then}:")
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Code that may be skipped, so that what it computes cannot be reused after it."""
+        self._known.append({})
+        yield
+        self._known.pop()
+
+
+_current: ContextVar[Trace] = ContextVar("trace")
+current = _current.get
+
+
+@contextmanager
+def tracing(width: int) -> Iterator[Trace]:
+    token = _current.set(Trace(width))
+    try:
+        yield current()
+    finally:
+        _current.reset(token)

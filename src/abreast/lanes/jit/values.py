@@ -1,0 +1,245 @@
+"""Numbers and truth values that differ from lane to lane, and the operations on them.
+
+Every operation also takes plain numbers, and computes at once if it gets nothing else. That is how a
+model's zeros and ones vanish from its kernel.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from abreast.lanes.jit.trace import BYTES, current
+
+Array = NDArray[Any]
+
+
+def _scalar_operator(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Leaves arrays to NumPy, which comes back with each element."""
+    return lambda self, other: NotImplemented if isinstance(other, np.ndarray) else method(self, other)
+
+
+class _Traced:
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a lane's value is unknown at compile time: use where() or when()")
+
+
+@dataclass(frozen=True, eq=False)
+class Mask(_Traced):
+    """A truth value in each lane."""
+
+    name: str
+
+    def _combine(self, opcode: str, other: Mask) -> Mask:
+        trace = current()
+        return Mask(trace.pure(f"{opcode} {trace.vector('i1')} {self.name}, {other.name}"))
+
+    def __and__(self, other: Condition) -> Condition:
+        if isinstance(other, Mask):
+            return self._combine("and", other)
+        return self if other else False
+
+    def __or__(self, other: Condition) -> Condition:
+        if isinstance(other, Mask):
+            return self._combine("or", other)
+        return True if other else self
+
+    __rand__, __ror__ = __and__, __or__
+
+
+@dataclass(frozen=True, eq=False)
+class Real(_Traced):
+    """A number in each lane. Mixing a `float` with a `double` gives a `double`."""
+
+    name: str
+    kind: str = "float"
+    # The sign rides along instead of costing an instruction, so x * y and -x * y share one product.
+    negated: bool = False
+
+    def __neg__(self) -> Real:
+        return Real(self.name, self.kind, not self.negated)
+
+    def __abs__(self) -> Real:
+        return _intrinsic("fabs", _unsigned(self))
+
+    __add__ = __radd__ = _scalar_operator(lambda x, y: _add(x, y))
+    __sub__ = _scalar_operator(lambda x, y: _add(x, -y))
+    __rsub__ = _scalar_operator(lambda x, y: _add(-x, y))
+    __mul__ = __rmul__ = _scalar_operator(lambda x, y: _multiply(x, y))
+    __truediv__ = _scalar_operator(lambda x, y: x * (1 / y))
+    __rtruediv__ = _scalar_operator(lambda x, y: 0.0 if is_zero(y) else _signed("fdiv", y, x))
+    __lt__ = _scalar_operator(lambda x, y: _compare("olt", x, y))
+    __le__ = _scalar_operator(lambda x, y: _compare("ole", x, y))
+    __gt__ = _scalar_operator(lambda x, y: _compare("olt", y, x))
+    __ge__ = _scalar_operator(lambda x, y: _compare("ole", y, x))
+
+
+Scalar = Real | float
+Condition = Mask | bool
+
+
+def kind_of(*values: Scalar) -> str:
+    return "double" if any(isinstance(x, Real) and x.kind == "double" for x in values) else "float"
+
+
+def operand(x: Scalar, kind: str) -> str:
+    """`x` as LLVM spells a vector of `kind`."""
+    if not isinstance(x, Real):
+        exact = float(np.float32(x)) if kind == "float" else float(x)
+        return f"splat ({kind} 0x{struct.pack('>d', exact).hex()})"
+    trace, name = current(), x.name
+    if x.kind != kind:
+        opcode = "fpext" if kind == "double" else "fptrunc"
+        name = trace.pure(f"{opcode} {trace.vector(x.kind)} {name} to {trace.vector(kind)}")
+    return trace.pure(f"fneg {trace.vector(kind)} {name}") if x.negated else name
+
+
+def _is_negative(x: Scalar) -> bool:
+    return x.negated if isinstance(x, Real) else bool(x < 0)
+
+
+def _unsigned(x: Any) -> Any:
+    return -x if _is_negative(x) else x
+
+
+def _arithmetic(opcode: str, x: Scalar, y: Scalar) -> Real:
+    trace, kind = current(), kind_of(x, y)
+    operands = [operand(x, kind), operand(y, kind)]
+    if opcode in ("fadd", "fmul"):
+        operands.sort()
+    return Real(trace.pure(f"{opcode} contract nsz {trace.vector(kind)} {', '.join(operands)}"), kind)
+
+
+def _signed(opcode: str, x: Scalar, y: Scalar) -> Real:
+    result = _arithmetic(opcode, _unsigned(x), _unsigned(y))
+    return result if _is_negative(x) == _is_negative(y) else -result
+
+
+def _add(x: Real, y: Scalar) -> Scalar:
+    if is_zero(y):
+        return x
+    if isinstance(y, Real) and y.name == x.name and y.negated != x.negated:
+        return 0.0
+    if isinstance(y, Real) and y.name < x.name:
+        x, y = y, x
+    opcode = "fadd" if x.negated == _is_negative(y) else "fsub"
+    result = _arithmetic(opcode, _unsigned(x), _unsigned(y))
+    return -result if x.negated else result
+
+
+def _multiply(x: Real, y: Scalar) -> Scalar:
+    if isinstance(y, Real) or y not in (0, 1, -1):
+        return _signed("fmul", x, y)
+    return 0.0 if y == 0 else x if y == 1 else -x
+
+
+def _compare(predicate: str, x: Scalar, y: Scalar) -> Condition:
+    if _equals(x, -math.inf) or _equals(y, math.inf):
+        return True
+    trace, kind = current(), kind_of(x, y)
+    return Mask(trace.pure(f"fcmp {predicate} {trace.vector(kind)} {operand(x, kind)}, {operand(y, kind)}"))
+
+
+def _intrinsic(name: str, x: Real) -> Real:
+    trace = current()
+    type_, suffix = trace.vector(x.kind), f"v{trace.width}f{8 * BYTES[x.kind]}"
+    return Real(trace.pure(trace.intrinsic(type_, f"{name}.{suffix}", (type_, operand(x, x.kind)))), x.kind)
+
+
+def _equals(x: Scalar, constant: float) -> bool:
+    return not isinstance(x, Real) and bool(x == constant)
+
+
+def is_zero(x: Scalar | Array) -> bool:
+    """Whether all of `x` is known, at compile time, to be zero."""
+    return all(_equals(element, 0) for element in x.flat) if isinstance(x, np.ndarray) else _equals(x, 0)
+
+
+def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a function of scalars broadcast over arrays."""
+
+    @functools.wraps(function)
+    def broadcast(*arguments: Any) -> Any:
+        return np.frompyfunc(function, len(arguments), 1)(*arguments)
+
+    return broadcast
+
+
+@elementwise
+def where(condition: Condition, x: Scalar, y: Scalar) -> Scalar:
+    if not isinstance(condition, Mask):
+        return x if condition else y
+    if x is y or (not isinstance(y, Real) and _equals(x, y)):
+        return x
+    trace, kind = current(), kind_of(x, y)
+    choices = ", ".join(f"{trace.vector(kind)} {operand(choice, kind)}" for choice in (x, y))
+    return Real(trace.pure(f"select {trace.vector('i1')} {condition.name}, {choices}"), kind)
+
+
+@elementwise
+def less(x: Scalar, y: Scalar) -> Condition:
+    """`x < y` for arrays, whose own operator would ask each result for a Python truth value."""
+    return x < y
+
+
+@elementwise
+def minimum(x: Scalar, y: Scalar) -> Scalar:
+    return where(x < y, x, y)
+
+
+@elementwise
+def maximum(x: Scalar, y: Scalar) -> Scalar:
+    return where(y < x, x, y)
+
+
+def clip(x: Any, low: Any, high: Any) -> Any:
+    return minimum(maximum(x, low), high)
+
+
+@elementwise
+def sqrt(x: Scalar) -> Scalar:
+    return _intrinsic("sqrt", x) if isinstance(x, Real) else math.sqrt(x)
+
+
+def nearest_integer(x: Scalar) -> Scalar:
+    return _intrinsic("rint", x) if isinstance(x, Real) else float(round(x))
+
+
+@elementwise
+def single(x: Scalar) -> Scalar:
+    """`x` rounded to single precision."""
+    return Real(operand(x, "float")) if kind_of(x) == "double" else x
+
+
+@elementwise
+def double(x: Scalar) -> Scalar:
+    """`x` in double precision, as is all that gets computed from it."""
+    return Real(operand(x, "double"), "double") if isinstance(x, Real) else x
+
+
+def split_exponent(x: Real) -> tuple[Real, Real]:
+    """For positive x = mantissa * 2 ** exponent, the mantissa in [1, 2) and the exponent."""
+    trace = current()
+    floats, ints = trace.vector("float"), trace.vector("i32")
+    bits = trace.pure(f"bitcast {floats} {operand(x, 'float')} to {ints}")
+    biased = trace.pure(f"lshr {ints} {bits}, splat (i32 23)")
+    fraction = trace.pure(f"and {ints} {bits}, splat (i32 {2**23 - 1})")
+    mantissa = trace.pure(f"or {ints} {fraction}, splat (i32 {127 << 23})")
+    exponent = Real(trace.pure(f"sitofp {ints} {biased} to {floats}")) - 127
+    return Real(trace.pure(f"bitcast {ints} {mantissa} to {floats}")), exponent
+
+
+def power_of_two(exponent: Real) -> Real:
+    """2 ** exponent, for a whole exponent from -126 to 127."""
+    trace = current()
+    floats, ints = trace.vector("float"), trace.vector("i32")
+    biased = trace.pure(f"fptosi {floats} {operand(exponent + 127, 'float')} to {ints}")
+    bits = trace.pure(f"shl {ints} {biased}, splat (i32 23)")
+    return Real(trace.pure(f"bitcast {ints} {bits} to {floats}"))

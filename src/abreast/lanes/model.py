@@ -1,0 +1,109 @@
+"""The model as the physics reads it: `MjModel`'s own fields, with its flags already applied."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco import mjtDisableBit as Flag
+from mujoco import mjtJoint
+
+_SIZES = {mjtJoint.mjJNT_FREE: (7, 6), mjtJoint.mjJNT_BALL: (4, 3)}
+
+
+@dataclass(frozen=True)
+class Joint:
+    id: int
+    type: mjtJoint
+    qpos: slice
+    dofs: slice
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.type not in _SIZES
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A moving body on a static parent, with all its descendants."""
+
+    bodies: range
+    joints: list[Joint]
+    dofs: slice
+
+
+class Model:
+    """Any attribute that is not set here is the `MjModel`'s."""
+
+    def __init__(self, source: mujoco.MjModel) -> None:
+        self.source = source
+        self.joints = [self._joint(joint) for joint in range(source.njnt)]
+        self.trees = [self._tree(tree) for tree in range(source.ntree)]
+        self.gravity = source.opt.gravity
+        self._place_mocap_bodies()
+        self._reflect_actuators()
+        self._apply_flags()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.source, name)
+
+    def disabled(self, *flags: Flag) -> bool:
+        """Whether any of `flags` is set."""
+        return any(self.opt.disableflags & flag.value for flag in flags)
+
+    def joints_of(self, body: int) -> list[Joint]:
+        first = self.body_jntadr[body]
+        return self.joints[first : first + self.body_jntnum[body]]
+
+    def subtree(self, root: int) -> list[int]:
+        bodies = [root]
+        for body in range(root + 1, self.nbody):
+            if self.body_parentid[body] in bodies:
+                bodies.append(body)
+        return bodies
+
+    def _joint(self, joint: int) -> Joint:
+        type_ = mjtJoint(self.jnt_type[joint])
+        positions, dofs = _SIZES.get(type_, (1, 1))
+        return Joint(
+            joint, type_, _span(self.jnt_qposadr[joint], positions), _span(self.jnt_dofadr[joint], dofs)
+        )
+
+    def _tree(self, tree: int) -> Tree:
+        bodies = range(self.tree_bodyadr[tree], self.tree_bodyadr[tree] + self.tree_bodynum[tree])
+        joints = [joint for body in bodies for joint in self.joints_of(body)]
+        return Tree(bodies, joints, _span(self.tree_dofadr[tree], self.tree_dofnum[tree]))
+
+    def _place_mocap_bodies(self) -> None:
+        self.body_pos, self.body_quat = self.source.body_pos.copy(), self.source.body_quat.copy()
+        if self.nkey:
+            mocap = self.body_mocapid >= 0
+            self.body_pos[mocap] = self.key_mpos[0].reshape(-1, 3)
+            self.body_quat[mocap] = self.key_mquat[0].reshape(-1, 4)
+
+    def _reflect_actuators(self) -> None:
+        """An actuator's own damping and armature act on its joint, through the square of its gear."""
+        reflection = np.zeros((self.nv, self.nactuator))
+        for actuator, joint in enumerate(self.actuator_trnid[:, 0]):
+            reflection[self.joints[joint].dofs, actuator] = self.actuator_gear[actuator, 0] ** 2
+        self.dof_damping = self.source.dof_damping + reflection @ self.actuator_damping
+        self.dof_armature = self.source.dof_armature + reflection @ self.actuator_armature
+
+    def _apply_flags(self) -> None:
+        spring, damper = self.disabled(Flag.mjDSBL_SPRING), self.disabled(Flag.mjDSBL_DAMPER)
+        switched_off = {
+            "gravity": self.disabled(Flag.mjDSBL_GRAVITY),
+            "jnt_stiffness": spring,
+            "dof_damping": damper,
+            "body_gravcomp": spring and damper,
+            "jnt_limited": self.disabled(Flag.mjDSBL_LIMIT, Flag.mjDSBL_CONSTRAINT),
+            "dof_frictionloss": self.disabled(Flag.mjDSBL_FRICTIONLOSS, Flag.mjDSBL_CONSTRAINT),
+            "actuator_ctrllimited": self.disabled(Flag.mjDSBL_CLAMPCTRL),
+        }
+        for field, off in switched_off.items():
+            if off:
+                setattr(self, field, np.zeros(getattr(self, field).shape))
+
+
+def _span(start: int, length: int) -> slice:
+    return slice(int(start), int(start + length))

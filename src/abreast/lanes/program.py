@@ -1,0 +1,127 @@
+"""The whole kernel: load each lane's row, take the substeps, then report state, bodies and sensors."""
+
+import functools
+import operator
+from typing import Generic, NamedTuple, TypeVar
+
+import mujoco
+
+from abreast.arena import BODY_COLUMNS, MAX_VALUE, Reading, Request
+from abreast.lanes.contact_sensors import sides
+from abreast.lanes.forward import Forward, forward
+from abreast.lanes.integration import next_position, next_velocity
+from abreast.lanes.jit.flow import Index, loop, when
+from abreast.lanes.jit.memory import Rows, Variable
+from abreast.lanes.jit.values import Array, Condition, Scalar, less, maximum, single, where
+from abreast.lanes.kinematics import Kinematics
+from abreast.lanes.model import Model
+from abreast.lanes.sensors import body_state, is_force_sensor, read_force_sensor, read_state_sensor
+from abreast.lanes.spatial import TINY, join, zeros
+
+T = TypeVar("T")
+
+
+class Arrays(NamedTuple, Generic[T]):
+    """The kernel's arrays, each with a row for an environment. The first four are its private state."""
+
+    position: T
+    velocity: T
+    warmstart: T
+    diverged: T
+    ctrl: T
+    qpos: T
+    qvel: T
+    bodies: T
+    sensors: T
+
+
+def columns(model: mujoco.MjModel, request: Request) -> Arrays[int]:
+    bodies = BODY_COLUMNS * len(request.bodies)
+    sensors = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)
+    return Arrays(model.nq, model.nv, model.nv, 1, model.nu, model.nq, model.nv, bodies, sensors)
+
+
+def step_program(source: mujoco.MjModel, request: Request, substeps: Index) -> None:
+    """With no substeps it only reports, which is what a reset needs."""
+    model = Model(source)
+    arrays = Arrays(*(Rows(i, n, "float" if i else "double") for i, n in enumerate(columns(source, request))))
+    ctrl = arrays.ctrl.read()
+    before = [arrays.position.read(), arrays.velocity.read(), arrays.warmstart.read()]
+    position, velocity, warmstart = map(Variable, before)
+    healthy = Variable(where((arrays.diverged.read()[0] <= 0) & _bounded(ctrl), 1.0, 0.0))
+    sensors = _Sensors(model, request.readings, substeps.real())
+    sensor_ids = [reading.sensor for reading in request.readings]
+
+    with loop(substeps) as substep:
+        state = Kinematics(model, position.value, velocity.value)
+        step = forward(state, ctrl, warmstart.value, functools.partial(sides, model, sensor_ids))
+        sensors.after_forward(step, substep.real())
+        qvel = next_velocity(step.smooth, step.actuation.damping, step.qacc)
+        position.value, velocity.value, warmstart.value = next_position(state, qvel), qvel, step.qacc
+        healthy.value = where(_bounded(join(step.qacc, qvel)), healthy.value, 0.0)
+        sensors.after_substep(Kinematics(model, position.value, velocity.value))
+
+    # A row that diverges stays where it was before this call.
+    kept = (healthy.value > 0) & _bounded(single(position.value))
+    after = (position.value, _flushed(velocity.value), _flushed(warmstart.value))
+    qpos, qvel, qacc = (where(kept, new, old) for new, old in zip(after, before, strict=True))
+    state = Kinematics(model, qpos, qvel)
+    arrays.position.write(qpos)
+    arrays.velocity.write(qvel)
+    arrays.warmstart.write(qacc)
+    arrays.diverged.write(join(where(kept, 0.0, 1.0)))
+    arrays.qpos.write(qpos)
+    arrays.qvel.write(qvel)
+    arrays.bodies.write(join(*(body_state(state, body) for body in request.bodies)))
+    arrays.sensors.write(sensors.report(state, kept))
+
+
+def _bounded(values: Array) -> Condition:
+    """False for a NaN too."""
+    return functools.reduce(operator.and_, (abs(value) <= MAX_VALUE for value in values), True)
+
+
+def _flushed(values: Array) -> Array:
+    """Motion that dies away would end in subnormal numbers, which some CPUs take a hundred times longer over."""
+    return where(less(abs(values), TINY), 0.0, values)
+
+
+class _Sensors:
+    """Gathers each reading over the substeps."""
+
+    def __init__(self, model: Model, readings: tuple[Reading, ...], substeps: Scalar) -> None:
+        self._model, self._substeps = model, substeps
+        self._values = {reading: Variable(zeros(model.sensor_dim[reading.sensor])) for reading in readings}
+
+    def after_forward(self, step: Forward, substep: Scalar) -> None:
+        readings = [reading for reading in self._values if is_force_sensor(self._model, reading.sensor)]
+        for reading in readings:
+            if reading.over != "last":
+                self._gather(reading, read_force_sensor(step, reading.sensor))
+        with when(substep + 1 >= self._substeps):
+            for reading in readings:
+                if reading.over == "last":
+                    self._values[reading].value = read_force_sensor(step, reading.sensor)
+
+    def after_substep(self, state: Kinematics) -> None:
+        for reading in self._values:
+            if reading.over != "last" and not is_force_sensor(self._model, reading.sensor):
+                self._gather(reading, read_state_sensor(state, reading.sensor))
+
+    def _gather(self, reading: Reading, new: Array) -> None:
+        so_far = self._values[reading].value
+        if reading.over == "peak":
+            self._values[reading].value = where(less(abs(so_far), abs(new)), new, so_far)
+        else:
+            self._values[reading].value = so_far + new / maximum(self._substeps, 1.0)
+
+    def report(self, state: Kinematics, healthy: Condition) -> Array:
+        """Where no substep counts, a force sensor reads zero, and any other its value now."""
+        stepped, values = healthy & (self._substeps > 0), []
+        for reading, gathered in self._values.items():
+            if is_force_sensor(self._model, reading.sensor):
+                values.append(where(stepped, gathered.value, 0.0))
+            else:
+                now = read_state_sensor(state, reading.sensor)
+                values.append(now if reading.over == "last" else where(stepped, gathered.value, now))
+        return join(*values)

@@ -1,0 +1,191 @@
+"""What lanes covers. Only what is listed here passes, so a feature new to MuJoCo is refused by name."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco import mjtGeom, mjtObj, mjtSensor
+
+from abreast.lanes.collision import SHAPES
+from abreast.lanes.pairs import collision_pairs
+from abreast.lanes.sensors import FORCE_SENSORS, FRAME_OBJECTS, STATE_SENSORS
+from abreast.lanes.volumes import VOLUMES
+from abreast.scene import describe
+
+# Code grows with the model, and past these sizes compiling takes minutes.
+MAX_DOFS = 128
+MAX_BODIES = 256
+MAX_PAIRS = 512
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Counts that may be above zero. The second line is what only rendering or the user reads.
+_COUNTS = _words("""
+    nq nv nu nactuator nout nbody njnt ntree ngeom nsite npair nexclude nsensor nsensordata nmocap ngravcomp
+    nkey nnumeric nnumericdata ntext ntextdata ntuple ntupledata nuserdata ncam nlight nmat nnames nnames_map
+    nB nC nD nM nJmom narena nbuffer nconmax njmax npaths npolygonmax noct nhistory
+""")
+_COUNT_PREFIXES = ("nuser_", "nbvh", "nmesh", "nhfield", "nskin", "ntex")
+_COUNT_NAMES = {
+    "neq": mjtObj.mjOBJ_EQUALITY,
+    "ntendon": mjtObj.mjOBJ_TENDON,
+    "nflex": mjtObj.mjOBJ_FLEX,
+    "nplugin": mjtObj.mjOBJ_PLUGIN,
+}
+
+# Options that may have any value. The last two lines tune what lanes does another way, or refuses.
+_OPTIONS = _words("""
+    timestep gravity magnetic impratio disableflags enableflags
+    iterations tolerance ls_iterations ls_tolerance jacobian ccd_iterations ccd_tolerance noslip_tolerance
+    sdf_initpoints sdf_iterations sleep_tolerance o_friction o_margin o_solimp o_solref wind
+""")
+_CHOICES = {
+    "integrator": (mujoco.mjtIntegrator, _words("euler implicitfast")),
+    "solver": (mujoco.mjtSolver, _words("newton")),
+    "cone": (mujoco.mjtCone, _words("pyramidal elliptic")),
+    "fricmix": (mujoco.mjtFricMix, _words("max min geometric")),
+    "solmix": (mujoco.mjtSolMix, _words("average series")),
+    "jnt_type": (mujoco.mjtJoint, _words("free ball slide hinge")),
+    "actuator_trntype": (mujoco.mjtTrn, _words("joint jointinparent")),
+    "actuator_dyntype": (mujoco.mjtDyn, _words("none")),
+    "actuator_gaintype": (mujoco.mjtGain, _words("fixed affine")),
+    "actuator_biastype": (mujoco.mjtBias, _words("none affine")),
+}
+_FLAGS = {
+    "disableflags": (
+        mujoco.mjtDisableBit,
+        _words("""constraint equality frictionloss limit contact spring damper gravity clampctrl warmstart
+        filterparent actuation refsafe sensor midphase eulerdamp autoreset nativeccd island multiccd"""),
+    ),
+    "enableflags": (mujoco.mjtEnableBit, _words("energy fwdinv invdiscrete")),
+}
+
+# For each kind of element, the fields that may have any value. Every other must be unset.
+_FIELDS = {
+    "body": _words("""parentid rootid weldid mocapid jntnum jntadr dofnum dofadr treeid geomnum geomadr simple
+        sameframe pos quat ipos iquat mass subtreemass inertia invweight0 gravcomp margin user contype
+        conaffinity bvhadr bvhnum"""),
+    "jnt": _words("""qposadr dofadr bodyid actuatorid group limited actfrclimited actgravcomp solref solimp pos
+        axis stiffness range actfrcrange margin user"""),
+    "dof": _words("""bodyid jntid parentid treeid Madr simplenum solref solimp frictionloss armature damping
+        invweight0 M0 length"""),
+    "geom": _words("""type contype conaffinity condim bodyid dataid matid group priority sameframe castshadow
+        solref solimp size aabb rbound pos quat friction margin gap fluid user rgba"""),
+    "pair": _words("dim geom1 geom2 signature solref solreffriction solimp margin gap friction"),
+    "actuator": _words("""ctrladr ctrlnum ctrlspec outadr outnum actadr actnum trnid cranklength dynprm gainprm
+        biasprm actlimited actrange actearly damping armature group user forcelimited forcerange ctrllimited
+        ctrlrange gear acc0 length0 lengthrange"""),
+    "sensor": _words("type datatype needstage objtype objid reftype refid intprm dim adr cutoff noise user"),
+}
+_ELEMENTS = {
+    "body": mjtObj.mjOBJ_BODY,
+    "jnt": mjtObj.mjOBJ_JOINT,
+    "dof": mjtObj.mjOBJ_JOINT,
+    "geom": mjtObj.mjOBJ_GEOM,
+    "pair": mjtObj.mjOBJ_PAIR,
+    "actuator": mjtObj.mjOBJ_ACTUATOR,
+    "sensor": mjtObj.mjOBJ_SENSOR,
+}
+
+
+def unsupported(model: mujoco.MjModel, sensors: Iterable[int]) -> list[str]:
+    """What keeps `model` from running on lanes with these sensors, one line for each kind of thing."""
+    sensors = set(sensors)
+    if too_large := _past_limit(
+        {"degrees of freedom": (model.nv, MAX_DOFS), "bodies": (model.nbody, MAX_BODIES)}
+    ):
+        return too_large
+    elements = defaultdict(dict)  # type: defaultdict[str, dict[str, None]]
+    for feature, type_, index in (*_fields(model, sensors), *_collisions(model), *_sensors(model, sensors)):
+        elements[feature][describe(model, type_, index)] = None
+    reasons = [*_options(model), *_counts(model)]
+    reasons += [f"{feature} ({', '.join(names)})" for feature, names in elements.items()]
+    return reasons or _past_limit({"pairs of geoms": (len(collision_pairs(model)), MAX_PAIRS)})
+
+
+def _past_limit(sizes: dict[str, tuple[int, int]]) -> list[str]:
+    return [f"{size} {what} (the limit is {most})" for what, (size, most) in sizes.items() if size > most]
+
+
+def _word(member: Any) -> str:
+    """mjINT_RK4 gives rk4."""
+    return member.name.partition("_")[2].lower()
+
+
+def _options(model: mujoco.MjModel) -> Iterator[str]:
+    defaults = mujoco.MjOption()
+    for name in dir(defaults):
+        value = getattr(model.opt, name)
+        if name in _CHOICES:
+            enum, known = _CHOICES[name]
+            if _word(enum(value)) not in known:
+                yield f"option {name}={_word(enum(value))}"
+        elif not (name in _OPTIONS or name.startswith("_") or np.array_equal(value, getattr(defaults, name))):
+            yield f"option {name}={value}"
+    for name, (enum, known) in _FLAGS.items():
+        for bit in range(32):
+            if getattr(model.opt, name) >> bit & 1 and _word(enum(1 << bit)) not in known:
+                yield f"flag {_word(enum(1 << bit)) or bit}"
+
+
+def _counts(model: mujoco.MjModel) -> Iterator[str]:
+    """Names whole kinds of element. Counts that merely follow from those get no line of their own."""
+    counts = [name for name in dir(model) if name.startswith("n") and isinstance(getattr(model, name), int)]
+    unknown = [
+        n for n in counts if getattr(model, n) and n not in _COUNTS and not n.startswith(_COUNT_PREFIXES)
+    ]
+    for name in [name for name in unknown if name in _COUNT_NAMES] or unknown:
+        if name in _COUNT_NAMES:
+            yield ", ".join(describe(model, _COUNT_NAMES[name], i) for i in range(getattr(model, name)))
+        else:
+            yield f"MjModel.{name}={getattr(model, name)}"
+
+
+_Use = tuple[str, mjtObj, int]
+"""A feature, and an element that uses it."""
+
+
+def _fields(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
+    for name in dir(model):
+        kind, _, field = name.partition("_")
+        if kind not in _FIELDS or not field or field in _FIELDS[kind]:
+            continue
+        for row, value in enumerate(getattr(model, name)):
+            if name in _CHOICES:
+                enum, known = _CHOICES[name]
+                feature, used = f"{field}={_word(enum(value))}", _word(enum(value)) not in known
+            else:
+                is_reference = field.endswith(("adr", "id", "plugin"))
+                feature, used = field.removesuffix("adr"), np.any(value != (-1 if is_reference else 0))
+            if used and (kind != "sensor" or row in sensors):
+                yield feature, _ELEMENTS[kind], model.dof_jntid[row] if kind == "dof" else row
+
+
+def _collisions(model: mujoco.MjModel) -> Iterator[_Use]:
+    for pair in collision_pairs(model):
+        first, second = mjtGeom(model.geom_type[pair.first]), mjtGeom(model.geom_type[pair.second])
+        if first != mjtGeom.mjGEOM_PLANE or second not in SHAPES:
+            for geom in (pair.first, pair.second):
+                yield f"contact of {_word(first)} with {_word(second)}", mjtObj.mjOBJ_GEOM, geom
+
+
+def _sensors(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
+    for sensor in sorted(sensors):
+        type_ = mjtSensor(model.sensor_type[sensor])
+        objects = {mjtObj(model.sensor_objtype[sensor]), mjtObj(model.sensor_reftype[sensor])}
+        has_volume = (
+            type_ in (mjtSensor.mjSENS_TOUCH, mjtSensor.mjSENS_CONTACT) and mjtObj.mjOBJ_SITE in objects
+        )
+        if type_ not in STATE_SENSORS and type_ not in FORCE_SENSORS:
+            yield f"{_word(type_)} sensor", mjtObj.mjOBJ_SENSOR, sensor
+        elif _word(type_).startswith("frame") and (
+            others := objects - {*FRAME_OBJECTS, mjtObj.mjOBJ_UNKNOWN}
+        ):
+            yield f"frame sensor on a {_word(others.pop())}", mjtObj.mjOBJ_SENSOR, sensor
+        elif has_volume and (shape := mjtGeom(model.site_type[model.sensor_objid[sensor]])) not in VOLUMES:
+            yield f"sensor on a {_word(shape)} site", mjtObj.mjOBJ_SENSOR, sensor

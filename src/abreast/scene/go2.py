@@ -1,0 +1,178 @@
+"""The Unitree Go2 on a flat floor.
+
+Lengths, masses, inertias, joint ranges and torques are those of Unitree's published robot description.
+The shapes are primitives of our own, so nothing needs downloading.
+"""
+
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+from mujoco import mjtGeom, mjtObj, mjtSensor
+
+LEGS = ("FL", "FR", "RL", "RR")
+LINKS = ("hip", "thigh", "calf")
+STANDING_POSE = (0.0, 0.8, -1.5)
+STANDING_HEIGHT = 0.325
+FOOT_RADIUS = 0.022
+
+_SEGMENT = 0.213
+_STIFFNESS, _DAMPING = 30.0, 0.7
+_SHELL, _TRIM, _RUBBER = (0.72, 0.74, 0.78, 1), (0.2, 0.22, 0.25, 1), (0.06, 0.06, 0.07, 1)
+
+
+class _Link(NamedTuple):
+    """Of the front left leg. The other legs are its mirror images."""
+
+    offset: tuple[float, float, float]
+    axis: tuple[float, float, float]
+    torque: float
+    mass: float
+    centre: tuple[float, float, float]
+    inertia: tuple[float, ...]
+    """xx, yy, zz, xy, xz, yz."""
+
+
+_BASE_MASS, _BASE_CENTRE = 6.921, (0.021112, 0, -0.005366)
+_BASE_INERTIA = (0.02448, 0.098077, 0.107, 1.2166e-4, 1.4849e-3, -3.12e-5)
+_LINKS = {
+    "hip": _Link(
+        (0.1934, 0.0465, 0), (1, 0, 0), 23.7, 0.678, (-0.0054, 0.00194, -0.000105),
+        (4.8e-4, 8.84e-4, 5.96e-4, -3.01e-6, 1.11e-6, -1.42e-6),
+    ),
+    "thigh": _Link(
+        (0, 0.0955, 0), (0, 1, 0), 23.7, 1.152, (-0.00374, -0.0223, -0.0327),
+        (5.84e-3, 5.8e-3, 1.03e-3, 8.72e-5, -2.89e-4, 8.08e-4),
+    ),
+    "calf": _Link(
+        (0, 0, -_SEGMENT), (0, 1, 0), 45.43, 0.241352, (0.006296, -0.000622, -0.141417),
+        (1.4635e-3, 1.49e-3, 5.3269e-5, 2.1754e-7, 5.9668e-6, 1.2248e-5),
+    ),
+}  # fmt: skip
+_RANGES = {
+    "hip": (-1.0472, 1.0472),
+    "front thigh": (-1.5708, 3.4907),
+    "rear thigh": (-0.5236, 4.5379),
+    "calf": (-2.7227, -0.83776),
+}
+
+
+def go2() -> mujoco.MjSpec:
+    """Joints and actuators both run leg by leg, in the order of `LEGS` and `LINKS`."""
+    spec = mujoco.MjSpec()
+    spec.modelname, spec.compiler.degree = "go2", False
+    spec.option.timestep, spec.option.integrator = 0.01, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    _add_floor(spec)
+
+    base = spec.worldbody.add_body(name="base", pos=(0, 0, STANDING_HEIGHT))
+    base.add_freejoint(name="base")
+    base.add_site(name="imu", pos=(-0.02557, 0, 0.04232), group=5)
+    _set_inertia(base, _BASE_MASS, _BASE_CENTRE, _BASE_INERTIA, np.ones(3))
+    _shape_base(base)
+    for leg in LEGS:
+        _add_leg(spec, base, leg)
+
+    for name, type_ in {
+        "gyro": mjtSensor.mjSENS_GYRO,
+        "accelerometer": mjtSensor.mjSENS_ACCELEROMETER,
+    }.items():
+        spec.add_sensor(name=name, type=type_, objtype=mjtObj.mjOBJ_SITE, objname="imu")
+    _add_floor_sensor(spec, "robot_contacts", mjtObj.mjOBJ_XBODY, "base")
+    pose = STANDING_POSE * len(LEGS)
+    spec.add_key(name="stand", qpos=(0, 0, STANDING_HEIGHT, 1, 0, 0, 0, *pose), ctrl=pose)
+    return spec
+
+
+def _add_floor(spec: mujoco.MjSpec) -> None:
+    plain = {"width": 256, "height": 256, "type": mujoco.mjtTexture.mjTEXTURE_2D}
+    checker = mujoco.mjtBuiltin.mjBUILTIN_CHECKER
+    spec.add_texture(name="floor", builtin=checker, rgb1=(0.42, 0.48, 0.55), rgb2=(0.36, 0.42, 0.49), **plain)
+    material = spec.add_material(name="floor", texrepeat=(2, 2), texuniform=True)
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "floor"
+    spec.worldbody.add_geom(name="floor", type=mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), material="floor")
+    spec.worldbody.add_light(pos=(0, 0, 4), dir=(0.3, 0.2, -1), type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL)
+
+
+def _add_leg(spec: mujoco.MjSpec, base: mujoco.MjsBody, leg: str) -> None:
+    is_front, side = leg[0] == "F", 1 if leg[1] == "L" else -1
+    bodies = [base]
+    for link, figures in _LINKS.items():
+        name = f"{leg}_{link}"
+        # Only the hips differ from front to rear: all four knees point backwards.
+        mirror = np.array([-1 if link == "hip" and not is_front else 1, side, 1])
+        body = bodies[-1].add_body(name=name, pos=mirror * figures.offset)
+        _set_inertia(body, figures.mass, figures.centre, figures.inertia, mirror)
+        limits = _RANGES.get(link) or _RANGES["front thigh" if is_front else "rear thigh"]
+        body.add_joint(
+            name=name, axis=figures.axis, range=limits, armature=0.01, damping=0.1, frictionloss=0.2
+        )
+        torque = (-figures.torque, figures.torque)
+        servo = spec.add_actuator(
+            name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, forcerange=torque
+        )
+        servo.set_to_position(kp=_STIFFNESS, kv=_DAMPING)
+        bodies.append(body)
+    _shape_leg(leg, side, *bodies[1:])
+
+    foot = {"objtype": mjtObj.mjOBJ_GEOM, "objname": f"{leg}_foot"}
+    spec.add_sensor(name=f"{leg}_foot_pos", type=mjtSensor.mjSENS_FRAMEPOS, **foot)
+    spec.add_sensor(name=f"{leg}_foot_vel", type=mjtSensor.mjSENS_FRAMELINVEL, **foot)
+    _add_floor_sensor(spec, f"{leg}_foot_contact", **foot)
+
+
+def _add_floor_sensor(spec: mujoco.MjSpec, name: str, objtype: mjtObj, objname: str) -> None:
+    """Counts an object's contacts with the floor."""
+    floor = {"reftype": mjtObj.mjOBJ_GEOM, "refname": "floor"}
+    found_only = (1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1)
+    spec.add_sensor(
+        name=name, type=mjtSensor.mjSENS_CONTACT, objtype=objtype, objname=objname, intprm=found_only, **floor
+    )
+
+
+def _set_inertia(body: mujoco.MjsBody, mass: float, centre: Any, inertia: Any, mirror: np.ndarray) -> None:
+    x, y, z = mirror
+    body.mass, body.ipos, body.explicitinertial = mass, mirror * centre, True
+    body.fullinertia = np.array([1, 1, 1, x * y, x * z, y * z]) * inertia
+
+
+def _solid(body: mujoco.MjsBody, name: str, type_: mjtGeom, rgba: Any = _SHELL, **shape: Any) -> None:
+    """A shape that collides with the floor, and not with the rest of the robot."""
+    body.add_geom(name=name, type=type_, rgba=rgba, contype=1, conaffinity=0, **shape)
+
+
+def _trim(body: mujoco.MjsBody, type_: mjtGeom, rgba: Any = _SHELL, **shape: Any) -> None:
+    """A shape that is only for looks."""
+    body.add_geom(type=type_, rgba=rgba, contype=0, conaffinity=0, **shape)
+
+
+def _rod(radius: float, start: Any, end: Any) -> dict[str, Any]:
+    return {"size": (radius, 0, 0), "fromto": (*start, *end)}
+
+
+def _shape_base(base: mujoco.MjsBody) -> None:
+    capsule = mjtGeom.mjGEOM_CAPSULE
+    _solid(base, "trunk", mjtGeom.mjGEOM_BOX, size=(0.1881, 0.04675, 0.057))
+    _solid(base, "head", capsule, **_rod(0.052, (0.19, 0, 0.008), (0.285, 0, 0.012)))
+    _solid(base, "lidar", mjtGeom.mjGEOM_SPHERE, _TRIM, size=(0.036, 0, 0), pos=(0.285, 0, -0.052))
+    _trim(base, capsule, **_rod(0.05, (0, 0, 0.007), (-0.205, 0, 0.007)))
+    _trim(base, mjtGeom.mjGEOM_ELLIPSOID, _RUBBER, size=(0.012, 0.03, 0.018), pos=(0.328, 0, 0.018))
+    _trim(base, mjtGeom.mjGEOM_BOX, _TRIM, size=(0.11, 0.028, 0.003), pos=(0, 0, 0.058))
+    for side in (1, -1):
+        _trim(base, capsule, **_rod(0.056, (0.085, side * 0.04, 0), (-0.085, side * 0.04, 0)))
+
+
+def _shape_leg(leg: str, side: int, hip: mujoco.MjsBody, thigh: mujoco.MjsBody, calf: mujoco.MjsBody) -> None:
+    capsule, cylinder, sphere = mjtGeom.mjGEOM_CAPSULE, mjtGeom.mjGEOM_CYLINDER, mjtGeom.mjGEOM_SPHERE
+    _solid(hip, f"{leg}_hip", cylinder, **_rod(0.046, (0, side * 0.06, 0), (0, side * 0.1, 0)))
+    _trim(hip, cylinder, _TRIM, **_rod(0.04, (0, 0, 0), (0, side * 0.06, 0)))
+
+    knee, shin, foot = (0, 0, -_SEGMENT), (0.018, 0, -0.13), (0, 0, -_SEGMENT)
+    _solid(thigh, f"{leg}_thigh", capsule, **_rod(0.017, (0, 0, -0.03), knee))
+    _trim(thigh, cylinder, **_rod(0.042, (0, 0, 0), (0, side * 0.02, 0)))
+    _trim(thigh, mjtGeom.mjGEOM_ELLIPSOID, size=(0.034, 0.02, 0.115), pos=(0, 0, -0.07))
+
+    _solid(calf, f"{leg}_calf", capsule, **_rod(0.012, (0, 0, 0), shin))
+    _trim(calf, capsule, _TRIM, **_rod(0.0105, shin, foot))
+    # The foot's priority makes its friction the contact's, whatever the floor's is.
+    grip = {"friction": (0.8, 0.02, 0.01), "priority": 1}
+    _solid(calf, f"{leg}_foot", sphere, _RUBBER, size=(FOOT_RADIUS, 0, 0), pos=foot, **grip)

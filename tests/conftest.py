@@ -1,0 +1,19 @@
+import mujoco
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_kernel_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ABREAST_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_mujoco_log_file():
+    mujoco.set_mju_user_warning(lambda _: None)
+
+
+@pytest.fixture(params=["lanes", "mujoco"])
+def backend(request):
+    return request.param
