@@ -17,6 +17,7 @@ ALIGNMENT = 256
 class Field:
     """An array with one row for each environment. Offsets and strides are in bytes."""
 
+    block: str
     dtype: str
     shape: tuple[int, ...]
     offset: int
@@ -42,7 +43,7 @@ class Layout:
             for table in tables:
                 sizes = [np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in table.values()]
                 for i, (name, (dtype, shape)) in enumerate(table.items()):
-                    fields[name] = Field(dtype, shape, end + sum(sizes[:i]), sum(sizes))
+                    fields[name] = Field(block, dtype, shape, end + sum(sizes[:i]), sum(sizes))
                 end += -(-num_envs * sum(sizes) // ALIGNMENT) * ALIGNMENT
             spans[block] = (start, end)
         return Layout(num_envs, end, spans, fields)
@@ -52,6 +53,9 @@ class Layout:
         row = np.empty(field.shape, field.dtype)
         shape, strides = (self.num_envs, *field.shape), (field.row_stride, *row.strides)
         return np.ndarray(shape, field.dtype, buffer, field.offset, strides if row.size else None)
+
+    def names_in(self, block: str) -> list[str]:
+        return [name for name, field in self.fields.items() if field.block == block]
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **asdict(self)})

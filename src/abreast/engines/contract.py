@@ -1,5 +1,6 @@
 """What an engine does. It knows its arena, and nothing of where that lives or who reads it."""
 
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import mujoco
@@ -19,10 +20,18 @@ class Engine(Protocol):
         """What this engine cannot do in the scene, by name."""
 
     def step(self, substeps: int) -> None:
-        """Advances every row. One that diverges stays as it was before the call, until its reset."""
+        """Advances every row that is not paused. One that diverges stays as it was, until it restarts."""
 
-    def reset(self, count: int) -> None:
-        """Restarts from the first `count` reset rows, whose ids ascend."""
+    def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
+        """Takes `fields` (`qpos`, `qvel`, parameters) from the first `count` reset rows, whose ids ascend.
+
+        A restart comes with both `qpos` and `qvel`, and clears all else but the parameters.
+        """
+
+    def save(self) -> dict[str, np.ndarray]:
+        """A copy of all the state that is not in the arena."""
+
+    def load(self, saved: Mapping[str, np.ndarray]) -> None: ...
 
     def close(self) -> None: ...
 
@@ -37,9 +46,37 @@ def out_of_bounds(*arrays: np.ndarray) -> np.ndarray:
     return ~np.all([(np.abs(array) <= MAX_VALUE).all(axis=1) for array in arrays], axis=0)
 
 
-def reset_rows(model: mujoco.MjModel, arena: Arena, count: int) -> tuple[np.ndarray, ...]:
-    """Ids, `qpos`, `qvel`, and which rows start diverged. Those get the initial state, which is finite."""
-    qpos, qvel = arena.reset_qpos[:count], arena.reset_qvel[:count]
-    diverged = out_of_bounds(qpos, qvel)
-    qpos[diverged], qvel[diverged] = initial_state(model)
-    return arena.reset_ids[:count].astype(np.int32), qpos, qvel, diverged
+class ResetRows:
+    """What `set_rows` is given. A state that is out of bounds is replaced by the initial one, and flagged."""
+
+    def __init__(self, model: mujoco.MjModel, arena: Arena, count: int, fields: Sequence[str]) -> None:
+        self.ids = arena["reset_ids"][:count].astype(np.int32)
+        self.params = {name: arena[f"reset_{name}"][:count] for name in fields}
+        self.state = {name: self.params.pop(name) for name in ("qpos", "qvel") if name in fields}
+        self.diverged = out_of_bounds(np.zeros((count, 0)), *self.state.values())
+        if self.diverged.any():
+            for name, values in self.state.items():
+                values[self.diverged] = initial_state(model)[name]
+
+
+class SensorColumns:
+    """What each column of the arena's sensors holds."""
+
+    def __init__(self, model: mujoco.MjModel, request: Request) -> None:
+        columns = [
+            (*reading, i) for reading in request.readings for i in range(model.sensor_dim[reading.sensor])
+        ]
+        sensors, over, within = (
+            np.array([column[i] for column in columns], type_) for i, type_ in enumerate((int, str, int))
+        )
+        self.addresses = model.sensor_adr[sensors] + within
+        self.is_force = force_sensors(model)[sensors]
+        self.is_peak, self.is_mean = over == "peak", over == "mean"
+        self.of_last_step = self.is_force | self.is_peak | self.is_mean
+        """The columns that a change of state in mid-episode leaves as they are."""
+
+
+def force_sensors(model: mujoco.MjModel) -> np.ndarray:
+    """Which sensors tell of the last substep. Every contact sensor does, whether it reads a force or not."""
+    is_contact = model.sensor_type == mujoco.mjtSensor.mjSENS_CONTACT.value
+    return is_contact | (model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC.value)

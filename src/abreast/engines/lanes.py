@@ -1,14 +1,17 @@
 """Our own engine, as compiled by `abreast.lanes`."""
 
+import copy
 import logging
+from collections.abc import Mapping, Sequence
 
 import mujoco
 import numpy as np
 
-from abreast.arena import Arena, Request
-from abreast.engines.contract import reset_rows
+from abreast.arena import Arena, Request, nominal
+from abreast.engines.contract import ResetRows, SensorColumns
 from abreast.lanes import solver, support
 from abreast.lanes.build import step_kernel
+from abreast.lanes.constants import DERIVED, Constants, affects_derived
 from abreast.lanes.jit.codegen import Target
 from abreast.lanes.jit.kernel import Kernel
 from abreast.lanes.program import Arrays
@@ -20,36 +23,69 @@ class LanesEngine:
     def __init__(self, model: mujoco.MjModel, request: Request, arena: Arena, threads: int) -> None:
         if (most := model.opt.iterations) < solver.USUAL_ITERATIONS:
             log.warning("lanes solves to convergence, so it will differ from MuJoCo at iterations=%d.", most)
-        count, target = arena.num_envs, Target.host()
-        self._model, self._arena, self._every_row = model, arena, np.arange(count, dtype=np.int32)
-        self._arrays = Arrays(
-            position=np.zeros((count, model.nq)),
-            velocity=np.zeros((count, model.nv), np.float32),
-            warmstart=np.zeros((count, model.nv), np.float32),
-            diverged=np.zeros(count, np.float32),
-            ctrl=arena.ctrl,
-            qpos=arena.qpos,
-            qvel=arena.qvel,
-            bodies=arena.bodies,
-            sensors=arena.sensors,
-        )
-        self._kernel = Kernel(step_kernel(model, request, target), target, self._arrays, threads)
+        self._model, self._arena, self._params = model, arena, request.params
+        self._sensors = SensorColumns(model, request)
+        self._varied = copy.copy(model) if affects_derived(request.params) else None
+        self._data = mujoco.MjData(model)
+
+        count, target, constants = arena.num_envs, Target.host(), Constants(model, request.params)
+        self._state = {
+            "position": np.zeros((count, model.nq)),
+            "velocity": np.zeros((count, model.nv), np.float32),
+            "warmstart": np.zeros((count, model.nv), np.float32),
+            "diverged": np.zeros(count, np.float32),
+            "constants": np.zeros((count, constants.size), np.float32),
+        }
+        self._constants = constants.views(self._state["constants"])
+        for name, values in self._constants.items():
+            values[:] = nominal(model, name)
+        arrays = [{**arena, **self._state}[name] for name in Arrays._fields]
+        self._kernel = Kernel(step_kernel(model, request, target), target, arrays, threads)
 
     @staticmethod
     def unsupported(model: mujoco.MjModel, request: Request) -> list[str]:
         return support.unsupported(model, (reading.sensor for reading in request.readings))
 
     def step(self, substeps: int) -> None:
-        self._kernel(self._every_row, substeps)
-        np.greater(self._arrays.diverged, 0, out=self._arena.diverged)
+        self._kernel(np.flatnonzero(~self._arena["paused"]), substeps)
+        np.greater(self._state["diverged"], 0, out=self._arena["diverged"])
 
-    def reset(self, count: int) -> None:
-        ids, qpos, qvel, diverged = reset_rows(self._model, self._arena, count)
-        state = self._arrays
-        state.position[ids], state.velocity[ids], state.warmstart[ids] = qpos, qvel, 0
-        state.ctrl[ids] = 0
-        state.diverged[ids] = self._arena.diverged[ids] = diverged
+    def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
+        arena, state, rows = self._arena, self._state, ResetRows(self._model, self._arena, count, fields)
+        ids = rows.ids
+        for name, values in rows.state.items():
+            state["position" if name == "qpos" else "velocity"][ids] = values
+        for name, values in rows.params.items():
+            self._constants[name][ids] = arena[name][ids] = values
+        if affects_derived(rows.params):
+            self._derive(ids)
+        if restart:
+            state["warmstart"][ids] = state["diverged"][ids] = 0
+        state["diverged"][ids[rows.diverged]] = 1
+
+        readings = arena["sensors"][ids]
         self._kernel(ids, 0)
+        arena["diverged"][ids] = state["diverged"][ids]
+        if not restart:
+            arena["sensors"][ids] = np.where(self._sensors.of_last_step, readings, arena["sensors"][ids])
+
+    def save(self) -> dict[str, np.ndarray]:
+        return copy.deepcopy(self._state)
+
+    def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        for name, values in self._state.items():
+            values[:] = saved[name]
 
     def close(self) -> None:
         self._kernel.close()
+
+    def _derive(self, ids: np.ndarray) -> None:
+        """Has MuJoCo work out the constants that follow from each row's parameters."""
+        given = [(nominal(self._varied, n), self._constants[n]) for n in self._params if affects_derived([n])]
+        derived = [(nominal(self._varied, name), self._constants[name]) for name in DERIVED]
+        for row in ids:
+            for field, values in given:
+                field[:] = values[row]
+            mujoco.mj_setConst(self._varied, self._data)
+            for field, values in derived:
+                values[row] = field

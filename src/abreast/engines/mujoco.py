@@ -1,6 +1,7 @@
 """The reference engine: MuJoCo itself, through `mujoco.batch`."""
 
 import copy
+from collections.abc import Mapping, Sequence
 
 import mujoco
 import numpy as np
@@ -8,112 +9,125 @@ from mujoco import mjtStage, mjtWarning
 from mujoco.batch import Batch
 
 from abreast.arena import Arena, Request
-from abreast.engines.contract import out_of_bounds, reset_rows
+from abreast.engines.contract import ResetRows, SensorColumns, force_sensors, out_of_bounds
 
 _EXPLODED = [
-    w.value for w in (mjtWarning.mjWARN_BADQPOS, mjtWarning.mjWARN_BADQVEL, mjtWarning.mjWARN_BADQACC)
+    mjtWarning.mjWARN_BADQPOS.value,
+    mjtWarning.mjWARN_BADQVEL.value,
+    mjtWarning.mjWARN_BADQACC.value,
 ]
 _OVERFLOWED = [mjtWarning.mjWARN_CONTACTFULL.value, mjtWarning.mjWARN_CNSTRFULL.value]
+_BODY_FIELDS = ("xpos", "xquat", "cvel", "subtree_com")
 
 
 class MujocoEngine:
     def __init__(self, model: mujoco.MjModel, request: Request, arena: Arena, threads: int) -> None:
         model = copy.copy(model)
-        # MuJoCo would take a contact sensor that reads no force at the new state. Ours all tell of the last substep.
-        model.sensor_needstage[model.sensor_type == mujoco.mjtSensor.mjSENS_CONTACT.value] = (
-            mjtStage.mjSTAGE_ACC
-        )
+        model.sensor_needstage[force_sensors(model)] = mjtStage.mjSTAGE_ACC
         if not request.readings:
             model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
         self._model, self._arena, self._bodies = model, arena, list(request.bodies)
+        self._sensors = SensorColumns(model, request)
         self._stage = mjtStage.mjSTAGE_VEL if request.bodies or request.readings else mjtStage.mjSTAGE_NONE
-        self._batch = Batch(model, arena.num_envs, threads, persistent=_needs_own_data(model))
+        self._batch = batch = Batch(model, arena.num_envs, threads, persistent=_needs_own_data(model))
+        self._params = {
+            name: batch.expand("opt.gravity" if name == "gravity" else name) for name in request.params
+        }
         self._diverged = np.zeros(arena.num_envs, bool)
-
-        columns = [
-            (reading, i) for reading in request.readings for i in range(model.sensor_dim[reading.sensor])
-        ]
-        sensors = [reading.sensor for reading, _ in columns]
-        self._columns = model.sensor_adr[sensors] + np.array([i for _, i in columns], int)
-        self._is_force = model.sensor_needstage[sensors] == mjtStage.mjSTAGE_ACC.value
-        self._is_peak, self._is_mean = (
-            np.array([r.over == o for r, _ in columns], bool) for o in ("peak", "mean")
-        )
         # A field is filled from the first call after it is bound.
-        for field in ["sensordata"] * bool(columns) + ["xpos", "xquat", "cvel", "subtree_com"] * bool(
-            self._bodies
-        ):
-            self._batch.bind(field)
+        for field in ("sensordata", *(_BODY_FIELDS if self._bodies else ())):
+            batch.bind(field)
 
     @staticmethod
     def unsupported(model: mujoco.MjModel, request: Request) -> list[str]:
         return []
 
     def step(self, substeps: int) -> None:
-        batch = self._batch
-        self._diverged |= out_of_bounds(self._arena.ctrl)
-        healthy, before = ~self._diverged, batch.state.copy()
-        batch.ctrl[healthy] = self._arena.ctrl[healthy]
+        arena, batch, running = self._arena, self._batch, ~self._arena["paused"]
+        self._diverged |= running & out_of_bounds(arena["ctrl"])
+        healthy = running & ~self._diverged
+        batch.ctrl[healthy], batch.xfrc_applied = arena["ctrl"][healthy], arena["wrench"]
+        before = batch.state.copy()
         self._advance(healthy, substeps)
 
         # MuJoCo restarts an exploding simulation by itself, and leaves only a count of warnings behind.
         warned = batch.warning[:, :, 1] > 0
         self._diverged |= warned[:, _EXPLODED].any(axis=1) | out_of_bounds(batch.qpos, batch.qvel)
-        if self._diverged.any():
-            batch.state[self._diverged] = before[self._diverged]
-            self._observe(self._diverged)
-        self._report(slice(None))
+        if (held := running & self._diverged).any():
+            batch.state[held] = before[held]
+            self._observe(held, restart=True)
+        self._report(running)
         if (full := warned[:, _OVERFLOWED].any(axis=1) & ~self._diverged).any():
             raise MemoryError(
                 f"environment {full.argmax()} has more contacts than fit in the scene's "
                 f'{self._model.narena} bytes; raise <size memory="..."/>'
             )
 
-    def reset(self, count: int) -> None:
-        ids, qpos, qvel, diverged = reset_rows(self._model, self._arena, count)
-        batch = self._batch
-        batch.reset(ids, keyframe=0 if self._model.nkey else -1, stage=mjtStage.mjSTAGE_NONE)
-        batch.qpos[ids], batch.qvel[ids], self._diverged[ids] = qpos, qvel, diverged
-        batch.ctrl[ids] = self._arena.ctrl[ids] = 0
-        self._observe(ids)
+    def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
+        arena, batch, rows = self._arena, self._batch, ResetRows(self._model, self._arena, count, fields)
+        ids = rows.ids
+        for name, values in rows.params.items():
+            self._params[name][ids] = arena[name][ids] = values
+        if rows.params:
+            batch.set_const(ids)
+        if restart:
+            batch.reset(ids, keyframe=0 if self._model.nkey else -1, stage=mjtStage.mjSTAGE_NONE)
+            batch.ctrl[ids] = self._diverged[ids] = 0
+        for name, values in rows.state.items():
+            batch.bind(name)[ids] = values
+        batch.mocap_pos[ids], batch.mocap_quat[ids] = np.split(arena["mocap"][ids], [3], axis=-1)
+        self._diverged[ids] |= rows.diverged
+        self._observe(ids, restart)
         self._report(ids)
+
+    def save(self) -> dict[str, np.ndarray]:
+        return copy.deepcopy(self._private())
+
+    def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        for name, values in self._private().items():
+            values[:] = saved[name]
+        if self._params:
+            self._batch.set_const()
 
     def close(self) -> None:
         del self._batch
 
-    def _advance(self, rows: np.ndarray, substeps: int) -> None:
-        if not (self._is_peak.any() or self._is_mean.any()):
-            self._batch.step(rows, substeps, self._stage)
-            self._arena.sensors[:] = self._readings(slice(None))
-            return
-        peak = total = np.zeros(self._arena.sensors.shape)
-        for _ in range(substeps):
-            self._batch.step(rows, 1, self._stage)
-            last = self._readings(slice(None))
-            peak, total = np.where(np.abs(last) > np.abs(peak), last, peak), total + last
-        self._arena.sensors[:] = np.select([self._is_peak, self._is_mean], [peak, total / substeps], last)
+    def _private(self) -> dict[str, np.ndarray]:
+        return {
+            "state": self._batch.state,
+            "warning": self._batch.warning,
+            "diverged": self._diverged,
+            **self._params,
+        }
 
-    def _observe(self, rows: np.ndarray) -> None:
+    def _advance(self, rows: np.ndarray, substeps: int) -> None:
+        reductions = [self._sensors.is_peak, self._sensors.is_mean]
+        calls = [1] * substeps if np.any(reductions) else [substeps]
+        peak = total = np.zeros(())
+        for count in calls:
+            self._batch.step(rows, count, self._stage)
+            last = self._readings(rows)
+            peak, total = np.where(np.abs(last) > np.abs(peak), last, peak), total + last
+        self._arena["sensors"][rows] = np.select(reductions, [peak, total / substeps], last)
+
+    def _observe(self, rows: np.ndarray, restart: bool) -> None:
         """Reads the sensors of rows that took no step. Their force sensors would hold another row's values."""
         self._batch.forward(rows, self._stage)
-        self._arena.sensors[rows] = np.where(self._is_force, 0, self._readings(rows))
+        sensors, now = self._arena["sensors"], np.where(self._sensors.is_force, 0, self._readings(rows))
+        sensors[rows] = now if restart else np.where(self._sensors.of_last_step, sensors[rows], now)
 
-    def _readings(self, rows: np.ndarray | slice) -> np.ndarray:
-        return (
-            self._batch.sensordata[rows][:, self._columns]
-            if self._columns.size
-            else self._arena.sensors[rows]
-        )
+    def _readings(self, rows: np.ndarray) -> np.ndarray:
+        return self._batch.sensordata[:, self._sensors.addresses][rows]
 
-    def _report(self, rows: np.ndarray | slice) -> None:
+    def _report(self, rows: np.ndarray) -> None:
         arena, batch, bodies = self._arena, self._batch, self._bodies
-        arena.qpos[rows], arena.qvel[rows] = batch.qpos[rows], batch.qvel[rows]
-        arena.diverged[rows] = self._diverged[rows]
+        arena["qpos"][rows], arena["qvel"][rows] = batch.qpos[rows], batch.qvel[rows]
+        arena["diverged"][rows] = self._diverged[rows]
         if bodies:
-            pos, velocity = batch.xpos[rows][:, bodies], batch.cvel[rows][:, bodies]
-            arm = pos - batch.subtree_com[rows][:, self._model.body_rootid[bodies]]
-            angular, linear = velocity[..., :3], velocity[..., 3:] + np.cross(velocity[..., :3], arm)
-            arena.bodies[rows] = np.concatenate([pos, batch.xquat[rows][:, bodies], linear, angular], axis=-1)
+            pos, quat, velocity, centres = (batch.bind(field)[rows] for field in _BODY_FIELDS)
+            angular, at_centre = np.split(velocity, 2, axis=-1)
+            linear = at_centre + np.cross(angular, pos - centres[:, self._model.body_rootid])
+            arena["bodies"][rows] = np.concatenate([pos, quat, linear, angular], axis=-1)[:, bodies]
 
 
 def _needs_own_data(model: mujoco.MjModel) -> bool:

@@ -7,10 +7,10 @@ import numpy as np
 from mujoco import mjtBias, mjtDisableBit, mjtGain, mjtJoint, mjtTrn
 
 from abreast.lanes.dynamics import gravity_compensation
-from abreast.lanes.jit.values import Array, Scalar, clip, nearest_integer, single, where
+from abreast.lanes.jit.values import Array, Condition, Scalar, clip, maximum, nearest_integer, single, where
 from abreast.lanes.kinematics import Kinematics
-from abreast.lanes.model import Joint
-from abreast.lanes.spatial import Pose, join, norm, quat_log, vector, zeros
+from abreast.lanes.model import Joint, Model
+from abreast.lanes.spatial import TINY, Pose, join, norm, quat_log, vector, zeros
 
 
 class Transmission(NamedTuple):
@@ -74,10 +74,11 @@ def _force(state: Kinematics, actuator: int, drive: Transmission, control: Scala
         bias = zeros(3)
     if model.actuator_ctrllimited[actuator]:
         control = clip(control, *model.actuator_ctrlrange[actuator])
-    if _is_ball_servo(state, actuator, drive):
+    if drive.joint.type == mjtJoint.mjJNT_BALL:
         # The length wraps around, so the servo takes the shorter way to its target.
         period = math.tau * norm(model.actuator_gear[actuator, :3])
-        control = control - period * nearest_integer((control - drive.length) / period)
+        turns = nearest_integer((control - drive.length) / maximum(period, TINY))
+        control = where(_is_servo(model, actuator), control - period * turns, control)
 
     coefficients = gain * control + bias
     force, resistance = coefficients @ vector(1.0, drive.length, drive.speed), -coefficients[2]
@@ -86,14 +87,11 @@ def _force(state: Kinematics, actuator: int, drive: Transmission, control: Scala
     return force, resistance
 
 
-def _is_ball_servo(state: Kinematics, actuator: int, drive: Transmission) -> bool:
-    model = state.model.source
-    return bool(
-        drive.joint.type == mjtJoint.mjJNT_BALL
-        and model.actuator_gaintype[actuator] == mjtGain.mjGAIN_FIXED.value
-        and model.actuator_biastype[actuator] == mjtBias.mjBIAS_AFFINE.value
-        and model.actuator_gainprm[actuator, 0] == -model.actuator_biasprm[actuator, 1]
-    )
+def _is_servo(model: Model, actuator: int) -> Condition:
+    fixed_gain = model.actuator_gaintype[actuator] == mjtGain.mjGAIN_FIXED.value
+    affine_bias = model.actuator_biastype[actuator] == mjtBias.mjBIAS_AFFINE.value
+    mismatch = model.actuator_gainprm[actuator, 0] + model.actuator_biasprm[actuator, 1]
+    return (abs(mismatch) <= 0) & bool(fixed_gain and affine_bias)
 
 
 def _saturate(force: Scalar, resistance: Scalar, limits: Array) -> tuple[Scalar, Scalar]:

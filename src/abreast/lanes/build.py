@@ -32,6 +32,8 @@ def _key(model: mujoco.MjModel, request: Request, target: Target) -> str:
     digest = hashlib.sha256(saved)
     digest.update(repr((request, target, mujoco.__version__, llvmlite.__version__)).encode())
     package = Path(__file__).parent.parent
-    for source in sorted([*package.glob("lanes/**/*.py"), *package.glob("arena/*.py")]):
+    for source in sorted(
+        [*package.glob("lanes/**/*.py"), *package.glob("arena/*.py"), *package.glob("scene/*.py")]
+    ):
         digest.update(source.read_bytes())
     return digest.hexdigest()

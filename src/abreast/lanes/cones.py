@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from abreast.lanes.jit.values import Array, Scalar, less, maximum, sqrt, where
+from abreast.lanes.jit.values import Array, Scalar, less, maximum, minimum, sqrt, where
 from abreast.lanes.spatial import TINY, join, symmetric
 
 
@@ -41,7 +41,8 @@ class Pyramidal:
         if len(self.scale) == 1:
             return normal_stiffness
         squared = self.scale[1] * self.scale[1]
-        return normal_stiffness * (self._impratio / (2 * squared * (1 + squared)))
+        # This grows without bound as friction vanishes. At the cap the contact is rigid to seven digits.
+        return normal_stiffness * minimum(self._impratio / (2 * squared * (1 + squared)), 1e6)
 
     def linearise(self, stiffness: Scalar, miss: Array) -> tuple[Array, Array]:
         depths = self._edges @ miss

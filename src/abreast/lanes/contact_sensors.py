@@ -12,9 +12,9 @@ from abreast.lanes.forward import Forward
 from abreast.lanes.jit.memory import Variable
 from abreast.lanes.jit.values import Array, Condition, Scalar, maximum, where
 from abreast.lanes.model import Model
-from abreast.lanes.pairs import Pair
 from abreast.lanes.spatial import TINY, Pose, cross, join, norm, vector, zeros
 from abreast.lanes.volumes import meets
+from abreast.scene.pairs import Pair
 
 _UNSORTED, _MINDIST, _MAXFORCE, _NETFORCE = range(4)
 

@@ -20,9 +20,10 @@ from abreast.lanes.jit.flow import Index, when
 from abreast.lanes.jit.memory import Buffer, Table, Variable
 from abreast.lanes.jit.values import Array, Condition, Mask, Scalar, double, maximum, single, where
 from abreast.lanes.kinematics import Kinematics
+from abreast.lanes.materials import Material, material
 from abreast.lanes.model import Tree
-from abreast.lanes.pairs import Material, Pair, material
 from abreast.lanes.spatial import Pose, force_at, join, symmetric, vector, zeros
+from abreast.scene.pairs import Pair
 
 _TRIANGLE = np.tril_indices(6)
 _LOAD = 6 + len(_TRIANGLE[0])

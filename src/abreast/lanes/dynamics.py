@@ -9,6 +9,7 @@ from abreast.lanes.spatial import (
     Pose,
     cross_force,
     force_at,
+    join,
     quat_inverse,
     quat_log,
     quat_product,
@@ -62,11 +63,16 @@ def bias_force(state: Kinematics, inertias: Array) -> Array:
     return state.generalised(np.array(wrenches))
 
 
+def applied_force(state: Kinematics, wrenches: Array) -> Array:
+    """Of a force and a torque at each body's centre of mass."""
+    spatial = [force_at(w[:3], state.centre(body)) + join(w[3:], zeros(3)) for body, w in enumerate(wrenches)]
+    return state.generalised(np.array(spatial))
+
+
 def gravity_compensation(state: Kinematics) -> Array:
     model = state.model
-    lifts = np.outer(model.body_gravcomp * model.body_mass, -model.gravity)
-    return state.generalised(
-        np.array([force_at(lift, state.centre(body)) for body, lift in enumerate(lifts)])
+    return applied_force(
+        state, np.outer(model.body_gravcomp * model.body_mass, join(-model.gravity, zeros(3)))
     )
 
 
@@ -79,7 +85,7 @@ def spring_force(state: Kinematics) -> Array:
         stretch = single(state.qpos[joint.qpos] - rest)
         if not joint.is_scalar:
             twist = quat_log(quat_product(quat_inverse(rest[-4:]), state.quat(joint)))
-            stretch = np.concatenate([stretch[:3], twist]) if joint.type == mjtJoint.mjJNT_FREE else twist
+            stretch = join(stretch[:3], twist) if joint.type == mjtJoint.mjJNT_FREE else twist
         force[joint.dofs] = -stiffness * stretch
     return force
 

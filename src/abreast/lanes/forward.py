@@ -11,9 +11,9 @@ from abreast.lanes.dynamics import bias_force, body_inertias, mass_matrix, passi
 from abreast.lanes.jit.values import Array
 from abreast.lanes.joint_constraints import joint_rows
 from abreast.lanes.kinematics import Kinematics
-from abreast.lanes.pairs import Pair, collision_pairs
 from abreast.lanes.solver import Smooth, accelerate
 from abreast.lanes.spatial import zeros
+from abreast.scene.pairs import Pair, collision_pairs
 
 
 class Forward(NamedTuple):
@@ -24,14 +24,16 @@ class Forward(NamedTuple):
     qacc: Array
 
 
-def forward(state: Kinematics, ctrl: Array, warmstart: Array, tags: Callable[[Pair], Tags]) -> Forward:
-    """`tags` gives the values that each pair's contacts carry along for the sensors."""
+def forward(
+    state: Kinematics, ctrl: Array, applied: Array, warmstart: Array, tags: Callable[[Pair], Tags]
+) -> Forward:
+    """`applied` is a force on the joints. `tags` gives the values that each pair's contacts carry along for the sensors."""
     model = state.model
     pairs = collision_pairs(model.source)
     contacts = [Contacts(state, tree, pairs, tags) for tree in model.trees]
 
     inertias, actuation = body_inertias(state), actuate(state, ctrl)
-    force = passive_force(state) + actuation.joint_force - bias_force(state, inertias)
+    force = passive_force(state) + actuation.joint_force + applied - bias_force(state, inertias)
     smooth = Smooth(state, inertias, mass_matrix(state, inertias), force)
 
     guess = zeros(model.nv) if model.disabled(mjtDisableBit.mjDSBL_WARMSTART) else warmstart

@@ -35,7 +35,7 @@ class Kinematics:
         poses = [Pose.of(zeros(3), vector(1.0, 0.0, 0.0, 0.0))]
         for body in range(1, model.nbody):
             parent = model.body_parentid[body]
-            pose = poses[parent] @ Pose.of(model.body_pos[body], normalised_quat(model.body_quat[body]))
+            pose = poses[parent] @ Pose.of(model.body_pos[body], model.body_quat[body])
             self.origins[body] = self.origins[parent]
             if model.body_treeid[body] != model.body_treeid[parent]:
                 self.origins[body] = self._tree_origin(body, pose)

@@ -1,5 +1,6 @@
 """The model as the physics reads it: `MjModel`'s own fields, with its flags already applied."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,8 @@ import mujoco
 import numpy as np
 from mujoco import mjtDisableBit as Flag
 from mujoco import mjtJoint
+
+from abreast.lanes.jit.values import Array
 
 _SIZES = {mjtJoint.mjJNT_FREE: (7, 6), mjtJoint.mjJNT_BALL: (4, 3)}
 
@@ -35,12 +38,13 @@ class Tree:
 class Model:
     """Any attribute that is not set here is the `MjModel`'s."""
 
-    def __init__(self, source: mujoco.MjModel) -> None:
+    def __init__(self, source: mujoco.MjModel, varying: Mapping[str, Any]) -> None:
+        """`varying` gives run-time values in place of some of the fields."""
         self.source = source
         self.joints = [self._joint(joint) for joint in range(source.njnt)]
         self.trees = [self._tree(tree) for tree in range(source.ntree)]
         self.gravity = source.opt.gravity
-        self._place_mocap_bodies()
+        vars(self).update(varying)
         self._reflect_actuators()
         self._apply_flags()
 
@@ -50,6 +54,12 @@ class Model:
     def disabled(self, *flags: Flag) -> bool:
         """Whether any of `flags` is set."""
         return any(self.opt.disableflags & flag.value for flag in flags)
+
+    def place_mocap_bodies(self, poses: Array) -> None:
+        """Each row of `poses` is a position and a quaternion."""
+        self.body_pos, self.body_quat = self.body_pos.astype(object), self.body_quat.astype(object)
+        mocap = self.body_mocapid >= 0
+        self.body_pos[mocap], self.body_quat[mocap] = poses[:, :3], poses[:, 3:]
 
     def joints_of(self, body: int) -> list[Joint]:
         first = self.body_jntadr[body]
@@ -74,20 +84,13 @@ class Model:
         joints = [joint for body in bodies for joint in self.joints_of(body)]
         return Tree(bodies, joints, _span(self.tree_dofadr[tree], self.tree_dofnum[tree]))
 
-    def _place_mocap_bodies(self) -> None:
-        self.body_pos, self.body_quat = self.source.body_pos.copy(), self.source.body_quat.copy()
-        if self.nkey:
-            mocap = self.body_mocapid >= 0
-            self.body_pos[mocap] = self.key_mpos[0].reshape(-1, 3)
-            self.body_quat[mocap] = self.key_mquat[0].reshape(-1, 4)
-
     def _reflect_actuators(self) -> None:
         """An actuator's own damping and armature act on its joint, through the square of its gear."""
         reflection = np.zeros((self.nv, self.nactuator))
         for actuator, joint in enumerate(self.actuator_trnid[:, 0]):
             reflection[self.joints[joint].dofs, actuator] = self.actuator_gear[actuator, 0] ** 2
-        self.dof_damping = self.source.dof_damping + reflection @ self.actuator_damping
-        self.dof_armature = self.source.dof_armature + reflection @ self.actuator_armature
+        self.dof_damping = self.dof_damping + reflection @ self.actuator_damping
+        self.dof_armature = self.dof_armature + reflection @ self.actuator_armature
 
     def _apply_flags(self) -> None:
         spring, damper = self.disabled(Flag.mjDSBL_SPRING), self.disabled(Flag.mjDSBL_DAMPER)

@@ -7,7 +7,9 @@ from typing import Generic, NamedTuple, TypeVar
 import mujoco
 
 from abreast.arena import BODY_COLUMNS, MAX_VALUE, Reading, Request
+from abreast.lanes.constants import Constants
 from abreast.lanes.contact_sensors import sides
+from abreast.lanes.dynamics import applied_force
 from abreast.lanes.forward import Forward, forward
 from abreast.lanes.integration import next_position, next_velocity
 from abreast.lanes.jit.flow import Index, loop, when
@@ -22,30 +24,40 @@ T = TypeVar("T")
 
 
 class Arrays(NamedTuple, Generic[T]):
-    """The kernel's arrays, each with a row for an environment. The first four are its private state."""
+    """The kernel's arrays, each with a row for an environment."""
 
+    # Its private state. The position is in double precision.
     position: T
     velocity: T
     warmstart: T
     diverged: T
+    constants: T
+    # The arena's inputs and outputs.
     ctrl: T
+    pushed: T
+    wrench: T
+    mocap: T
     qpos: T
     qvel: T
     bodies: T
     sensors: T
 
 
-def columns(model: mujoco.MjModel, request: Request) -> Arrays[int]:
-    bodies = BODY_COLUMNS * len(request.bodies)
+def _rows(model: mujoco.MjModel, request: Request, constants: Constants) -> Arrays[Rows]:
+    state = (model.nq, model.nv, model.nv, 1, constants.size)
+    inputs = (model.nu, 1, 6 * model.nbody, 7 * model.nmocap)
     sensors = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)
-    return Arrays(model.nq, model.nv, model.nv, 1, model.nu, model.nq, model.nv, bodies, sensors)
+    outputs = (model.nq, model.nv, BODY_COLUMNS * len(request.bodies), sensors)
+    return Arrays(*(Rows(i, n, "float" if i else "double") for i, n in enumerate(state + inputs + outputs)))
 
 
 def step_program(source: mujoco.MjModel, request: Request, substeps: Index) -> None:
     """With no substeps it only reports, which is what a reset needs."""
-    model = Model(source)
-    arrays = Arrays(*(Rows(i, n, "float" if i else "double") for i, n in enumerate(columns(source, request))))
-    ctrl = arrays.ctrl.read()
+    constants = Constants(source, request.params)
+    arrays = _rows(source, request, constants)
+    model = Model(source, constants.fields(arrays.constants))
+    model.place_mocap_bodies(arrays.mocap.read().reshape(-1, 7))
+    ctrl, pushed = arrays.ctrl.read(), arrays.pushed.column(0)
     before = [arrays.position.read(), arrays.velocity.read(), arrays.warmstart.read()]
     position, velocity, warmstart = map(Variable, before)
     healthy = Variable(where((arrays.diverged.read()[0] <= 0) & _bounded(ctrl), 1.0, 0.0))
@@ -54,7 +66,12 @@ def step_program(source: mujoco.MjModel, request: Request, substeps: Index) -> N
 
     with loop(substeps) as substep:
         state = Kinematics(model, position.value, velocity.value)
-        step = forward(state, ctrl, warmstart.value, functools.partial(sides, model, sensor_ids))
+        applied = Variable(zeros(model.nv))
+        with when(pushed > 0):
+            applied.value = applied_force(state, arrays.wrench.read().reshape(-1, 6))
+        step = forward(
+            state, ctrl, applied.value, warmstart.value, functools.partial(sides, model, sensor_ids)
+        )
         sensors.after_forward(step, substep.real())
         qvel = next_velocity(step.smooth, step.actuation.damping, step.qacc)
         position.value, velocity.value, warmstart.value = next_position(state, qvel), qvel, step.qacc

@@ -9,10 +9,10 @@ import numpy as np
 from mujoco import mjtGeom, mjtObj, mjtSensor
 
 from abreast.lanes.collision import SHAPES
-from abreast.lanes.pairs import collision_pairs
 from abreast.lanes.sensors import FORCE_SENSORS, FRAME_OBJECTS, STATE_SENSORS
 from abreast.lanes.volumes import VOLUMES
 from abreast.scene import describe
+from abreast.scene.pairs import collision_pairs
 
 # Code grows with the model, and past these sizes compiling takes minutes.
 MAX_DOFS = 128

@@ -1,6 +1,7 @@
 """Any description of a scene, to one compiled `MjModel`."""
 
 from abreast.scene.load import Scene, initial_state, load_model
-from abreast.scene.names import describe, find
+from abreast.scene.names import describe, find, matching, names
+from abreast.scene.params import variants
 
-__all__ = ["Scene", "describe", "find", "initial_state", "load_model"]
+__all__ = ["Scene", "describe", "find", "initial_state", "load_model", "matching", "names", "variants"]

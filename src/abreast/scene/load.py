@@ -14,16 +14,34 @@ Scene = str | os.PathLike[str] | mujoco.MjSpec | mujoco.MjModel
 BUILT_IN = {"go2": go2}
 
 
-def load_model(scene: Scene) -> mujoco.MjModel:
-    """A model of our own: what the caller passed stays unchanged, and their later edits don't reach us."""
+def load_model(scene: Scene, movable_inertia: bool = False) -> mujoco.MjModel:
+    """A model of our own: what the caller passed stays unchanged, and their later edits don't reach us.
+
+    MuJoCo gives a body whose inertia is centred on its joint a mass matrix that cannot take any other
+    inertial frame. `movable_inertia` keeps it from doing so, unless the scene is compiled already.
+    """
+    source = read_scene(scene)
+    if isinstance(source, mujoco.MjModel):
+        return source
+    if movable_inertia:
+        for body in source.bodies:
+            body.simple = False
+    try:
+        return source.compile()
+    except ValueError as error:
+        raise _cannot_load(scene, error) from None
+
+
+def read_scene(scene: Scene) -> mujoco.MjSpec | mujoco.MjModel:
+    """A copy of the scene, uncompiled if it came so."""
     if isinstance(scene, mujoco.MjModel):
         return copy.copy(scene)
     if isinstance(scene, mujoco.MjSpec):
-        return scene.copy().compile()
+        return scene.copy()
     if not isinstance(scene, str | os.PathLike):
         raise TypeError(f"a scene is a path, an MjSpec or an MjModel, not {type(scene).__name__}")
     if scene in BUILT_IN:
-        return BUILT_IN[str(scene)]().compile()
+        return BUILT_IN[str(scene)]()
     if str(scene).lstrip().startswith("<"):
         raise ValueError("a scene's string is a path; for XML text, pass mujoco.MjSpec.from_string(text)")
     path = Path(scene).expanduser()
@@ -32,12 +50,23 @@ def load_model(scene: Scene) -> mujoco.MjModel:
             f"there is no scene file {path}; give a path or one of: {', '.join(BUILT_IN)}"
         )
     try:
-        read = mujoco.MjModel.from_binary_path if path.suffix == ".mjb" else mujoco.MjModel.from_xml_path
-        return read(str(path))
+        read = mujoco.MjModel.from_binary_path if path.suffix == ".mjb" else mujoco.MjSpec.from_file
+        return read(str(path.resolve()))
     except ValueError as error:
-        raise ValueError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
+        raise _cannot_load(scene, error) from None
 
 
-def initial_state(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
-    """`qpos` and `qvel` of the first keyframe, else of the model at rest."""
-    return (model.key_qpos[0], model.key_qvel[0]) if model.nkey else (model.qpos0, np.zeros(model.nv))
+def _cannot_load(scene: Scene, error: ValueError) -> ValueError:
+    what = "the MjSpec" if isinstance(scene, mujoco.MjSpec) else scene
+    return ValueError(f"MuJoCo cannot load {what}: {' '.join(str(error).split())}")
+
+
+def initial_state(model: mujoco.MjModel) -> dict[str, np.ndarray]:
+    """`qpos`, `qvel` and the `mocap` poses of the first keyframe, else of the model at rest."""
+    if model.nkey:
+        qpos, qvel = model.key_qpos[0], model.key_qvel[0]
+        pos, quat = model.key_mpos[0].reshape(-1, 3), model.key_mquat[0].reshape(-1, 4)
+    else:
+        qpos, qvel = model.qpos0, np.zeros(model.nv)
+        pos, quat = model.body_pos[model.body_mocapid >= 0], model.body_quat[model.body_mocapid >= 0]
+    return {"qpos": qpos, "qvel": qvel, "mocap": np.hstack([pos, quat])}

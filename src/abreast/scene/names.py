@@ -1,6 +1,7 @@
 """From a model's names to its ids, and back for messages."""
 
 import difflib
+import re
 
 import mujoco
 from mujoco import mjtObj
@@ -12,11 +13,31 @@ def find(model: mujoco.MjModel, type_: mjtObj, name: str) -> int:
         raise TypeError(f"a {kind} is given by its name, not by {name!r}")
     index = mujoco.mj_name2id(model, type_, name)
     if index < 0:
-        known = [name for name in names(model, type_) if name]
-        close = difflib.get_close_matches(name, known) or known[:8]
-        hint = f"try {', '.join(map(repr, close))}" if close else "it has none with a name"
-        raise ValueError(f"the scene has no {kind} named {name!r}; {hint}")
+        raise ValueError(f"the scene has no {kind} named {name!r}; {_hint(model, type_, name)}")
     return index
+
+
+def matching(model: mujoco.MjModel, type_: mjtObj, pattern: str) -> list[int]:
+    """The elements whose whole name matches a regular expression, or is that very text."""
+    try:
+        found = [
+            i for i, name in enumerate(names(model, type_)) if name == pattern or re.fullmatch(pattern, name)
+        ]
+    except re.error as error:
+        raise ValueError(
+            f"{pattern!r} is not a regular expression ({error}); '.*' matches any text"
+        ) from None
+    if not found:
+        raise ValueError(
+            f"no {mujoco.mju_type2Str(type_)} matches {pattern!r}; {_hint(model, type_, pattern)}"
+        )
+    return found
+
+
+def _hint(model: mujoco.MjModel, type_: mjtObj, wanted: str) -> str:
+    known = [name for name in names(model, type_) if name]
+    close = difflib.get_close_matches(wanted, known) or known[:8]
+    return f"try {', '.join(map(repr, close))}" if close else "the scene has none with a name"
 
 
 def names(model: mujoco.MjModel, type_: mjtObj) -> list[str]:

@@ -56,14 +56,23 @@ class Selection:
         self.rows = torch.from_numpy(rows)
         """In ascending order."""
 
-    def take(self, name: str, values: Values, shape: tuple[int, ...]) -> torch.Tensor:
-        """The values for `rows`. Those given with a mask may be non-finite: the engine flags such rows."""
+    def take(self, name: str, values: Values, shape: tuple[int, ...], finite: bool = True) -> torch.Tensor:
+        """The values for `rows`, in double precision."""
         taken = floats(name, values, (self._given, *shape))[self._order].double()
-        if not self.is_mask and not (finite := taken.float().isfinite()).all():
-            raise ValueError(
-                f"{name} is not finite for environment {int(self.rows[(~finite).nonzero()[0, 0]])}"
-            )
+        if finite:
+            self.require(taken.float().isfinite(), f"{name} is not finite")
         return taken
+
+    def require(self, holds: torch.Tensor, complaint: str) -> None:
+        if not holds.all():
+            raise ValueError(f"{complaint} in environment {int(self.rows[(~holds).nonzero()[0, 0]])}")
+
+
+def unit_quaternions(name: str, quats: torch.Tensor) -> torch.Tensor:
+    lengths = quats.norm(dim=-1, keepdim=True)
+    if not lengths.all():
+        raise ValueError(f"{name} holds a quaternion of length zero")
+    return quats / lengths
 
 
 def _ascending_order(ids: np.ndarray, num_envs: int) -> np.ndarray:

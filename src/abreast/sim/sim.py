@@ -9,19 +9,23 @@ Outputs are live float32 views, in MuJoCo's conventions, which the next call ove
 one changes nothing in the simulation.
 """
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
 import mujoco
+import numpy as np
 import torch
 from mujoco import mjtObj
 
-from abreast.arena import REDUCTIONS, Reading, Request, plan
+from abreast.arena import REDUCTIONS, Layout, Reading, Request, nominal, plan
 from abreast.engines import Engine, choose, load_engine
 from abreast.scene import Scene, find, initial_state, load_model
+from abreast.scene.params import INERTIAL_FRAME, param_name, with_params
 from abreast.sim import checks
 from abreast.sim.checks import Ids, Selection, Values
-from abreast.sim.threads import usable_cpus
+from abreast.sim.params import checked
+from abreast.sim.threads import keep_torch_within_quota, usable_cpus
 from abreast.transports import LocalTransport
 
 MAX_ENVS = 2**22
@@ -30,6 +34,15 @@ MAX_SUBSTEPS = 2**24
 
 SensorName = str | tuple[str, str]
 """A sensor's name, or its name and "peak" or "mean" for that over a step's substeps."""
+Params = Mapping[str, Values]
+
+
+class Snapshot(NamedTuple):
+    backend: str
+    request: Request
+    layout: Layout
+    arena: dict[str, torch.Tensor]
+    engine: dict[str, np.ndarray]
 
 
 class Body(NamedTuple):
@@ -51,22 +64,28 @@ class Sim:
         threads: int | None = None,
         bodies: Iterable[str] = (),
         sensors: Iterable[SensorName] = (),
+        params: Iterable[str] = (),
     ) -> None:
-        """`bodies` and `sensors` name what to report beside the state. `threads` defaults to every usable CPU."""
+        """`bodies` and `sensors` name what to report beside the state, and `params` the model's fields to vary."""
         self.num_envs = checks.count("num_envs", num_envs, 1, MAX_ENVS)
         self.threads = checks.count("threads", usable_cpus() if threads is None else threads, 1, MAX_THREADS)
         if str(device) != "cpu":
             raise ValueError(f"device {str(device)!r} is not supported; use 'cpu'")
         self.device = torch.device(device)
-        self.model = load_model(scene)
+        keep_torch_within_quota()
+        self.params = tuple(dict.fromkeys(map(param_name, _listed("params", params))))
+        self.model = load_model(scene, movable_inertia=not INERTIAL_FRAME.isdisjoint(self.params))
+        self.engine_seconds = 0.0
+        """The time that the engine itself has spent on steps."""
 
         body_ids = {name: find(self.model, mjtObj.mjOBJ_BODY, name) for name in _listed("bodies", bodies)}
         readings = dict(_reading(self.model, name) for name in _listed("sensors", sensors))
-        request = Request(tuple(body_ids.values()), tuple(readings.values()))
+        self._request = request = Request(tuple(body_ids.values()), tuple(readings.values()), self.params)
+        self._layout = plan(self.model, request, self.num_envs)
         self.backend = choose(backend, self.model, request)
         engine_type = load_engine(self.backend)
         transport = LocalTransport(
-            plan(self.model, request, self.num_envs),
+            self._layout,
             lambda arena: engine_type(self.model, request, arena, self.threads),
         )
         self._running: Engine | None = transport.engine
@@ -79,7 +98,9 @@ class Sim:
         }
         widths = [int(self.model.sensor_dim[reading.sensor]) for reading in request.readings]
         self._sensors = dict(zip(readings, self._arena["sensors"].split(widths, 1), strict=True))
-        self._initial = [torch.tensor(values) for values in initial_state(self.model)]
+        self._initial = {name: torch.tensor(values) for name, values in initial_state(self.model).items()}
+        for name in self.params:
+            self._arena[name][:] = torch.from_numpy(nominal(self.model, name))
         self.reset()
 
     def body(self, name: str) -> Body:
@@ -94,28 +115,102 @@ class Sim:
             raise ValueError(f"sensor {asked!r} is not reported; ask for it with sensors=[{asked!r}]")
         return self._sensors[name, over]
 
+    def param(self, name: str) -> torch.Tensor:
+        """Shaped (num_envs, *the field's shape in the model)."""
+        return self._arena[self._varied(name)]
+
+    def model_of(self, env: int) -> mujoco.MjModel:
+        """A model of one environment's own, with its parameters."""
+        [row] = Selection([env], self.num_envs).rows
+        return with_params(self.model, {name: self._arena[name][row].numpy() for name in self.params})
+
+    def inputs(self) -> dict[str, torch.Tensor]:
+        """Copies of what holds until it is changed: `ctrl`, each body's `wrench`, and the `mocap` poses."""
+        return {name: self._arena[name].clone() for name in ("ctrl", "wrench", "mocap")}
+
     def step(self, ctrl: Values | None = None, substeps: int = 1) -> None:
         """Takes `substeps` physics steps under one control, shaped (num_envs, nu). None keeps the last."""
         engine = self._engine
         substeps = checks.count("substeps", substeps, 1, MAX_SUBSTEPS)
         if ctrl is not None:
             self._arena["ctrl"].copy_(checks.floats("ctrl", ctrl, (self.num_envs, self.model.nu)))
+        began = time.perf_counter()
         engine.step(substeps)
+        self.engine_seconds += time.perf_counter() - began
 
-    def reset(self, ids: Ids = None, qpos: Values | None = None, qvel: Values | None = None) -> None:
+    def reset(
+        self,
+        ids: Ids = None,
+        qpos: Values | None = None,
+        qvel: Values | None = None,
+        params: Params | None = None,
+    ) -> None:
         """Restarts rows from the given state, else from the first keyframe, else from `qpos0`.
 
-        `qpos` and `qvel` have a row for each id, or for each environment if `ids` is a mask.
+        Each array has a row for each id, or for each environment if `ids` is a mask. Parameters that
+        are not given keep their values.
         """
-        engine, selection = self._engine, Selection(ids, self.num_envs)
-        state = {
-            name: initial if given is None else selection.take(name, given, initial.shape)
-            for name, given, initial in zip(("qpos", "qvel"), (qpos, qvel), self._initial, strict=True)
-        }
-        if count := len(selection.rows):
-            for name, values in {"ids": selection.rows, **state}.items():
-                self._arena[f"reset_{name}"][:count] = values
-            engine.reset(count)
+        selection = self._select(ids)
+        state = {name: self._initial[name] for name in ("qpos", "qvel")} | self._state(selection, qpos, qvel)
+        fields = state | self._params(selection, params or {})
+        for name in self._layout.names_in("inputs"):
+            self._arena[name][selection.rows] = self._initial["mocap"].float() if name == "mocap" else 0
+        self._set_rows(selection, fields, restart=True)
+
+    def set_state(self, ids: Ids, qpos: Values | None = None, qvel: Values | None = None) -> None:
+        """Changes the state in mid-episode, and clears nothing."""
+        selection = self._select(ids)
+        self._set_rows(selection, self._state(selection, qpos, qvel))
+
+    def set_params(self, ids: Ids, params: Params) -> None:
+        """Changes parameters in mid-episode, and clears nothing."""
+        selection = self._select(ids)
+        self._set_rows(selection, self._params(selection, params))
+
+    def set_wrench(self, body: str, wrench: Values, ids: Ids = None) -> None:
+        """Applies a force and then a torque, in the world frame, at a body's centre of mass."""
+        selection, index = self._select(ids), find(self.model, mjtObj.mjOBJ_BODY, body)
+        rows, wrenches = selection.rows, self._arena["wrench"]
+        wrenches[rows, index] = selection.take("wrench", wrench, (6,)).float()
+        self._arena["pushed"][rows] = wrenches[rows].flatten(1).any(1).float()
+
+    def set_mocap(
+        self, body: str, pos: Values | None = None, quat: Values | None = None, ids: Ids = None
+    ) -> None:
+        selection, index = (
+            self._select(ids),
+            self.model.body_mocapid[find(self.model, mjtObj.mjOBJ_BODY, body)],
+        )
+        if index < 0:
+            raise ValueError(f'body {body!r} cannot be placed, since it lacks mocap="true"')
+        poses = self._arena["mocap"][selection.rows, index]
+        if pos is not None:
+            poses[:, :3] = selection.take("pos", pos, (3,))
+        if quat is not None:
+            poses[:, 3:] = checks.unit_quaternions("quat", selection.take("quat", quat, (4,)))
+        self._arena["mocap"][selection.rows, index] = poses
+        self._set_rows(selection, {})
+
+    def pause(self, ids: Ids) -> None:
+        """Leaves rows as they are, outputs included, until their reset."""
+        self._arena["paused"][self._select(ids).rows] = True
+
+    def snapshot(self) -> Snapshot:
+        """All that `restore` needs to carry on from here, bit for bit."""
+        names = self._layout.names_in("inputs") + self._layout.names_in("outputs")
+        arena = {name: self._arena[name].clone() for name in names}
+        return Snapshot(self.backend, self._request, self._layout, arena, self._engine.save())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Takes a snapshot of this `Sim`, or of another made with the same arguments."""
+        engine = self._engine
+        if not isinstance(snapshot, Snapshot):
+            raise TypeError(f"restore takes what Sim.snapshot gave, not {type(snapshot).__name__}")
+        if snapshot[:3] != (self.backend, self._request, self._layout):
+            raise ValueError("the snapshot is of a Sim with another backend, scene, num_envs or outputs")
+        for name, values in snapshot.arena.items():
+            self._arena[name].copy_(values)
+        engine.load(snapshot.engine)
 
     def close(self) -> None:
         """Stops the engine. The tensors stay readable."""
@@ -134,6 +229,33 @@ class Sim:
         if self._running is None:
             raise RuntimeError("this Sim is closed")
         return self._running
+
+    def _select(self, ids: Ids) -> Selection:
+        _ = self._engine
+        return Selection(ids, self.num_envs)
+
+    def _varied(self, name: str) -> str:
+        if param_name(name) not in self.params:
+            raise ValueError(f"{name} is the same in every environment; vary it with params=[{name!r}]")
+        return param_name(name)
+
+    def _state(
+        self, selection: Selection, qpos: Values | None, qvel: Values | None
+    ) -> dict[str, torch.Tensor]:
+        """With a mask, a state that is not finite is left for the engine to flag, so that no device is waited for."""
+        given = {name: values for name, values in {"qpos": qpos, "qvel": qvel}.items() if values is not None}
+        finite = not selection.is_mask
+        return {name: selection.take(name, given[name], self._initial[name].shape, finite) for name in given}
+
+    def _params(self, selection: Selection, params: Params) -> dict[str, torch.Tensor]:
+        given = {self._varied(name): values for name, values in params.items()}
+        return {name: checked(self.model, name, values, selection) for name, values in given.items()}
+
+    def _set_rows(self, selection: Selection, fields: dict[str, torch.Tensor], restart: bool = False) -> None:
+        if count := len(selection.rows):
+            for name, values in {"ids": selection.rows, **fields}.items():
+                self._arena[f"reset_{name}"][:count] = values
+            self._engine.set_rows(count, list(fields), restart)
 
 
 def _listed(argument: str, names: Iterable) -> list:

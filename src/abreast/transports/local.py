@@ -16,5 +16,5 @@ class LocalTransport:
         arena = Arena(layout, padded[-padded.ctypes.data % ALIGNMENT :])
         # Ordinary tensors even if made during inference, so that they can be written to afterwards.
         with torch.inference_mode(False):
-            self.tensors = {name: torch.from_numpy(getattr(arena, name)) for name in layout.fields}
+            self.tensors = {name: torch.from_numpy(view) for name, view in arena.items()}
         self.engine = start_engine(arena)

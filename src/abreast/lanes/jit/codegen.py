@@ -55,7 +55,6 @@ def compile_program(program: Program, target: Target) -> bytes:
 
 def _module(trace: Trace) -> str:
     """Wraps a trace in `run`, which takes groups from a shared counter until none is left."""
-    ids = trace.vector("i32")
     declarations, body = "\n".join(trace.declarations), "\n".join(trace.locals + trace.lines)
     return f"""
 {declarations}
@@ -66,7 +65,6 @@ define i64 @scratch_bytes() nounwind {{
 
 define internal void @group(ptr %arrays, ptr %ids, i64 %argument, ptr noalias %scratch)
     nounwind "min-legal-vector-width"="{32 * trace.width}" "prefer-vector-width"="{32 * trace.width}" {{
-  %rows = load {ids}, ptr %ids, align 4
 {body}
   ret void
 }}

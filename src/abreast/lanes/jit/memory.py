@@ -119,35 +119,37 @@ class Rows:
     def __init__(self, position: int, columns: int, kind: str = "float") -> None:
         self._position, self._columns, self._kind = position, columns, kind
 
+    def column(self, column: Index | int) -> Real:
+        """One value, read where it is first needed. The kernel must not change it."""
+        trace, lanes = current(), "poison"
+        for lane, address in enumerate(self._addresses(column)):
+            element = f"{self._kind} {trace.pure(f'load {self._kind}, ptr {address}')}"
+            lanes = trace.pure(f"insertelement {trace.vector(self._kind)} {lanes}, {element}, i64 {lane}")
+        return Real(lanes, self._kind)
+
     def read(self) -> Array:
-        trace, staged = current(), Buffer(self._columns, 1, self._kind)
-        vector = trace.vector(self._kind)
-        with self._each_column() as (column, suffix, addresses, every_lane):
-            gather = trace.intrinsic(
-                vector, f"masked.gather.{suffix}", *addresses, every_lane, (vector, "poison")
-            )
-            staged[column] = [Real(trace.value(gather), self._kind)]
+        """The whole row, in a loop, which compiles faster than a `column` for each value."""
+        staged = Buffer(self._columns, 1, self._kind)
+        with loop(self._columns) as column:
+            staged[column] = [self.column(column)]
         return np.array([staged[column][0] for column in range(self._columns)], object)
 
     def write(self, values: Array) -> None:
         trace, staged = current(), Buffer(self._columns, 1, self._kind)
-        for column, value in zip(range(self._columns), values, strict=True):
-            staged[column] = [value]
-        with self._each_column() as (column, suffix, addresses, every_lane):
-            lanes = (trace.vector(self._kind), staged[column][0].name)
-            trace.do(trace.intrinsic("void", f"masked.scatter.{suffix}", lanes, *addresses, every_lane))
-
-    @contextmanager
-    def _each_column(self) -> Iterator[tuple[Index, str, list[tuple[str, str]], tuple[str, str]]]:
-        """Loops over the columns, with the arguments that LLVM's gather and scatter have in common."""
-        trace, size = current(), BYTES[self._kind]
-        array = trace.value(
-            f"load ptr, ptr {trace.value(f'getelementptr ptr, ptr %arrays, i64 {self._position}')}"
-        )
-        row = f"[{self._columns} x {self._kind}]"
+        for position, value in zip(range(self._columns), values, strict=True):
+            staged[position] = [value]
         with loop(self._columns) as column:
-            first = trace.value(f"getelementptr {self._kind}, ptr {array}, i64 {column}")
-            lanes = trace.value(f"getelementptr {row}, ptr {first}, {trace.vector('i32')} %rows")
-            addresses = [(trace.vector("ptr"), lanes), ("i32", str(size))]
-            suffix = f"v{trace.width}f{8 * size}.v{trace.width}p0"
-            yield column, suffix, addresses, (trace.vector("i1"), "splat (i1 true)")
+            lanes = f"{trace.vector(self._kind)} {staged[column][0].name}"
+            for lane, address in enumerate(self._addresses(column)):
+                element = trace.value(f"extractelement {lanes}, i64 {lane}")
+                trace.do(f"store {self._kind} {element}, ptr {address}")
+
+    def _addresses(self, column: Index | int) -> Iterator[str]:
+        trace = current()
+        slot = trace.pure(f"getelementptr ptr, ptr %arrays, i64 {self._position}")
+        array = trace.pure(f"load ptr, ptr {slot}, !invariant.load !{{}}")
+        for lane in range(trace.width):
+            slot = trace.pure(f"getelementptr i32, ptr %ids, i64 {lane}")
+            row = trace.pure(f"load i32, ptr {slot}, !invariant.load !{{}}")
+            start = trace.pure(f"getelementptr [{self._columns} x {self._kind}], ptr {array}, i32 {row}")
+            yield trace.pure(f"getelementptr {self._kind}, ptr {start}, i64 {column}")

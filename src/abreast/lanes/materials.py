@@ -1,29 +1,15 @@
-"""Which geoms may touch, and with what contact parameters."""
+"""A contact's parameters, from those of its two geoms."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import mujoco
-import numpy as np
-from mujoco import mjtDisableBit as Flag
 from mujoco import mjtFricMix, mjtSolMix
 
 from abreast.lanes.jit.values import Array, Scalar, maximum, minimum, sqrt, where
 from abreast.lanes.model import Model
 from abreast.lanes.softness import Softness
 from abreast.lanes.spatial import TINY, join, vector
-
-
-@dataclass(frozen=True)
-class Pair:
-    """Two geoms in MuJoCo's order of geom types, so a plane comes first."""
-
-    first: int
-    second: int
-    condim: int
-    margin: float
-    gap: float
-    explicit: int | None = None
+from abreast.scene.pairs import Pair, deciding_geoms
 
 
 class Material(NamedTuple):
@@ -33,57 +19,9 @@ class Material(NamedTuple):
     friction_damper: Scalar
 
 
-def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
-    """Every pair that MuJoCo's filters let through, in the order of its contacts."""
-    if model.opt.disableflags & (Flag.mjDSBL_CONTACT.value | Flag.mjDSBL_CONSTRAINT.value):
-        return []
-
-    def ordered(*geoms: int) -> tuple[int, int]:
-        first, second = sorted(map(int, geoms), key=lambda geom: (model.geom_type[geom], geom))
-        return first, second
-
-    pairs = []
-    for i in range(model.npair):
-        geoms = ordered(model.pair_geom1[i], model.pair_geom2[i])
-        pairs.append(Pair(*geoms, int(model.pair_dim[i]), model.pair_margin[i], model.pair_gap[i], i))
-    explicit = {(pair.first, pair.second) for pair in pairs}
-    for first in np.flatnonzero(model.geom_contype | model.geom_conaffinity):
-        for second in _partners(model, first):
-            if (geoms := ordered(first, second)) not in explicit:
-                both = list(geoms)
-                condim = int(model.geom_condim[_deciding(model, *geoms)].max())
-                pairs.append(Pair(*geoms, condim, model.geom_margin[both].sum(), model.geom_gap[both].sum()))
-
-    def place(pair: Pair) -> tuple[list[int], bool, list[int]]:
-        geoms = sorted([pair.first, pair.second])
-        return list(model.geom_bodyid[geoms]), pair.explicit is None, geoms
-
-    moves = model.body_treeid[model.geom_bodyid] >= 0
-    return sorted((pair for pair in pairs if moves[pair.first] or moves[pair.second]), key=place)
-
-
-def _partners(model: mujoco.MjModel, geom: int) -> Array:
-    """The later geoms that pass the filters with `geom`."""
-    types, affinities = model.geom_contype, model.geom_conaffinity
-    bodies = model.geom_bodyid
-    welds = model.body_weldid[bodies]
-    allowed = ((types[geom] & affinities) | (types & affinities[geom])).astype(bool) & (welds != welds[geom])
-    allowed &= ~np.isin((bodies[geom] << 16) + bodies, model.exclude_signature)
-    if welds[geom] and not model.opt.disableflags & Flag.mjDSBL_FILTERPARENT.value:
-        allowed &= model.body_weldid[model.body_parentid[welds]] != welds[geom]
-    allowed[: geom + 1] = False
-    return np.flatnonzero(allowed)
-
-
-def _deciding(model: mujoco.MjModel, first: int, second: int) -> list[int]:
-    """The geom of higher priority, or both."""
-    highest = model.geom_priority[[first, second]].max()
-    return [geom for geom in (first, second) if model.geom_priority[geom] == highest]
-
-
 def material(model: Model, pair: Pair) -> Material:
     if pair.explicit is None:
-        friction, solref, solimp = _mixed(model, _deciding(model.source, pair.first, pair.second))
+        friction, solref, solimp = _mixed(model, deciding_geoms(model.source, pair.first, pair.second))
         friction, friction_solref = friction[[0, 0, 1, 2, 2]], solref
     else:
         i = pair.explicit

@@ -1,0 +1,62 @@
+"""The model's fields that vary by environment: the caller's parameters, and what MuJoCo derives from them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from abreast.arena import nominal
+from abreast.lanes.jit.memory import Rows
+from abreast.lanes.jit.values import elementwise
+
+DERIVED = ("body_invweight0", "dof_invweight0")
+_SHAPE_THE_MASS_MATRIX = frozenset(
+    [
+        "body_mass",
+        "body_inertia",
+        "body_ipos",
+        "body_iquat",
+        "body_pos",
+        "body_quat",
+        "jnt_pos",
+        "dof_armature",
+    ]
+)
+# Needed only for a geom that touches, and most don't.
+_READ_ON_DEMAND = frozenset(["geom_friction", "geom_solref", "geom_solimp", "geom_quat"])
+
+
+def affects_derived(params: Iterable[str]) -> bool:
+    return not _SHAPE_THE_MASS_MATRIX.isdisjoint(params)
+
+
+class Constants:
+    """The layout of one row that holds them all."""
+
+    def __init__(self, model: mujoco.MjModel, params: tuple[str, ...]) -> None:
+        self.size = 0
+        self._columns = {}
+        for name in params + (DERIVED if affects_derived(params) else ()):
+            field = nominal(model, name)
+            self._columns[name] = self.size + np.arange(field.size).reshape(field.shape)
+            self.size += field.size
+
+    def views(self, table: np.ndarray) -> Mapping[str, np.ndarray]:
+        """Each field's part of a table of rows, shaped (rows, *the field's shape)."""
+        ends = np.cumsum([columns.size for columns in self._columns.values()], dtype=int)
+        parts = zip(self._columns.items(), np.split(table, ends, axis=1), strict=False)
+        return {name: part.reshape(len(table), *columns.shape) for (name, columns), part in parts}
+
+    def fields(self, rows: Rows) -> dict[str, Any]:
+        """Each field as the physics reads it."""
+        lazy = {name: _LazyField(rows, columns) for name, columns in self._columns.items()}
+        return {name: field if name in _READ_ON_DEMAND else field[:] for name, field in lazy.items()}
+
+
+class _LazyField:
+    def __init__(self, rows: Rows, columns: np.ndarray) -> None:
+        self._read, self._columns = elementwise(rows.column), columns
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._read(self._columns[index])

@@ -1,0 +1,27 @@
+"""A scene inside a folder that must open on another machine, such as a run or a dump."""
+
+from pathlib import Path
+
+import mujoco
+
+from abreast.scene.load import Scene, read_scene
+
+_ARCHIVE = "scene.mjz"
+
+
+def _compiled_name() -> str:
+    return f"scene-mujoco-{mujoco.__version__}.mjb"
+
+
+def save_scene(scene: Scene, model: mujoco.MjModel, folder: Path) -> None:
+    """The compiled model is exact, but only this MuJoCo reads it. Any reads the archive of MJCF and assets."""
+    mujoco.mj_saveModel(model, str(folder / _compiled_name()))
+    if isinstance(source := read_scene(scene), mujoco.MjSpec):
+        source.encode(str(folder / _ARCHIVE), source.compile())
+
+
+def saved_scene(folder: Path) -> Path:
+    for name in (_compiled_name(), _ARCHIVE):
+        if (folder / name).is_file():
+            return folder / name
+    raise FileNotFoundError(f"{folder} holds no scene that MuJoCo {mujoco.__version__} can read")
