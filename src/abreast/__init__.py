@@ -7,21 +7,30 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from abreast.env import Command, Env, Reward, Step, Task
+    from abreast.env import Env, Step, Task
+    from abreast.scene import variants
     from abreast.policy import load_policy
     from abreast.sim import Sim
     from abreast.tasks import make
 
 __version__ = "0.1.0"
-__all__ = ["Command", "Env", "Reward", "Sim", "Step", "Task", "load_policy", "make"]
+__all__ = ["Env", "Sim", "Step", "Task", "load_policy", "make", "variants"]
 
-_HOMES = {"Sim": "sim", "load_policy": "policy", "make": "tasks"}
+_HOMES = {
+    "Env": "env",
+    "Sim": "sim",
+    "Step": "env",
+    "Task": "env",
+    "load_policy": "policy",
+    "make": "tasks",
+    "variants": "scene",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'abreast' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"abreast.{_HOMES.get(name, 'env')}"), name)
+    return getattr(importlib.import_module(f"abreast.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

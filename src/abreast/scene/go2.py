@@ -67,6 +67,7 @@ def go2() -> mujoco.MjSpec:
     base = spec.worldbody.add_body(name="base", pos=(0, 0, STANDING_HEIGHT))
     base.add_freejoint(name="base")
     base.add_site(name="imu", pos=(-0.02557, 0, 0.04232), group=5)
+    base.add_site(name="origin", group=5)
     _set_inertia(base, _BASE_MASS, _BASE_CENTRE, _BASE_INERTIA, np.ones(3))
     _shape_base(base)
     for leg in LEGS:
@@ -77,6 +78,18 @@ def go2() -> mujoco.MjSpec:
         "accelerometer": mjtSensor.mjSENS_ACCELEROMETER,
     }.items():
         spec.add_sensor(name=name, type=type_, objtype=mjtObj.mjOBJ_SITE, objname="imu")
+    # The vertical as the robot sees it, which its IMU estimates.
+    seen_from_imu = {"reftype": mjtObj.mjOBJ_SITE, "refname": "imu"}
+    spec.add_sensor(
+        name="up",
+        type=mjtSensor.mjSENS_FRAMEZAXIS,
+        objtype=mjtObj.mjOBJ_XBODY,
+        objname="world",
+        **seen_from_imu,
+    )
+    spec.add_sensor(
+        name="velocity", type=mjtSensor.mjSENS_VELOCIMETER, objtype=mjtObj.mjOBJ_SITE, objname="origin"
+    )
     _add_floor_sensor(spec, "robot_contacts", mjtObj.mjOBJ_XBODY, "base")
     pose = STANDING_POSE * len(LEGS)
     spec.add_key(name="stand", qpos=(0, 0, STANDING_HEIGHT, 1, 0, 0, 0, *pose), ctrl=pose)

@@ -7,8 +7,11 @@ import mujoco
 from mujoco import mjtObj
 
 
-def find(model: mujoco.MjModel, type_: mjtObj, name: str) -> int:
+def find(model: mujoco.MjModel, type_: mjtObj, name: str | int) -> int:
+    """An element's id, from its name. One with no name can be given by its id."""
     kind = mujoco.mju_type2Str(type_)
+    if isinstance(name, int) and 0 <= name < len(names(model, type_)):
+        return name
     if not isinstance(name, str):
         raise TypeError(f"a {kind} is given by its name, not by {name!r}")
     index = mujoco.mj_name2id(model, type_, name)

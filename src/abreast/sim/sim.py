@@ -167,7 +167,7 @@ class Sim:
         selection = self._select(ids)
         self._set_rows(selection, self._params(selection, params))
 
-    def set_wrench(self, body: str, wrench: Values, ids: Ids = None) -> None:
+    def set_wrench(self, body: str | int, wrench: Values, ids: Ids = None) -> None:
         """Applies a force and then a torque, in the world frame, at a body's centre of mass."""
         selection, index = self._select(ids), find(self.model, mjtObj.mjOBJ_BODY, body)
         rows, wrenches = selection.rows, self._arena["wrench"]
@@ -175,7 +175,7 @@ class Sim:
         self._arena["pushed"][rows] = wrenches[rows].flatten(1).any(1).float()
 
     def set_mocap(
-        self, body: str, pos: Values | None = None, quat: Values | None = None, ids: Ids = None
+        self, body: str | int, pos: Values | None = None, quat: Values | None = None, ids: Ids = None
     ) -> None:
         selection, index = (
             self._select(ids),

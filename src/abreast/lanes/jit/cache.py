@@ -3,11 +3,12 @@
 import hashlib
 import logging
 import os
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
+
+from abreast.storage import write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,8 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
     if stored[:_CHECKSUM_BYTES] != _checksum(key, code):
         code = build()
         try:
-            _write_atomically(path, _checksum(key, code) + code)
+            # Processes that start together write the same bytes, so no lock is needed.
+            write_atomically(path, _checksum(key, code) + code)
         except OSError as error:
             log.warning("The kernel is not cached (%s). Set ABREAST_CACHE to a writable folder.", error)
     return code
@@ -38,14 +40,3 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
 def _checksum(key: str, code: bytes) -> bytes:
     # With the key in it, another model's kernel under this name counts as damage too.
     return hashlib.sha256(key.encode() + code).digest()
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    """Processes that start together write the same bytes, so it doesn't matter whose rename comes last."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

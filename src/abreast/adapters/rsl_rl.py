@@ -1,0 +1,90 @@
+"""An `Env` for RSL-RL's runners, and a PPO that values a cut-off episode rightly."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import rsl_rl.algorithms
+import torch
+from rsl_rl.env import VecEnv
+from tensordict import TensorDict
+from torch import Tensor
+
+from abreast.env import Env
+
+
+class RslRlEnv(VecEnv):
+    def __init__(self, env: Env) -> None:
+        self.env, self.cfg, self.device = env, {}, env.sim.device
+        self.num_envs, self.num_actions = env.num_envs, env.num_actions
+        self.max_episode_length = env.max_episode_steps
+
+    @property
+    def episode_length_buf(self) -> Tensor:
+        return self.env.age
+
+    @episode_length_buf.setter
+    def episode_length_buf(self, ages: Tensor) -> None:
+        """A runner staggers the episodes by assigning to this."""
+        self.env.age.copy_(ages)
+
+    def get_observations(self) -> TensorDict:
+        return _batch(self.env.observe())
+
+    def step(self, actions: Tensor) -> tuple[TensorDict, Tensor, Tensor, dict[str, Any]]:
+        step = self.env.step(actions)
+        extras = {"time_outs": step.truncated, "final_obs": _batch(step.final_obs), "info": step.info}
+        if len(step.info["episodes"]["ids"]):
+            extras["log"] = episode_log(step.info)
+        return _batch(step.obs), step.reward, step.terminated | step.truncated, extras
+
+
+def episode_log(info: Mapping[str, Any]) -> dict[str, Tensor]:
+    """For each curve, a value for each episode that has just ended."""
+    episodes = info["episodes"]
+    log = {
+        f"episode/{name}": episodes[name].float()
+        for name in ("return", "length", "success")
+        if name in episodes
+    }
+    log |= {
+        f"{kind}/{name}": values for kind in ("rewards", "metrics") for name, values in episodes[kind].items()
+    }
+    order = torch.arange(len(episodes["ids"]))
+    return log | {
+        f"terminations/{name}": (order < count).float() for name, count in info["terminations"].items()
+    }
+
+
+class PPO(rsl_rl.algorithms.PPO):
+    """Bootstraps a time-out from the episode's last observation. RSL-RL's own takes the one before it."""
+
+    def process_env_step(
+        self, obs: TensorDict, rewards: Tensor, dones: Tensor, extras: dict[str, Any]
+    ) -> Any:
+        cut, targets = extras["time_outs"], rewards.clone()
+        if cut.any():
+            if self.critic.is_recurrent:
+                raise ValueError("this PPO cannot bootstrap a recurrent critic; use RSL-RL's own")
+            targets[cut] += self.gamma * self.critic(extras["final_obs"][cut]).detach()[:, 0]
+        logged = super().process_env_step(
+            obs, targets, dones, {k: v for k, v in extras.items() if k != "time_outs"}
+        )
+        return logged | {"Training/mean_reward": logged["Training/mean_reward"] - (targets - rewards)}
+
+
+def with_mirrored(
+    env: RslRlEnv, obs: TensorDict | None, actions: Tensor | None
+) -> tuple[TensorDict | None, Tensor | None]:
+    """RSL-RL's `data_augmentation_func`: each batch followed by its mirror image."""
+    mirror = env.env.mirror
+    if mirror is None:
+        raise ValueError("symmetry needs a task with a mirror: set Task.mirror, or use --symmetry off")
+    if obs is not None:
+        obs = _batch(
+            {group: torch.cat([obs[group], image]) for group, image in mirror.observations(obs).items()}
+        )
+    return obs, None if actions is None else torch.cat([actions, mirror.actions(actions)])
+
+
+def _batch(obs: Mapping[str, Tensor]) -> TensorDict:
+    return TensorDict(obs, batch_size=[len(next(iter(obs.values())))])

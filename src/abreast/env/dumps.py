@@ -1,0 +1,106 @@
+"""Dumps: the last steps of an environment that went bad, in a folder that needs nothing else to be replayed."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import os
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from abreast import storage
+from abreast.scene.store import save_scene, saved_scene
+
+if TYPE_CHECKING:
+    from abreast.env.env import Env
+
+log = logging.getLogger(__name__)
+
+FORMAT = storage.Format("dump", 1)
+_PARAM = "params/"
+
+
+@dataclass(frozen=True)
+class Dumps:
+    """Asks the NaN guard to write dumps."""
+
+    folder: str | os.PathLike[str]
+    steps: int = 20
+    """How many steps each holds, the bad one included."""
+    limit: int = 5
+    """How many to write at most."""
+
+    def __post_init__(self) -> None:
+        if self.steps < 1 or self.limit < 0:
+            raise ValueError(f"{self} needs at least one step, and a limit of zero or more")
+
+
+class Recorder:
+    """Keeps the last states and inputs of every environment."""
+
+    def __init__(self, env: Env, dumps: Dumps) -> None:
+        self._env, self._dumps = env, dumps
+        self._steps: deque[dict[str, Tensor]] = deque(maxlen=dumps.steps)
+        self._kept = torch.zeros(env.num_envs, dtype=torch.long)
+        self.remaining = dumps.limit
+        self.written: list[Path] = []
+
+    def record(self, actions: Tensor, ctrl: Tensor) -> None:
+        """Called before each step."""
+        if self.remaining:
+            sim = self._env.sim
+            state = {"qpos": sim.qpos, "qvel": sim.qvel, "actions": actions, "ctrl": ctrl}
+            self._steps.append(sim.inputs() | {name: values.clone() for name, values in state.items()})
+            self._kept += 1
+
+    def forget(self, ids: Tensor | slice) -> None:
+        self._kept[ids] = 0
+
+    def dump(self, row: int, cause: str) -> None:
+        self.remaining -= 1
+        try:
+            self.written.append(self._write(row, cause))
+            log.warning("Environment %d diverged (%s). See: abreast replay %s", row, cause, self.written[-1])
+        except OSError as error:
+            log.warning(
+                "Environment %d diverged (%s), and its dump could not be written: %s", row, cause, error
+            )
+
+    def _write(self, row: int, cause: str) -> Path:
+        env, steps = self._env, list(self._steps)[-int(self._kept[row]) :]
+        tensors = {name: torch.stack([step[name][row] for step in steps]) for name in steps[0]}
+        tensors |= {_PARAM + name: env.sim.param(name)[row].clone() for name in env.sim.params}
+        facts = {"env": row, "cause": cause, "backend": env.sim.backend, "substeps": env.task.substeps}
+        facts["first_step"] = int(env.age[row]) - len(steps) + 1
+        free = (Path(self._dumps.folder, f"dump-{number}") for number in itertools.count(1))
+        path = next(path for path in free if not path.exists())
+        with storage.new_folder(path) as folder:
+            FORMAT.write(folder, facts)
+            (folder / "steps.safetensors").write_bytes(safetensors.torch.save(tensors))
+            save_scene(env.task.scene, env.sim.model, folder)
+        return path
+
+
+@dataclass(frozen=True)
+class Dump:
+    facts: dict[str, Any]
+    scene: Path
+    steps: dict[str, Tensor]
+    """With a row for each step: the state before it, and its actions, ctrl, wrench and mocap."""
+    params: dict[str, Tensor]
+
+    @staticmethod
+    def read(path: str | os.PathLike[str]) -> Dump:
+        folder = Path(path)
+        facts = FORMAT.read(folder, ["env", "cause", "backend", "substeps", "first_step"])
+        steps = storage.read_tensors(folder / "steps.safetensors")
+        params = {
+            name.removeprefix(_PARAM): steps.pop(name) for name in list(steps) if name.startswith(_PARAM)
+        }
+        return Dump(facts, saved_scene(folder), steps, params)

@@ -1,0 +1,327 @@
+"""A task, running: the lifecycle of episodes on top of a `Sim`."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple, Self
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+from abreast.env.contacts import ContactTimes
+from abreast.env.dumps import Dumps
+from abreast.env.guard import Guard, bad_rows, tamed
+from abreast.env.mirror import Reflection
+from abreast.env.observations import Observations, Observer
+from abreast.env.parameters import Parameters
+from abreast.env.random import Draw, Streams
+from abreast.env.schedule import Schedule
+from abreast.env.scores import Scores
+from abreast.env.signals import Channel
+from abreast.env.task import Event, Task
+from abreast.env.timing import Stopwatch
+from abreast.scene import describe, initial_state
+from abreast.sim import Ids, Sim, Snapshot, Values, checks
+
+MAX_SEED = 2**63 - 1
+
+
+class Step(NamedTuple):
+    """What a step gives. It belongs to the caller: no later call changes it."""
+
+    obs: Observations
+    """In the rows that finished, the first of their next episode."""
+    reward: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    """Never together with `terminated`."""
+    final_obs: Observations
+    """In the rows that finished, their last observation. In the others, the same as `obs`."""
+    info: dict[str, Any]
+
+
+class Actuated(NamedTuple):
+    """Where each actuator's joint is in `qpos` and in `qvel`."""
+
+    qpos: Tensor
+    dofs: Tensor
+
+
+class EnvSnapshot(NamedTuple):
+    sim: Snapshot
+    buffers: dict[str, Tensor]
+
+
+class Env:
+    def __init__(
+        self,
+        task: Task,
+        num_envs: int = 1024,
+        backend: str = "auto",
+        device: str | torch.device = "cpu",
+        seed: int = 0,
+        threads: int | None = None,
+        dumps: Dumps | None = None,
+    ) -> None:
+        self.task = task
+        self.autoreset = True
+        """If off, a finished row stands still, with its flag raised and no reward, until its `reset`."""
+        self.timing = False
+        """If on, `info["timing"]` tells where each step's time went."""
+
+        variations = {name: term for name, term in task.randomise.items() if not isinstance(term, Event)}
+        params = [param for variation in variations.values() for param in variation.params]
+        sensors = [*task.sensors, *((name, "peak") for group in task.contacts.values() for name in group)]
+        self.sim = Sim(task.scene, num_envs, backend, device, threads, task.bodies, sensors, params)
+        self.num_envs, model = self.sim.num_envs, self.sim.model
+        self.num_actions = int(model.nu if task.action.size is None else task.action.size)
+        self.dt = float(model.opt.timestep) * checks.count("substeps", task.substeps, 1, 10_000)
+        if not self.dt / 2 < task.episode_seconds < math.inf:
+            raise ValueError(
+                f"episode_seconds must be finite and at least a step, not {task.episode_seconds}"
+            )
+        self.max_episode_steps = round(task.episode_seconds / self.dt)
+        self.default_qpos = torch.tensor(initial_state(model)["qpos"], dtype=torch.float32)
+        self.default_ctrl = torch.tensor(
+            model.key_ctrl[0] if model.nkey else np.zeros(model.nu), dtype=torch.float32
+        )
+
+        self._buffers: dict[str, Tensor] = {}
+        self._every_row = torch.arange(self.num_envs)
+        self._streams = Streams(self.buffer("streams", 3, dtype=torch.int32))
+        self.age = self.buffer("age", dtype=torch.long)
+        """The steps that count towards each episode's time limit."""
+        self.actions, self.previous_actions = (
+            self.buffer(f"actions/{n}", self.num_actions) for n in ("now", "before")
+        )
+        self._terminated, self._truncated = (
+            self.buffer(f"ended/{n}", dtype=torch.bool) for n in ("for good", "early")
+        )
+        self.levels = {name: self.buffer(f"levels/{name}") for name in task.curricula}
+        self.contacts = {name: ContactTimes(self, name, group) for name, group in task.contacts.items()}
+        self._action = Channel(self, "action", task.action, self.num_actions)
+        self.parameters = Parameters(self, variations)
+        self.commands: dict[str, Tensor] = {}
+        self._schedule = self._plan()
+
+        self.observer, self.scores, self.guard = Observer(self), Scores(self), Guard(self, dumps)
+        for name, term in {**task.terminations, **task.truncations}.items():
+            self.checked(f"the episode end {name!r}", term(self))
+        if self._ctrl(self.actions).shape != (self.num_envs, model.nu):
+            raise ValueError(
+                f"the action must give {model.nu} controls for each environment: see Action.to_ctrl"
+            )
+        self._obs = {
+            g: self.buffer(f"obs/{g}", sum(sizes.values())) for g, sizes in self.observer.layout().items()
+        }
+        self.mirror = None if task.mirror is None else Reflection(self, task.mirror)
+        self.reset(seed=seed)
+
+    @torch.no_grad()
+    def reset(self, ids: Ids = None, seed: int | None = None) -> Observations:
+        """Starts new episodes in some rows, or all, and gives every row's observation.
+
+        With a seed, those rows start over as if the environment had just been made with it.
+        """
+        rows = checks.Selection(ids, self.num_envs).rows
+        if seed is not None:
+            self._streams.seed(checks.count("seed", seed, 0, MAX_SEED), rows)
+            for name, curriculum in self.task.curricula.items():
+                self.levels[name][rows] = curriculum.initial
+        self._restart(rows, newly_seeded=seed is not None)
+        return self.observe()
+
+    def observe(self) -> Observations:
+        """The latest observation again. It draws no noise and moves no history on."""
+        return {group: values.clone() for group, values in self._obs.items()}
+
+    @torch.no_grad()
+    def step(self, actions: Values) -> Step:
+        task, sim, watch, engine_before = self.task, self.sim, Stopwatch(), self.sim.engine_seconds
+        actions = checks.floats("actions", actions, (self.num_envs, self.num_actions)).float()
+        running = ~(self._terminated | self._truncated)
+        ctrl = self._act(actions)
+        watch.lap("action")
+        sim.step(ctrl, task.substeps)
+        watch.lap("physics")
+
+        self.age += running
+        for times in self.contacts.values():
+            times.update()
+        failures = {name: running & term(self).bool() for name, term in task.terminations.items()}
+        cuts = {name: running & term(self).bool() for name, term in task.truncations.items()}
+        cuts["time_limit"] = running & (self.age >= self.max_episode_steps)
+        scores = self.scores.read()
+        ended = functools.reduce(torch.logical_or, [*failures.values(), *cuts.values()])
+        self._schedule.tick(running & ~ended & ~sim.diverged)
+
+        raw = self.observer.read()
+        diverged = failures["diverged"] = self.guard.check(running, actions, scores, raw)
+        healthy = running & ~diverged
+        reward = self.scores.add(torch.where(healthy[:, None], scores, 0.0), running)
+        # A row that has gone bad keeps its last good observation.
+        for group, values in self.observer.advance(self.draw(self._every_row), raw).items():
+            torch.where(healthy[:, None], values, self._obs[group], out=self._obs[group])
+        self._terminated |= functools.reduce(torch.logical_or, failures.values())
+        self._truncated |= ended & ~self._terminated
+        final_obs, terminated, truncated = self.observe(), self._terminated.clone(), self._truncated.clone()
+        finished = (ended | diverged).nonzero()[:, 0]
+        counts = (
+            torch.stack([*failures.values(), *(cut & truncated for cut in cuts.values())]).sum(1).tolist()
+        )
+        info = {
+            "episodes": self.scores.episodes(finished, diverged),
+            "terminations": dict(zip([*failures, *cuts], counts, strict=True)),
+            "diverged": diverged,
+        }
+        watch.lap("terms")
+
+        self._finish(finished, healthy)
+        obs = self.observe()
+        watch.lap("reset")
+        if self.timing:
+            info["timing"] = watch.report(sim.engine_seconds - engine_before)
+        return Step(obs, reward, terminated, truncated, final_obs, info)
+
+    def stagger(self) -> None:
+        """Gives the running episodes random ages, so that they don't all reach the time limit together."""
+        self.age[:] = self.draw(self._every_row).integers(0, self.max_episode_steps - 1)
+
+    def snapshot(self) -> EnvSnapshot:
+        """All that `restore` needs to carry on from here, bit for bit."""
+        return EnvSnapshot(
+            self.sim.snapshot(), {name: values.clone() for name, values in self._buffers.items()}
+        )
+
+    def restore(self, snapshot: EnvSnapshot) -> None:
+        if not isinstance(snapshot, EnvSnapshot):
+            raise TypeError(f"restore takes what Env.snapshot gave, not {type(snapshot).__name__}")
+        ours, theirs = ({(name, x.shape) for name, x in b.items()} for b in (self._buffers, snapshot.buffers))
+        if ours != theirs:
+            raise ValueError(
+                f"the snapshot is of another task or num_envs: they differ in {min(ours ^ theirs)[0]}"
+            )
+        self.sim.restore(snapshot.sim)
+        for name, values in self._buffers.items():
+            values.copy_(snapshot.buffers[name])
+        if self.guard.recorder is not None:
+            self.guard.recorder.forget(slice(None))
+
+    def close(self) -> None:
+        self.sim.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def buffer(self, name: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        """State with a row for each environment, zero at first, which snapshots include. Change it in place."""
+        if name not in self._buffers:
+            # An ordinary tensor even if made during inference, so that it can be changed afterwards.
+            with torch.inference_mode(False):
+                self._buffers[name] = torch.zeros(self.num_envs, *shape, dtype=dtype)
+        return self._buffers[name]
+
+    def draw(self, ids: Tensor) -> Draw:
+        """Random numbers from these rows' own streams."""
+        return Draw(ids, self._streams)
+
+    def checked(self, what: str, values: Any, columns: bool = False) -> Tensor:
+        """A term's result, once it is known to have a value, or with `columns` a row, for each environment."""
+        if not isinstance(values, Tensor):
+            raise TypeError(f"{what} must give a tensor, not {type(values).__name__}")
+        if values.shape[:1] != (self.num_envs,) or (values.ndim > 1 and not columns):
+            wanted = "(num_envs, ...)" if columns else "(num_envs,)"
+            raise ValueError(f"{what} must give shape {wanted}, not {tuple(values.shape)}")
+        return values.reshape(self.num_envs, -1) if columns else values
+
+    @functools.cached_property
+    def actuated(self) -> Actuated:
+        model = self.sim.model
+        for actuator, joint in enumerate(joints := model.actuator_trnid[:, 0]):
+            on_joint = model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT.value
+            if not on_joint or len(model.joint(joint).qpos0) != 1:
+                raise ValueError(
+                    f"{describe(model, mujoco.mjtObj.mjOBJ_ACTUATOR, actuator)} drives no hinge or slide"
+                )
+        return Actuated(
+            torch.tensor(model.jnt_qposadr[joints]).long(), torch.tensor(model.jnt_dofadr[joints]).long()
+        )
+
+    def _plan(self) -> Schedule:
+        """Commands come first, so that events can read them."""
+        schedule = Schedule(self)
+        for name, command in self.task.commands.items():
+            example = command.sample(self, self.draw(self._every_row))
+            self.checked(f"command {name!r}", example, columns=True)
+            self.commands[name] = self.buffer(f"commands/{name}", *example.shape[1:], dtype=example.dtype)
+            if command.every is not None:
+                schedule.add(
+                    f"commands/{name}", Event(functools.partial(Env._command, name=name), command.every)
+                )
+        for name, term in self.task.randomise.items():
+            if isinstance(term, Event):
+                schedule.add(f"randomise/{name}", term)
+            elif term.when not in ("start", "reset"):
+                schedule.add(f"randomise/{name}", Event(functools.partial(Env._vary, name=name), term.when))
+        return schedule
+
+    def _command(self, draw: Draw, name: str) -> None:
+        self.commands[name][draw.ids] = self.task.commands[name].sample(self, draw)
+
+    def _vary(self, draw: Draw, name: str) -> None:
+        self.sim.set_params(draw.ids, self.parameters.redraw([name], draw))
+
+    def _ctrl(self, action: Tensor) -> Tensor:
+        to_ctrl = self.task.action.to_ctrl
+        if to_ctrl is None and self.num_actions != len(self.default_ctrl):
+            raise ValueError("an action with a size of its own needs Action.to_ctrl")
+        return self.default_ctrl + action if to_ctrl is None else to_ctrl(self, action)
+
+    def _act(self, actions: Tensor) -> Tensor:
+        """Takes in the policy's actions, and gives the controls."""
+        limit = self.task.action.clip or math.inf
+        self.previous_actions.copy_(self.actions)
+        self.actions.copy_(tamed(actions).clamp(-limit, limit))
+        noise = self.draw(self._every_row).shares(self._action.noise_size)
+        ctrl = self._ctrl(self._action.push(self.actions, noise, slice(None)))
+        # Neither clipping nor a delay may hide a bad action from the engine.
+        ctrl = ctrl.masked_fill(bad_rows([actions])[:, None], math.nan)
+        if self.guard.recorder is not None:
+            self.guard.recorder.record(actions, ctrl)
+        return ctrl
+
+    def _finish(self, finished: Tensor, healthy: Tensor) -> None:
+        if len(judged := finished[healthy[finished]]):
+            for name, curriculum in self.task.curricula.items():
+                self.levels[name][judged] = curriculum.update(self, self.levels[name].clone())[judged].float()
+        if self.autoreset:
+            self._restart((self._terminated | self._truncated).nonzero()[:, 0])
+        else:
+            self.sim.pause(finished)
+
+    def _restart(self, ids: Tensor, newly_seeded: bool = False) -> None:
+        if not len(ids):
+            return
+        task, draw = self.task, self.draw(ids)
+        for values in (self.age, self.actions, self.previous_actions, self._terminated, self._truncated):
+            values[ids] = 0
+        for part in (self.scores, *self.contacts.values()):
+            part.restart(ids)
+        if self.guard.recorder is not None:
+            self.guard.recorder.forget(ids)
+
+        due = [n for n in self.parameters.drawn if newly_seeded or task.randomise[n].when != "start"]
+        params = self.parameters.redraw(due, draw)
+        self.sim.reset(ids, *(task.start(self, draw) if task.start else (None, None)), params)
+        for name in task.commands:
+            self._command(draw, name)
+        self._action.restart(draw)
+        self._schedule.restart(draw, newly_seeded)
+        for group, values in self.observer.restart(draw).items():
+            self._obs[group][ids] = tamed(values)

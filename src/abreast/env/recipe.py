@@ -1,0 +1,63 @@
+"""A task's default training settings. Each is also a flag of `abreast train`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Recipe:
+    algo: Literal["ppo", "sac"] = "ppo"
+    """The learning algorithm."""
+    num_envs: int = 512
+    """Environments stepped together."""
+    iterations: int = 100
+    """Rounds of collecting steps and learning from them."""
+    rollout_steps: int = 24
+    """Steps that each environment takes in an iteration."""
+    actor_layers: tuple[int, ...] = (64, 64)
+    """Sizes of the policy's hidden layers."""
+    critic_layers: tuple[int, ...] = (64, 64)
+    """Sizes of the critic's hidden layers."""
+    learning_rate: float = 1e-3
+    """PPO starts here, and adapts the rate to keep each update near `kl`."""
+    gamma: float = 0.98
+    """The discount for each step."""
+    symmetry: Literal["off", "augment", "loss"] = "off"
+    """Use the task's mirror to double each batch, or to penalise a policy that is not symmetric."""
+    mirror_loss: float = 0.5
+    """The weight of that penalty."""
+
+    epochs: int = 4
+    """PPO: passes over each iteration's steps."""
+    minibatches: int = 4
+    """PPO: gradient steps in a pass."""
+    gae_lambda: float = 0.95
+    """PPO: how far the advantage looks ahead."""
+    kl: float = 0.02
+    """PPO: how far an update should move the policy."""
+    entropy: float = 0.003
+    """PPO: the weight of the bonus for exploring."""
+    action_std: float = 0.5
+    """PPO: the exploration noise at the start."""
+    reward_scale: float = 0.1
+    """PPO: shrinks the rewards, so that the critic has values near one to learn."""
+
+    updates: int = 48
+    """SAC: gradient steps in an iteration."""
+    batch_size: int = 512
+    """SAC: steps in each of them."""
+    replay_steps: int = 1_000_000
+    """SAC: how many steps it remembers."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            may_be_zero = name in ("gamma", "gae_lambda", "entropy", "mirror_loss")
+            for number in value if isinstance(value, tuple) else () if isinstance(value, str) else (value,):
+                if not (0 < number < float("inf") or (number == 0 and may_be_zero)):
+                    raise ValueError(f"{name} must be {'zero or ' * may_be_zero}above zero, not {number}")
+        if max(self.gamma, self.gae_lambda) > 1:
+            raise ValueError("gamma and gae_lambda cannot be above one")
+        if not (self.actor_layers and self.critic_layers):
+            raise ValueError("actor_layers and critic_layers each need at least one size")
+        if self.minibatches > self.num_envs * self.rollout_steps:
+            raise ValueError("minibatches cannot be more than num_envs times rollout_steps")

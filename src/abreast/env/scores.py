@@ -1,0 +1,67 @@
+"""Rewards and metrics, and their sums over each episode."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from abreast.env.env import Env
+
+
+class Scores:
+    def __init__(self, env: Env) -> None:
+        task, self._env = env.task, env
+        self._terms = {f"reward {name!r}": reward.term for name, reward in task.rewards.items()}
+        self._terms |= {f"metric {name!r}": term for name, term in task.metrics.items()}
+        for name, term in self._terms.items():
+            env.checked(name, term(env))
+        if task.success is not None:
+            env.checked("success", task.success(env))
+        self._weights = torch.tensor(
+            [float(r.weight) for r in task.rewards.values()] + [1.0] * len(task.metrics)
+        )
+        self._sums = env.buffer("scores/sums", len(self._terms), dtype=torch.float64)
+        self._lengths = env.buffer("scores/lengths", dtype=torch.long)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._terms)
+
+    def read(self) -> Tensor:
+        """A column for each weighted reward, and then for each metric."""
+        columns = [term(self._env).float() for term in self._terms.values()]
+        return torch.stack(columns, 1) * self._weights if columns else torch.zeros(self._env.num_envs, 0)
+
+    def add(self, values: Tensor, rows: Tensor) -> Tensor:
+        """Counts one more step in the rows of this mask, and gives the reward."""
+        self._sums += values
+        self._lengths += rows
+        return values[:, : len(self._env.task.rewards)].sum(1)
+
+    def so_far(self, name: str) -> Tensor:
+        """The mean for each step of the running episodes, of a weighted reward or a metric."""
+        names = [*self._env.task.rewards, *self._env.task.metrics]
+        if name not in names:
+            raise ValueError(f"the task has no reward or metric named {name!r}; it has {', '.join(names)}")
+        return (self._sums[:, names.index(name)] / self._lengths.clamp(min=1)).float()
+
+    def episodes(self, ids: Tensor, diverged: Tensor) -> dict[str, Any]:
+        """A summary of the episodes that these rows have just finished."""
+        task, lengths = self._env.task, self._lengths[ids]
+        rewards, metrics = self._sums[ids].float().split([len(task.rewards), len(task.metrics)], 1)
+        summary = {
+            "ids": ids,
+            "return": rewards.sum(1),
+            "length": lengths,
+            "rewards": dict(zip(task.rewards, rewards.unbind(1), strict=True)),
+            "metrics": dict(zip(task.metrics, (metrics / lengths[:, None]).unbind(1), strict=True)),
+        }
+        if task.success is not None:
+            summary["success"] = (task.success(self._env).bool() & ~diverged)[ids]
+        return summary
+
+    def restart(self, ids: Tensor) -> None:
+        self._sums[ids], self._lengths[ids] = 0, 0

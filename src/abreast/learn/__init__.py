@@ -1,0 +1,5 @@
+"""Training, on RSL-RL's algorithms."""
+
+from abreast.learn.trainer import Trainer
+
+__all__ = ["Trainer"]

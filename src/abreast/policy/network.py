@@ -1,0 +1,40 @@
+"""A trained policy as a plain torch module, which needs no training library."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+
+class Policy(nn.Module):
+    """Normalises the "actor" observation, and takes it through linear layers with ELU between them."""
+
+    mean: Tensor
+    std: Tensor
+    squash: Tensor
+
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+        """From a `state_dict`. If `squash` is above zero, actions are that times a tanh."""
+        super().__init__()
+        for name in ("mean", "std", "squash"):
+            self.register_buffer(name, tensors[name].clone())
+        count = sum(name.endswith(".weight") for name in tensors)
+        shapes = [tensors[f"layers.{i}.weight"].shape for i in range(count)]
+        # Skipping the random start leaves the caller's generator as it was.
+        self.layers = nn.ModuleList(
+            nn.utils.skip_init(nn.Linear, inputs, outputs) for outputs, inputs in shapes
+        )
+        self.load_state_dict(tensors)
+        self.requires_grad_(False)
+
+    def forward(self, obs: Mapping[str, Tensor] | Tensor) -> Tensor:
+        """Takes what an `Env` gives, or just its "actor" group."""
+        x = torch.as_tensor(obs["actor"] if isinstance(obs, Mapping) else obs).to(self.mean)
+        if x.shape[-1:] != self.mean.shape:
+            raise ValueError(f"this policy takes {len(self.mean)} observations, not shape {tuple(x.shape)}")
+        x = (x - self.mean) / self.std
+        *hidden, last = self.layers
+        for layer in hidden:
+            x = nn.functional.elu(layer(x))
+        x = last(x)
+        return torch.where(self.squash > 0, self.squash * x.tanh(), x)

@@ -1,0 +1,80 @@
+"""What every stored format shares: a versioned JSON file in a folder, and writes that are whole or absent."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Format(NamedTuple):
+    """A kind of folder, which `<name>.json` describes."""
+
+    name: str
+    version: int
+
+    def write(self, folder: Path, facts: dict[str, Any]) -> None:
+        content = {"format": f"abreast-{self.name}", "version": self.version, **facts}
+        write_atomically(folder / f"{self.name}.json", json.dumps(content, indent=2).encode() + b"\n")
+
+    def read(self, folder: Path, required: Iterable[str]) -> dict[str, Any]:
+        path = folder / f"{self.name}.json"
+        if not path.is_file():
+            raise FileNotFoundError(f"{folder} is not a {self.name} folder: it has no {path.name}")
+        try:
+            facts = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise ValueError(f"{path} is damaged: {error}") from None
+        if not isinstance(facts, dict) or facts.get("format") != f"abreast-{self.name}":
+            raise ValueError(f"{path} does not describe an Abreast {self.name}")
+        if facts.get("version") != self.version:
+            raise ValueError(
+                f"{path} has version {facts.get('version')}, and this Abreast reads {self.version}: upgrade it"
+            )
+        if missing := [key for key in required if key not in facts]:
+            raise ValueError(f"{path} is damaged: it lacks {', '.join(missing)}")
+        return facts
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Safetensors hold only numbers, so reading a stranger's file runs none of their code."""
+    import safetensors.torch
+
+    try:
+        return safetensors.torch.load_file(path)
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one. Of several writers, the last one wins."""
+    partial = _beside(path)
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which takes the name `path` once it is whole."""
+    partial = _beside(path)
+    try:
+        partial.mkdir()
+        yield partial
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")

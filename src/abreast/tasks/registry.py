@@ -1,0 +1,78 @@
+"""Finds a task by its name or its file. Either leads to a function that returns a `Task`."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import os
+import sys
+import uuid
+from collections.abc import Callable
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from abreast.env import Env, Task
+
+_GROUP = "abreast.tasks"
+_BUILT_IN = {
+    "cartpole": "abreast.tasks.cartpole:task",
+    "go2-walk": "abreast.tasks.go2_walk:task",
+    "go2-walk-robust": "abreast.tasks.go2_walk:robust_task",
+}
+
+
+def make(task: str | os.PathLike[str] | Task, num_envs: int = 1024, *arguments: Any, **options: Any) -> Env:
+    """An `Env` for a task, given by its name, its Python file or itself. The other arguments are `Env`'s."""
+    from abreast.env import Env
+
+    return Env(load_task(task), num_envs, *arguments, **options)
+
+
+def task_entries() -> dict[str, EntryPoint]:
+    built_in = {name: EntryPoint(name, value, _GROUP) for name, value in _BUILT_IN.items()}
+    return {**built_in, **{entry.name: entry for entry in entry_points(group=_GROUP)}, **built_in}
+
+
+def task_summaries() -> dict[str, str]:
+    """The first line of each task's docstring."""
+    return {
+        name: (inspect.getdoc(entry.load()) or "").partition("\n")[0]
+        for name, entry in task_entries().items()
+    }
+
+
+def is_task_file(task: str | os.PathLike[str]) -> bool:
+    return Path(task).suffix == ".py"
+
+
+def load_task(task: str | os.PathLike[str] | Task) -> Task:
+    from abreast.env import Task
+
+    if isinstance(task, Task):
+        return task
+    if is_task_file(task):
+        build = _from_file(Path(task).expanduser())
+    elif entry := task_entries().get(str(task)):
+        build = entry.load()
+    else:
+        raise ValueError(
+            f"there is no task {str(task)!r}; give a .py file or one of: {', '.join(task_entries())}"
+        )
+    if not isinstance(built := build(), Task):
+        raise TypeError(f"task() in {task} must return an abreast.Task, not {type(built).__name__}")
+    return built
+
+
+def _from_file(path: Path) -> Callable[[], Task]:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no task file {path}")
+    # A name of its own, so that a file called random.py hides nothing.
+    spec = importlib.util.spec_from_file_location(f"abreast_task_{uuid.uuid4().hex}", path.resolve())
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not callable(getattr(module, "task", None)):
+        raise ValueError(f"{path} must define a function task() that returns an abreast.Task")
+    return module.task
