@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from abreast.env import Env, Step, Task
-    from abreast.scene import variants
     from abreast.policy import load_policy
+    from abreast.scene import variants
     from abreast.sim import Sim
     from abreast.tasks import make
 

@@ -11,9 +11,9 @@ from abreast.arena import Arena, Request, nominal
 from abreast.engines.contract import ResetRows, SensorColumns
 from abreast.lanes import solver, support
 from abreast.lanes.build import step_kernel
-from abreast.lanes.constants import DERIVED, Constants, affects_derived
 from abreast.lanes.jit.codegen import Target
 from abreast.lanes.jit.kernel import Kernel
+from abreast.lanes.params import ParamLayout
 from abreast.lanes.program import Arrays
 
 log = logging.getLogger(__name__)
@@ -23,21 +23,20 @@ class LanesEngine:
     def __init__(self, model: mujoco.MjModel, request: Request, arena: Arena, threads: int) -> None:
         if (most := model.opt.iterations) < solver.USUAL_ITERATIONS:
             log.warning("lanes solves to convergence, so it will differ from MuJoCo at iterations=%d.", most)
-        self._model, self._arena, self._params = model, arena, request.params
+        self._model, self._arena = model, arena
         self._sensors = SensorColumns(model, request)
-        self._varied = copy.copy(model) if affects_derived(request.params) else None
-        self._data = mujoco.MjData(model)
 
-        count, target, constants = arena.num_envs, Target.host(), Constants(model, request.params)
+        count, target, params = arena.num_envs, Target.host(), ParamLayout(model, request.params)
         self._state = {
             "position": np.zeros((count, model.nq)),
             "velocity": np.zeros((count, model.nv), np.float32),
             "warmstart": np.zeros((count, model.nv), np.float32),
             "diverged": np.zeros(count, np.float32),
-            "constants": np.zeros((count, constants.size), np.float32),
+            "params": np.zeros((count, params.size), np.float32),
+            "inverse_masses": np.zeros((count, model.nbody + model.nv), np.float32),
         }
-        self._constants = constants.views(self._state["constants"])
-        for name, values in self._constants.items():
+        self._params = params.views(self._state["params"])
+        for name, values in self._params.items():
             values[:] = nominal(model, name)
         arrays = [{**arena, **self._state}[name] for name in Arrays._fields]
         self._kernel = Kernel(step_kernel(model, request, target), target, arrays, threads)
@@ -56,9 +55,7 @@ class LanesEngine:
         for name, values in rows.state.items():
             state["position" if name == "qpos" else "velocity"][ids] = values
         for name, values in rows.params.items():
-            self._constants[name][ids] = arena[name][ids] = values
-        if affects_derived(rows.params):
-            self._derive(ids)
+            self._params[name][ids] = arena[name][ids] = values
         if restart:
             state["warmstart"][ids] = state["diverged"][ids] = 0
         state["diverged"][ids[rows.diverged]] = 1
@@ -78,14 +75,3 @@ class LanesEngine:
 
     def close(self) -> None:
         self._kernel.close()
-
-    def _derive(self, ids: np.ndarray) -> None:
-        """Has MuJoCo work out the constants that follow from each row's parameters."""
-        given = [(nominal(self._varied, n), self._constants[n]) for n in self._params if affects_derived([n])]
-        derived = [(nominal(self._varied, name), self._constants[name]) for name in DERIVED]
-        for row in ids:
-            for field, values in given:
-                field[:] = values[row]
-            mujoco.mj_setConst(self._varied, self._data)
-            for field, values in derived:
-                values[row] = field

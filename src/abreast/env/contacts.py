@@ -17,6 +17,8 @@ class ContactTimes:
 
     def __init__(self, env: Env, name: str, sensors: Sequence[str]) -> None:
         self._dt, self._peaks = env.dt, [env.sim.sensor(sensor, "peak") for sensor in sensors]
+        widths = torch.tensor([peak.shape[1] for peak in self._peaks])
+        self._owners = torch.eye(len(sensors)).repeat_interleave(widths, 0)
         # Whole steps, since a sum of float32 seconds would coarsen in a long episode.
         self._steps = env.buffer(f"contacts/{name}", 3, len(sensors), dtype=torch.int32)
         self._down, self._up, self._last_flight = self._steps.unbind(1)
@@ -44,10 +46,10 @@ class ContactTimes:
         return self._last_flight * self._dt
 
     def update(self) -> None:
-        touching = torch.stack([peak.any(1) for peak in self._peaks], 1)
+        touching = torch.cat(self._peaks, 1).abs() @ self._owners > 0
         self._last_flight.copy_(torch.where(touching & (self._up > 0), self._up, self._last_flight))
         self._down.add_(1).mul_(touching)
         self._up.add_(1).mul_(~touching)
 
     def restart(self, ids: Tensor) -> None:
-        self._steps[ids] = 0
+        self._steps.index_fill_(0, ids, 0)

@@ -46,8 +46,8 @@ class Step(NamedTuple):
 class Actuated(NamedTuple):
     """Where each actuator's joint is in `qpos` and in `qvel`."""
 
-    qpos: Tensor
-    dofs: Tensor
+    qpos: Tensor | slice
+    dofs: Tensor | slice
 
 
 class EnvSnapshot(NamedTuple):
@@ -91,7 +91,7 @@ class Env:
 
         self._buffers: dict[str, Tensor] = {}
         self._every_row = torch.arange(self.num_envs)
-        self._streams = Streams(self.buffer("streams", 3, dtype=torch.int32))
+        self._streams = Streams(self.buffer("streams", dtype=torch.long))
         self.age = self.buffer("age", dtype=torch.long)
         """The steps that count towards each episode's time limit."""
         self.actions, self.previous_actions = (
@@ -103,7 +103,7 @@ class Env:
         self.levels = {name: self.buffer(f"levels/{name}") for name in task.curricula}
         self.contacts = {name: ContactTimes(self, name, group) for name, group in task.contacts.items()}
         self._action = Channel(self, "action", task.action, self.num_actions)
-        self.parameters = Parameters(self, variations)
+        self._parameters = Parameters(self, variations)
         self.commands: dict[str, Tensor] = {}
         self._schedule = self._plan()
 
@@ -249,9 +249,7 @@ class Env:
                 raise ValueError(
                     f"{describe(model, mujoco.mjtObj.mjOBJ_ACTUATOR, actuator)} drives no hinge or slide"
                 )
-        return Actuated(
-            torch.tensor(model.jnt_qposadr[joints]).long(), torch.tensor(model.jnt_dofadr[joints]).long()
-        )
+        return Actuated(_columns(model.jnt_qposadr[joints]), _columns(model.jnt_dofadr[joints]))
 
     def _plan(self) -> Schedule:
         """Commands come first, so that events can read them."""
@@ -275,7 +273,7 @@ class Env:
         self.commands[name][draw.ids] = self.task.commands[name].sample(self, draw)
 
     def _vary(self, draw: Draw, name: str) -> None:
-        self.sim.set_params(draw.ids, self.parameters.redraw([name], draw))
+        self.sim.set_params(draw.ids, self._parameters.redraw([name], draw))
 
     def _ctrl(self, action: Tensor) -> Tensor:
         to_ctrl = self.task.action.to_ctrl
@@ -310,18 +308,24 @@ class Env:
             return
         task, draw = self.task, self.draw(ids)
         for values in (self.age, self.actions, self.previous_actions, self._terminated, self._truncated):
-            values[ids] = 0
+            values.index_fill_(0, ids, 0)
         for part in (self.scores, *self.contacts.values()):
             part.restart(ids)
         if self.guard.recorder is not None:
             self.guard.recorder.forget(ids)
 
-        due = [n for n in self.parameters.drawn if newly_seeded or task.randomise[n].when != "start"]
-        params = self.parameters.redraw(due, draw)
+        params = self._parameters.restart(draw, newly_seeded)
         self.sim.reset(ids, *(task.start(self, draw) if task.start else (None, None)), params)
         for name in task.commands:
             self._command(draw, name)
         self._action.restart(draw)
         self._schedule.restart(draw, newly_seeded)
         for group, values in self.observer.restart(draw).items():
-            self._obs[group][ids] = tamed(values)
+            self._obs[group].index_copy_(0, ids, tamed(values))
+
+
+def _columns(indices: np.ndarray) -> Tensor | slice:
+    """A slice where one will do, since it costs nothing to take."""
+    if len(indices) and (np.diff(indices) == 1).all():
+        return slice(int(indices[0]), int(indices[-1]) + 1)
+    return torch.tensor(indices).long()

@@ -60,8 +60,10 @@ class Observer:
 
     def _push(self, draw: Draw, raw: dict[Term, Tensor], first: bool) -> Observations:
         rows = slice(None) if len(draw.ids) == self._env.num_envs else draw.ids
+        if rows is draw.ids:
+            raw = {term: values.index_select(0, draw.ids) for term, values in raw.items()}
         shares = draw.shares(sum(self._noise_sizes)).split(self._noise_sizes, 1)
         groups: dict[str, list[Tensor]] = {group: [] for group in self._env.task.observations}
         for entry, noise in zip(self.entries, shares, strict=True):
-            groups[entry.group].append(entry.channel.push(raw[entry.spec.term][rows], noise, rows, first))
+            groups[entry.group].append(entry.channel.push(raw[entry.spec.term], noise, rows, first))
         return {group: torch.cat(parts, 1) for group, parts in groups.items()}

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 import mujoco
@@ -25,37 +27,61 @@ _LEAST_SHARE = 1e-3
 
 
 class Parameters:
+    """All parameters lie side by side in one row, as do all draws: a reset then takes few tensor operations."""
+
     def __init__(self, env: Env, variations: Mapping[str, Variation]) -> None:
-        model = env.sim.model
-        self._variations = variations
-        self._nominal = {name: torch.tensor(nominal(model, name)) for name in env.sim.params}
-        self._changes = {name: variation.changes(model) for name, variation in variations.items()}
-        self.drawn: dict[str, Tensor] = {}
+        model, self._variations = env.sim.model, variations
+        own = {name: torch.tensor(nominal(model, name)) for name in env.sim.params}
+        self._columns, self._shapes = (
+            _spans({n: x.numel() for n, x in own.items()}),
+            {n: x.shape for n, x in own.items()},
+        )
+        self._nominal = torch.cat([torch.zeros(0), *(values.flatten() for values in own.values())])
+        self._not_negative = torch.zeros(len(self._nominal), dtype=torch.bool)
+        for name in own.keys() & NOT_NEGATIVE:
+            self._not_negative[self._columns[name]] = True
+
+        changes = {name: variation.changes(model) for name, variation in variations.items()}
+        shapes = {name: variations[name].draw_shape(changes[name]) for name in variations}
+        self._draws = _spans({name: math.prod(shape) for name, shape in shapes.items()})
+        self._shares = env.buffer("randomise/shares", sum(map(math.prod, shapes.values())))
+        self._changes = [
+            (name, shapes[name], change, torch.from_numpy(change.places + self._columns[change.param].start))
+            for name in variations
+            for change in changes[name]
+        ]
         for name, variation in variations.items():
-            example = variation.sample(env.draw(torch.arange(1)), self._changes[name])
-            self.drawn[name] = env.buffer(f"randomise/{name}", *example.shape[1:], dtype=example.dtype)
             if isinstance(variation, Randomise) and "geom_friction" in variation.params:
                 _warn_if_masked(model, name, variation)
 
-    def redraw(self, names: Iterable[str], draw: Draw) -> dict[str, Tensor]:
-        """New draws for some variations, and the parameters that change with them."""
-        changed = {}
-        for name in names:
-            self.drawn[name][draw.ids] = self._variations[name].sample(draw, self._changes[name])
-            changed |= dict.fromkeys(self._variations[name].params)
-        return {param: self._values(param, draw.ids) for param in changed}
+    def restart(self, draw: Draw, newly_seeded: bool) -> dict[str, Tensor]:
+        """The parameters for new episodes."""
+        return self.redraw(
+            [n for n, v in self._variations.items() if newly_seeded or v.when != "start"], draw
+        )
 
-    def _values(self, param: str, ids: Tensor) -> Tensor:
-        own = self._nominal[param]
-        values = own.flatten().repeat(len(ids), 1)
-        for name, variation in self._variations.items():
-            for change in self._changes[name]:
-                if change.param == param:
-                    drawn = variation.values(self.drawn[name][ids], change).double()
-                    values[:, change.places] = _COMBINE[change.how](values[:, change.places], drawn)
-        values = values.reshape(len(ids), *own.shape)
+    def redraw(self, names: Collection[str], draw: Draw) -> dict[str, Tensor]:
+        """New draws for some variations, and the parameters that change with them."""
+        if not names:
+            return {}
+        shares, fresh = self._shares.index_select(0, draw.ids), draw.shares(self._shares.shape[1])
+        for name in names:
+            shares[:, self._draws[name]] = fresh[:, self._draws[name]]
+        self._shares.index_copy_(0, draw.ids, shares)
+
+        values = self._nominal.repeat(len(shares), 1)
+        for name, shape, change, places in self._changes:
+            drawn = self._variations[name].values(shares[:, self._draws[name]].reshape(-1, *shape), change)
+            values[:, places] = _COMBINE[change.how](values[:, places], drawn.double())
         # A normal distribution's tail would otherwise, now and then, give a negative mass.
-        return values.maximum(_LEAST_SHARE * own * (values < 0)) if param in NOT_NEGATIVE else values
+        values = torch.where((values < 0) & self._not_negative, _LEAST_SHARE * self._nominal, values)
+        changed = dict.fromkeys(change.param for name, _, change, _ in self._changes if name in names)
+        return {param: values[:, self._columns[param]].reshape(-1, *self._shapes[param]) for param in changed}
+
+
+def _spans(sizes: Mapping[str, int]) -> dict[str, slice]:
+    ends = itertools.accumulate(sizes.values())
+    return {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}
 
 
 def _warn_if_masked(model: mujoco.MjModel, name: str, variation: Randomise) -> None:

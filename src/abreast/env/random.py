@@ -1,5 +1,6 @@
 """Random numbers, with a stream for each environment that depends on the seed and its row alone."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,12 +24,16 @@ class Uniform:
     high: Bound
 
     def __post_init__(self) -> None:
-        if not (_tensor(self.low) <= _tensor(self.high)).all():
+        if not (self._low_and_span[1] >= 0).all():
             raise ValueError(f"{self} has its bounds the wrong way round")
 
     def quantile(self, share: Tensor) -> Tensor:
-        low = _tensor(self.low)
-        return low + share * (_tensor(self.high) - low)
+        low, span = self._low_and_span
+        return low + share * span
+
+    @functools.cached_property
+    def _low_and_span(self) -> tuple[Tensor, Tensor]:
+        return _tensor(self.low), _tensor(self.high) - _tensor(self.low)
 
 
 @dataclass(frozen=True)
@@ -58,33 +63,46 @@ def _tensor(bound: Bound) -> Tensor:
     return torch.as_tensor(bound, dtype=torch.float32)
 
 
+def _bits(value: int) -> Tensor:
+    """An unsigned 64-bit constant. As a tensor, since torch takes twice as long over a Python number."""
+    return torch.tensor(value - 2**64 * (value >= 2**63))
+
+
+_STRIDE = _bits(0x9E3779B97F4A7C15)
+_SHIFTS = [(_bits(shift), _bits(2 ** (64 - shift) - 1)) for shift in (30, 27, 31)]
+_FACTORS = [_bits(0xBF58476D1CE4E5B9), _bits(0x94D049BB133111EB), None]
+_MANTISSAS, _ONES = _bits(0x007FFFFF007FFFFF), _bits(0x3F8000003F800000)
+_JUST_UNDER_ONE = torch.tensor(1 - 2.0**-24)
+
+
 def _scramble(bits: Tensor) -> Tensor:
-    """Mixes int32s one to one, so that each bit in changes half the bits out. Products wrap around."""
-    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B - 2**32), (16, 1)):
-        # The mask makes the shift an unsigned one.
-        bits = (bits ^ (bits >> shift & (1 << 32 - shift) - 1)) * factor
+    """SplitMix64's finaliser, in place. The masks make the shifts unsigned, and products wrap around."""
+    for (shift, mask), factor in zip(_SHIFTS, _FACTORS, strict=True):
+        bits ^= (bits >> shift).bitwise_and_(mask)
+        if factor is not None:
+            bits *= factor
     return bits
 
 
 class Streams:
-    """A draw is a hash of the seed, the row, and how many numbers that row has drawn so far."""
+    """A SplitMix64 generator for each row, which starts from a hash of the seed and the row."""
 
     def __init__(self, state: Tensor) -> None:
-        """`state` has three int32s for each row: two of key, and the count."""
+        """`state` has an int64 for each row."""
         self._state = state
 
     def seed(self, seed: int, rows: Tensor) -> None:
-        low, high = torch.tensor([seed & 0xFFFFFFFF, seed >> 32]).int()
-        first = _scramble(_scramble(_scramble(low + 1) ^ high) + rows.int())
-        second = _scramble(_scramble(rows.int() + 1) ^ _scramble(_scramble(high - 1) + low))
-        self._state[rows] = torch.stack([first, second, torch.zeros_like(first)], 1)
+        self._state[rows] = _scramble(_scramble(seed + _STRIDE) + rows * _STRIDE)
 
     def shares(self, rows: Tensor, count: int) -> Tensor:
         """`count` numbers for each row, uniform and strictly between 0 and 1."""
-        first, second, drawn = self._state[rows].split(1, 1)
-        self._state[rows, 2] = drawn[:, 0] + count
-        bits = _scramble(_scramble(first + drawn + torch.arange(count, dtype=torch.int32)) ^ second)
-        return ((bits & 2**23 - 1) + 0.5) / 2**23
+        if not count:
+            return torch.empty(len(rows), 0)
+        states = self._state.index_select(0, rows)[:, None] + torch.arange(1, (count + 3) // 2) * _STRIDE
+        self._state.index_copy_(0, rows, states[:, -1])
+        # Each half of the 64 bits becomes the mantissa of a float from 1 to 2.
+        floats = _scramble(states).bitwise_and_(_MANTISSAS).bitwise_or_(_ONES).view(torch.float32)
+        return floats[:, :count] - _JUST_UNDER_ONE
 
 
 @dataclass(frozen=True)

@@ -81,12 +81,12 @@ class Randomise:
             raise ValueError(f"{self.target} cannot share draws, since they are of different elements")
         return changes
 
-    def sample(self, draw: Draw, changes: list[Change]) -> Tensor:
-        elements, columns = np.min([change.places.shape for change in changes], axis=0)
-        return draw(self.distribution, 1 if self.shared else int(elements), int(columns))
+    def draw_shape(self, changes: list[Change]) -> tuple[int, ...]:
+        elements, columns = np.min([change.places.shape for change in changes], axis=0).tolist()
+        return 1 if self.shared else elements, columns
 
-    def values(self, drawn: Tensor, change: Change) -> Tensor:
-        return drawn
+    def values(self, shares: Tensor, change: Change) -> Tensor:
+        return self.distribution.quantile(shares)
 
     def _targets(self) -> list[tuple[str, int | None]]:
         targets = self.target if isinstance(self.target, list) else [self.target]
@@ -128,11 +128,12 @@ class Variants:
             Change(n, np.flatnonzero((rows != rows[0]).any(0)), "set") for n, rows in self.presets.items()
         ]
 
-    def sample(self, draw: Draw, changes: list[Change]) -> Tensor:
-        return draw.integers(0, len(self.scenes) - 1)
+    def draw_shape(self, changes: list[Change]) -> tuple[int, ...]:
+        return ()
 
-    def values(self, drawn: Tensor, change: Change) -> Tensor:
-        return torch.from_numpy(self.presets[change.param]).flatten(1)[:, change.places][drawn]
+    def values(self, shares: Tensor, change: Change) -> Tensor:
+        chosen = (shares.double() * len(self.scenes)).long()
+        return torch.from_numpy(self.presets[change.param]).flatten(1)[:, change.places][chosen]
 
 
 Variation = Randomise | Variants

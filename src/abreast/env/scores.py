@@ -64,4 +64,5 @@ class Scores:
         return summary
 
     def restart(self, ids: Tensor) -> None:
-        self._sums[ids], self._lengths[ids] = 0, 0
+        self._sums.index_fill_(0, ids, 0)
+        self._lengths.index_fill_(0, ids, 0)

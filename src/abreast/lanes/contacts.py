@@ -121,7 +121,7 @@ class Contacts:
                         margin=pair.margin,
                         found=where(distance <= reach, 1.0, 0.0),
                         rank=RANKS * rank + point.rank,
-                        inverse_mass=model.body_invweight0[body, 0],
+                        inverse_mass=model.body_inverse_mass[body],
                         sensitivity=conditioning.sensitivity(model.source, pair.second),
                         material=surface,
                         tags=tags,

@@ -44,6 +44,7 @@ class Model:
         self.joints = [self._joint(joint) for joint in range(source.njnt)]
         self.trees = [self._tree(tree) for tree in range(source.ntree)]
         self.gravity = source.opt.gravity
+        self.body_inverse_mass, self.dof_invweight0 = source.body_invweight0[:, 0], source.dof_invweight0
         vars(self).update(varying)
         self._reflect_actuators()
         self._apply_flags()

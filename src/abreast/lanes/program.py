@@ -5,9 +5,10 @@ import operator
 from typing import Generic, NamedTuple, TypeVar
 
 import mujoco
+import numpy as np
 
 from abreast.arena import BODY_COLUMNS, MAX_VALUE, Reading, Request
-from abreast.lanes.constants import Constants
+from abreast.lanes import inverse_mass
 from abreast.lanes.contact_sensors import sides
 from abreast.lanes.dynamics import applied_force
 from abreast.lanes.forward import Forward, forward
@@ -17,6 +18,7 @@ from abreast.lanes.jit.memory import Rows, Variable
 from abreast.lanes.jit.values import Array, Condition, Scalar, less, maximum, single, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Model
+from abreast.lanes.params import ParamLayout
 from abreast.lanes.sensors import body_state, is_force_sensor, read_force_sensor, read_state_sensor
 from abreast.lanes.spatial import TINY, join, zeros
 
@@ -31,7 +33,8 @@ class Arrays(NamedTuple, Generic[T]):
     velocity: T
     warmstart: T
     diverged: T
-    constants: T
+    params: T
+    inverse_masses: T
     # The arena's inputs and outputs.
     ctrl: T
     pushed: T
@@ -43,8 +46,8 @@ class Arrays(NamedTuple, Generic[T]):
     sensors: T
 
 
-def _rows(model: mujoco.MjModel, request: Request, constants: Constants) -> Arrays[Rows]:
-    state = (model.nq, model.nv, model.nv, 1, constants.size)
+def _rows(model: mujoco.MjModel, request: Request, params: ParamLayout) -> Arrays[Rows]:
+    state = (model.nq, model.nv, model.nv, 1, params.size, model.nbody + model.nv)
     inputs = (model.nu, 1, 6 * model.nbody, 7 * model.nmocap)
     sensors = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)
     outputs = (model.nq, model.nv, BODY_COLUMNS * len(request.bodies), sensors)
@@ -53,10 +56,14 @@ def _rows(model: mujoco.MjModel, request: Request, constants: Constants) -> Arra
 
 def step_program(source: mujoco.MjModel, request: Request, substeps: Index) -> None:
     """With no substeps it only reports, which is what a reset needs."""
-    constants = Constants(source, request.params)
-    arrays = _rows(source, request, constants)
-    model = Model(source, constants.fields(arrays.constants))
+    params = ParamLayout(source, request.params)
+    arrays = _rows(source, request, params)
+    model = Model(source, params.fields(arrays.params))
     model.place_mocap_bodies(arrays.mocap.read().reshape(-1, 7))
+    if not inverse_mass.DEPENDS_ON.isdisjoint(request.params):
+        with when(substeps.real() < 1):
+            arrays.inverse_masses.write(join(*inverse_mass.inverse_masses(model)))
+        model.body_inverse_mass, model.dof_invweight0 = np.split(arrays.inverse_masses.read(), [model.nbody])
     ctrl, pushed = arrays.ctrl.read(), arrays.pushed.column(0)
     before = [arrays.position.read(), arrays.velocity.read(), arrays.warmstart.read()]
     position, velocity, warmstart = map(Variable, before)

@@ -11,6 +11,8 @@ Values = torch.Tensor | np.ndarray | Sequence[Any]
 Ids = Values | None
 """Row numbers in any order, a boolean mask, or None for every row."""
 
+_FLOAT32_MAX = torch.finfo(torch.float32).max
+
 
 def count(name: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
@@ -58,9 +60,9 @@ class Selection:
 
     def take(self, name: str, values: Values, shape: tuple[int, ...], finite: bool = True) -> torch.Tensor:
         """The values for `rows`, in double precision."""
-        taken = floats(name, values, (self._given, *shape))[self._order].double()
+        taken = floats(name, values, (self._given, *shape)).index_select(0, self._order).double()
         if finite:
-            self.require(taken.float().isfinite(), f"{name} is not finite")
+            self.require(taken.abs() <= _FLOAT32_MAX, f"{name} is not finite")
         return taken
 
     def require(self, holds: torch.Tensor, complaint: str) -> None:

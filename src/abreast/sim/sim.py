@@ -154,7 +154,9 @@ class Sim:
         state = {name: self._initial[name] for name in ("qpos", "qvel")} | self._state(selection, qpos, qvel)
         fields = state | self._params(selection, params or {})
         for name in self._layout.names_in("inputs"):
-            self._arena[name][selection.rows] = self._initial["mocap"].float() if name == "mocap" else 0
+            self._arena[name].index_fill_(0, selection.rows, 0)
+        if self.model.nmocap:
+            self._arena["mocap"][selection.rows] = self._initial["mocap"].float()
         self._set_rows(selection, fields, restart=True)
 
     def set_state(self, ids: Ids, qpos: Values | None = None, qvel: Values | None = None) -> None:

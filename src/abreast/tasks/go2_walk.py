@@ -24,24 +24,26 @@ from abreast.env import (
 )
 from abreast.scene.go2 import FOOT_RADIUS, LEGS, go2
 
-SLOWEST, FASTEST = (-0.6, -0.4, -0.8), (1.0, 0.4, 0.8)
+COMMANDS = Uniform((-0.6, -0.4, -0.8), (1.0, 0.4, 0.8))
 """Forward and sideways in m/s, and turning in rad/s."""
 HEIGHT = 0.3
 STRIDE_SECONDS = 0.48
 LIFT = 0.08
 # Diagonal legs swing together, and the two pairs take turns.
 _TROT = torch.tensor([1.0, -1.0, -1.0, 1.0])
+_JITTER = Uniform(-1, 1)
 
 gyro, up, velocity = terms.sensor("gyro"), terms.sensor("up"), terms.sensor("velocity")
 command = terms.command("velocity")
 
 
 def start(env: Env, draw: Draw) -> tuple[Tensor, Tensor]:
+    """Standing, facing any way, with the joints and the velocities a little off."""
+    yaw, joints, velocities = draw(_JITTER, 31).split([1, 12, 18], 1)
     qpos = env.default_qpos.repeat(len(draw.ids), 1)
-    half_yaw = draw.uniform(-math.pi / 2, math.pi / 2)
-    qpos[:, 3], qpos[:, 6] = half_yaw.cos(), half_yaw.sin()
-    qpos[:, 7:] += draw.uniform(-0.1, 0.1, 12)
-    return qpos, draw.uniform(-0.2, 0.2, 18)
+    qpos[:, 3:4], qpos[:, 6:7] = (yaw * math.pi / 2).cos(), (yaw * math.pi / 2).sin()
+    qpos[:, 7:] += 0.1 * joints
+    return qpos, 0.2 * velocities
 
 
 def clock(env: Env) -> Tensor:
@@ -59,7 +61,7 @@ def feet(env: Env, quantity: str) -> Tensor:
 
 
 def foot_heights(env: Env) -> Tensor:
-    return feet(env, "pos")[:, :, 2] - FOOT_RADIUS
+    return torch.stack([env.sim.sensor(f"{leg}_foot_pos")[:, 2] for leg in LEGS], 1) - FOOT_RADIUS
 
 
 def touching(env: Env) -> Tensor:
@@ -151,7 +153,7 @@ def task() -> Task:
         contacts={"feet": [f"{leg}_foot_contact" for leg in LEGS]},
         start=start,
         action=Action(scale=0.25, clip=5),
-        commands={"velocity": Command(lambda _, draw: draw.uniform(SLOWEST, FASTEST, 3), Every(4, 8))},
+        commands={"velocity": Command(lambda _, draw: draw(COMMANDS, 3), Every(4, 8))},
         observations={"actor": sensed | known, "critic": exact | known | privileged},
         rewards={
             "speed": Reward(speed, 2.0),

@@ -1,6 +1,6 @@
-"""The model's fields that vary by environment: the caller's parameters, and what MuJoCo derives from them."""
+"""The model's fields that vary by environment, side by side in one row."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import mujoco
@@ -10,34 +10,15 @@ from abreast.arena import nominal
 from abreast.lanes.jit.memory import Rows
 from abreast.lanes.jit.values import elementwise
 
-DERIVED = ("body_invweight0", "dof_invweight0")
-_SHAPE_THE_MASS_MATRIX = frozenset(
-    [
-        "body_mass",
-        "body_inertia",
-        "body_ipos",
-        "body_iquat",
-        "body_pos",
-        "body_quat",
-        "jnt_pos",
-        "dof_armature",
-    ]
-)
 # Needed only for a geom that touches, and most don't.
 _READ_ON_DEMAND = frozenset(["geom_friction", "geom_solref", "geom_solimp", "geom_quat"])
 
 
-def affects_derived(params: Iterable[str]) -> bool:
-    return not _SHAPE_THE_MASS_MATRIX.isdisjoint(params)
-
-
-class Constants:
-    """The layout of one row that holds them all."""
-
+class ParamLayout:
     def __init__(self, model: mujoco.MjModel, params: tuple[str, ...]) -> None:
         self.size = 0
         self._columns = {}
-        for name in params + (DERIVED if affects_derived(params) else ()):
+        for name in params:
             field = nominal(model, name)
             self._columns[name] = self.size + np.arange(field.size).reshape(field.shape)
             self.size += field.size

@@ -1,0 +1,55 @@
+"""How easily each body and joint is moved at rest: MuJoCo's `invweight0`, which sets how stiff a constraint is.
+
+It follows from the masses, so where those vary by environment the kernel works it out at each reset.
+"""
+
+import numpy as np
+
+from abreast.lanes.dynamics import body_inertias, mass_matrix
+from abreast.lanes.jit.flow import loop
+from abreast.lanes.jit.memory import Variable
+from abreast.lanes.jit.values import Array, less, maximum, where
+from abreast.lanes.kinematics import Kinematics
+from abreast.lanes.linalg import solve
+from abreast.lanes.model import Model
+from abreast.lanes.spatial import TINY, linear_at, zeros
+
+DEPENDS_ON = frozenset(
+    [
+        "body_mass",
+        "body_inertia",
+        "body_ipos",
+        "body_iquat",
+        "body_pos",
+        "body_quat",
+        "jnt_pos",
+        "dof_armature",
+    ]
+)
+_ONLY_SLIDES = 2
+
+
+def inverse_masses(model: Model) -> tuple[Array, Array]:
+    """For each body, of pushing its centre of mass; and for each degree of freedom."""
+    state = Kinematics(model, model.qpos0.astype(object), zeros(model.nv))
+    mass = mass_matrix(state, body_inertias(state))
+    of_bodies, of_dofs = Variable(zeros(model.nbody)), Variable(zeros(model.nv))
+    # The traces of J inv(M) J', one column of inv(M) at a time.
+    with loop(model.nv) as column:
+        force = where(less(abs(column.real() - np.arange(model.nv)), 0.5), 1.0, 0.0)
+        response = solve(mass, force)
+        motions = zip(
+            state.motions(force), state.motions(response), map(state.centre, range(model.nbody)), strict=True
+        )
+        of_bodies.value += [
+            linear_at(one, centre) @ linear_at(other, centre) / 3 for one, other, centre in motions
+        ]
+        of_dofs.value += force * response
+
+    bodies, dofs = of_bodies.value, of_dofs.value
+    for joint in model.joints:
+        if not joint.is_scalar:
+            dofs[joint.dofs] = np.repeat(dofs[joint.dofs].reshape(-1, 3).sum(axis=1) / 3, 3)
+    for body in np.flatnonzero((model.body_simple == _ONLY_SLIDES) & (model.body_dofnum > 0)):
+        bodies[body] = dofs[model.dof_bodyid == body] = 1 / maximum(model.body_mass[body], TINY)
+    return bodies, dofs
