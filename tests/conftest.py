@@ -1,5 +1,8 @@
 import mujoco
 import pytest
+from scenes import HOPPER_SENSORS, hopper
+
+import abreast
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -17,3 +20,11 @@ def no_mujoco_log_file():
 @pytest.fixture(params=["lanes", "mujoco"])
 def backend(request):
     return request.param
+
+
+@pytest.fixture
+def hoppers(backend):
+    def make(count=4, **options):
+        return abreast.Sim(hopper(), count, backend, bodies=["leg"], sensors=HOPPER_SENSORS, **options)
+
+    return make

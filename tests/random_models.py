@@ -42,7 +42,8 @@ class Generator:
 
     def surface(self):
         return (
-            f'condim="{self.pick(1, 3, 3, 4, 6)}" friction="{self.numbers([0.2, 0.005, 0.002], [1.3, 0.05, 0.02], 3)}"'
+            f'condim="{self.pick(1, 3, 3, 4, 6)}"'
+            + f' friction="{self.numbers([0.2, 0.005, 0.002], [1.3, 0.05, 0.02], 3)}"'
             + self.maybe(f' priority="{self.pick(-1, 1)}"')
             + self.maybe(f' margin="{self.numbers(0, 0.01)}"')
             + self.maybe(f' gap="{self.numbers(0, 0.01)}"')
@@ -54,7 +55,8 @@ class Generator:
         self.geoms.append(name)
         return (
             f'<geom name="{name}" type="{shape}" size="{self.numbers(0.04, 0.12, SHAPES[shape])}" contype="1"'
-            f' conaffinity="0" pos="{self.numbers(-0.05, 0.05, 3)}" quat="{self.numbers(-1, 1, 4)}" {self.surface()}/>'
+            f' conaffinity="0" pos="{self.numbers(-0.05, 0.05, 3)}" quat="{self.numbers(-1, 1, 4)}"'
+            f" {self.surface()}/>"
         )
 
     def joint(self, kind):

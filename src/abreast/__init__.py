@@ -4,7 +4,10 @@ The public names load on first use, so that importing this package loads no torc
 """
 
 import importlib
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
+
+import wrapt
 
 if TYPE_CHECKING:
     from abreast.env import Env, Step, Task
@@ -31,6 +34,14 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'abreast' has no attribute {name!r}")
     return getattr(importlib.import_module(f"abreast.{_HOMES[name]}"), name)
+
+
+@wrapt.when_imported("gymnasium")
+def _register_tasks(gymnasium: ModuleType) -> None:
+    """Gymnasium knows our tasks whichever is imported first, and those who don't use it don't wait for it."""
+    from abreast.adapters.gymnasium_ids import register
+
+    register(gymnasium)
 
 
 def __dir__() -> list[str]:

@@ -36,7 +36,7 @@ class Format(NamedTuple):
             raise ValueError(f"{path} does not describe an Abreast {self.name}")
         if facts.get("version") != self.version:
             raise ValueError(
-                f"{path} has version {facts.get('version')}, and this Abreast reads {self.version}: upgrade it"
+                f"{path} has version {facts.get('version')}; upgrade Abreast, which reads {self.version}"
             )
         if missing := [key for key in required if key not in facts]:
             raise ValueError(f"{path} is damaged: it lacks {', '.join(missing)}")

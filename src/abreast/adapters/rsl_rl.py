@@ -14,7 +14,7 @@ from abreast.env import Env
 
 class RslRlEnv(VecEnv):
     def __init__(self, env: Env) -> None:
-        self.env, self.cfg, self.device = env, {}, env.sim.device
+        self.env, self.cfg, self.device = env, dict[str, Any](), env.sim.device
         self.num_envs, self.num_actions = env.num_envs, env.num_actions
         self.max_episode_length = env.max_episode_steps
 

@@ -1,4 +1,4 @@
-"""The one buffer that engines read and write. This package keeps to Python 3.8, NumPy and the standard library."""
+"""The one buffer that engines read and write. It needs only Python 3.8 and NumPy."""
 
 from abreast.arena.contents import BODY_COLUMNS, MAX_VALUE, REDUCTIONS, Arena, Reading, Request, nominal, plan
 from abreast.arena.layout import Layout

@@ -1,4 +1,4 @@
-"""Physics engines behind one small contract. Other packages add theirs to the `abreast.engines` entry points."""
+"""Physics engines behind one small contract. Others join through `abreast.engines` entry points."""
 
 from abreast.engines.contract import Engine, UnsupportedSceneError
 from abreast.engines.registry import choose, engine_names, load_engine

@@ -66,10 +66,9 @@ class SensorColumns:
         columns = [
             (*reading, i) for reading in request.readings for i in range(model.sensor_dim[reading.sensor])
         ]
-        sensors, over, within = (
-            np.array([column[i] for column in columns], type_) for i, type_ in enumerate((int, str, int))
-        )
-        self.addresses = model.sensor_adr[sensors] + within
+        sensors = np.array([sensor for sensor, _, _ in columns], int)
+        over = np.array([over for _, over, _ in columns], str)
+        self.addresses = model.sensor_adr[sensors] + np.array([i for _, _, i in columns], int)
         self.is_force = force_sensors(model)[sensors]
         self.is_peak, self.is_mean = over == "peak", over == "mean"
         self.of_last_step = self.is_force | self.is_peak | self.is_mean

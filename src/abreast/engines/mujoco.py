@@ -111,7 +111,7 @@ class MujocoEngine:
         self._arena["sensors"][rows] = np.select(reductions, [peak, total / substeps], last)
 
     def _observe(self, rows: np.ndarray, restart: bool) -> None:
-        """Reads the sensors of rows that took no step. Their force sensors would hold another row's values."""
+        """Reads the sensors of rows that took no step. Their force sensors would hold another row's."""
         self._batch.forward(rows, self._stage)
         sensors, now = self._arena["sensors"], np.where(self._sensors.is_force, 0, self._readings(rows))
         sensors[rows] = now if restart else np.where(self._sensors.of_last_step, sensors[rows], now)

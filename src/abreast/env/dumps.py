@@ -1,4 +1,4 @@
-"""Dumps: the last steps of an environment that went bad, in a folder that needs nothing else to be replayed."""
+"""Dumps: the last steps of an environment that went bad, in a folder that replays on its own."""
 
 from __future__ import annotations
 

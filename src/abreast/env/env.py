@@ -220,7 +220,7 @@ class Env:
         self.close()
 
     def buffer(self, name: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-        """State with a row for each environment, zero at first, which snapshots include. Change it in place."""
+        """State to change in place: a row for each environment, zero at first, and part of snapshots."""
         if name not in self._buffers:
             # An ordinary tensor even if made during inference, so that it can be changed afterwards.
             with torch.inference_mode(False):
@@ -232,7 +232,7 @@ class Env:
         return Draw(ids, self._streams)
 
     def checked(self, what: str, values: Any, columns: bool = False) -> Tensor:
-        """A term's result, once it is known to have a value, or with `columns` a row, for each environment."""
+        """A term's result, once it is known to have a value (with `columns`, a row) for each environment."""
         if not isinstance(values, Tensor):
             raise TypeError(f"{what} must give a tensor, not {type(values).__name__}")
         if values.shape[:1] != (self.num_envs,) or (values.ndim > 1 and not columns):
@@ -309,13 +309,15 @@ class Env:
         task, draw = self.task, self.draw(ids)
         for values in (self.age, self.actions, self.previous_actions, self._terminated, self._truncated):
             values.index_fill_(0, ids, 0)
-        for part in (self.scores, *self.contacts.values()):
-            part.restart(ids)
+        self.scores.restart(ids)
+        for times in self.contacts.values():
+            times.restart(ids)
         if self.guard.recorder is not None:
             self.guard.recorder.forget(ids)
 
         params = self._parameters.restart(draw, newly_seeded)
-        self.sim.reset(ids, *(task.start(self, draw) if task.start else (None, None)), params)
+        qpos, qvel = task.start(self, draw) if task.start else (None, None)
+        self.sim.reset(ids, qpos, qvel, params)
         for name in task.commands:
             self._command(draw, name)
         self._action.restart(draw)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
 
 import mujoco
@@ -22,12 +22,16 @@ from abreast.scene.params import NOT_NEGATIVE
 if TYPE_CHECKING:
     from abreast.env.env import Env
 
-_COMBINE = {"set": lambda _, drawn: drawn, "add": torch.add, "scale": torch.mul}
+_COMBINE: dict[str, Callable[..., Tensor]] = {
+    "set": lambda _, drawn: drawn,
+    "add": torch.add,
+    "scale": torch.mul,
+}
 _LEAST_SHARE = 1e-3
 
 
 class Parameters:
-    """All parameters lie side by side in one row, as do all draws: a reset then takes few tensor operations."""
+    """All parameters lie side by side in one row, as do all draws: a reset then takes few operations."""
 
     def __init__(self, env: Env, variations: Mapping[str, Variation]) -> None:
         model, self._variations = env.sim.model, variations

@@ -107,7 +107,7 @@ class Randomise:
 
 @dataclass(frozen=True)
 class Variants:
-    """Gives each environment one of some scenes of the task's own layout, such as a longer or a shorter leg."""
+    """Gives each environment one of some scenes of the task's own layout, such as with longer legs."""
 
     scenes: Sequence[Scene]
     when: Moment = "start"

@@ -29,7 +29,7 @@ def _key(model: mujoco.MjModel, request: Request, target: Target) -> str:
     """Covers all that shapes a kernel: the model, the outputs, the CPU and the compiler itself."""
     saved = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
     mujoco.mj_saveModel(model, None, saved)
-    digest = hashlib.sha256(saved)
+    digest = hashlib.sha256(saved.data)
     digest.update(repr((request, target, mujoco.__version__, llvmlite.__version__)).encode())
     package = Path(__file__).parent.parent
     for source in sorted(

@@ -33,7 +33,7 @@ class _Match(NamedTuple):
 
 
 def sides(model: Model, sensors: list[int], pair: Pair) -> dict[int, float]:
-    """For each sensor that picks contacts: 1 if it takes the pair as it is, -1 if reversed, 0 if not at all."""
+    """For each sensor of contacts: 1 if it takes the pair as it is, -1 if reversed, 0 if not at all."""
     rules = {mjtSensor.mjSENS_TOUCH.value: _touch_side, mjtSensor.mjSENS_CONTACT.value: _contact_side}
     return {i: rules[model.sensor_type[i]](model, i, pair) for i in sensors if model.sensor_type[i] in rules}
 

@@ -132,23 +132,21 @@ class Contacts:
             self._may_be_stiff |= isinstance(worst, Mask) or bool(worst)
 
     def start(self, accelerations: Array) -> Condition:
-        """Sets each contact's stiffness, and its miss at the solver's first guess. Tells which lanes are stiff."""
+        """Sets each contact's stiffness, and its miss at the first guess. Tells which lanes are stiff."""
         stiff = Variable(0.0)
         for slot, body in enumerate(self.bodies):
             self._velocities[slot], self._motions[slot] = self._state.velocities[body], accelerations[body]
         for contacts in self.lists:
             with contacts.each() as (row, contact, cone):
-                slot, jacobian = Index.of(contact.body), contact.jacobian(contacts.condim)
+                own, jacobian = Index.of(contact.body), contact.jacobian(contacts.condim)
                 softness, gap = contact.material.softness, contact.distance - contact.margin
                 stiffness, pull = softness.at(gap, contact.inverse_mass)
                 dampers = join(softness.damper, [contact.material.friction_damper] * (contacts.condim - 1))
-                target = join(pull, zeros(contacts.condim - 1)) - dampers * (
-                    jacobian @ self._velocities[slot]
-                )
+                target = join(pull, zeros(contacts.condim - 1)) - dampers * (jacobian @ self._velocities[own])
                 stiffness = where(gap < 0, cone.stiffness(stiffness), 0.0)
                 stiff.value = where(contact.is_stiff(cone, stiffness), 1.0, stiff.value)
                 contacts.stiffness[row] = [stiffness]
-                contacts.miss[row] = cone.scale * (jacobian @ self._motions[slot] - target)
+                contacts.miss[row] = cone.scale * (jacobian @ self._motions[own] - target)
         return (stiff.value > 0) & self._may_be_stiff
 
     def aim(self, motions: Array) -> None:

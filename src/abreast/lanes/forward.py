@@ -27,7 +27,7 @@ class Forward(NamedTuple):
 def forward(
     state: Kinematics, ctrl: Array, applied: Array, warmstart: Array, tags: Callable[[Pair], Tags]
 ) -> Forward:
-    """`applied` is a force on the joints. `tags` gives the values that each pair's contacts carry along for the sensors."""
+    """`applied` is a force on the joints. `tags` gives what a pair's contacts carry for the sensors."""
     model = state.model
     pairs = collision_pairs(model.source)
     contacts = [Contacts(state, tree, pairs, tags) for tree in model.trees]

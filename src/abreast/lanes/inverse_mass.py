@@ -1,4 +1,4 @@
-"""How easily each body and joint is moved at rest: MuJoCo's `invweight0`, which sets how stiff a constraint is.
+"""How easily each body and joint is moved at rest: MuJoCo's `invweight0`, which scales constraints.
 
 It follows from the masses, so where those vary by environment the kernel works it out at each reset.
 """

@@ -38,6 +38,11 @@ class Tree:
 class Model:
     """Any attribute that is not set here is the `MjModel`'s."""
 
+    body_pos: Array
+    body_quat: Array
+    dof_damping: Array
+    dof_armature: Array
+
     def __init__(self, source: mujoco.MjModel, varying: Mapping[str, Any]) -> None:
         """`varying` gives run-time values in place of some of the fields."""
         self.source = source

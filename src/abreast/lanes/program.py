@@ -106,7 +106,7 @@ def _bounded(values: Array) -> Condition:
 
 
 def _flushed(values: Array) -> Array:
-    """Motion that dies away would end in subnormal numbers, which some CPUs take a hundred times longer over."""
+    """Motion that dies away would end in subnormal numbers, which some CPUs are very slow with."""
     return where(less(abs(values), TINY), 0.0, values)
 
 

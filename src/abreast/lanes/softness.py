@@ -29,9 +29,15 @@ class Softness(NamedTuple):
         start, end, midpoint = clip(solimp[[0, 1, 3]], mujoco.mjMINIMP, mujoco.mjMAXIMP)
         spring, damper = _spring_and_damper(model, solref, end)
         flat, middle = solimp[2] <= TINY, (start + end) / 2
-        gives = 1 - where(flat, middle, vector(start, end))
+        at_touch, at_depth = 1 - where(flat, middle, vector(start, end))
         return Softness(
-            spring, damper, *gives, 1 / maximum(solimp[2], TINY), midpoint, maximum(solimp[4], 1.0)
+            spring,
+            damper,
+            at_touch,
+            at_depth,
+            1 / maximum(solimp[2], TINY),
+            midpoint,
+            maximum(solimp[4], 1.0),
         )
 
     def at(self, violation: Scalar, inverse_mass: Scalar) -> tuple[Scalar, Scalar]:

@@ -70,16 +70,16 @@ _FIELDS = {
     "body": _words("""parentid rootid weldid mocapid jntnum jntadr dofnum dofadr treeid geomnum geomadr simple
         sameframe pos quat ipos iquat mass subtreemass inertia invweight0 gravcomp margin user contype
         conaffinity bvhadr bvhnum"""),
-    "jnt": _words("""qposadr dofadr bodyid actuatorid group limited actfrclimited actgravcomp solref solimp pos
-        axis stiffness range actfrcrange margin user"""),
+    "jnt": _words("""qposadr dofadr bodyid actuatorid group limited actfrclimited actgravcomp solref solimp
+        pos axis stiffness range actfrcrange margin user"""),
     "dof": _words("""bodyid jntid parentid treeid Madr simplenum solref solimp frictionloss armature damping
         invweight0 M0 length"""),
     "geom": _words("""type contype conaffinity condim bodyid dataid matid group priority sameframe castshadow
         solref solimp size aabb rbound pos quat friction margin gap fluid user rgba"""),
     "pair": _words("dim geom1 geom2 signature solref solreffriction solimp margin gap friction"),
-    "actuator": _words("""ctrladr ctrlnum ctrlspec outadr outnum actadr actnum trnid cranklength dynprm gainprm
-        biasprm actlimited actrange actearly damping armature group user forcelimited forcerange ctrllimited
-        ctrlrange gear acc0 length0 lengthrange"""),
+    "actuator": _words("""ctrladr ctrlnum ctrlspec outadr outnum actadr actnum trnid cranklength dynprm
+        gainprm biasprm actlimited actrange actearly damping armature group user forcelimited forcerange
+        ctrllimited ctrlrange gear acc0 length0 lengthrange"""),
     "sensor": _words("type datatype needstage objtype objid reftype refid intprm dim adr cutoff noise user"),
 }
 _ELEMENTS = {
@@ -161,7 +161,7 @@ def _fields(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
                 feature, used = f"{field}={_word(enum(value))}", _word(enum(value)) not in known
             else:
                 is_reference = field.endswith(("adr", "id", "plugin"))
-                feature, used = field.removesuffix("adr"), np.any(value != (-1 if is_reference else 0))
+                feature, used = field.removesuffix("adr"), bool(np.any(value != -is_reference))
             if used and (kind != "sensor" or row in sensors):
                 yield feature, _ELEMENTS[kind], model.dof_jntid[row] if kind == "dof" else row
 

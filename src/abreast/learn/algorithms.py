@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from rsl_rl.algorithms import SAC
@@ -13,7 +13,7 @@ from abreast.adapters.rsl_rl import PPO, RslRlEnv, with_mirrored
 from abreast.env import Recipe
 from abreast.policy import Policy
 
-Algorithm = PPO | SAC
+Algorithm: TypeAlias = PPO | SAC
 
 
 def build_algorithm(env: RslRlEnv, recipe: Recipe) -> Algorithm:

@@ -87,7 +87,7 @@ class Run:
         if trained != offered:
             env.close()
             raise ValueError(
-                f"the policy was trained on the observations and actions {trained}, but the task now has {offered}"
+                f"the policy has the observations and actions {trained}, but the task has {offered}"
             )
         return env
 

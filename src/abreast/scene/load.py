@@ -3,13 +3,14 @@
 import copy
 import os
 from pathlib import Path
+from typing import TypeAlias
 
 import mujoco
 import numpy as np
 
 from abreast.scene.go2 import go2
 
-Scene = str | os.PathLike[str] | mujoco.MjSpec | mujoco.MjModel
+Scene: TypeAlias = str | os.PathLike[str] | mujoco.MjSpec | mujoco.MjModel
 
 BUILT_IN = {"go2": go2}
 

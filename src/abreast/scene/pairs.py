@@ -33,7 +33,7 @@ def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
         geoms = ordered(model.pair_geom1[i], model.pair_geom2[i])
         pairs.append(Pair(*geoms, int(model.pair_dim[i]), model.pair_margin[i], model.pair_gap[i], i))
     explicit = {(pair.first, pair.second) for pair in pairs}
-    for first in np.flatnonzero(model.geom_contype | model.geom_conaffinity):
+    for first in np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist():
         for second in _partners(model, first):
             if (geoms := ordered(first, second)) not in explicit:
                 both = list(geoms)

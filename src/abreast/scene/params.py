@@ -23,8 +23,8 @@ INERTIAL_FRAME = frozenset(["body_ipos", "body_iquat"])
 # What variants may also differ in, since it follows from parameters, or is state, or is only for looks.
 _IMMATERIAL_PREFIXES = ("bvh_", "key_", "name", "path", "cam_", "light_", "mat_", "tex_")
 _IMMATERIAL_SUFFIXES = (
-    "invweight0", "subtreemass", "sameframe", "_M0", "acc0", "length0", "dof_length", "rbound", "aabb", "rgba",
-    "matid", "geom_fluid", "site_size",
+    "invweight0", "subtreemass", "sameframe", "_M0", "acc0", "length0", "dof_length", "rbound", "aabb",
+    "rgba", "matid", "geom_fluid", "site_size",
 )  # fmt: skip
 
 

@@ -14,7 +14,7 @@ def _compiled_name() -> str:
 
 
 def save_scene(scene: Scene, model: mujoco.MjModel, folder: Path) -> None:
-    """The compiled model is exact, but only this MuJoCo reads it. Any reads the archive of MJCF and assets."""
+    """The compiled model is exact, but only this MuJoCo reads it. Later ones read the archive."""
     mujoco.mj_saveModel(model, str(folder / _compiled_name()))
     if isinstance(source := read_scene(scene), mujoco.MjSpec):
         source.encode(str(folder / _ARCHIVE), source.compile())

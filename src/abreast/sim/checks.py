@@ -33,7 +33,8 @@ def floats(name: str, values: Values, shape: tuple[int, ...]) -> torch.Tensor:
         if array.dtype.kind not in "fiu":
             raise TypeError(f"{name} must be real numbers, not {array.dtype}")
         # Torch takes no negative strides, other byte orders, long doubles or read-only memory.
-        tensor = torch.from_numpy(np.require(array, np.float32 if array.dtype == np.float32 else float, "CW"))
+        dtype = np.float32 if array.dtype == np.float32 else float
+        tensor = torch.from_numpy(np.require(array, dtype, ["C", "W"]))
     if tensor.shape != shape and not (tensor.numel() == 0 == shape[0]):
         raise ValueError(f"{name} must have shape {shape}, not {tuple(tensor.shape)}")
     return tensor.reshape(shape)

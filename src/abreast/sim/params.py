@@ -19,7 +19,7 @@ def checked(model: mujoco.MjModel, name: str, values: Values, selection: Selecti
     if name == "actuator_forcerange":
         selection.require(rows[..., 0] <= rows[..., 1], f"{name} has its bounds the wrong way round")
     if name in INERTIAL_FRAME:
-        for body in np.flatnonzero(model.body_simple * model.body_dofnum):
+        for body in np.flatnonzero(model.body_simple * model.body_dofnum).tolist():
             own = torch.from_numpy(nominal(model, name)[body])
             what = describe(model, mujoco.mjtObj.mjOBJ_BODY, body)
             selection.require(

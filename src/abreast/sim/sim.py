@@ -66,7 +66,7 @@ class Sim:
         sensors: Iterable[SensorName] = (),
         params: Iterable[str] = (),
     ) -> None:
-        """`bodies` and `sensors` name what to report beside the state, and `params` the model's fields to vary."""
+        """`bodies` and `sensors` name what to report, and `params` the model's fields to vary."""
         self.num_envs = checks.count("num_envs", num_envs, 1, MAX_ENVS)
         self.threads = checks.count("threads", usable_cpus() if threads is None else threads, 1, MAX_THREADS)
         if str(device) != "cpu":
@@ -244,7 +244,7 @@ class Sim:
     def _state(
         self, selection: Selection, qpos: Values | None, qvel: Values | None
     ) -> dict[str, torch.Tensor]:
-        """With a mask, a state that is not finite is left for the engine to flag, so that no device is waited for."""
+        """With a mask, a state that is not finite is left for the engine to flag, so that nothing waits."""
         given = {name: values for name, values in {"qpos": qpos, "qvel": qvel}.items() if values is not None}
         finite = not selection.is_mask
         return {name: selection.take(name, given[name], self._initial[name].shape, finite) for name in given}

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from abreast.env import Env, Task
 
+TASK_MODULE_PREFIX = "abreast_task_"
 _GROUP = "abreast.tasks"
 _BUILT_IN = {
     "cartpole": "abreast.tasks.cartpole:task",
@@ -69,7 +70,7 @@ def _from_file(path: Path) -> Callable[[], Task]:
     if not path.is_file():
         raise FileNotFoundError(f"there is no task file {path}")
     # A name of its own, so that a file called random.py hides nothing.
-    spec = importlib.util.spec_from_file_location(f"abreast_task_{uuid.uuid4().hex}", path.resolve())
+    spec = importlib.util.spec_from_file_location(f"{TASK_MODULE_PREFIX}{uuid.uuid4().hex}", path.resolve())
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -1,4 +1,4 @@
-"""Branches and loops. All lanes take them together, so a body must change nothing in lanes that don't need it."""
+"""Branches and loops. All lanes take them together, so a body must leave the uninvolved as they are."""
 
 from __future__ import annotations
 

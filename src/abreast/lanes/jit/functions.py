@@ -54,7 +54,7 @@ def power(base: Scalar, exponent: Scalar) -> Scalar:
         if not isinstance(base, Real):
             return base**exponent
         if exponent in (1, 2, 3, 4):
-            return math.prod([base] * int(exponent), start=1.0)  # type: ignore[type-var]
+            return math.prod([base] * int(exponent), start=1.0)
     logarithm = maximum(exponent * _log2(maximum(base, 1e-30)), -100.0)
     whole = nearest_integer(logarithm)
     assert isinstance(whole, Real)

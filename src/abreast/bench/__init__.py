@@ -1,0 +1,1 @@
+"""Measurements of engines: how right, and how fast."""

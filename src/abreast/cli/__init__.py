@@ -1,0 +1,43 @@
+"""The `abreast` command. Each subcommand is a module with a `main`, loaded only when it is run."""
+
+import argparse
+import importlib
+import logging
+import sys
+
+from abreast import __version__
+from abreast.cli.errors import explain
+
+COMMANDS = {
+    "tasks": "list the tasks",
+    "train": "train a policy for a task, given by its name or its Python file",
+    "eval": "measure a trained policy",
+    "replay": "run a dump again, and show the first bad step",
+    "check": "show which engines cover a scene, and their error against MuJoCo",
+    "bench": "measure speed",
+}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser("abreast", description="Thousands of robots, side by side.")
+    parser.add_argument("--version", action="version", version=__version__)
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparsers.add_parser(name, help=summary)
+    command = parser.parse_args(arguments[:1] or ["--help"]).command
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("abreast").setLevel(logging.INFO)
+    try:
+        import mujoco
+
+        # Left to itself, MuJoCo writes its warnings to a file in the working folder.
+        mujoco.set_mju_user_warning(logging.getLogger("mujoco").warning)
+        importlib.import_module(f"abreast.cli.{command}").main(arguments[1:])
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        sys.exit(f"abreast {command}: {message}")

@@ -1,0 +1,49 @@
+import statistics
+
+import tyro
+
+from abreast.arena import Request
+from abreast.bench.physics import physics_rates
+from abreast.bench.workload import SUBSTEPS, converged
+from abreast.cli.output import say, show_table
+from abreast.engines import engine_names, load_engine
+from abreast.scene import load_model
+from abreast.sim import checks, usable_cpus
+
+
+def physics(
+    scene: str, /, num_envs: int = 1024, threads: int | None = None, steps: int = 25, blocks: int = 5
+) -> None:
+    """Time each engine that covers a scene, under the same random controls and a converged solver.
+
+    Args:
+        scene: An MJCF file, or go2 for the built-in robot.
+        num_envs: Environments stepped together.
+        threads: By default, every CPU that this process may use.
+        steps: Control steps in a block.
+        blocks: How often the engines take turns. The median block counts.
+    """
+    model, backends = converged(load_model(scene)), []
+    for backend in engine_names():
+        if reasons := load_engine(backend).unsupported(model, Request()):
+            say(f"{backend} does not cover: {'; '.join(reasons)}")
+        else:
+            backends.append(backend)
+    steps, blocks = checks.count("steps", steps, 1, 10_000), checks.count("blocks", blocks, 1, 1000)
+    rates = physics_rates(model, backends, num_envs, threads, steps, blocks)
+    medians = {backend: statistics.median(rates[backend]) for backend in backends}
+    say(f"{scene}: {num_envs:,} environments, {threads or usable_cpus()} threads, {SUBSTEPS} substeps\n")
+    rows = [
+        (
+            name,
+            f"{rate:,.0f}",
+            f"{min(rates[name]):,.0f} to {max(rates[name]):,.0f}",
+            f"{rate / medians['mujoco']:.1f}x",
+        )
+        for name, rate in medians.items()
+    ]
+    show_table(["backend", "physics steps/s", "range over blocks", "against mujoco"], rows)
+
+
+def main(arguments: list[str]) -> None:
+    tyro.extras.subcommand_cli_from_dict({"physics": physics}, prog="abreast bench", args=arguments)

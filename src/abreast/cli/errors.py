@@ -1,0 +1,24 @@
+"""One line for a user's mistake. Anything else is our bug, and keeps its traceback."""
+
+import os
+import traceback
+
+from abreast.tasks.registry import TASK_MODULE_PREFIX
+
+_EXTRAS = {"rsl_rl": "train", "tensordict": "train", "tensorboard": "train"}
+
+
+def explain(error: Exception) -> str | None:
+    if os.environ.get("ABREAST_TRACEBACK"):
+        return None
+    message = " ".join(str(error).split())
+    if isinstance(error, ModuleNotFoundError) and (
+        extra := _EXTRAS.get((error.name or "").partition(".")[0])
+    ):
+        return f'{message}. In a checkout of Abreast, run: pip install ".[{extra}]"'
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}, line {error.lineno}: {error.msg}"
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if frame.f_globals.get("__name__", "").startswith(TASK_MODULE_PREFIX):
+            return f"{frame.f_code.co_filename}, line {line}: {type(error).__name__}: {message}"
+    return message if isinstance(error, ValueError | TypeError | OSError | MemoryError) else None

@@ -1,0 +1,28 @@
+"""Runs a function of lane values as a kernel."""
+
+import dataclasses
+
+import numpy as np
+
+from abreast.lanes.jit.codegen import Target, compile_program
+from abreast.lanes.jit.kernel import Kernel
+from abreast.lanes.jit.memory import Rows
+
+
+def run_compiled(function, inputs, sizes, width=None):
+    """`function` takes a row of each input, and gives a dictionary of results with these `sizes`."""
+
+    def program(_):
+        kinds = ["double" if x.dtype == float else "float" for x in inputs]
+        results = function(*(Rows(i, x.shape[1], kinds[i]).read() for i, x in enumerate(inputs)))
+        for i, (name, size) in enumerate(sizes.items(), len(inputs)):
+            Rows(i, size).write(np.ravel(results[name]))
+
+    count, target = len(inputs[0]), Target.host()
+    target = dataclasses.replace(target, width=width or target.width)
+    outputs = {name: np.zeros((count, size), np.float32) for name, size in sizes.items()}
+    arrays = [*map(np.ascontiguousarray, inputs), *outputs.values()]
+    kernel = Kernel(compile_program(program, target), target, arrays, threads=2)
+    kernel(np.arange(count), 0)
+    kernel.close()
+    return outputs

@@ -1,0 +1,62 @@
+import dataclasses
+
+import pytest
+import torch
+from scenes import controls
+from tasks import age, counting
+
+from abreast import Env
+from abreast.env import Mirror, Observation, mirror
+from abreast.tasks import load_task
+
+
+def exact(name):
+    """The task without what is random, and with the one lopsided thing about a Go2 evened out."""
+    task = load_task(name)
+    model = task.scene.compile()
+    if name == "go2-walk":
+        model.body_iquat[1], model.site_pos[:, 1] = (1, 0, 0, 0), 0
+    seen = {name: dataclasses.replace(term, noise=None) for name, term in task.observations["actor"].items()}
+    return dataclasses.replace(
+        task, scene=model, randomise={}, observations={**task.observations, "actor": seen}
+    )
+
+
+@pytest.mark.parametrize("name", ["go2-walk", "cartpole"])
+def test_a_mirrored_state_and_action_give_the_mirrored_observation(backend, name):
+    env, image = (Env(exact(name), 16, backend) for _ in range(2))
+    reflect, gaps = env.mirror, []
+    for actions in torch.tensor(controls(12, 16, size=env.num_actions)):
+        image.sim.set_state(None, reflect.qpos(env.sim.qpos), reflect.qvel(env.sim.qvel))
+        if name == "go2-walk":
+            image.commands["velocity"][:] = env.commands["velocity"] * torch.tensor([1, -1, -1])
+            image.age[:] = env.age + 12  # half a stride on, the other pair of legs swings
+        step, mirrored = env.step(actions), image.step(reflect.actions(actions))
+        for group, expected in reflect.observations(step.final_obs).items():
+            gaps.append((mirrored.final_obs[group] - expected).abs().amax(1))
+            assert (step.final_obs[group] - expected).abs().max() > 0.1
+    assert torch.cat(gaps).quantile(0.95) < 1e-3
+
+
+def test_every_step_of_a_history_is_mirrored():
+    pair = Observation(lambda env: env.sim.qpos[:, :2], history=2, mirror=mirror.each(["left", "right"]))
+    env = Env(counting(observations={"actor": {"pair": pair}}, mirror=Mirror({"left": "right"})), 1)
+    assert env.mirror.observations({"actor": torch.arange(4.0)})["actor"].tolist() == [1, 0, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("swaps", "rule", "message"),
+    [
+        ({}, None, "observation 'age' needs a rule"),
+        ({}, mirror.vector, "rule is for 3"),
+        ({"hip": "knee"}, mirror.SAME, "'hip' to 'knee', which is not there"),
+    ],
+)
+def test_a_mirror_that_does_not_fit_is_refused(swaps, rule, message):
+    with pytest.raises(ValueError, match=message):
+        Env(counting(observations={"actor": {"age": Observation(age, mirror=rule)}}, mirror=Mirror(swaps)), 1)
+
+
+def test_joints_that_are_not_each_others_image_are_refused():
+    with pytest.raises(ValueError, match="not each other's image"):
+        Env(dataclasses.replace(load_task("go2-walk"), mirror=Mirror({"hip": "calf"})), 1)

@@ -1,0 +1,106 @@
+"""Each feature matches MuJoCo, and matters: with it left out, the same comparison fails.
+
+In a scene, `[with|without]` marks the feature.
+"""
+
+import re
+
+import numpy as np
+import pytest
+from oracle import assert_close, errors, random_states, scene, stepped, stepped_on
+
+
+def arm(joint="", body="", **parts):
+    link = '<geom type="capsule" size=".03" fromto="0 0 0 .3 .1 0"/>'
+    return {"body": f'<body pos="0 0 2" {body}><joint name="j" {joint}/>{link}</body>', **parts}
+
+
+def driven(actuator, joint="", **parts):
+    return arm(joint, rest=f'<actuator><{actuator} joint="j"/></actuator>', **parts)
+
+
+def ball(geom="", **parts):
+    return {
+        "body": f'<body name="b" pos="0 0 .09"><freejoint/><geom name="g" size=".1" {geom}/></body>',
+        **parts,
+    }
+
+
+def shape(type_):
+    geom = f'<geom type="[{type_}|sphere]" size=".1 .06 .08" mass="1"/>'
+    return {"body": f'<body pos="0 0 .09"><freejoint/>{geom}</body>'}
+
+
+TILTED, GRIPPY = 'axis="0 1 .3"', 'friction="1 .05 .05"'
+FEATURES = {
+    "second tree": {"body": arm(TILTED)["body"] + ball('contype="[1|0]"')["body"]},
+    "slide": arm('type="[slide|hinge]"'),
+    "ball joint": arm('type="ball" [range="0 .3"|]'),
+    "two joints on a body": arm('axis="1 0 0"/><joint axis="[0 1 0|1 0 .1]" armature=".01"'),
+    "anchor": arm(f'{TILTED} [pos=".1 0 .1"|]'),
+    "reference": arm(f'{TILTED} [ref="1"|]'),
+    "spring": arm('[stiffness="5"|]'),
+    "spring reference": arm('stiffness="5" [springref=".5"|]'),
+    "damping": arm('[damping=".5"|]'),
+    "armature": arm(f'{TILTED} [armature=".1"|]'),
+    "limit": arm('[range="-.1 .1"|]'),
+    "limit margin": arm('range="-.3 .3" [margin=".25"|]'),
+    "friction loss": arm('[frictionloss=".1"|]'),
+    "welded body": arm(f'{TILTED}/><body pos="[-.3|0] 0 0"><geom size=".1"/></body><site'),
+    "gravity compensation": arm(TILTED, '[gravcomp=".7"|]'),
+    "motor": driven('motor gear="[2|1]"'),
+    "position servo": driven('position kp="[9|1]"'),
+    "velocity servo": driven('velocity kv="[2|1]"'),
+    "affine gain": driven('general gaintype="[affine|fixed]" gainprm="1 2 -.5"'),
+    "affine bias": driven('general biastype="[affine|none]" biasprm=".5 -1 -.2"'),
+    "control range": driven('motor [ctrlrange="-.2 .1"|]'),
+    "actuator force range": driven('motor [forcerange="-.2 .1"|]'),
+    "joint force range": driven("motor", '[actuatorfrcrange="-.2 .1"|]'),
+    "implicitfast": driven('velocity kv="8"', option='integrator="[implicitfast|Euler]"'),
+    "implicit damping in Euler": arm(f'{TILTED} damping="20"', flags='eulerdamp="[enable|disable]"'),
+    "sphere": ball('contype="[1|0]"'),
+    **{type_: shape(type_) for type_ in ("capsule", "box", "cylinder", "ellipsoid")},
+    "tilted plane": ball(floor='[euler=".2 .1 0"|]'),
+    "condim 1": ball('priority="1" condim="[1|3]"'),
+    "condim 4": ball(f'{GRIPPY} condim="[4|3]"'),
+    "condim 6": ball(f'{GRIPPY} condim="[6|4]"'),
+    "elliptic cone": ball(option='cone="[elliptic|pyramidal]"'),
+    "impratio": ball(option='cone="elliptic" [impratio="30"|]'),
+    "margin": ball('[margin=".02"|]'),
+    "priority": ball('friction=".05" [priority="1"|]'),
+    "solmix": ball('solref=".2 1"', option='solmix="[series|average]"'),
+    "fricmix": ball('friction=".05"', option='fricmix="[min|max]"'),
+    "solref": ball('[solref=".1 .5"|]'),
+    "direct solref": ball('priority="1" [solref="-500 -10"|]'),
+    "solimp": ball('[solimp=".1 .6 .03 .3 3"|]'),
+    "explicit pair": ball(rest='<contact>[<pair geom1="floor" geom2="g" condim="1"/>|]</contact>'),
+    "exclude": ball(rest='<contact>[<exclude body1="world" body2="b"/>|]</contact>'),
+}
+
+
+def with_and_without(parts):
+    marked = re.compile(r"\[(.*?)\|(.*?)\]")
+    return [
+        scene(**{name: marked.sub(side, text) for name, text in parts.items()}) for side in (r"\1", r"\2")
+    ]
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_a_feature_matches_and_matters(feature):
+    model, without = with_and_without(FEATURES[feature])
+    states = random_states(model, 40, settle=8)
+    expected = stepped(model, states, 4)[1]
+    assert_close(stepped_on("lanes", model, states, 4)[1], expected)
+    with pytest.raises(AssertionError):
+        assert_close(stepped(without, states, 4)[1], expected)
+
+
+def test_a_gap_lists_contacts_that_push_nothing():
+    counter = '<sensor><contact name="count" geom1="g"/></sensor>'
+    model, without = with_and_without(ball('[gap=".1"|]', rest=counter))
+    states = random_states(model, 40, settle=8)
+    _, qvel, counts = stepped(model, states, 4)
+    _, our_qvel, our_counts = stepped_on("lanes", model, states, 4)
+    assert_close(our_qvel, qvel)
+    np.testing.assert_array_equal(our_counts, counts)
+    assert errors(stepped(without, states, 4)[2], counts).max() > 0.1

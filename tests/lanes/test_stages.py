@@ -1,0 +1,103 @@
+"""Each stage of the physics, compiled alone, against MuJoCo's value for that stage."""
+
+import mujoco
+import numpy as np
+import pytest
+from compiled import run_compiled
+from oracle import assert_close, forwarded, random_states
+from random_models import random_model
+
+from abreast.lanes import dynamics
+from abreast.lanes.forward import forward
+from abreast.lanes.jit.memory import Variable
+from abreast.lanes.jit.values import where
+from abreast.lanes.kinematics import Kinematics
+from abreast.lanes.model import Model
+from abreast.lanes.spatial import join, zeros
+
+
+def contact_totals(step):
+    """How many contacts there are, and the sums of their distances, positions and normal forces."""
+    totals = Variable(zeros(6))
+    for contacts in step.contacts:
+
+        def add(contact, force, _, origin=step.smooth.state.origins[contacts.tree.bodies[0]]):
+            totals.value += where(
+                contact.found > 0, join(1.0, contact.distance, origin + contact.pos, force[0]), 0.0
+            )
+
+        contacts.visit(add)
+    return totals.value
+
+
+def our_stages(source, qpos, qvel, ctrl):
+    state = Kinematics(Model(source, {}), qpos, qvel)
+    step = forward(state, ctrl, zeros(source.nv), zeros(source.nv), lambda _: {})
+    totals = contact_totals(step)
+    return {
+        "positions": state.origins + [pose.pos for pose in state.poses],
+        "rotations": np.array([pose.rot for pose in state.poses]),
+        "angular velocities": state.velocities[:, :3],
+        "mass matrix": step.smooth.mass,
+        "bias": dynamics.bias_force(state, step.smooth.inertias),
+        "passive": dynamics.passive_force(state),
+        "actuation": step.actuation.joint_force,
+        "collision": totals[:5],
+        "contact force": totals[5:],
+        "acceleration": step.qacc,
+    }
+
+
+def mujoco_stages(model, *state):
+    data = forwarded(model, *state)
+    mass, forces = np.zeros((model.nv, model.nv)), np.zeros((data.ncon, 6))
+    mujoco.mj_fullM(model, data, mass)
+    for i, force in enumerate(forces):
+        mujoco.mj_contactForce(model, data, i, force)
+    return {
+        "positions": data.xpos,
+        "rotations": data.xmat,
+        "angular velocities": data.cvel[:, :3],
+        "mass matrix": mass,
+        "bias": data.qfrc_bias,
+        "passive": data.qfrc_passive,
+        "actuation": data.qfrc_actuator,
+        "collision": [data.ncon, data.contact.dist.sum(), *data.contact.pos.sum(0)],
+        "contact force": [forces[:, 0].sum()],
+        "acceleration": data.qacc,
+    }
+
+
+@pytest.fixture(scope="module", params=[2, 4])
+def stages(request):
+    model = random_model(request.param)
+    qpos, qvel, ctrl = states = random_states(model, 48)
+    expected = [mujoco_stages(model, *state) for state in zip(*states, strict=True)]
+    sizes = {name: np.size(value) for name, value in expected[0].items()}
+    assert sum(row["contact force"][0] > 0 for row in expected) > 24
+    actual = run_compiled(lambda *x: our_stages(model, *x), [qpos.astype(float), qvel, ctrl], sizes)
+    return actual, {name: np.array([row[name] for row in expected]) for name in sizes}
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        "positions",
+        "rotations",
+        "angular velocities",
+        "mass matrix",
+        "bias",
+        "passive",
+        "actuation",
+        "collision",
+    ],
+)
+def test_a_stage_before_the_solver_matches_to_rounding(stages, stage):
+    actual, expected = stages
+    assert_close(actual[stage], expected[stage], typical=1e-6)
+
+
+@pytest.mark.parametrize("stage", ["contact force", "acceleration"])
+def test_the_solver_matches(stages, stage):
+    actual, expected = stages
+    assert_close(actual[stage], expected[stage], typical=2e-5)

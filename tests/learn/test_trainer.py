@@ -1,0 +1,84 @@
+import dataclasses
+
+import pytest
+import torch
+from tasks import counting
+from tensordict import TensorDict
+
+import abreast
+from abreast import Env
+from abreast.env import Event, Every, Recipe
+from abreast.learn import Trainer
+from abreast.policy.evaluate import evaluate
+from abreast.tasks import load_task
+
+
+def trained(iterations, seed=0, backend="auto", **changes):
+    task = load_task("cartpole")
+    recipe = dataclasses.replace(task.recipe, **changes)
+    trainer = Trainer(Env(task, recipe.num_envs, backend, seed=seed), recipe, seed)
+    for _ in range(iterations):
+        trainer.iterate()
+    return trainer
+
+
+@pytest.mark.parametrize(
+    ("iterations", "changes"),
+    [(25, {}), (30, {"algo": "sac", "num_envs": 32, "batch_size": 128, "learning_rate": 3e-3})],
+)
+def test_the_cartpole_is_learned_on_lanes_and_stays_up_on_mujoco(iterations, changes):
+    judge = abreast.make("cartpole", 32, backend="mujoco")
+    assert evaluate(judge, trained(0, **changes).policy())["success"] < 0.1
+    assert evaluate(judge, trained(iterations, **changes).policy())["success"] > 0.9
+
+
+def test_a_seed_gives_equal_weights_and_leaves_torchs_generator_alone(backend):
+    before = torch.get_rng_state()
+    first, again, other = (trained(2, seed, backend).policy().layers[0].weight for seed in (1, 1, 2))
+    assert torch.equal(first, again) and not torch.equal(first, other)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+def test_the_saved_policy_is_the_learners_own(algo):
+    trainer, obs = trained(2, algo=algo, updates=2), abreast.make("cartpole", 9).reset()
+    actor = trainer.algorithm.get_policy()
+    torch.testing.assert_close(trainer.policy()(obs), actor(TensorDict(obs, [9])))
+
+
+@pytest.mark.parametrize("symmetry", ["augment", "loss"])
+def test_symmetry_makes_the_policy_more_symmetric(symmetry):
+    states = 0.3 * torch.randn(256, 4, generator=torch.Generator().manual_seed(0))
+    plain, even = (trained(8, symmetry=kind, mirror_loss=5).policy() for kind in ("off", symmetry))
+    assert (even(states) + even(-states)).abs().mean() < 0.7 * (plain(states) + plain(-states)).abs().mean()
+
+
+def test_one_fall_in_a_rollout_is_logged_once():
+    tick = Event(lambda env, _: env.buffer("clock").add_(1), Every(0.01))
+    falls = {"fell": lambda env: env.buffer("clock") == torch.tensor([-1, -1, 4, -1])}
+    env = Env(counting(episode_seconds=1e6, terminations=falls, randomise={"tick": tick}), 4)
+    trainer = Trainer(env, Recipe(num_envs=4), seed=0)
+    logs = [trainer.iterate() for _ in range(2)]
+    assert (logs[0]["episode/length"], logs[0]["terminations/fell"]) == (5, 1)
+    assert "episode/length" not in logs[1]
+
+
+def test_bad_actions_leave_the_normaliser_and_the_weights_finite(backend):
+    env = abreast.make("cartpole", 4, backend=backend)
+    step = env.step
+    env.step = lambda actions: step(actions * torch.tensor([[1], [torch.nan], [1], [1e20]]))
+    trainer = Trainer(env, Recipe(num_envs=4), seed=0)
+    trainer.iterate()
+    assert env.guard.counts.tolist() == [0, 24, 0, 24]
+    assert all(values.isfinite().all() for values in trainer.policy().state_dict().values())
+
+
+def test_short_episodes_weigh_no_more_than_long_ones():
+    task = counting(
+        episode_seconds=1,
+        terminations={"fails": lambda env: (env.age == 10) & torch.tensor([True, False])},
+        success=lambda env: env.age == 100,
+    )
+    env = Env(task, 2)
+    results = evaluate(env, lambda _: torch.zeros(2, 1))
+    assert (results["success"], results["return"]) == (0.5, 55) and env.autoreset

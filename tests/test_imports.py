@@ -1,0 +1,29 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import abreast
+
+LAYERS = ["storage", "arena", "scene", "lanes", "engines", "transports", "sim", "env", "tasks", "policy"]
+LAYERS += ["adapters", "learn", "bench", "cli"]
+
+
+def loaded_by(code):
+    listing = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
+    )
+    return {name.partition(".")[0] for name in listing.split()}
+
+
+def test_importing_the_package_or_its_command_loads_nothing_heavy():
+    assert not loaded_by("import abreast.cli") & {"torch", "mujoco", "llvmlite", "ray", "OpenGL", "gymnasium"}
+
+
+def test_imports_point_one_way():
+    root = Path(abreast.__file__).parent
+    for path in root.glob("*/**/*.py"):
+        own = LAYERS.index(path.relative_to(root).parts[0])
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("abreast."):
+                assert LAYERS.index(node.module.split(".")[1]) <= own, f"{path} imports {node.module}"
