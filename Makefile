@@ -8,7 +8,7 @@ run: $(VENV)/installed
 	$(BIN)/abreast train go2-walk
 
 test: $(VENV)/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check

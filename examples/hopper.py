@@ -84,5 +84,5 @@ def task() -> Task:
         },
         metrics={"speed_error": speed_error},
         success=lambda env: ~fell(env),
-        recipe=Recipe(num_envs=512, iterations=120),
+        recipe=Recipe(num_envs=512, iterations=60),
     )

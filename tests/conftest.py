@@ -1,5 +1,6 @@
 import mujoco
 import pytest
+import torch
 from scenes import HOPPER_SENSORS, hopper
 
 import abreast
@@ -15,6 +16,12 @@ def private_kernel_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def no_mujoco_log_file():
     mujoco.set_mju_user_warning(lambda _: None)
+
+
+@pytest.fixture(autouse=True)
+def one_torch_thread():
+    """Tests run in several processes, and torch's idle threads spin."""
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(params=["lanes", "mujoco"])

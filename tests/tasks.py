@@ -56,7 +56,7 @@ def lively(**changes):
             "critic": {"air": lambda env: env.contacts["foot"].air_time, "action": terms.last_action},
         },
         rewards={"height": Reward(lambda env: env.sim.qpos[:, 2]), "rate": Reward(terms.action_rate, -0.1)},
-        terminations={"leans": lambda env: env.sim.qpos[:, 3] < 0.995},
+        terminations={"leans": lambda env: env.sim.qpos[:, 3] < 0.95},
         randomise={
             "payload": randomise.payload(Uniform(0, 1), "base", when="start"),
             "gain": randomise.stiffness(Uniform(0.5, 2), when=Every(0.05, 0.1)),

@@ -66,9 +66,9 @@ def test_a_command_is_drawn_anew_and_seen_at_once():
     [(Uniform(2, 6), [3, 4, 5]), (LogUniform(1, 16), [2, 4, 8]), (Normal(1, 2), [-0.349, 1, 2.349])],
 )
 def test_distributions(distribution, quartiles):
-    draws = watching(age, 200).draw(torch.arange(200))(distribution, 500)
+    draws = watching(age, 200).draw(torch.arange(200))(distribution, 5000)
     assert draws.quantile(torch.tensor([0.25, 0.5, 0.75])).tolist() == pytest.approx(quartiles, abs=0.05)
-    assert (draws.corrcoef() - torch.eye(200)).abs().max() < 0.25
+    assert (draws.corrcoef() - torch.eye(200)).abs().max() < 0.08
 
 
 @pytest.mark.parametrize("earlier_seconds", [0, 10_000])

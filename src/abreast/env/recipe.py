@@ -44,8 +44,10 @@ class Recipe:
 
     updates: int = 48
     """SAC: gradient steps in an iteration."""
-    batch_size: int = 512
+    batch_size: int = 256
     """SAC: steps in each of them."""
+    tau: float = 0.05
+    """SAC: how far the target critics follow at each gradient step."""
     replay_steps: int = 1_000_000
     """SAC: how many steps it remembers."""
 
@@ -55,8 +57,8 @@ class Recipe:
             for number in value if isinstance(value, tuple) else () if isinstance(value, str) else (value,):
                 if not (0 < number < float("inf") or (number == 0 and may_be_zero)):
                     raise ValueError(f"{name} must be {'zero or ' * may_be_zero}above zero, not {number}")
-        if max(self.gamma, self.gae_lambda) > 1:
-            raise ValueError("gamma and gae_lambda cannot be above one")
+        if max(self.gamma, self.gae_lambda, self.tau) > 1:
+            raise ValueError("gamma, gae_lambda and tau cannot be above one")
         if not (self.actor_layers and self.critic_layers):
             raise ValueError("actor_layers and critic_layers each need at least one size")
         if self.minibatches > self.num_envs * self.rollout_steps:

@@ -68,7 +68,7 @@ def _visit(step: Forward, sensor: int, visitor: Callable[[_Match], None]) -> Non
             contact: Contact, force: Array, velocity: Array, root: int = contacts.tree.bodies[0]
         ) -> None:
             side = contact.tags[sensor]
-            visitor(_Match(contact, force, velocity, side, contact.found * abs(side) > 0, root))
+            visitor(_Match(contact, force, velocity, side, contact.found * side * side > 0, root))
 
         contacts.visit(visit)
 

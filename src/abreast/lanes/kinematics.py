@@ -7,7 +7,7 @@ small, so float32 holds however far the robot has walked.
 import numpy as np
 from mujoco import mjtJoint
 
-from abreast.lanes.jit.values import Array, single
+from abreast.lanes.jit.values import Array, Scalar, single
 from abreast.lanes.model import Joint, Model
 from abreast.lanes.spatial import (
     Pose,
@@ -91,7 +91,7 @@ class Kinematics:
             origin = origin + rotations[body] @ model.jnt_axis[joint.id] * self._displacement(joint)
         return origin
 
-    def _displacement(self, joint: Joint) -> Array:
+    def _displacement(self, joint: Joint) -> Scalar:
         return self.qpos[joint.qpos.start] - self.model.qpos0[joint.qpos.start]
 
     def _move(self, body: int, joint: Joint, pose: Pose) -> Pose:

@@ -1,6 +1,6 @@
 """A contact's parameters, from those of its two geoms."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 from mujoco import mjtFricMix, mjtSolMix
@@ -72,5 +72,5 @@ def _stiffness_and_damping(solref: Array) -> Array:
     return where(solref[0] > 0, vector(1 / (time * time * ratio * ratio), 2 / time), abs(solref))
 
 
-def _harmonic_mean(a: Array, b: Array) -> Array:
+def _harmonic_mean(a: Any, b: Any) -> Any:
     return 2 * a * b / maximum(a + b, TINY)

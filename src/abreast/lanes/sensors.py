@@ -79,7 +79,7 @@ def _joint(model: Model, sensor: int) -> Joint:
     return model.joints[model.sensor_objid[sensor]]
 
 
-def _at_limit(state: Kinematics, sensor: int, read: Callable[[Joint, Limit], Scalar]) -> Scalar:
+def _at_limit(state: Kinematics, sensor: int, read: Callable[[Joint, Limit], Any]) -> Scalar:
     """`read` of the joint's first limit that acts, or zero."""
     joint, value = _joint(state.model, sensor), 0.0
     for limit in reversed(limits(state, joint)):

@@ -42,7 +42,7 @@ class Softness(NamedTuple):
 
     def at(self, violation: Scalar, inverse_mass: Scalar) -> tuple[Scalar, Scalar]:
         """The constraint's stiffness (MuJoCo's D), and the acceleration that its spring asks for."""
-        depth = minimum(abs(violation) * self.inverse_width, 1.0)
+        depth = minimum(abs(violation * self.inverse_width), 1.0)
         shallow = depth <= self.midpoint
         span = where(shallow, self.midpoint, 1 - self.midpoint)
         curve = span * power(where(shallow, depth, 1 - depth) / span, self.exponent)

@@ -65,5 +65,7 @@ def task() -> Task:
         terminations={"fell": fell},
         success=lambda env: ~fell(env),
         mirror=Mirror({}, axis="x"),
-        recipe=Recipe(num_envs=256, iterations=40, actor_layers=(32, 32), critic_layers=(32, 32)),
+        recipe=Recipe(
+            num_envs=256, iterations=40, learning_rate=3e-3, actor_layers=(32, 32), critic_layers=(32, 32)
+        ),
     )

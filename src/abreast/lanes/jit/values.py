@@ -11,7 +11,7 @@ import math
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,8 +81,7 @@ class Real(_Traced):
     __ge__ = _scalar_operator(lambda x, y: _compare("ole", y, x))
 
 
-Scalar: TypeAlias = Any
-"""A `Real` or a plain number. NumPy's own types say too little about its scalars to be more exact."""
+Scalar = Real | float
 Condition = Mask | bool
 
 
