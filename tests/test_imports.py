@@ -6,7 +6,7 @@ from pathlib import Path
 import abreast
 
 LAYERS = ["storage", "arena", "scene", "lanes", "engines", "transports", "sim", "env", "tasks", "policy"]
-LAYERS += ["adapters", "learn", "bench", "cli"]
+LAYERS += ["render", "adapters", "learn", "view", "bench", "cli"]
 
 
 def loaded_by(code):

@@ -12,18 +12,19 @@ import wrapt
 if TYPE_CHECKING:
     from abreast.env import Env, Step, Task
     from abreast.policy import load_policy
-    from abreast.scene import variants
+    from abreast.scene import from_urdf, variants
     from abreast.sim import Sim
     from abreast.tasks import make
 
 __version__ = "0.1.0"
-__all__ = ["Env", "Sim", "Step", "Task", "load_policy", "make", "variants"]
+__all__ = ["Env", "Sim", "Step", "Task", "from_urdf", "load_policy", "make", "variants"]
 
 _HOMES = {
     "Env": "env",
     "Sim": "sim",
     "Step": "env",
     "Task": "env",
+    "from_urdf": "scene",
     "load_policy": "policy",
     "make": "tasks",
     "variants": "scene",

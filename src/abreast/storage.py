@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -54,10 +55,18 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one. Of several writers, the last one wins."""
+    with new_file(path) as partial, partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """A file to write in the place of `path`. Readers see the old one or the new one, never a part."""
     partial = _beside(path)
     try:
-        partial.write_bytes(content)
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -65,16 +74,24 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """A folder to fill, which takes the name `path` once it is whole."""
-    partial = _beside(path)
+    """A folder to fill, which takes the name `path` once it is whole. Only an empty folder may be there."""
+    # An empty folder may be a mount point or someone's working folder, so that is filled and not replaced.
+    fills = path.is_dir() and not any(path.iterdir())
+    partial = _beside(path / "folder" if fills else path)
     try:
         partial.mkdir()
         yield partial
-        partial.rename(path)
+        if not fills:
+            partial.rename(path)
+        elif len(list(path.iterdir())) > 1:
+            raise FileExistsError(f"{path} is being written by another process")
+        else:
+            for file in sorted(partial.iterdir(), key=lambda file: file.suffix == ".json"):
+                file.rename(path / file.name)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
 
 def _beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    return path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")

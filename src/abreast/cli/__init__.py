@@ -12,6 +12,8 @@ COMMANDS = {
     "tasks": "list the tasks",
     "train": "train a policy for a task, given by its name or its Python file",
     "eval": "measure a trained policy",
+    "play": "watch a trained policy in a browser, or record a video",
+    "export": "write a trained policy as one ONNX file",
     "replay": "run a dump again, and show the first bad step",
     "check": "show which engines cover a scene, and their error against MuJoCo",
     "bench": "measure speed",

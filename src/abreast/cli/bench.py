@@ -17,7 +17,7 @@ def physics(
     """Time each engine that covers a scene, under the same random controls and a converged solver.
 
     Args:
-        scene: An MJCF file, or go2 for the built-in robot.
+        scene: An MJCF or URDF file, menagerie:NAME, or go2 for the built-in robot.
         num_envs: Environments stepped together.
         threads: By default, every CPU that this process may use.
         steps: Control steps in a block.

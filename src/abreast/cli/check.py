@@ -6,17 +6,18 @@ from abreast.bench.accuracy import step_errors
 from abreast.bench.workload import SUBSTEPS, converged
 from abreast.cli.output import say
 from abreast.engines import engine_names, load_engine
-from abreast.scene import load_model
+from abreast.scene import from_urdf, load_model
 
 
-def check(scene: str, /) -> None:
+def check(scene: str, /, fixed_base: bool = False) -> None:
     """Show which engines cover a scene, why not, and their error against MuJoCo.
 
     Args:
-        scene: An MJCF file, or go2 for the built-in robot.
+        scene: An MJCF or URDF file, menagerie:NAME, or go2 for the built-in robot.
+        fixed_base: For a URDF, fix the base in place of giving it a free joint.
     """
-    model = load_model(scene)
-    say(f"{scene}: {model.nbody - 1} bodies, {model.nv} degrees of freedom, {model.nu} controls\n")
+    model = load_model(from_urdf(scene, fixed_base=True) if fixed_base else scene)
+    say(f"{scene}: {model.body_mass.sum():.4g} kg, {model.nv} degrees of freedom, {model.nu} controls\n")
     every_sensor = Request(readings=tuple(map(Reading, range(model.nsensor))))
     reference = converged(model)
     for backend in engine_names():

@@ -5,7 +5,12 @@ import traceback
 
 from abreast.tasks.registry import TASK_MODULE_PREFIX
 
-_EXTRAS = {"rsl_rl": "train", "tensordict": "train", "tensorboard": "train"}
+_EXTRAS = {
+    **dict.fromkeys(["rsl_rl", "tensordict", "tensorboard"], "train"),
+    **dict.fromkeys(["viser", "imageio_ffmpeg"], "view"),
+    **dict.fromkeys(["onnx", "onnxruntime"], "export"),
+    "mujoco_menagerie": "menagerie",
+}
 
 
 def explain(error: Exception) -> str | None:

@@ -1,38 +1,66 @@
+from collections.abc import Mapping
+from json import dumps
 from pathlib import Path
 
 import tyro
 
 from abreast.cli.output import say, show_table
-from abreast.env import Env
-from abreast.policy import Policy, Run
-from abreast.policy.evaluate import evaluate
+from abreast.policy import Run
+from abreast.policy.evaluate import SHARES, Estimate, evaluate
+from abreast.tasks import load_task
+
+VERSION = 1
 
 
 def eval_(
-    run: Path, /, backend: str = "auto", num_envs: int = 128, seed: int = 1000, threads: int | None = None
+    run: Path,
+    /,
+    backend: tuple[str, ...] = ("auto",),
+    num_envs: int = 128,
+    episodes: int = 1,
+    task: str | None = None,
+    seed: int = 1000,
+    threads: int | None = None,
+    json: bool = False,
 ) -> None:
-    """Measure a trained policy over one episode in each environment.
+    """Measure a trained policy, over the same number of episodes in each environment.
 
     Args:
-        run: A folder that `abreast train` made.
-        backend: The physics engine: auto, lanes or mujoco.
-        num_envs: How many episodes.
+        run: A folder that `abreast train` made, or go2-walk for the policy that comes with Abreast.
+        backend: One physics engine, or several to set side by side.
+        num_envs: How many environments.
+        episodes: How many episodes in each.
+        task: Another task that the policy fits.
         seed: For the starting states, the commands and the randomisation.
         threads: By default, every CPU that this process may use.
+        json: Print JSON in place of a table.
     """
-    opened = Run.open(run)
-    policy = opened.policy()
-    with opened.make_env(num_envs, backend=backend, seed=seed, threads=threads) as env:
-        report(env, policy)
+    opened, results = Run.open(run), {}
+    policy, built = opened.policy(), load_task(task) if task else opened.task()
+    for name in backend or ["auto"]:
+        with opened.make_env(num_envs, built, backend=name, seed=seed, threads=threads) as env:
+            results[env.sim.backend] = evaluate(env, policy, episodes)
+    if json:
+        facts = {"run": str(run), "num_envs": num_envs, "episodes": episodes, "seed": seed, "dt": env.dt}
+        by_engine = {
+            engine: {name: x._asdict() for name, x in own.items()} for engine, own in results.items()
+        }
+        say(dumps({"format": "abreast-eval", "version": VERSION, **facts, "results": by_engine}, indent=2))
+    else:
+        show_results(results, num_envs * episodes, env.max_episode_steps)
 
 
-def report(env: Env, policy: Policy) -> None:
-    results = evaluate(env, policy)
-    say(
-        f"\nMeans over {env.num_envs} episodes of up to {env.task.episode_seconds:g} s, on {env.sim.backend}:"
+def show_results(results: Mapping[str, Mapping[str, Estimate]], episodes: int, steps: int) -> None:
+    say(f"\nMeans and 95% intervals over {episodes:,} episodes of up to {steps:,} steps:")
+    names = next(iter(results.values()))
+    show_table(
+        ["", *results], [[name, *(_cell(name, own[name]) for own in results.values())] for name in names]
     )
-    shares = ("success", "diverged")
-    show_table(list(results), [[f"{x:.1%}" if name in shares else f"{x:.4g}" for name, x in results.items()]])
+
+
+def _cell(name: str, estimate: Estimate) -> str:
+    mean, low, high = (x is not None and format(x, ".1%" if name in SHARES else ".4g") for x in estimate)
+    return f"{mean} ({low} to {high})" if low else f"{mean}"
 
 
 def main(arguments: list[str]) -> None:

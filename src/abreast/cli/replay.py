@@ -1,18 +1,24 @@
 from pathlib import Path
 
 import tyro
+from tyro.conf import OmitArgPrefixes
 
 from abreast.cli.output import say, show_table
+from abreast.cli.watching import Watching, watch
 from abreast.env.dumps import Dump
 from abreast.env.replay import replay
+from abreast.view import DumpPlayer
 
 
-def replay_(dump: Path, /, backend: str | None = None) -> None:
+def replay_(
+    dump: Path, /, watching: OmitArgPrefixes[Watching], backend: str | None = None, view: bool = False
+) -> None:
     """Run a dump again, and show the first bad step.
 
     Args:
         dump: A folder that the NaN guard wrote.
         backend: The physics engine. By default, the one that the dump came from.
+        view: Then show the recorded steps in a browser.
     """
     opened = Dump.read(dump)
     facts, backend = opened.facts, backend or opened.facts["backend"]
@@ -25,6 +31,8 @@ def replay_(dump: Path, /, backend: str | None = None) -> None:
         say(f"\nOn {backend}, the first bad step is {steps[-1].number}: {steps[-1].fault}.")
     else:
         say(f"\nOn {backend} the physics stays finite. As recorded, the first bad step is {last}.")
+    if view or watching.video:
+        watch(player := DumpPlayer(opened), watching, player.seconds)
 
 
 def main(arguments: list[str]) -> None:

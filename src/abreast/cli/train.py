@@ -4,27 +4,39 @@ import shlex
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 import tyro
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from torch.utils.tensorboard import SummaryWriter
 from tyro.conf import OmitArgPrefixes, Positional
 
-from abreast.cli.eval import report
-from abreast.cli.output import console, say
-from abreast.env import Dumps, Env, Recipe
-from abreast.learn import Trainer
+from abreast.cli.eval import show_results
+from abreast.cli.output import say
+from abreast.cli.progress import training_progress
+from abreast.env import Dumps, Env, Recipe, Task
+from abreast.learn import Trainer, train
 from abreast.policy import Run
+from abreast.policy.evaluate import evaluate
+from abreast.scene.legged import RobotOptions
 from abreast.tasks import load_task
 
-_SAVE_SECONDS = 10
-_TRIAL_STEPS = 250
+_TRIAL_ENVS, _TRIAL_STEPS = 64, 250
+Flags = TypeVar("Flags")
 
 
-@dataclass(frozen=True)
-class Train:
-    """Train a policy. Name the task before --help to see its own defaults."""
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    backend: str = "auto"
+    """The physics engine."""
+    threads: int | None = None
+    """For physics and learning. By default, every CPU that this process may use."""
+    dumps: int = 0
+    """How many dumps of diverging environments to write into the run folder."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(Running):
+    """Train a policy. Name the task before --help to see its defaults. To go on with a run: --resume RUN."""
 
     task: Positional[str]
     """A name from `abreast tasks`, or a Python file that defines task()."""
@@ -32,88 +44,102 @@ class Train:
     """The same seed gives the same policy."""
     out: Path | None = None
     """The run folder to make. By default, runs/TASK-TIME."""
-    backend: str = "auto"
-    """The physics engine: auto, lanes or mujoco."""
-    threads: int | None = None
-    """For physics and learning. By default, every CPU that this process may use."""
-    dumps: int = 0
-    """How many dumps of diverging environments to write into the run folder."""
+    config: Path | None = None
+    """For walk: a TOML file of robot options, which flags override."""
     recipe: OmitArgPrefixes[Recipe] = field(default_factory=Recipe)
+    robot: OmitArgPrefixes[RobotOptions] = field(default_factory=RobotOptions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume(Running):
+    """Go on with a run from its checkpoint, with the settings that it was started with."""
+
+    resume: Path
+    """The run folder."""
+    iterations: int | None = None
+    """How many to have done in all. By default, as many as were first asked for."""
 
 
 def main(arguments: list[str]) -> None:
-    # The first pass is only to learn the task, whose recipe gives the second its defaults.
-    without_help = [argument for argument in arguments if argument not in ("-h", "--help")]
-    name = tyro.cli(Train, prog="abreast train", args=without_help or arguments).task
-    task = load_task(name)
-    flags = tyro.cli(Train, prog="abreast train", args=arguments, default=Train(name, recipe=task.recipe))
+    if any(argument.partition("=")[0] == "--resume" for argument in arguments):
+        _resume(_parse(Resume, arguments))
+    else:
+        _start(arguments)
 
-    folder = (
-        flags.out or Path("runs", f"{Path(name).stem}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
-    ).expanduser()
-    Run.check_free(folder)
-    dumps = Dumps(folder / "dumps", limit=flags.dumps) if flags.dumps else None
-    with Env(
-        task, flags.recipe.num_envs, flags.backend, seed=flags.seed, threads=flags.threads, dumps=dumps
-    ) as env:
+
+def _parse(flags: type[Flags], arguments: list[str], default: Flags | None = None) -> Flags:
+    return tyro.cli(flags, prog="abreast train", args=arguments, default=default or tyro.MISSING_NONPROP)
+
+
+def _start(arguments: list[str]) -> None:
+    """The flags are read more than once, since the config file and then the task give their defaults."""
+    plain = [argument for argument in arguments if argument not in ("-h", "--help")] or arguments
+    flags = _parse(Train, plain)
+    defaults = Train(
+        task=flags.task, robot=RobotOptions.read(flags.config) if flags.config else RobotOptions()
+    )
+    robot = _parse(Train, plain, defaults).robot
+    if flags.task != "walk" and robot != RobotOptions():
+        raise ValueError("--robot and its options are for the task walk")
+    folder = flags.out or Path("runs", f"{Path(flags.task).stem}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
+    Run.check_free(folder := folder.expanduser())
+    if flags.task == "walk" and plain == arguments:
+        task = load_task("walk", **dataclasses.asdict(robot))
+    else:
+        task = load_task("go2-walk" if flags.task == "walk" else flags.task)
+    flags = _parse(Train, arguments, dataclasses.replace(defaults, recipe=task.recipe))
+
+    with Env(task, flags.recipe.num_envs, seed=flags.seed, **_env_options(flags, folder)) as env:
         torch.set_num_threads(env.sim.threads)
         trainer = Trainer(env, flags.recipe, flags.seed)
-        run = Run.create(folder, name, env, flags.recipe, flags.seed)
-        began = time.perf_counter()
-        _learn(trainer, run, flags.recipe.iterations)
-        say(f"Trained on {trainer.steps:,} steps in {time.perf_counter() - began:.0f} s, into {folder}")
-        if diverged := int(env.guard.counts.sum()):
-            say(
-                f"{diverged:,} episodes diverged."
-                + " To look into it, train with --dumps 5." * (dumps is None)
-            )
+        run = Run.create(
+            folder, flags.task, env, flags.recipe, flags.seed, shlex.join(["abreast", "train", *arguments])
+        )
+        _train(trainer, run, flags.recipe.iterations)
+    _conclude(run, task, env)
 
-    short = dataclasses.replace(task, episode_seconds=min(task.episode_seconds, _TRIAL_STEPS * env.dt))
-    with Env(short, 64, env.sim.backend, seed=flags.seed ^ 1, threads=flags.threads) as fresh:
-        report(fresh, run.policy())
-    quoted = shlex.quote(str(folder))
-    say(f"\nSee the curves:     tensorboard --logdir {quoted}")
+
+def _resume(flags: Resume) -> None:
+    run = Run.open(flags.resume)
+    if run.ships_with_package:
+        raise ValueError(f"{flags.resume} is a policy that comes with Abreast, and no run to resume")
+    recipe, task, seed = run.recipe, run.task(), run.facts["seed"]
+    if flags.iterations is not None:
+        recipe = dataclasses.replace(recipe, iterations=flags.iterations)
+    if flags.backend == "auto":
+        flags = dataclasses.replace(flags, backend=run.facts["backend"])
+    with run.make_env(recipe.num_envs, task, seed=seed, **_env_options(flags, run.folder)) as env:
+        torch.set_num_threads(env.sim.threads)
+        _train(Trainer(env, recipe, seed), run.with_recipe(recipe), recipe.iterations)
+    _conclude(run, task, env)
+
+
+def _env_options(flags: Running, folder: Path) -> dict:
+    dumps = Dumps(folder / "dumps", limit=flags.dumps) if flags.dumps else None
+    return {"backend": flags.backend, "threads": flags.threads, "dumps": dumps}
+
+
+def _train(trainer: Trainer, run: Run, iterations: int) -> None:
+    began = time.perf_counter()
+    try:
+        with training_progress(iterations, trainer.steps_an_iteration) as report:
+            train(trainer, run, iterations, report)
+    except KeyboardInterrupt:
+        say(f"Stopped. To go on: abreast train --resume {shlex.quote(str(run.folder))}")
+        raise
+    say(f"{run.folder} is trained on {trainer.steps:,} steps. This took {time.perf_counter() - began:.0f} s.")
+
+
+def _conclude(run: Run, task: Task, trained_in: Env) -> None:
+    if diverged := int(trained_in.guard.counts.sum()):
+        say(
+            f"{diverged:,} episodes diverged."
+            + " To look into it, add --dumps 5." * (not trained_in.guard.recorder)
+        )
+    short = dataclasses.replace(task, episode_seconds=min(task.episode_seconds, _TRIAL_STEPS * trained_in.dt))
+    backend, quoted = trained_in.sim.backend, shlex.quote(str(run.folder))
+    with Env(short, _TRIAL_ENVS, backend, seed=run.facts["seed"] ^ 1, threads=trained_in.sim.threads) as env:
+        show_results({backend: evaluate(env, run.policy())}, _TRIAL_ENVS, env.max_episode_steps)
+    say(f"\nWatch it:           abreast play {quoted}")
     say(f"Judge it on MuJoCo: abreast eval {quoted} --backend mujoco")
-
-
-def _learn(trainer: Trainer, run: Run, iterations: int) -> None:
-    status = TextColumn("{task.description}", markup=False)
-    progress = Progress(
-        BarColumn(20),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        status,
-        console=console,
-        auto_refresh=False,
-    )
-    with progress, SummaryWriter(run.folder / "tensorboard") as curves:
-        bar, began = progress.add_task("", total=iterations), time.perf_counter()
-        saved, latest = began, dict[str, float]()
-        try:
-            for iteration in range(1, iterations + 1):
-                point = trainer.iterate()
-                for name, value in point.items():
-                    curves.add_scalar(name, value, trainer.steps)
-                latest |= point
-                summary = _summary(latest, trainer.steps / (time.perf_counter() - began))
-                progress.update(bar, completed=iteration, description=summary, refresh=True)
-                if (
-                    not console.is_terminal
-                    and iteration % max(1, iterations // 10) == 0
-                    and iteration < iterations
-                ):
-                    say(f"{iteration}/{iterations} {summary}")
-                if time.perf_counter() - saved > _SAVE_SECONDS:
-                    run.save_policy(trainer.policy())
-                    saved = time.perf_counter()
-        finally:
-            run.save_policy(trainer.policy())
-
-
-def _summary(curves: dict[str, float], rate: float) -> str:
-    metrics = [
-        f"{name.removeprefix('metrics/')} {value:.2f}"
-        for name, value in curves.items()
-        if name.startswith("metrics/")
-    ]
-    return "  ".join([f"{rate:,.0f} steps/s", f"reward {curves['step/reward']:.2f}", *metrics])
+    say(f"See the curves:     tensorboard --logdir {quoted}")

@@ -4,6 +4,7 @@ from abreast.env import mirror, randomise, terms
 from abreast.env.dumps import Dumps
 from abreast.env.env import Env, Step
 from abreast.env.mirror import Mirror
+from abreast.env.overlays import Arrow, Ball
 from abreast.env.random import Draw, LogUniform, Normal, Uniform
 from abreast.env.randomise import Randomise, Variants
 from abreast.env.recipe import Recipe
@@ -11,6 +12,8 @@ from abreast.env.task import Action, Command, Curriculum, Event, Every, Observat
 
 __all__ = [
     "Action",
+    "Arrow",
+    "Ball",
     "Command",
     "Curriculum",
     "Draw",

@@ -83,7 +83,7 @@ class Recorder:
         with storage.new_folder(path) as folder:
             FORMAT.write(folder, facts)
             (folder / "steps.safetensors").write_bytes(safetensors.torch.save(tensors))
-            save_scene(env.task.scene, env.sim.model, folder)
+            save_scene(env.sim.source, env.sim.model, folder)
         return path
 
 

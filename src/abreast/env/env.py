@@ -240,6 +240,19 @@ class Env:
             raise ValueError(f"{what} must give shape {wanted}, not {tuple(values.shape)}")
         return values.reshape(self.num_envs, -1) if columns else values
 
+    @property
+    def action_names(self) -> list[str]:
+        """Each actuator's name, or else that of its joint. Actions that `to_ctrl` translates are numbered."""
+        model = self.sim.model
+        if self.task.action.to_ctrl is not None or model.nu != model.nactuator:
+            return [str(i) for i in range(self.num_actions)]
+        on_joint = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value
+        joints = [
+            model.joint(j).name if on else ""
+            for j, on in zip(model.actuator_trnid[:, 0], on_joint, strict=True)
+        ]
+        return [model.actuator(i).name or joint or str(i) for i, joint in enumerate(joints)]
+
     @functools.cached_property
     def actuated(self) -> Actuated:
         model = self.sim.model

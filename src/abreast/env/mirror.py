@@ -13,6 +13,7 @@ from mujoco import mjtJoint, mjtObj
 from torch import Tensor
 
 from abreast.scene import describe, names
+from abreast.scene.names import twin_name
 
 if TYPE_CHECKING:
     from abreast.env.env import Env
@@ -24,12 +25,6 @@ class Mirror:
     """Parts of names that change places, such as {"left": "right"}. A name with none is its own twin."""
     axis: Literal["x", "y", "z"] = "y"
     """The axis that the mirror reverses, with the robot at `qpos0`."""
-
-    def twin(self, name: str) -> str:
-        for one, other in self.swaps.items():
-            if one in name or other in name:
-                return one.join(part.replace(one, other) for part in name.split(other))
-        return name
 
 
 class Shuffle(NamedTuple):
@@ -120,7 +115,7 @@ class Reflection:
         return {group: self._groups[group](values) for group, values in obs.items()}
 
     def twins(self, known: list[str], kind: str) -> list[int]:
-        twins = [self._mirror.twin(name) for name in known]
+        twins = [twin_name(self._mirror.swaps, name) for name in known]
         if missing := [(name, twin) for name, twin in zip(known, twins, strict=True) if twin not in known]:
             raise ValueError(
                 f"the mirror takes {kind} {missing[0][0]!r} to {missing[0][1]!r}, which is not there"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from torch import Tensor
 
-from abreast.env.random import Distribution, Draw
+from abreast.env.overlays import Overlay
+from abreast.env.random import Distribution, Draw, Uniform
 from abreast.env.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -87,6 +88,13 @@ class Command:
 
     sample: Callable[[Env, Draw], Tensor]
     every: Every | None = None
+    axes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """A name and a range for each of its values, which make a joystick in the viewer."""
+
+    @staticmethod
+    def uniform(axes: Mapping[str, tuple[float, float]], every: Every | None = None) -> Command:
+        distribution = Uniform(*zip(*axes.values(), strict=True))
+        return Command(lambda _, draw: draw(distribution, len(axes)), every, axes)
 
 
 @dataclass(frozen=True)
@@ -135,5 +143,9 @@ class Task:
     success: Term | None = None
     """Asked as an episode ends."""
     mirror: Mirror | None = None
+    overlays: Mapping[str, Callable[[Env], Overlay]] = field(default_factory=dict)
+    """Drawn in playback."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """Plain data that goes into the run folder and the exported policy."""
     recipe: Recipe = field(default_factory=Recipe)
     """How `abreast train` learns it, unless flags say otherwise."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import torch
 from torch import Tensor
 
 from abreast.env.task import Term
@@ -27,6 +28,12 @@ def last_action(env: Env) -> Tensor:
 
 def action_rate(env: Env) -> Tensor:
     return (env.actions - env.previous_actions).square().sum(1)
+
+
+def rotate(quat: Tensor, vector: Tensor) -> Tensor:
+    """Each row's vector, from the frame that its quaternion describes into the world."""
+    twice = 2 * torch.linalg.cross(quat[:, 1:], vector)
+    return vector + quat[:, :1] * twice + torch.linalg.cross(quat[:, 1:], twice)
 
 
 def sensor(name: str) -> Term:

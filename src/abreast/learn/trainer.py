@@ -4,20 +4,23 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
 from abreast.adapters.rsl_rl import RslRlEnv
 from abreast.env import Env, Recipe
+from abreast.env.env import EnvSnapshot
 from abreast.learn.algorithms import build_algorithm, policy_of
 from abreast.policy import Policy
+from abreast.sim import Snapshot
 
 
 class Trainer:
     def __init__(self, env: Env, recipe: Recipe, seed: int) -> None:
         self._env, self._recipe = RslRlEnv(env), recipe
         self._generator = torch.Generator().manual_seed(seed)
-        self.steps = 0
+        self.iteration, self.steps_an_iteration = 0, recipe.rollout_steps * env.num_envs
         with self._own_randomness():
             self.algorithm = build_algorithm(self._env, recipe)
         self.algorithm.train_mode()
@@ -30,13 +33,58 @@ class Trainer:
             curves = self._collect()
             collected = time.perf_counter()
             losses, statistics = self.algorithm.update()
+        self.iteration += 1
         curves |= {f"loss/{name}": value for name, value in losses.items()}
         curves |= {f"learner/{name.rpartition('/')[2]}": value for name, value in statistics.items()}
         curves |= {f"curriculum/{name}": level.mean().item() for name, level in self._env.env.levels.items()}
         return curves | {
+            "iteration": self.iteration,
             "seconds/collect": collected - began,
             "seconds/learn": time.perf_counter() - collected,
         }
+
+    @property
+    def steps(self) -> int:
+        return self.iteration * self.steps_an_iteration
+
+    def state(self) -> dict[str, Any]:
+        """All that `load_state` needs to carry on bit for bit, but for SAC's replay buffer."""
+        snapshot = self._env.env.snapshot()
+        return {
+            "iteration": self.iteration,
+            "algorithm": self.algorithm.save(),
+            "generator": self._generator.get_state(),
+            "buffers": snapshot.buffers,
+            "backend": snapshot.sim.backend,
+            "arena": snapshot.sim.arena,
+            "engine": {name: torch.from_numpy(values) for name, values in snapshot.sim.engine.items()},
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        """Another engine, or another version of it, cannot finish the episodes: there they start over."""
+        try:
+            self.algorithm.load(state["algorithm"], None, strict=True)
+        except (KeyError, RuntimeError) as error:
+            raise ValueError(
+                f"the checkpoint does not fit this run: {' '.join(str(error).split())}"
+            ) from None
+        self.iteration = state["iteration"]
+        self._generator.set_state(state["generator"])
+
+        env = self._env.env
+        sim, buffers = env.snapshot()
+        buffers |= {
+            name: x
+            for name, x in state["buffers"].items()
+            if name in buffers and x.shape == buffers[name].shape
+        }
+        engine = {name: values.numpy() for name, values in state["engine"].items()}
+        stored = sim._replace(backend=state["backend"], arena=state["arena"], engine=engine)
+        fits = _shapes(stored) == _shapes(sim)
+        env.restore(EnvSnapshot(stored if fits else sim, buffers))
+        if not fits:
+            env.reset()
+            env.stagger()
 
     def policy(self) -> Policy:
         return policy_of(self.algorithm)
@@ -51,7 +99,6 @@ class Trainer:
             for name, values in {"step/reward": rewards, **extras.get("log", {})}.items():
                 logged[name].append(values)
         algorithm.compute_returns(obs)
-        self.steps += recipe.rollout_steps * env.num_envs
         return {name: torch.cat(values).mean().item() for name, values in logged.items()}
 
     @contextmanager
@@ -61,3 +108,8 @@ class Trainer:
             torch.set_rng_state(self._generator.get_state())
             yield
             self._generator.set_state(torch.get_rng_state())
+
+
+def _shapes(snapshot: Snapshot) -> tuple[str, list[dict[str, tuple[int, ...]]]]:
+    parts: list[dict[str, Any]] = [snapshot.arena, snapshot.engine]
+    return snapshot.backend, [{name: tuple(values.shape) for name, values in part.items()} for part in parts]

@@ -27,6 +27,10 @@ class Policy(nn.Module):
         self.load_state_dict(tensors)
         self.requires_grad_(False)
 
+    @property
+    def num_actions(self) -> int:
+        return len(self.state_dict()[f"layers.{len(self.layers) - 1}.bias"])
+
     def forward(self, obs: Mapping[str, Tensor] | Tensor) -> Tensor:
         """Takes what an `Env` gives, or just its "actor" group."""
         x = torch.as_tensor(obs["actor"] if isinstance(obs, Mapping) else obs).to(self.mean)

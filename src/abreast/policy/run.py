@@ -1,4 +1,4 @@
-"""A run folder: a trained policy with all that is needed to judge it on another machine."""
+"""A run folder: a trained policy with all that is needed to play, judge and resume it on another machine."""
 
 from __future__ import annotations
 
@@ -13,12 +13,17 @@ from typing import Any
 import safetensors.torch
 
 from abreast import storage
-from abreast.env import Env, Recipe
+from abreast.env import Env, Recipe, Task
 from abreast.policy.network import Policy
 from abreast.scene.store import save_scene, saved_scene
+from abreast.scene.walker import Walker
+from abreast.tasks import walk
 from abreast.tasks.registry import is_task_file, load_task
 
 FORMAT = storage.Format("run", 1)
+TRAINED = Path(__file__).parent / "trained"
+"""The policies that ship with the package. They have no scene of their own."""
+
 _TASK_FILE = "task.py"
 _POLICY_FILE = "policy.safetensors"
 
@@ -31,37 +36,54 @@ class Run:
     @staticmethod
     def check_free(folder: Path) -> None:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise FileExistsError(
-                f"{folder} is there already, and a run overwrites nothing: choose another --out"
-            )
+            raise FileExistsError(f"{folder} is there already: choose another --out, or --resume it")
 
     @staticmethod
-    def create(folder: Path, task: str, env: Env, recipe: Recipe, seed: int) -> Run:
+    def create(folder: Path, task: str, env: Env, recipe: Recipe, seed: int, command: str = "") -> Run:
         """`task` is a task's name or its file."""
         Run.check_free(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        # Of two runs that start together, only one can make this.
-        (folder / "tensorboard").mkdir()
-        save_scene(env.task.scene, env.sim.model, folder)
-        if is_task_file(task):
-            shutil.copyfile(Path(task).expanduser(), folder / _TASK_FILE)
         facts = {
-            "task": _TASK_FILE if is_task_file(task) else task,
+            "task": os.fspath(Path(task).expanduser().resolve()) if is_task_file(task) else task,
+            "command": command,
             "seed": seed,
             "backend": env.sim.backend,
             "recipe": dataclasses.asdict(recipe),
-            "observations": env.observer.layout()["actor"],
-            "num_actions": env.num_actions,
-            "dt": env.dt,
+            "metadata": dict(env.task.metadata),
+            **_interface(env),
             "versions": {name: version(name) for name in ("abreast", "mujoco", "torch")},
         }
-        FORMAT.write(folder, facts)
+        with storage.new_folder(folder) as partial:
+            save_scene(env.sim.source, env.sim.model, partial)
+            if is_task_file(task):
+                shutil.copyfile(facts["task"], partial / _TASK_FILE)
+            FORMAT.write(partial, facts)
         return Run(folder, facts)
 
     @staticmethod
-    def open(folder: str | os.PathLike[str]) -> Run:
-        path = Path(folder).expanduser()
-        return Run(path, FORMAT.read(path, ["task", "observations", "num_actions"]))
+    def open(run: str | os.PathLike[str]) -> Run:
+        """A folder, or else the name of a task whose trained policy ships with the package."""
+        path = Path(run).expanduser()
+        if not path.exists() and TRAINED / path in TRAINED.glob("*"):
+            path = TRAINED / path
+        return Run(
+            path, FORMAT.read(path, ["task", "seed", "recipe", "metadata", "observations", "actions", "dt"])
+        )
+
+    @property
+    def ships_with_package(self) -> bool:
+        return self.folder.parent == TRAINED
+
+    @property
+    def recipe(self) -> Recipe:
+        stored: dict[str, Any] = {
+            n: tuple(x) if isinstance(x, list) else x for n, x in self.facts["recipe"].items()
+        }
+        return Recipe(**stored)
+
+    def with_recipe(self, recipe: Recipe) -> Run:
+        """Stores it, too."""
+        FORMAT.write(self.folder, facts := self.facts | {"recipe": dataclasses.asdict(recipe)})
+        return Run(self.folder, facts)
 
     def save_policy(self, policy: Policy) -> None:
         storage.write_atomically(self.folder / _POLICY_FILE, safetensors.torch.save(policy.state_dict()))
@@ -69,29 +91,60 @@ class Run:
     def policy(self) -> Policy:
         path = self.folder / _POLICY_FILE
         if not path.is_file():
-            raise FileNotFoundError(
-                f"{self.folder} holds no policy: its training ended before the first was saved"
-            )
+            raise FileNotFoundError(f"{self.folder} holds no policy yet; go on with abreast train --resume")
         try:
-            return Policy(storage.read_tensors(path))
+            policy = Policy(storage.read_tensors(path))
         except (KeyError, RuntimeError) as error:
             raise ValueError(f"{path} does not hold a policy: {' '.join(str(error).split())}") from None
+        described = sum(self.facts["observations"].values()), len(self.facts["actions"])
+        if (sizes := (len(policy.mean), policy.num_actions)) != described:
+            raise ValueError(f"{path} has {sizes} observations and actions, but its run has {described}")
+        return policy
 
-    def make_env(self, num_envs: int, **options: Any) -> Env:
-        """The run's task on the scene that it was trained in. A task of the user's own runs from its copy."""
+    def task(self) -> Task:
+        """On the scene that it was trained in. A task of the user's own is Python, which this runs."""
         name = self.facts["task"]
-        task = load_task(self.folder / _TASK_FILE if is_task_file(name) else name)
-        env = Env(dataclasses.replace(task, scene=saved_scene(self.folder)), num_envs, **options)
-        trained = list(self.facts["observations"].items()), self.facts["num_actions"]
-        offered = list(env.observer.layout()["actor"].items()), env.num_actions
-        if trained != offered:
+        if self.ships_with_package:
+            return load_task(name)
+        if name == "walk":
+            return walk.walking(saved_scene(self.folder), Walker(**self.facts["metadata"]["robot"]))
+        if is_task_file(name):
+            # While the original is unchanged, it is the better one: it can still find the files beside it.
+            original, copy = Path(name), self.folder / _TASK_FILE
+            name = original if original.is_file() and original.read_bytes() == copy.read_bytes() else copy
+        return dataclasses.replace(load_task(name), scene=saved_scene(self.folder))
+
+    def make_env(self, num_envs: int, task: Task | None = None, **options: Any) -> Env:
+        """For the run's own task, or for another that the policy fits."""
+        env = Env(task or self.task(), num_envs, **options)
+        if differences := _differences(self.facts, _interface(env)):
             env.close()
-            raise ValueError(
-                f"the policy has the observations and actions {trained}, but the task has {offered}"
-            )
+            raise ValueError(f"the policy does not fit the task: {'; '.join(differences)}")
         return env
 
 
 def load_policy(run: str | os.PathLike[str]) -> Policy:
     """A function from observations to actions. Loading it runs no code from the folder."""
     return Run.open(run).policy()
+
+
+def _interface(env: Env) -> dict[str, Any]:
+    if "actor" not in env.task.observations:
+        raise ValueError('for a policy, a task needs an observation group named "actor"')
+    return {"observations": env.observer.layout()["actor"], "actions": env.action_names, "dt": env.dt}
+
+
+def _differences(trained: dict[str, Any], offered: dict[str, Any]) -> list[str]:
+    ours, theirs = trained["observations"], offered["observations"]
+    differences = [
+        f"observation {name!r} has {ours.get(name, 0)} values for it and {theirs.get(name, 0)} in the task"
+        for name in ours | theirs
+        if ours.get(name) != theirs.get(name)
+    ]
+    if not differences and list(ours) != list(theirs):
+        differences.append(f"it sees {', '.join(ours)} in that order, and the task gives {', '.join(theirs)}")
+    if trained["actions"] != offered["actions"]:
+        differences.append(f"its actions are {trained['actions']}, and the task's are {offered['actions']}")
+    if abs(trained["dt"] - offered["dt"]) > 1e-9:
+        differences.append(f"it acts every {trained['dt']:g} s, and the task every {offered['dt']:g} s")
+    return differences

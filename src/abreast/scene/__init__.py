@@ -3,5 +3,16 @@
 from abreast.scene.load import Scene, initial_state, load_model
 from abreast.scene.names import describe, find, matching, names
 from abreast.scene.params import variants
+from abreast.scene.urdf import from_urdf
 
-__all__ = ["Scene", "describe", "find", "initial_state", "load_model", "matching", "names", "variants"]
+__all__ = [
+    "Scene",
+    "describe",
+    "find",
+    "from_urdf",
+    "initial_state",
+    "load_model",
+    "matching",
+    "names",
+    "variants",
+]

@@ -8,13 +8,26 @@ from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
-from mujoco import mjtGeom, mjtObj, mjtSensor
+from mujoco import mjtGeom
+
+from abreast.scene.floor import add_floor
+from abreast.scene.walker import GO2_LEG, GO2_MASS, Walker, add_sensors
 
 LEGS = ("FL", "FR", "RL", "RR")
 LINKS = ("hip", "thigh", "calf")
 STANDING_POSE = (0.0, 0.8, -1.5)
 STANDING_HEIGHT = 0.325
 FOOT_RADIUS = 0.022
+WALKER = Walker(
+    base="base",
+    feet=[f"{leg}_foot" for leg in LEGS],
+    trot=[1, -1, -1, 1],
+    steady=[f"{leg}_hip" for leg in LEGS],
+    mirror={"FL": "FR", "RL": "RR"},
+    mass=GO2_MASS,
+    leg_length=GO2_LEG,
+    height=0.3,
+)
 
 _SEGMENT = 0.213
 _STIFFNESS, _DAMPING = 30.0, 0.7
@@ -62,7 +75,7 @@ def go2() -> mujoco.MjSpec:
     spec = mujoco.MjSpec()
     spec.modelname, spec.compiler.degree = "go2", False
     spec.option.timestep, spec.option.integrator = 0.01, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    _add_floor(spec)
+    add_floor(spec)
 
     base = spec.worldbody.add_body(name="base", pos=(0, 0, STANDING_HEIGHT))
     base.add_freejoint(name="base")
@@ -73,37 +86,10 @@ def go2() -> mujoco.MjSpec:
     for leg in LEGS:
         _add_leg(spec, base, leg)
 
-    for name, type_ in {
-        "gyro": mjtSensor.mjSENS_GYRO,
-        "accelerometer": mjtSensor.mjSENS_ACCELEROMETER,
-    }.items():
-        spec.add_sensor(name=name, type=type_, objtype=mjtObj.mjOBJ_SITE, objname="imu")
-    # The vertical as the robot sees it, which its IMU estimates.
-    seen_from_imu = {"reftype": mjtObj.mjOBJ_SITE, "refname": "imu"}
-    spec.add_sensor(
-        name="up",
-        type=mjtSensor.mjSENS_FRAMEZAXIS,
-        objtype=mjtObj.mjOBJ_XBODY,
-        objname="world",
-        **seen_from_imu,
-    )
-    spec.add_sensor(
-        name="velocity", type=mjtSensor.mjSENS_VELOCIMETER, objtype=mjtObj.mjOBJ_SITE, objname="origin"
-    )
-    _add_floor_sensor(spec, "robot_contacts", mjtObj.mjOBJ_XBODY, "base")
+    add_sensors(spec, WALKER.base, WALKER.feet)
     pose = STANDING_POSE * len(LEGS)
     spec.add_key(name="stand", qpos=(0, 0, STANDING_HEIGHT, 1, 0, 0, 0, *pose), ctrl=pose)
     return spec
-
-
-def _add_floor(spec: mujoco.MjSpec) -> None:
-    plain = {"width": 256, "height": 256, "type": mujoco.mjtTexture.mjTEXTURE_2D}
-    checker = mujoco.mjtBuiltin.mjBUILTIN_CHECKER
-    spec.add_texture(name="floor", builtin=checker, rgb1=(0.42, 0.48, 0.55), rgb2=(0.36, 0.42, 0.49), **plain)
-    material = spec.add_material(name="floor", texrepeat=(2, 2), texuniform=True)
-    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "floor"
-    spec.worldbody.add_geom(name="floor", type=mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), material="floor")
-    spec.worldbody.add_light(pos=(0, 0, 4), dir=(0.3, 0.2, -1), type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL)
 
 
 def _add_leg(spec: mujoco.MjSpec, base: mujoco.MjsBody, leg: str) -> None:
@@ -126,20 +112,6 @@ def _add_leg(spec: mujoco.MjSpec, base: mujoco.MjsBody, leg: str) -> None:
         servo.set_to_position(kp=_STIFFNESS, kv=_DAMPING)
         bodies.append(body)
     _shape_leg(leg, side, *bodies[1:])
-
-    foot = {"objtype": mjtObj.mjOBJ_GEOM, "objname": f"{leg}_foot"}
-    spec.add_sensor(name=f"{leg}_foot_pos", type=mjtSensor.mjSENS_FRAMEPOS, **foot)
-    spec.add_sensor(name=f"{leg}_foot_vel", type=mjtSensor.mjSENS_FRAMELINVEL, **foot)
-    _add_floor_sensor(spec, f"{leg}_foot_contact", **foot)
-
-
-def _add_floor_sensor(spec: mujoco.MjSpec, name: str, objtype: mjtObj, objname: str) -> None:
-    """Counts an object's contacts with the floor."""
-    floor = {"reftype": mjtObj.mjOBJ_GEOM, "refname": "floor"}
-    found_only = (1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1)
-    spec.add_sensor(
-        name=name, type=mjtSensor.mjSENS_CONTACT, objtype=objtype, objname=objname, intprm=found_only, **floor
-    )
 
 
 def _set_inertia(body: mujoco.MjsBody, mass: float, centre: Any, inertia: Any, mirror: np.ndarray) -> None:

@@ -9,10 +9,13 @@ import mujoco
 import numpy as np
 
 from abreast.scene.go2 import go2
+from abreast.scene.urdf import from_urdf, is_urdf
 
-Scene: TypeAlias = str | os.PathLike[str] | mujoco.MjSpec | mujoco.MjModel
+Source: TypeAlias = mujoco.MjSpec | mujoco.MjModel
+Scene: TypeAlias = str | os.PathLike[str] | Source
 
 BUILT_IN = {"go2": go2}
+_MENAGERIE = "menagerie:"
 
 
 def load_model(scene: Scene, movable_inertia: bool = False) -> mujoco.MjModel:
@@ -21,7 +24,11 @@ def load_model(scene: Scene, movable_inertia: bool = False) -> mujoco.MjModel:
     MuJoCo gives a body whose inertia is centred on its joint a mass matrix that cannot take any other
     inertial frame. `movable_inertia` keeps it from doing so, unless the scene is compiled already.
     """
-    source = read_scene(scene)
+    return compiled(read_scene(scene), scene, movable_inertia)
+
+
+def compiled(source: Source, scene: Scene, movable_inertia: bool = False) -> mujoco.MjModel:
+    """`source` is what `read_scene` made of `scene`."""
     if isinstance(source, mujoco.MjModel):
         return source
     if movable_inertia:
@@ -33,7 +40,7 @@ def load_model(scene: Scene, movable_inertia: bool = False) -> mujoco.MjModel:
         raise _cannot_load(scene, error) from None
 
 
-def read_scene(scene: Scene) -> mujoco.MjSpec | mujoco.MjModel:
+def read_scene(scene: Scene) -> Source:
     """A copy of the scene, uncompiled if it came so."""
     if isinstance(scene, mujoco.MjModel):
         return copy.copy(scene)
@@ -43,6 +50,8 @@ def read_scene(scene: Scene) -> mujoco.MjSpec | mujoco.MjModel:
         raise TypeError(f"a scene is a path, an MjSpec or an MjModel, not {type(scene).__name__}")
     if scene in BUILT_IN:
         return BUILT_IN[str(scene)]()
+    if isinstance(scene, str) and scene.startswith(_MENAGERIE):
+        scene = _from_menagerie(scene.removeprefix(_MENAGERIE))
     if str(scene).lstrip().startswith("<"):
         raise ValueError("a scene's string is a path; for XML text, pass mujoco.MjSpec.from_string(text)")
     path = Path(scene).expanduser()
@@ -50,11 +59,24 @@ def read_scene(scene: Scene) -> mujoco.MjSpec | mujoco.MjModel:
         raise FileNotFoundError(
             f"there is no scene file {path}; give a path or one of: {', '.join(BUILT_IN)}"
         )
+    if is_urdf(path):
+        return from_urdf(path)
     try:
         read = mujoco.MjModel.from_binary_path if path.suffix == ".mjb" else mujoco.MjSpec.from_file
         return read(str(path.resolve()))
     except ValueError as error:
         raise _cannot_load(scene, error) from None
+
+
+def _from_menagerie(name: str) -> Path:
+    """A robot's default scene, or with "robot/entry" another. It is downloaded on first use."""
+    import mujoco_menagerie
+
+    robot, _, entry = name.partition("/")
+    try:
+        return mujoco_menagerie.get(robot).xml(entry or None)
+    except mujoco_menagerie.MenagerieError as error:
+        raise ValueError(f"{_MENAGERIE}{name} cannot be had: {error}") from None
 
 
 def _cannot_load(scene: Scene, error: ValueError) -> ValueError:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Mapping
 
 import mujoco
 from mujoco import mjtObj
@@ -53,3 +54,11 @@ def names(model: mujoco.MjModel, type_: mjtObj) -> list[str]:
 def describe(model: mujoco.MjModel, type_: mjtObj, index: int) -> str:
     name = mujoco.mj_id2name(model, type_, index)
     return f"{mujoco.mju_type2Str(type_)} {name!r}" if name else f"{mujoco.mju_type2Str(type_)} #{index}"
+
+
+def twin_name(swaps: Mapping[str, str], name: str) -> str:
+    """`name` in the mirror. A swap of the whole name comes before a swap of a part."""
+    for one, other in sorted(swaps.items(), key=lambda pair: name not in pair):
+        if one in name or other in name:
+            return one.join(part.replace(one, other) for part in name.split(other))
+    return name

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import mujoco
 
-from abreast.scene.load import Scene, read_scene
+from abreast.scene.load import Source
 
 _ARCHIVE = "scene.mjz"
 
@@ -13,11 +13,11 @@ def _compiled_name() -> str:
     return f"scene-mujoco-{mujoco.__version__}.mjb"
 
 
-def save_scene(scene: Scene, model: mujoco.MjModel, folder: Path) -> None:
+def save_scene(source: Source, model: mujoco.MjModel, folder: Path) -> None:
     """The compiled model is exact, but only this MuJoCo reads it. Later ones read the archive."""
     mujoco.mj_saveModel(model, str(folder / _compiled_name()))
-    if isinstance(source := read_scene(scene), mujoco.MjSpec):
-        source.encode(str(folder / _ARCHIVE), source.compile())
+    if isinstance(source, mujoco.MjSpec):
+        source.encode(str(folder / _ARCHIVE), model)
 
 
 def saved_scene(folder: Path) -> Path:

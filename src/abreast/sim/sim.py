@@ -20,7 +20,8 @@ from mujoco import mjtObj
 
 from abreast.arena import REDUCTIONS, Layout, Reading, Request, nominal, plan
 from abreast.engines import Engine, choose, load_engine
-from abreast.scene import Scene, find, initial_state, load_model
+from abreast.scene import Scene, find, initial_state
+from abreast.scene.load import compiled, read_scene
 from abreast.scene.params import INERTIAL_FRAME, param_name, with_params
 from abreast.sim import checks
 from abreast.sim.checks import Ids, Selection, Values
@@ -74,7 +75,9 @@ class Sim:
         self.device = torch.device(device)
         keep_torch_within_quota()
         self.params = tuple(dict.fromkeys(map(param_name, _listed("params", params))))
-        self.model = load_model(scene, movable_inertia=not INERTIAL_FRAME.isdisjoint(self.params))
+        self.source = read_scene(scene)
+        """The scene as it was read: an `MjSpec`, unless it came compiled."""
+        self.model = compiled(self.source, scene, movable_inertia=not INERTIAL_FRAME.isdisjoint(self.params))
         self.engine_seconds = 0.0
         """The time that the engine itself has spent on steps."""
 

@@ -19,16 +19,21 @@ TASK_MODULE_PREFIX = "abreast_task_"
 _GROUP = "abreast.tasks"
 _BUILT_IN = {
     "cartpole": "abreast.tasks.cartpole:task",
-    "go2-walk": "abreast.tasks.go2_walk:task",
-    "go2-walk-robust": "abreast.tasks.go2_walk:robust_task",
+    "go2-walk": "abreast.tasks.walk:go2_task",
+    "go2-walk-robust": "abreast.tasks.walk:robust_go2_task",
+    "walk": "abreast.tasks.walk:task",
 }
 
 
 def make(task: str | os.PathLike[str] | Task, num_envs: int = 1024, *arguments: Any, **options: Any) -> Env:
-    """An `Env` for a task, given by its name, its Python file or itself. The other arguments are `Env`'s."""
+    """An `Env` for a task, given by its name, its Python file or itself.
+
+    The arguments are `Env`'s. Any others, such as `robot` for "walk", go to the task's function.
+    """
     from abreast.env import Env
 
-    return Env(load_task(task), num_envs, *arguments, **options)
+    own = {name: options.pop(name) for name in options.keys() - inspect.signature(Env).parameters.keys()}
+    return Env(load_task(task, **own), num_envs, *arguments, **options)
 
 
 def task_entries() -> dict[str, EntryPoint]:
@@ -48,10 +53,12 @@ def is_task_file(task: str | os.PathLike[str]) -> bool:
     return Path(task).suffix == ".py"
 
 
-def load_task(task: str | os.PathLike[str] | Task) -> Task:
+def load_task(task: str | os.PathLike[str] | Task, **options: Any) -> Task:
     from abreast.env import Task
 
     if isinstance(task, Task):
+        if options:
+            raise TypeError(f"a task that is built already takes no {', '.join(options)}")
         return task
     if is_task_file(task):
         build = _from_file(Path(task).expanduser())
@@ -61,12 +68,12 @@ def load_task(task: str | os.PathLike[str] | Task) -> Task:
         raise ValueError(
             f"there is no task {str(task)!r}; give a .py file or one of: {', '.join(task_entries())}"
         )
-    if not isinstance(built := build(), Task):
+    if not isinstance(built := build(**options), Task):
         raise TypeError(f"task() in {task} must return an abreast.Task, not {type(built).__name__}")
     return built
 
 
-def _from_file(path: Path) -> Callable[[], Task]:
+def _from_file(path: Path) -> Callable[..., Task]:
     if not path.is_file():
         raise FileNotFoundError(f"there is no task file {path}")
     # A name of its own, so that a file called random.py hides nothing.

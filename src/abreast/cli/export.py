@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import tyro
+
+from abreast.cli.output import say
+from abreast.policy import Run
+from abreast.policy.export import export
+
+
+def export_(run: Path, /, out: Path | None = None) -> None:
+    """Write a policy as one ONNX file, with its normaliser and what it takes to deploy it.
+
+    Args:
+        run: A folder that `abreast train` made, or go2-walk for the policy that comes with Abreast.
+        out: By default, policy.onnx in the run folder.
+    """
+    opened = Run.open(run)
+    path = out or (Path() if opened.ships_with_package else opened.folder) / "policy.onnx"
+    policy = opened.policy()
+    with opened.make_env(1, backend="mujoco") as env:
+        error = export(policy, env, path.expanduser())
+    say(f"Wrote {path}. onnxruntime agrees with torch to {error:.0e}.")
+
+
+def main(arguments: list[str]) -> None:
+    tyro.cli(export_, prog="abreast export", args=arguments)

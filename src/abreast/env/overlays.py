@@ -1,0 +1,23 @@
+"""What a task draws over its scene in playback. Each tensor has a row for every environment."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+Colour = tuple[float, float, float, float]
+
+
+class Arrow(NamedTuple):
+    start: Tensor
+    vector: Tensor
+    radius: float = 0.012
+    rgba: Colour = (0.2, 0.85, 0.4, 1)
+
+
+class Ball(NamedTuple):
+    centre: Tensor
+    radius: float = 0.05
+    rgba: Colour = (1, 0.35, 0.25, 0.6)
+
+
+Overlay = Arrow | Ball

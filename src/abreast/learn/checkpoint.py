@@ -1,0 +1,45 @@
+"""Nested state in one safetensors file: tensors as they are, and the rest as JSON. Nothing is pickled."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+
+from abreast import storage
+
+VERSION = 1
+FILE = "checkpoint.safetensors"
+
+
+def write(path: Path, state: dict[str, Any]) -> None:
+    tensors: dict[str, torch.Tensor] = {}
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            tensors[name := str(len(tensors))] = value.detach().cpu().contiguous().clone()
+            return {"tensor": name}
+        if isinstance(value, dict):
+            # As pairs, since an optimiser's keys are numbers.
+            return {"items": [[key, plain(item)] for key, item in value.items()]}
+        return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+    metadata = {"format": "abreast-checkpoint", "version": str(VERSION), "state": json.dumps(plain(state))}
+    storage.write_atomically(path, safetensors.torch.save(tensors, metadata))
+
+
+def read(path: Path) -> dict[str, Any]:
+    tensors = storage.read_tensors(path)
+    with safetensors.safe_open(path, "pt") as opened:
+        metadata = opened.metadata() or {}
+    if metadata.get("format") != "abreast-checkpoint":
+        raise ValueError(f"{path} is not an Abreast checkpoint")
+    if metadata["version"] != str(VERSION):
+        raise ValueError(f"{path} has version {metadata['version']}; upgrade Abreast, which reads {VERSION}")
+
+    def revived(value: dict[str, Any]) -> Any:
+        return tensors[value["tensor"]] if "tensor" in value else dict(value["items"])
+
+    return json.loads(metadata["state"], object_hook=revived)

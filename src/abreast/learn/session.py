@@ -1,0 +1,77 @@
+"""Trains into a run folder, and never loses what it has learned."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import filelock
+from torch.utils.tensorboard import SummaryWriter
+
+from abreast.learn import checkpoint
+from abreast.learn.trainer import Trainer
+from abreast.policy import Run
+
+SAVE_SECONDS = 5
+
+
+def train(trainer: Trainer, run: Run, iterations: int, report: Callable[[dict[str, float]], None]) -> None:
+    """Carries on from the run's checkpoint, if it has one, up to `iterations` in all.
+
+    Ctrl-C or SIGTERM lets the iteration finish, saves, and then raises `KeyboardInterrupt`.
+    """
+    path = run.folder / checkpoint.FILE
+
+    def save() -> float:
+        checkpoint.write(path, trainer.state())
+        run.save_policy(trainer.policy())
+        return time.monotonic()
+
+    with _sole_writer(run), _deferred_interrupts() as interrupted:
+        if path.exists():
+            trainer.load_state(checkpoint.read(path))
+        # Points past the checkpoint, from a run that was killed, are dropped from the curves.
+        with SummaryWriter(run.folder / "tensorboard", purge_step=trainer.steps + 1) as curves:
+            saved = save()
+            while trainer.iteration < iterations and not interrupted.is_set():
+                point = trainer.iterate()
+                for name, value in point.items():
+                    curves.add_scalar(name, value, trainer.steps)
+                report(point)
+                if time.monotonic() - saved > SAVE_SECONDS:
+                    saved = save()
+            save()
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def _sole_writer(run: Run) -> Iterator[None]:
+    try:
+        lock = filelock.FileLock(run.folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise OSError(f"{run.folder} is being trained by another process") from None
+    with lock:
+        for leftover in run.folder.glob(".partial-*.safetensors"):
+            leftover.unlink()
+        yield
+
+
+@contextmanager
+def _deferred_interrupts() -> Iterator[threading.Event]:
+    """A second one is not deferred."""
+    interrupted = threading.Event()
+
+    def handle(*_: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {kind: signal.signal(kind, handle) for kind in (signal.SIGINT, signal.SIGTERM) if is_main}
+    try:
+        yield interrupted
+    finally:
+        for kind, handler in before.items():
+            signal.signal(kind, handler)

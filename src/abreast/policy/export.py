@@ -1,0 +1,112 @@
+"""A policy as one ONNX file, with what a robot's own software needs to know to run it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from onnx import helper, numpy_helper
+
+from abreast import __version__, storage
+from abreast.env import Env
+from abreast.policy.network import Policy
+
+VERSION = 1
+_TOLERANCE = 1e-4
+
+
+def export(policy: Policy, env: Env, path: Path) -> float:
+    """Writes the file once onnxruntime agrees with torch, and gives their largest relative difference."""
+    model = to_onnx(policy)
+    helper.set_model_props(model, {name: json.dumps(value) for name, value in deployment_facts(env).items()})
+    onnx.checker.check_model(model)
+    content = model.SerializeToString()
+
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    unusual = policy.mean + 2 * policy.std * torch.randn(63, len(policy.mean), generator=torch.Generator())
+    obs = torch.cat([env.observe()["actor"], unusual])
+    actual, expected = session.run(None, {"obs": obs.numpy()})[0], policy(obs).numpy()
+    if not (error := np.abs(actual - expected).max() / (1 + np.abs(expected).max())) <= _TOLERANCE:
+        raise ValueError(f"onnxruntime differs from torch by {error:.1e}, so nothing was written")
+    storage.write_atomically(path, content)
+    return float(error)
+
+
+def to_onnx(policy: Policy) -> onnx.ModelProto:
+    """From "obs" to "actions", each with any number of rows."""
+    steps: list[tuple[str, list[str], dict[str, Any]]] = [("Sub", ["mean"], {}), ("Div", ["std"], {})]
+    for i in range(len(policy.layers)):
+        steps += [("Elu", [], {})] * (i > 0) + [
+            ("Gemm", [f"layers.{i}.weight", f"layers.{i}.bias"], {"transB": 1})
+        ]
+    if policy.squash.any():
+        steps += [("Tanh", [], {}), ("Mul", ["squash"], {})]
+    names = ["obs", *(f"x{i}" for i in range(1, len(steps))), "actions"]
+    nodes = [
+        helper.make_node(op, [names[i], *weights], [names[i + 1]], None, **more)
+        for i, (op, weights, more) in enumerate(steps)
+    ]
+    tensors = policy.state_dict()
+    constants = [
+        numpy_helper.from_array(tensors[name].numpy(), name) for _, weights, _ in steps for name in weights
+    ]
+    inputs, outputs = (
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", size])]
+        for name, size in (("obs", len(policy.mean)), ("actions", policy.num_actions))
+    )
+    # An old operator set, since a robot's runtime often is old too.
+    return helper.make_model_gen_version(
+        helper.make_graph(nodes, "policy", inputs, outputs, constants),
+        opset_imports=[helper.make_opsetid("", 13)],
+        producer_name="abreast",
+        producer_version=__version__,
+    )
+
+
+def deployment_facts(env: Env) -> dict[str, Any]:
+    """Each list has an entry for each action, in order. See docs/deploy.md."""
+    action, layout, start = env.task.action, [], 0
+    for entry in env.observer.entries:
+        if entry.group == "actor":
+            shaping = {name: getattr(entry.spec, name) for name in ("history", "clip")}
+            scale = np.broadcast_to(entry.spec.scale, entry.size).tolist()
+            layout.append({"name": entry.name, "start": start, "size": entry.size, "scale": scale, **shaping})
+            start += entry.size * entry.spec.history
+    facts = {
+        **env.task.metadata,
+        "format": "abreast-policy",
+        "version": VERSION,
+        "control_hz": 1 / env.dt,
+        "observations": layout,
+        "action_names": env.action_names,
+        "action_clip": action.clip,
+        "action_scale": np.broadcast_to(action.scale, env.num_actions).tolist(),
+    }
+    if action.to_ctrl is None:
+        facts["default_ctrl"] = env.default_ctrl.tolist()
+        if (env.sim.model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value).all():
+            facts |= _joint_facts(env)
+    return facts
+
+
+def _joint_facts(env: Env) -> dict[str, Any]:
+    """Gains and limits at the joint, through each actuator's gear."""
+    model = env.sim.model
+    joints, gears = model.actuator_trnid[:, 0], model.actuator_gear[:, 0]
+    _, kp, kd = -model.actuator_biasprm[:, :3].T * (model.actuator_biastype > 0) * gears**2 + 0
+    of_actuators = np.where(
+        model.actuator_forcelimited, np.abs(gears * model.actuator_forcerange[:, 1]), np.inf
+    )
+    of_joints = np.where(model.jnt_actfrclimited[joints], model.jnt_actfrcrange[joints, 1], np.inf)
+    return {
+        "joint_names": [model.joint(joint).name for joint in joints],
+        "default_pose": env.default_qpos[model.jnt_qposadr[joints]].tolist(),
+        "gear": gears.tolist(),
+        "kp": kp.tolist(),
+        "kd": kd.tolist(),
+        "torque_limit": [x if x < np.inf else None for x in np.minimum(of_actuators, of_joints).tolist()],
+    }

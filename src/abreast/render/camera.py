@@ -1,0 +1,123 @@
+"""Single frames."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import mujoco
+import numpy as np
+from mujoco import mjtCatBit, mjtGeom, mjtObj
+
+from abreast.render.opengl import new_context
+from abreast.render.stage import Stage, State
+from abreast.scene import find
+from abreast.sim import checks
+
+_SKY = (0.76, 0.83, 0.9, 1)
+
+
+@dataclass(frozen=True)
+class Camera:
+    width: int = 640
+    """In pixels."""
+    height: int = 480
+    """In pixels."""
+    camera: str = "follow"
+    """follow (the robots' middle), fixed (where that was at first), or the name of a camera in the scene."""
+    distance: float | None = None
+    """In metres. By default, enough to see the whole grid."""
+    azimuth: float = 140.0
+    """In degrees. At 90 the camera looks along y."""
+    elevation: float = -20.0
+    """In degrees, negative from above."""
+    spacing: float | None = None
+    """Between environments, in metres."""
+    shadows: bool = True
+    """Without a GPU, shadows make rendering several times slower."""
+
+
+class Renderer:
+    """`Renderer(env.sim.model).frame(State.of(env))` is an RGB array of shape (height, width, 3)."""
+
+    def __init__(self, model: mujoco.MjModel, camera: Camera | None = None) -> None:
+        self._settings = camera = camera or Camera()
+        width, height = (checks.count(name, getattr(camera, name), 2, 8192) for name in ("width", "height"))
+        self._stage = stage = Stage(model, camera.spacing)
+        self._camera = mujoco.MjvCamera()
+        self._camera.azimuth, self._camera.elevation = camera.azimuth, camera.elevation
+        if camera.camera not in ("follow", "fixed"):
+            self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
+            self._camera.fixedcamid = find(model, mjtObj.mjOBJ_CAMERA, camera.camera)
+        self._scene, self._viewport = mujoco.MjvScene(), mujoco.MjrRect(0, 0, width, height)
+        self._aimed = False
+
+        visual = stage.model.vis
+        visual.global_.offwidth, visual.global_.offheight, visual.quality.shadowsize = width, height, 2048
+        visual.headlight.ambient = np.maximum(visual.headlight.ambient, 0.3)
+        visual.rgba.fog, visual.map.fogstart, visual.map.fogend = _SKY, 3, 12
+        stage.model.stat.extent = max(stage.model.stat.extent, 4 * stage.size)
+        stage.model.geom_castshadow[model.geom_type == mjtGeom.mjGEOM_PLANE.value] = False
+        self._gl = new_context(width, height)
+        self._context = mujoco.MjrContext(stage.model, mujoco.mjtFontScale.mjFONTSCALE_100)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+
+    def frame(self, state: State) -> np.ndarray:
+        self._build(state)
+        pixels = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
+        self._gl.make_current()
+        mujoco.mjr_render(self._viewport, self._scene, self._context)
+        mujoco.mjr_readPixels(pixels, None, self._viewport, self._context)
+        return pixels[::-1].copy()
+
+    def close(self) -> None:
+        self._gl.make_current()
+        self._context.free()
+        self._gl.free()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _build(self, state: State) -> None:
+        stage, model, data, options = self._stage, self._stage.model, self._stage.data, mujoco.MjvOption()
+        room = len(state.qpos) * (
+            model.ngeom + model.nsite + 4 * model.nwrap + model.nflex + len(state.overlays)
+        )
+        if self._scene.maxgeom <= room:
+            self._scene = mujoco.MjvScene(model, room + 1)
+        scene, markers = self._scene, list(stage.markers(state))
+        self._aim(np.array([data.xpos[stage.subject].copy() for _ in stage.posed(state)]))
+        for row in stage.posed(state):
+            if row == 0:
+                # A directional light casts shadows only near its own place.
+                directional = model.light_type == mujoco.mjtLightType.mjLIGHT_DIRECTIONAL.value
+                data.light_xpos[directional] = (
+                    self._camera.lookat - 2 * self._camera.distance * data.light_xdir[directional]
+                )
+                mujoco.mjv_updateScene(model, data, options, None, self._camera, mjtCatBit.mjCAT_ALL, scene)
+            else:
+                mujoco.mjv_addGeoms(model, data, options, mujoco.MjvPerturb(), mjtCatBit.mjCAT_ALL, scene)
+        for marker in markers:
+            # MuJoCo draws an arrow at half its stated length.
+            size = marker.size * [1, 1, 2 if marker.type == mjtGeom.mjGEOM_ARROW else 1]
+            mujoco.mjv_initGeom(
+                scene.geoms[scene.ngeom], marker.type, size, marker.pos, marker.rot.ravel(), marker.rgba
+            )
+            scene.geoms[scene.ngeom].castshadow = False
+            scene.ngeom += 1
+        scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = self._settings.shadows
+        scene.flags[mujoco.mjtRndFlag.mjRND_FOG] = (
+            mujoco.mjtTexture.mjTEXTURE_SKYBOX.value not in model.tex_type
+        )
+        scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
+
+    def _aim(self, subjects: np.ndarray) -> None:
+        """At once for the first frame, and then gently, so that a restart does not jerk the picture."""
+        camera = self._camera
+        distance = self._settings.distance or 2 * self._stage.size + 1.5 * np.ptp(subjects, axis=0).max()
+        if not self._aimed:
+            camera.lookat, camera.distance, self._aimed = subjects.mean(0), distance, True
+        elif self._settings.camera == "follow":
+            camera.lookat[:2] += 0.3 * (subjects.mean(0) - camera.lookat)[:2]
+            camera.distance += 0.1 * (distance - camera.distance)

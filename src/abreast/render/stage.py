@@ -1,0 +1,117 @@
+"""Sets environments side by side on a grid, each with its own model."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+import torch
+
+from abreast.arena import nominal
+from abreast.env import Arrow, Env
+from abreast.env.overlays import Overlay
+from abreast.sim import Sim
+
+MAX_SHOWN = 1024
+HIDDEN_GROUP = 5
+
+
+class State(NamedTuple):
+    """What it takes to draw some environments. Each array has a row for each."""
+
+    qpos: np.ndarray
+    mocap: np.ndarray
+    params: Mapping[str, np.ndarray]
+    overlays: tuple[Overlay, ...] = ()
+
+    @staticmethod
+    def of(source: Env | Sim, rows: slice | list[int] = slice(None)) -> State:
+        """A copy, which later steps leave alone."""
+        sim, overlays = source, []
+        if isinstance(source, Env):
+            sim, overlays = source.sim, [draw(source) for draw in source.task.overlays.values()]
+        assert isinstance(sim, Sim)
+
+        def taken(values: Any) -> Any:
+            return values[rows].cpu().numpy().copy() if isinstance(values, torch.Tensor) else values
+
+        return State(
+            taken(sim.qpos),
+            taken(sim.inputs()["mocap"]),
+            {name: taken(sim.param(name)) for name in sim.params},
+            tuple(type(overlay)(*map(taken, overlay)) for overlay in overlays),
+        )
+
+
+class Marker(NamedTuple):
+    """An overlay of one environment, as one of MuJoCo's shapes."""
+
+    type: mujoco.mjtGeom
+    size: np.ndarray
+    pos: np.ndarray
+    rot: np.ndarray
+    rgba: np.ndarray
+
+
+class Stage:
+    def __init__(self, model: mujoco.MjModel, spacing: float | None = None) -> None:
+        """`spacing` is in metres. By default it suits the size of what moves."""
+        self.model, self.data = copy.copy(model), mujoco.MjData(model)
+        # These say that a frame needs no working out, which a parameter may make untrue.
+        self.model.geom_sameframe[:] = self.model.site_sameframe[:] = self.model.body_sameframe[:] = 0
+        self._groups = model.geom_group.copy()
+        mujoco.mj_kinematics(model, self.data)
+        moving = model.body_treeid[model.geom_bodyid] >= 0
+        centres, radii = self.data.geom_xpos[moving], model.geom_rbound[moving, None]
+        self.size = (
+            float(((centres + radii).max(0) - (centres - radii).min(0)).max()) if moving.any() else 1.0
+        )
+        """Of all that moves in one environment."""
+        self.subject = int(model.tree_bodyadr[model.tree_dofnum.argmax()]) if model.ntree else 0
+        """The body for a camera to follow."""
+        self.spacing = 1.8 * self.size if spacing is None else spacing
+        if not 0 <= self.spacing < math.inf:
+            raise ValueError(f"spacing must be zero or more, not {spacing}")
+        is_plane = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value
+        self._shared = (model.body_weldid[model.geom_bodyid] == 0) & (is_plane | (self.spacing == 0))
+
+    def offsets(self, count: int) -> np.ndarray:
+        if count > MAX_SHOWN:
+            raise ValueError(f"at most {MAX_SHOWN} environments can be shown, not {count}")
+        rows, columns = np.divmod(np.arange(count), math.ceil(math.sqrt(count)))
+        return self.spacing * np.stack([-rows, columns, 0 * rows], 1)
+
+    def posed(self, state: State) -> Iterator[int]:
+        """Puts `model` and `data` in each environment's place in turn. Only the first shows the floor."""
+        model, data = self.model, self.data
+        for row, offset in enumerate(self.offsets(len(state.qpos))):
+            for name, values in state.params.items():
+                nominal(model, name)[:] = values[row]
+            model.geom_group[:] = np.where(self._shared & (row > 0), HIDDEN_GROUP, self._groups)
+            data.qpos, (data.mocap_pos, data.mocap_quat) = state.qpos[row], np.split(state.mocap[row], [3], 1)
+            mujoco.mj_fwdKinematics(model, data)
+            for positions in (data.xpos, data.geom_xpos, data.site_xpos, data.wrap_xpos.reshape(-1, 3)):
+                positions += offset
+            yield row
+
+    def markers(self, state: State) -> Iterator[Marker]:
+        for overlay in state.overlays:
+            rgba = np.array(overlay.rgba, np.float32)
+            for row, offset in enumerate(self.offsets(len(state.qpos))):
+                pos, size, rot = (
+                    np.asarray(overlay[0][row]) + offset,
+                    np.full(3, float(overlay.radius)),
+                    np.eye(3),
+                )
+                if not isinstance(overlay, Arrow):
+                    yield Marker(mujoco.mjtGeom.mjGEOM_SPHERE, size, pos, rot, rgba)
+                elif length := np.linalg.norm(vector := np.asarray(overlay.vector[row], float)):
+                    mujoco.mju_quatZ2Vec(quat := np.zeros(4), vector)
+                    mujoco.mju_quat2Mat(rot.ravel(), quat)
+                    yield Marker(
+                        mujoco.mjtGeom.mjGEOM_ARROW, size * [1, 1, 0] + [0, 0, length], pos, rot, rgba
+                    )

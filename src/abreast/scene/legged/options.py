@@ -1,0 +1,84 @@
+"""What a user can say about their robot, in flags or in a TOML file."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class RobotOptions:
+    robot: str | None = None
+    """An MJCF or URDF file, or menagerie:NAME. Whatever is not given below is worked out from it."""
+    base: str | None = None
+    """The body that carries the IMU."""
+    feet: tuple[str, ...] = ()
+    """A body or a geom for each foot."""
+    pose: dict[str, float] = field(default_factory=dict)
+    """Standing angles: a joint's name or pattern, then its angle in radians, and so on."""
+    kp: float | None = None
+    """Each servo's stiffness, in N m/rad."""
+    kd: float | None = None
+    """Each servo's damping, in N m s/rad."""
+    armature: float | None = None
+    """Each joint's rotor inertia, in kg m²."""
+    mirror: dict[str, str] = field(default_factory=dict)
+    """Parts of names that the left-right mirror swaps, such as FL FR RL RR."""
+    fit_meshes: bool = True
+    """Put primitives in the place of collision meshes."""
+    self_collision: bool = False
+    """Let the robot's parts collide with each other."""
+
+    def __post_init__(self) -> None:
+        def is_number(value: object) -> bool:
+            return type(value) in (int, float) and math.isfinite(value)  # type: ignore[arg-type]
+
+        def are_names(values: object) -> bool:
+            return isinstance(values, list | tuple) and all(isinstance(name, str) for name in values)
+
+        checks = {
+            **{
+                name: ("a name", getattr(self, name) is None or are_names([getattr(self, name)]))
+                for name in ("robot", "base")
+            },
+            "feet": ("a list of names", are_names(self.feet)),
+            "pose": (
+                "a table of angles",
+                isinstance(self.pose, dict) and all(map(is_number, self.pose.values())),
+            ),
+            "mirror": (
+                "a table of names",
+                isinstance(self.mirror, dict) and are_names([*self.mirror.values()]),
+            ),
+            **{
+                name: ("true or false", isinstance(getattr(self, name), bool))
+                for name in ("fit_meshes", "self_collision")
+            },
+        }
+        for name in ("kp", "kd", "armature"):
+            value = getattr(self, name)
+            checks[name] = "a number, zero or more", value is None or (is_number(value) and value >= 0)
+        for name, (wanted, holds) in checks.items():
+            if not holds:
+                raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+    @staticmethod
+    def read(path: Path) -> RobotOptions:
+        """A robot's file that the TOML names is sought beside it."""
+        try:
+            given = tomllib.loads(path.read_text("utf-8-sig"))
+            known = [option.name for option in dataclasses.fields(RobotOptions)]
+            if unknown := sorted(given.keys() - known):
+                raise ValueError(f"there is no option {unknown[0]!r}; the options are {', '.join(known)}")
+            options = RobotOptions(**given)
+        except UnicodeDecodeError:
+            raise ValueError(f"{path} must be saved as UTF-8") from None
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+        robot = options.robot
+        if robot and (beside := path.parent / Path(robot).expanduser()).is_file():
+            robot = str(beside)
+        return dataclasses.replace(options, robot=robot, feet=tuple(options.feet))

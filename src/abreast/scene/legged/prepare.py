@@ -1,0 +1,249 @@
+"""From a user's robot to a scene in which it can learn to walk."""
+
+from pathlib import Path
+
+import mujoco
+import numpy as np
+from mujoco import mjtGeom, mjtJoint, mjtObj
+
+from abreast.scene.floor import FLOOR, add_floor, undersides
+from abreast.scene.legged import anatomy, stance
+from abreast.scene.legged.anatomy import Leg
+from abreast.scene.legged.options import RobotOptions
+from abreast.scene.legged.shapes import Bounds, Sphere, fitted, foot_sphere
+from abreast.scene.load import compiled, read_scene
+from abreast.scene.names import find, matching
+from abreast.scene.notes import Notes
+from abreast.scene.urdf import is_urdf
+from abreast.scene.urdf.joints import add_servo
+from abreast.scene.urdf.links import COLLISION_GROUP
+from abreast.scene.urdf.robot import read_robot
+from abreast.scene.walker import Walker, add_sensors
+
+_GO2_KP, _GO2_KD, _GO2_ARMATURE = 30.0, 0.7, 0.01
+_SAG = 0.06
+"""How far the servos give under the robot's weight, as a share of a leg's length."""
+
+
+def prepare(options: RobotOptions) -> tuple[mujoco.MjSpec, Walker]:
+    """What was worked out, assumed and changed is logged."""
+    notes = Notes()
+    spec = _read(options.robot, notes)
+    model = compiled(spec, options.robot)
+    base = _base(model, options.base)
+    root, data = int(model.body_rootid[base]), _at_rest(model)
+    legs = anatomy.find_legs(model, data, root, options.feet)
+    if len({leg.joints[-1] for leg in legs}) < max(4, len(legs)):
+        found = ", ".join(leg.name for leg in legs) or "none"
+        raise ValueError(f"walk needs four or more legs, each with one foot, and found: {found}. See --feet")
+    if not model.nkey and anatomy.turn_upright(model, data, root, legs):
+        notes.add("turned the base, so that the legs hang down and swing forwards")
+    spheres = [foot_sphere(model, data, leg) for leg in legs]
+    walker = _stand(model, data, root, legs, spheres, options)
+
+    notes.add("base", model.body(base).name)
+    notes.add(f"feet: {', '.join(walker.feet)}")
+    notes.add(f"mirror: {' '.join(map(' '.join, walker.mirror.items())) if walker.mirror else 'none found'}")
+    notes.add(f"{walker.mass:.3g} kg, with legs of {walker.leg_length:.3g} m")
+    _clear(spec, notes)
+    _shape(spec, model, data, legs, spheres, options, notes)
+    _drive(spec, model, data, walker, options, notes)
+    upright = data.xquat[base] * [1, -1, -1, -1]
+    for name in ("imu", "origin"):
+        _free_name(spec.site(name))
+        spec.bodies[base].add_site(name=name, quat=upright, group=5)
+    add_floor(spec)
+    add_sensors(spec, walker.base, walker.feet)
+    _set_physics(spec, walker, notes)
+    notes.log(f"For {options.robot} (flags override these)")
+    return spec, walker
+
+
+def _read(robot: str | None, notes: Notes) -> mujoco.MjSpec:
+    if robot is None:
+        raise ValueError("walk needs a robot: give --robot with an MJCF or URDF file, or menagerie:NAME")
+    if (path := Path(robot).expanduser()).is_file() and is_urdf(path):
+        return read_robot(path, False, notes)
+    if not isinstance(spec := read_scene(robot), mujoco.MjSpec):
+        raise ValueError(f"walk has to edit the robot, so it needs MJCF or URDF, not the compiled {robot}")
+    for kind, elements in {"body": spec.bodies, "joint": spec.joints}.items():
+        for number, element in enumerate(elements):
+            element.name = element.name or f"{kind}_{number}"
+    return spec
+
+
+def _base(model: mujoco.MjModel, name: str | None) -> int:
+    free = model.jnt_bodyid[model.jnt_type == mjtJoint.mjJNT_FREE.value]
+    if name is not None:
+        if model.body_weldid[base := find(model, mjtObj.mjOBJ_BODY, name)] not in free:
+            raise ValueError(f"the base {name!r} must have a free joint, or be fixed to a body that has one")
+        return base
+    if not len(free):
+        raise ValueError("the robot is fixed in place: give its base a <freejoint/>")
+    return int(free[model.tree_dofnum[model.body_treeid[free]].argmax()])
+
+
+def _at_rest(model: mujoco.MjModel) -> mujoco.MjData:
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 0 if model.nkey else -1)
+    mujoco.mj_kinematics(model, data)
+    return data
+
+
+def _stand(
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    root: int,
+    legs: list[Leg],
+    spheres: list[Sphere],
+    options: RobotOptions,
+) -> Walker:
+    """Leaves `data` standing on the floor."""
+    centres, joints = [sphere.centre for sphere in spheres], _joints(model, root)
+    length = np.mean(
+        [stance.leg_length(data, leg, centre) for leg, centre in zip(legs, centres, strict=True)]
+    )
+    swinging = {joint for leg in legs for joint in leg.joints if anatomy.swings_forwards(data, joint)}
+    mirror = options.mirror or anatomy.find_mirror(model, data, root, legs)
+    if not model.nkey:
+        limited = [joint for joint in joints if model.jnt_limited[joint]]
+        data.qpos[model.jnt_qposadr[limited]] = data.qpos[model.jnt_qposadr[limited]].clip(
+            *model.jnt_range[limited].T
+        )
+        stance.stand(model, data, legs, centres)
+    for pattern, angle in options.pose.items():
+        for joint in set(matching(model, mjtObj.mjOBJ_JOINT, pattern)) & set(joints):
+            name, (low, high) = model.joint(joint).name, model.jnt_range[joint]
+            if model.jnt_limited[joint] and not low <= angle <= high:
+                raise ValueError(f"joint {name!r} cannot stand at {angle}: its range is {low:g} to {high:g}")
+            data.joint(joint).qpos = angle
+    mujoco.mj_kinematics(model, data)
+    feet = np.array(
+        [stance.foot_position(data, leg, centre) for leg, centre in zip(legs, centres, strict=True)]
+    )
+    data.joint(model.body_jntadr[root]).qpos[2] -= (feet[:, 2] - [sphere.radius for sphere in spheres]).min()
+    mujoco.mj_kinematics(model, data)
+    return Walker(
+        base=model.body(root).name,
+        feet=[leg.name for leg in legs],
+        trot=anatomy.trot(feet),
+        steady=[model.joint(joint).name for joint in joints if joint not in swinging],
+        mirror=mirror,
+        mass=float(model.body_subtreemass[root]),
+        leg_length=float(length),
+        height=float(data.xpos[root, 2] - _SAG * length),
+    )
+
+
+def _joints(model: mujoco.MjModel, root: int) -> list[int]:
+    """The robot's hinges and slides, but for those that mimic another."""
+    followers = model.eq_obj1id[model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value]
+    own = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == root).tolist()
+    return [joint for joint in own if len(model.joint(joint).qpos0) == 1 and joint not in followers]
+
+
+def _clear(spec: mujoco.MjSpec, notes: Notes) -> None:
+    """Takes out what the walking scene has its own of."""
+    planes = [geom for geom in spec.geoms if geom.type == mjtGeom.mjGEOM_PLANE]
+    for kind, elements in {"sensors": spec.sensors, "contact pairs": spec.pairs, "floor": planes}.items():
+        if elements:
+            notes.add("replaced the scene's own", kind)
+    for element in [*spec.sensors, *spec.pairs, *spec.keys, *spec.actuators]:
+        spec.delete(element)
+    for plane in planes:
+        plane.name, plane.contype, plane.conaffinity, plane.group = "", 0, 0, 5
+    _free_name(spec.geom(FLOOR))
+
+
+def _free_name(element: mujoco.MjsGeom | mujoco.MjsSite | None) -> None:
+    if element is not None:
+        element.name += "_original"
+
+
+def _shape(
+    spec: mujoco.MjSpec,
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    legs: list[Leg],
+    spheres: list[Sphere],
+    options: RobotOptions,
+    notes: Notes,
+) -> None:
+    root, geoms, low = model.body_rootid[legs[0].body], spec.geoms, undersides(model, data)
+    solid = {"contype": 1, "conaffinity": int(options.self_collision), "condim": 3, "margin": 0, "gap": 0}
+    hidden = {**solid, "group": COLLISION_GROUP, "mass": 0}
+    clearance = max(sphere.radius for sphere in spheres)
+    for i in np.flatnonzero(model.body_rootid[model.geom_bodyid] == root).tolist():
+        geom, collides = geoms[i], model.geom_contype[i] or model.geom_conaffinity[i]
+        # What is this close to the floor when standing belongs to a foot.
+        if low[i] < clearance or not collides:
+            geom.contype = geom.conaffinity = 0
+        elif geom.type == mjtGeom.mjGEOM_MESH and options.fit_meshes:
+            geom.contype = geom.conaffinity = 0
+            geom.parent.add_geom(**fitted(Bounds.of(model, i)), **hidden)
+            notes.add("fitted capsules and boxes to collision meshes")
+        else:
+            geom.contype, geom.conaffinity = solid["contype"], solid["conaffinity"]
+    for leg, sphere in zip(legs, spheres, strict=True):
+        _free_name(spec.geom(leg.name))
+        ball = {"type": mjtGeom.mjGEOM_SPHERE, "pos": sphere.centre, "size": (sphere.radius, 0, 0)}
+        # With priority, the foot's friction is the contact's.
+        spec.bodies[leg.body].add_geom(
+            name=leg.name, priority=1, friction=(0.8, 0.02, 0.01), **ball, **hidden
+        )
+    notes.add(f"made each foot a sphere, of radius {clearance:.3g} m")
+    if not options.self_collision:
+        notes.add("turned self-collision off")
+
+
+def _drive(
+    spec: mujoco.MjSpec,
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    walker: Walker,
+    options: RobotOptions,
+    notes: Notes,
+) -> None:
+    """Servos that are to this robot what the Go2's are to the Go2."""
+    kp = _GO2_KP * walker.strength if options.kp is None else options.kp
+    kd = _GO2_KD * walker.strength * walker.pace if options.kd is None else options.kd
+    rotor = _GO2_ARMATURE * walker.strength * walker.size
+    joints = _joints(model, model.body(walker.base).id)
+    if model.nu:
+        joints = [joint for joint in joints if joint in model.actuator_trnid[:, 0]] or joints
+    for joint in joints:
+        element = spec.joints[joint]
+        add_servo(spec, element.name, kp, kd)
+        if (effort := _effort(model, joint)) is not None:
+            element.actfrcrange, element.actfrclimited = effort, mujoco.mjtLimited.mjLIMITED_TRUE
+        if options.armature is not None:
+            element.armature = options.armature
+        elif not element.armature:
+            element.armature = rotor
+            notes.add(f"armature {rotor:.2g} kg m², where the model has none")
+    angles = data.qpos[model.jnt_qposadr[joints]]
+    spec.add_key(name="stand", qpos=data.qpos, ctrl=angles)
+    notes.add(f"gains: kp {kp:.3g}, kd {kd:.2g}")
+    notes.add(
+        "pose: " + " ".join(f"{model.joint(j).name} {x + 0:.3g}" for j, x in zip(joints, angles, strict=True))
+    )
+
+
+def _effort(model: mujoco.MjModel, joint: int) -> np.ndarray | None:
+    """The limit that the model's own actuator puts on a joint's torque."""
+    for actuator in np.flatnonzero(model.actuator_trnid[:, 0] == joint):
+        gear = model.actuator_gear[actuator, 0]
+        if model.actuator_forcelimited[actuator]:
+            return np.sort(gear * model.actuator_forcerange[actuator])
+        if model.actuator_ctrllimited[actuator] and not model.actuator_biastype[actuator]:
+            return np.sort(gear * model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[actuator])
+    return None
+
+
+def _set_physics(spec: mujoco.MjSpec, walker: Walker, notes: Notes) -> None:
+    spec.option = mujoco.MjSpec().option
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    spec.option.timestep = 0.01 if walker.size > 0.6 else 0.005
+    # Links that are fixed to each other cost as one.
+    spec.compiler.fusestatic = True
+    notes.add(f"MuJoCo's default options, with implicitfast steps of {spec.option.timestep} s")

@@ -1,0 +1,72 @@
+"""What a walking task needs to know of a robot, and the sensors that it reads."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import mujoco
+from mujoco import mjtObj, mjtSensor
+
+from abreast.scene.floor import FLOOR
+
+GO2_MASS, GO2_LEG = 15.2, 0.426
+
+
+@dataclass(frozen=True)
+class Walker:
+    base: str
+    """The body with the free joint."""
+    feet: Sequence[str]
+    """Spherical geoms."""
+    trot: Sequence[int]
+    """For each foot, 1 or -1: which of two sets it swings with."""
+    steady: Sequence[str]
+    """Joints that should stay near the standing pose: all but those that swing a leg forwards."""
+    mirror: Mapping[str, str] | None
+    mass: float
+    leg_length: float
+    height: float
+    """Of the base, to walk at."""
+
+    @property
+    def size(self) -> float:
+        """Lengths, against the Go2's."""
+        return self.leg_length / GO2_LEG
+
+    @property
+    def pace(self) -> float:
+        """Times and speeds, against the Go2's: robots of one Froude number walk alike."""
+        return math.sqrt(self.size)
+
+    @property
+    def strength(self) -> float:
+        """Torques, against the Go2's."""
+        return self.size * self.mass / GO2_MASS
+
+
+def add_sensors(spec: mujoco.MjSpec, base: str, feet: Sequence[str]) -> None:
+    """The base needs two sites whose x points forwards and whose z points up: "imu" and "origin"."""
+
+    def on_site(name: str) -> dict[str, Any]:
+        return {"objtype": mjtObj.mjOBJ_SITE, "objname": name}
+
+    def add_contact_count(name: str, **subject: Any) -> None:
+        floor = {"reftype": mjtObj.mjOBJ_GEOM, "refname": FLOOR}
+        found_only = (1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1)
+        spec.add_sensor(name=name, type=mjtSensor.mjSENS_CONTACT, intprm=found_only, **subject, **floor)
+
+    spec.add_sensor(name="gyro", type=mjtSensor.mjSENS_GYRO, **on_site("imu"))
+    spec.add_sensor(name="accelerometer", type=mjtSensor.mjSENS_ACCELEROMETER, **on_site("imu"))
+    spec.add_sensor(name="velocity", type=mjtSensor.mjSENS_VELOCIMETER, **on_site("origin"))
+    # The vertical as the robot sees it, which its IMU estimates.
+    world = {"objtype": mjtObj.mjOBJ_XBODY, "objname": "world"}
+    spec.add_sensor(
+        name="up", type=mjtSensor.mjSENS_FRAMEZAXIS, reftype=mjtObj.mjOBJ_SITE, refname="imu", **world
+    )
+    add_contact_count("robot_contacts", objtype=mjtObj.mjOBJ_XBODY, objname=base)
+    for foot in feet:
+        geom = {"objtype": mjtObj.mjOBJ_GEOM, "objname": foot}
+        spec.add_sensor(name=f"{foot}_pos", type=mjtSensor.mjSENS_FRAMEPOS, **geom)
+        spec.add_sensor(name=f"{foot}_vel", type=mjtSensor.mjSENS_FRAMELINVEL, **geom)
+        add_contact_count(f"{foot}_contact", **geom)

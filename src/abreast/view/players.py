@@ -1,0 +1,114 @@
+"""What there is to watch: a policy in its task, or the steps of a dump."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import mujoco
+import numpy as np
+import torch
+
+from abreast.env import Command, Draw, Env, Task
+from abreast.env.dumps import Dump
+from abreast.policy import Run
+from abreast.render import Camera, Renderer, State, write_video
+from abreast.scene import load_model
+
+_PUSH_SECONDS, _PUSH_SPEED = 0.1, 0.8
+
+
+class Player(Protocol):
+    model: mujoco.MjModel
+    dt: float
+
+    def state(self) -> State: ...
+
+    def step(self) -> None: ...
+
+    def reset(self) -> None: ...
+
+
+class PolicyPlayer:
+    def __init__(self, run: Run, num_envs: int, task: Task | None = None, **options: Any) -> None:
+        task, self._policy = task or run.task(), run.policy()
+        self.axes = {name: command.axes for name, command in task.commands.items() if command.axes}
+        self._held: dict[str, torch.Tensor] = {}
+        commands = {
+            name: dataclasses.replace(command, sample=functools.partial(self._sample, name, command))
+            for name, command in task.commands.items()
+        }
+        self.env = run.make_env(num_envs, dataclasses.replace(task, commands=commands), **options)
+        self.model, self.dt = self.env.sim.model, self.env.dt
+        self._time_limit, self._push_steps, self._pushed = self.env.max_episode_steps, 0, 0
+        self._random = np.random.default_rng(0)
+
+    def state(self) -> State:
+        return State.of(self.env)
+
+    def step(self) -> None:
+        self.env.step(self._policy(self.env.observe()))
+        self._push_steps -= 1
+        if self._push_steps == 0:
+            self.env.sim.set_wrench(self._pushed, np.zeros((self.env.num_envs, 6)))
+
+    def reset(self) -> None:
+        self.env.reset()
+
+    def drive(self, commands: Mapping[str, Any]) -> None:
+        """Holds every robot at these commands, with no time limit. Without any, the task draws them again."""
+        self._held = {name: torch.tensor(values) for name, values in commands.items()}
+        self.env.max_episode_steps = 2**62 if commands else self._time_limit
+        for name, values in self._held.items():
+            self.env.commands[name][:] = values
+
+    def push(self, body: int) -> None:
+        """Shoves each robot, each its own way."""
+        self._pushed, self._push_steps = body, max(1, round(_PUSH_SECONDS / self.dt))
+        force = self.model.body_subtreemass[body] * _PUSH_SPEED / (self._push_steps * self.dt)
+        angles = self._random.uniform(0, math.tau, (self.env.num_envs, 1))
+        self.env.sim.set_wrench(
+            body, np.pad(force * np.hstack([np.cos(angles), np.sin(angles)]), ((0, 0), (0, 4)))
+        )
+
+    def _sample(self, name: str, command: Command, env: Env, draw: Draw) -> torch.Tensor:
+        drawn = command.sample(env, draw)
+        return self._held[name].to(drawn).expand_as(drawn) if name in self._held else drawn
+
+
+class DumpPlayer:
+    """Goes round and round the recorded states, in slow motion."""
+
+    dt = 0.2
+
+    def __init__(self, dump: Dump) -> None:
+        self.model, self._dump, self._index = load_model(dump.scene), dump, 0
+        self.seconds = self.dt * len(dump.steps["qpos"])
+
+    def state(self) -> State:
+        qpos, mocap = (self._dump.steps[name][self._index, None].numpy() for name in ("qpos", "mocap"))
+        return State(qpos, mocap, {name: values[None].numpy() for name, values in self._dump.params.items()})
+
+    def step(self) -> None:
+        self._index = (self._index + 1) % len(self._dump.steps["qpos"])
+
+    def reset(self) -> None:
+        self._index = 0
+
+
+def record(player: Player, path: Path, seconds: float, camera: Camera, fps: float = 25) -> None:
+    """At about `fps`: a frame is a whole number of steps."""
+    if not (0 < seconds < math.inf and 0 < fps < math.inf):
+        raise ValueError("seconds and fps must be above zero")
+    steps = max(1, round(1 / (fps * player.dt)))
+
+    def frames() -> Iterator[np.ndarray]:
+        with Renderer(player.model, camera) as renderer:
+            for _ in range(max(1, round(seconds / (steps * player.dt)))):
+                yield renderer.frame(player.state())
+                for _ in range(steps):
+                    player.step()
+
+    write_video(path, frames(), 1 / (steps * player.dt))
