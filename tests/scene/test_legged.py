@@ -1,0 +1,94 @@
+import dataclasses
+
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from robots import arm, quadruped, save
+from tasks import idle
+
+import abreast
+from abreast.scene import go2
+from abreast.scene.legged import RobotOptions, prepare
+
+
+def prepared(path, **options):
+    spec, walker = prepare(RobotOptions(str(path), **options))
+    return spec.compile(), walker
+
+
+def test_the_built_in_go2_is_found_to_be_what_it_says():
+    model, walker = prepared("go2")
+    for name, known in dataclasses.asdict(go2.WALKER).items():
+        assert getattr(walker, name) == (pytest.approx(known, rel=0.04) if isinstance(known, float) else known)
+    assert_allclose(model.actuator_biasprm[:, 1:3], [[-30, -0.7]] * 12, rtol=0.01)
+    assert model.jnt_actfrcrange[1:4, 1].tolist() == [23.7, 23.7, 45.43]
+
+
+@pytest.mark.parametrize("rpy", ["0 0 0", "-1.5708 0 0", "0 0 1.5708"])
+def test_a_urdf_stands_on_its_feet_on_lanes(tmp_path, caplog, rpy):
+    env = abreast.make("walk", 8, "lanes", robot=str(quadruped(tmp_path, rpy=rpy)))
+    assert not any(idle(env).terminated.any() for _ in range(40))
+    assert env.contacts["feet"].touching.float().mean() > 0.9 and env.sim.model.body_mass.sum() == pytest.approx(11.1)
+    for said in ("feet: vorn_links_wade", "mirror: links rechts", "gains: kp", "fitted", "self-collision off"):
+        assert said in caplog.text
+    assert torch.equal(env.mirror.actions(torch.arange(13.0))[:4], torch.tensor([0, -4, 5, 6.0]))
+
+
+@pytest.mark.parametrize(("knee", "signs"), [("-2.7 -.6", [-1] * 4), (".6 2.7", [1] * 4), ("-9 9", [-1, -1, 1, 1])])
+def test_knees_bend_as_their_limits_allow_and_else_inwards(tmp_path, knee, signs):
+    model, walker = prepared(quadruped(tmp_path, knee))
+    assert_allclose(model.key_qpos[0, 10::3], [1.5 * sign for sign in signs], atol=0.1)
+    assert walker.trot == [1, -1, -1, 1]
+
+
+def test_each_thing_can_be_overridden(tmp_path):
+    feet = tuple(f"{end}_{side}_wade" for side in ("rechts", "links") for end in ("vorn", "hinten"))
+    options = {"base": "trunk", "feet": feet, "pose": {".*wade.*": -1.2}, "kp": 44, "kd": 2, "armature": 0.03}
+    model, walker = prepared(quadruped(tmp_path), mirror={"_l": "_r"}, self_collision=True, **options)
+    assert (tuple(walker.feet), walker.mirror) == (feet, {"_l": "_r"})
+    assert model.key_ctrl[0, 3::3].tolist() == [-1.2] * 4 and model.actuator_biasprm[0, 1:3].tolist() == [-44, -2]
+    assert model.dof_armature[6] == 0.03 and model.geom(feet[0]).conaffinity == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"feet": ("vorn_links_wad",)}, "try 'vorn_links_wade'"),
+        ({"feet": ("trunk",)}, "not at the end of a leg"),
+        ({"base": "tail"}, "free joint"),
+        ({"pose": {"vorn_links_wade_joint": 1}}, "its range is -2.7 to -0.6"),
+        ({"pose": {"knee": 1}}, "no joint matches 'knee'"),
+        ({"kp": -1}, "kp must be a number"),
+    ],
+)
+def test_a_bad_option_is_named(tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        prepared(quadruped(tmp_path), **options)
+
+
+def test_an_arm_is_no_quadruped(tmp_path):
+    with pytest.raises(ValueError, match=r"four or more legs.*found: lower"):
+        prepared(save(tmp_path / "arm.urdf", arm()))
+
+
+def test_a_config_file_as_people_save_it(tmp_path):
+    urdf, path = quadruped(tmp_path / "mein Hund"), tmp_path / "größe 1.toml"
+    text = 'robot = "mein Hund/hund.urdf"\r\nkp = 25\r\n[pose]\r\n"vorn_links_hüfte_joint" = 0.1\r\n'
+    path.write_bytes(text.encode("utf-8-sig"))
+    assert RobotOptions.read(path) == RobotOptions(str(urdf), kp=25, pose={"vorn_links_hüfte_joint": 0.1})
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"kq = 1", "no option 'kq'"),
+        (b'kp = "25"', "kp must be a number"),
+        (b'feet = "FL"', "feet must be a list"),
+        (b"\nkp = 2,5", "line 2"),
+        ('base = "ü"'.encode("cp1252"), "UTF-8"),
+    ],
+)
+def test_a_mistake_in_a_config_file_is_named(tmp_path, content, message):
+    (tmp_path / "bot.toml").write_bytes(content)
+    with pytest.raises(ValueError, match=f"bot.toml.*{message}"):
+        RobotOptions.read(tmp_path / "bot.toml")

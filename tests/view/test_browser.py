@@ -1,0 +1,69 @@
+import io
+import shutil
+import socket
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from abreast.policy import Run
+from abreast.view import PolicyPlayer
+from abreast.view.browser import Viewer
+
+BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
+def test_the_viewer_shows_robots_and_obeys_its_controls():
+    player = PolicyPlayer(Run.open("go2-walk"), 2)
+    env = player.env
+
+    def until(holds, what):
+        deadline = time.monotonic() + 60
+        while not holds():
+            assert time.monotonic() < deadline, what
+            viewer.tick()
+            page.wait_for_timeout(20)
+
+    def green_pixels():
+        red, green, blue = np.moveaxis(np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int), 2, 0)
+        return ((green > red + 50) & (green > blue + 30)).sum()
+
+    with Viewer(player, port=free_port()) as viewer, sync_playwright() as playwright:
+        assert viewer.url.startswith("http://127.0.0.1:")
+        browser = playwright.chromium.launch(executable_path=BROWSER, args=[*QUIET, ONLY_LOOPBACK, "--enable-unsafe-swiftshader"])
+        page = browser.new_page(viewport={"width": 800, "height": 560})
+        page.set_default_timeout(60_000)
+        page.goto(viewer.url)
+        until(lambda: green_pixels() > 10, "the command arrows are drawn")
+
+        page.get_by_label("Pause").click()
+        until(lambda: (age := int(env.age[0]), viewer.tick(), age == env.age[0])[2], "it pauses")
+        page.get_by_role("button", name="Reset").click()
+        until(lambda: not env.age.any(), "it resets")
+        page.get_by_role("button", name="Push").click()
+        until(lambda: env.sim.inputs()["wrench"].any(), "it pushes")
+        page.keyboard.press("w")
+        until(lambda: np.allclose(env.commands["velocity"], [[0.2, 0, 0]] * 2), "the joystick drives")
+        page.get_by_label("Pause").click()
+        until(lambda: env.age[0] > 10 and not env.sim.inputs()["wrench"].any(), "it plays on, and the push ends")
+        browser.close()
+
+
+def test_the_joystick_outlasts_resampling_and_the_time_limit():
+    player = PolicyPlayer(Run.open("go2-walk"), 2)
+    player.drive({"velocity": [0.5, 0, 0]})
+    player.env.age += 990
+    for _ in range(410):
+        player.step()
+        assert player.env.commands["velocity"].tolist() == [[0.5, 0, 0]] * 2
+    assert (player.env.age == 1400).all()

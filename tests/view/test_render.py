@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+import torch
+from oracle import scene
+from tasks import counting
+
+import abreast
+from abreast.cli import main
+from abreast.env import Ball
+from abreast.render import Camera, Renderer, State
+
+RED_BALL = '<light pos="0 0 5"/><body pos="0 0 1"><freejoint/><geom size=".1" rgba="1 0 0 1"/></body>'
+FROM_ABOVE = Camera(160, 120, "fixed", distance=2, azimuth=0, elevation=-90, spacing=1, shadows=False)
+
+
+def where(frame, channel):
+    """The columns of the pixels that have just this colour."""
+    return np.nonzero((frame[..., channel] > 80) & (frame.sum(2, dtype=int) < 1.5 * frame[..., channel]))[1]
+
+
+def test_each_environment_is_drawn_in_its_place_with_its_own_model(backend):
+    sim = abreast.Sim(scene(RED_BALL), 2, backend, params=["geom_size"])
+    sim.reset([1], params={"geom_size": 2 * sim.param("geom_size")[[1]]})
+    state = State.of(sim)
+    sim.step(substeps=300)
+    with Renderer(sim.model, FROM_ABOVE) as renderer:
+        columns = where(renderer.frame(state), 0)
+    assert (columns < 80).sum() / (columns >= 80).sum() == pytest.approx(4, rel=0.25)
+
+
+def test_a_task_draws_its_overlays():
+    goal = {"goal": lambda env: Ball(env.sim.qpos[:, :3] + torch.tensor([0, -0.5, 0]), 0.1, (0, 0, 1, 1))}
+    env = abreast.Env(counting(scene=scene(RED_BALL), sensors=[], overlays=goal), 1, "mujoco")
+    with Renderer(env.sim.model, FROM_ABOVE) as renderer:
+        frame = renderer.frame(State.of(env))
+    assert where(frame, 2).mean() - where(frame, 0).mean() == pytest.approx(36, abs=3)
+
+
+@pytest.mark.parametrize("name", ["-my walk.mp4", "walk.gif"])
+def test_play_records_a_video(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    main([*"play go2-walk --seconds 0.4 --width 96 --height 64 --num-envs 2 --no-shadows".split(), f"--video={name}"])
+    facts, *frames = imageio_ffmpeg.read_frames(tmp_path / name)
+    assert (facts["size"], len(frames), len(set(frames))) == ((96, 64), 10, 10)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_without_opengl_training_works_and_video_says_what_to_install(tmp_path):
+    (tmp_path / "OpenGL.py").write_text("raise ImportError('no OpenGL here')")
+    bare = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "MUJOCO_GL")}
+
+    def command(words):
+        line = [sys.executable, "-m", "abreast", *words.split()]
+        return subprocess.run(line, cwd=tmp_path, env=bare | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
+
+    assert command("train cartpole --iterations 1 --threads 1 --out run").returncode == 0
+    refusal = command("play run --video out.mp4")
+    assert refusal.returncode == 1 and "apt install libosmesa6" in refusal.stderr and "Traceback" not in refusal.stderr
