@@ -37,7 +37,9 @@ for step in range(round(SECONDS * facts["control_hz"])):
         "last_action": action,
         "clock": [np.sin(phase), np.cos(phase)],
     }
-    obs = np.concatenate([np.multiply(readings[term["name"]], term["scale"]) for term in facts["observations"]])
+    obs = np.concatenate(
+        [np.multiply(readings[term["name"]], term["scale"]) for term in facts["observations"]]
+    )
     action = policy.run(None, {"obs": obs[None].astype(np.float32)})[0][0]
     action = action.clip(-facts["action_clip"], facts["action_clip"])
     data.ctrl[servos] = facts["default_ctrl"] + action * facts["action_scale"]

@@ -1,9 +1,10 @@
 import mujoco
 import pytest
 import torch
-from scenes import HOPPER_SENSORS, hopper
+from scenes import hopper
 
 import abreast
+from abreast.conformance.scenes import HOPPER_SENSORS
 
 
 @pytest.fixture(scope="session", autouse=True)

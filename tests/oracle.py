@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 
 import abreast
+from abreast.conformance import scenes
 
 FORCE_STAGE = mujoco.mjtStage.mjSTAGE_ACC.value
 CONTACT = mujoco.mjtSensor.mjSENS_CONTACT.value
@@ -13,16 +14,8 @@ def model_of(xml):
     return mujoco.MjModel.from_xml_string(xml)
 
 
-def scene(body="", floor="", option="", flags="", rest=""):
-    """A model with a floor. Only the floor collides with things."""
-    return model_of(f"""
-        <mujoco>
-          <compiler angle="radian"/>
-          <option {option}><flag {flags}/></option>
-          <default><geom contype="1" conaffinity="0"/></default>
-          <worldbody><geom name="floor" type="plane" size="0 0 1" conaffinity="1" {floor}/>{body}</worldbody>
-          {rest}
-        </mujoco>""")
+def scene(*parts, **named):
+    return scenes.scene(*parts, **named).compile()
 
 
 def random_states(model, count, seed=0, spread=1.0, settle=60):

@@ -39,7 +39,7 @@ def save_mesh(path, extents=(0.1, 0.1, 0.1), **options):
 
 
 def quadruped(folder, knee="-2.7 -.6", rpy="0 0 0"):
-    """With collision meshes, no foot links, and an arm that is no leg. `rpy` turns it within its root link."""
+    """With collision meshes, no foot links, and an arm that is no leg. `rpy` turns it in its root link."""
     save_mesh(folder / "trunk.stl", (0.4, 0.15, 0.08)), save_mesh(folder / "bone.stl", (0.03, 0.03, 0.2))
     bone = {"shape": '<mesh filename="bone.stl"/>', "at": "0 0 -.1"}
     parts = ['<link name="root"/>', joint("root", "trunk", "fixed", "0 0 0", rpy=rpy)]
@@ -48,7 +48,11 @@ def quadruped(folder, knee="-2.7 -.6", rpy="0 0 0"):
     for end, x in {"vorn": 0.19, "hinten": -0.19}.items():
         for side, y in {"links": 0.11, "rechts": -0.11}.items():
             hip, thigh, shin = (f"{end}_{side}_{part}" for part in ("hüfte", "schenkel", "wade"))
-            parts += [link(hip, '<sphere radius=".02"/>', 0.5), link(thigh, mass=0.8, **bone), link(shin, mass=0.2, **bone)]
+            parts += [
+                link(hip, '<sphere radius=".02"/>', 0.5),
+                link(thigh, mass=0.8, **bone),
+                link(shin, mass=0.2, **bone),
+            ]
             parts += [joint("trunk", hip, at=f"{x} {y} 0", axis="1 0 0"), joint(hip, thigh, at="0 0 0")]
             parts += [joint(thigh, shin, at="0 0 -.2", limit=knee)]
     return save(folder / "hund.urdf", robot(*parts))

@@ -3,8 +3,9 @@
 import dataclasses
 
 import torch
-from scenes import HOPPER_SENSORS, hopper
+from scenes import hopper
 
+from abreast.conformance.scenes import HOPPER_SENSORS
 from abreast.env import (
     Action,
     Command,

@@ -5,8 +5,20 @@ from pathlib import Path
 
 import abreast
 
-LAYERS = ["storage", "arena", "scene", "lanes", "engines", "transports", "sim", "env", "tasks", "policy"]
-LAYERS += ["render", "adapters", "learn", "view", "bench", "cli"]
+LAYERS = [
+    "storage",
+    "arena",
+    "scene",
+    "lanes",
+    "engines",
+    "worker",
+    "transports",
+    "sim",
+    "env",
+    "tasks",
+    "policy",
+]
+LAYERS += ["render", "adapters", "learn", "view", "bench", "conformance", "cli"]
 
 
 def loaded_by(code):

@@ -40,7 +40,13 @@ def test_train_then_eval_resume_and_export(run):
     curves = EventAccumulator("my run/tensorboard").Reload()
     assert [point.step for point in curves.Scalars("step/reward")] == [192, 384, 576]
 
-    report = json.loads(run("eval", "my run", *"--backend lanes mujoco --episodes 2 --num-envs 8 --json".split()))
+    report = json.loads(
+        run(
+            "eval",
+            "my run",
+            *["--backend", "lanes", "mujoco", "--episodes", "2", "--num-envs", "8", "--json"],
+        )
+    )
     lanes, mujoco = (report["results"][engine]["return"] for engine in ("lanes", "mujoco"))
     assert lanes["low"] < lanes["mean"] == pytest.approx(mujoco["mean"], rel=0.01)
     assert "success" in run("eval", "my run", "--num-envs", 1)
@@ -97,7 +103,9 @@ def test_replay_shows_the_first_bad_step(run):
     env = abreast.Env(counting(), 1, dumps=Dumps("dumps"))
     env.step([[0]]), env.step([[torch.inf]])
     said = run("replay dumps/dump-1 --backend mujoco --video dump.gif --width 64 --height 48")
-    assert "the first bad step is 2: action 0 is inf" in said and Path("dump.gif").read_bytes().startswith(b"GIF")
+    assert "the first bad step is 2: action 0 is inf" in said and Path("dump.gif").read_bytes().startswith(
+        b"GIF"
+    )
 
 
 @pytest.mark.parametrize(

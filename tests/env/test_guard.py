@@ -3,10 +3,10 @@ import shutil
 import pytest
 import torch
 from oracle import scene
-from scenes import controls
 from tasks import age, counting, idle, lively, rollout
 
 from abreast import Env
+from abreast.conformance.subject import controls
 from abreast.env import Action, Dumps, Randomise, Reward, Uniform
 from abreast.env.dumps import Dump
 from abreast.env.replay import replay

@@ -1,10 +1,10 @@
 import pytest
 import torch
-from scenes import controls
 from tasks import age, counting, flat, idle, lively, one, rollout
 
 import abreast
 from abreast import Env
+from abreast.conformance.subject import controls
 from abreast.env import Action, Curriculum, Observation, Reward
 
 

@@ -2,10 +2,10 @@ import dataclasses
 
 import pytest
 import torch
-from scenes import controls
 from tasks import age, counting
 
 from abreast import Env
+from abreast.conformance.subject import controls
 from abreast.env import Mirror, Observation, mirror
 from abreast.tasks import load_task
 

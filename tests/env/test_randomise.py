@@ -67,15 +67,15 @@ def test_the_tail_of_a_normal_distribution_gives_no_negative_mass():
 
 
 def test_friction_that_the_floor_masks_is_warned_of():
+    model = box()
+    model.geom_priority[1] = 0
     with pytest.warns(UserWarning, match="geom 'floor' masks it"):
-        varying({"ice": randomise.friction(exactly(0.1), "box")}, scene=box(), sensors=[])
+        varying({"ice": randomise.friction(exactly(0.1), "box")}, scene=model, sensors=[])
 
 
 def test_a_foot_with_priority_slides(backend):
-    model = box()
-    model.geom_priority[1] = 1
     with warnings.catch_warnings(action="error"):
-        env = varying({"ice": randomise.friction(exactly(0.1), "box")}, 1, backend, scene=model, sensors=[])
+        env = varying({"ice": randomise.friction(exactly(0.1), "box")}, 1, backend, scene=box(), sensors=[])
     env.sim.set_state(None, qvel=[[1, 0, 0, 0, 0, 0]])
     env.sim.step(substeps=250)
     assert env.sim.qvel[0, 0].item() == pytest.approx(1 - 0.1 * 9.81 * 0.5, abs=0.02)

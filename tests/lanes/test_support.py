@@ -4,7 +4,7 @@ import pytest
 from oracle import scene
 
 import abreast
-from abreast.engines import UnsupportedSceneError
+from abreast.engines.contract import UnsupportedSceneError
 
 ARM = '<body name="arm" pos="0 0 1"><joint name="j" {}/><geom size=".1"/><site name="tip"/></body>'
 PLAIN = ARM.format("")

@@ -58,7 +58,9 @@ def test_ctrl_c_saves_the_iteration_that_it_lands_in(tmp_path):
 
 def test_a_run_has_one_trainer_at_a_time(tmp_path):
     with pytest.raises(OSError, match="another process"):
-        trained_into(tmp_path / "run", "lanes", 1, report=lambda _: trained_into(tmp_path / "run", "lanes", 1))
+        trained_into(
+            tmp_path / "run", "lanes", 1, report=lambda _: trained_into(tmp_path / "run", "lanes", 1)
+        )
 
 
 def test_a_write_that_fails_leaves_the_last_checkpoint(tmp_path, monkeypatch):

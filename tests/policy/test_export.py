@@ -19,7 +19,11 @@ from abreast.scene.go2 import go2
 
 
 def identity(size, squash=0.0):
-    constants = {"mean": torch.full((size,), 5.0), "std": torch.full((size,), 2.0), "squash": torch.tensor(squash)}
+    constants = {
+        "mean": torch.full((size,), 5.0),
+        "std": torch.full((size,), 2.0),
+        "squash": torch.tensor(squash),
+    }
     return Policy(constants | {"layers.0.weight": torch.eye(size), "layers.0.bias": torch.zeros(size)})
 
 
@@ -27,17 +31,27 @@ def identity(size, squash=0.0):
 @pytest.mark.parametrize("batch", [1, 7])
 def test_the_normaliser_is_inside_for_any_batch(tmp_path, squash, expected, batch):
     export(identity(1, squash), Env(counting(), 1), tmp_path / "policy.onnx")
-    [actions] = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(None, {"obs": np.full((batch, 1), 9, "f")})
+    [actions] = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(
+        None, {"obs": np.full((batch, 1), 9, "f")}
+    )
     np.testing.assert_allclose(actions, np.full((batch, 1), expected), rtol=1e-6)
     assert [path.name for path in tmp_path.iterdir()] == ["policy.onnx"]
 
 
 def test_gains_and_actions_follow_the_names(tmp_path):
-    leg = "".join(f'<body pos="0 0 1"><joint name="{name}"/><geom size=".1"/>' for name in ("hip", "knee", "toe"))
-    rest = """<actuator><position joint="knee" kp="7" kv="2" forcerange="-4 4"/><position joint="hip" kp="3" gear="2"/>
-              </actuator><keyframe><key qpos=".125 .25 .5" ctrl=".25 .25"/></keyframe>"""
+    leg = "".join(
+        f'<body pos="0 0 1"><joint name="{name}"/><geom size=".1"/>' for name in ("hip", "knee", "toe")
+    )
+    rest = """<actuator><position joint="knee" kp="7" kv="2" forcerange="-4 4"/>
+              <position joint="hip" kp="3" gear="2"/></actuator>
+              <keyframe><key qpos=".125 .25 .5" ctrl=".25 .25"/></keyframe>"""
     seen = {"actor": {"angles": Observation(terms.joint_pos, scale=3)}}
-    task = counting(scene=scene(leg + "</body>" * 3, rest=rest), sensors=[], observations=seen, action=Action(scale=(0.5, 1)))
+    task = counting(
+        scene=scene(leg + "</body>" * 3, rest=rest),
+        sensors=[],
+        observations=seen,
+        action=Action(scale=(0.5, 1)),
+    )
     export(identity(2), Env(task, 1, "mujoco"), tmp_path / "policy.onnx")
     stored = onnxruntime.InferenceSession(tmp_path / "policy.onnx").get_modelmeta().custom_metadata_map
     expected = {
@@ -48,7 +62,9 @@ def test_gains_and_actions_follow_the_names(tmp_path):
         "default_pose": [0.25, 0.125],
         "action_scale": [0.5, 1],
         "control_hz": 250,
-        "observations": [{"name": "angles", "start": 0, "size": 2, "scale": [3, 3], "history": 1, "clip": None}],
+        "observations": [
+            {"name": "angles", "start": 0, "size": 2, "scale": [3, 3], "history": 1, "clip": None}
+        ],
     }
     assert {name: json.loads(stored[name]) for name in expected} == expected
 

@@ -39,7 +39,10 @@ def changed(**terms):
     ("task", "message"),
     [
         (lambda: changed(clock=None), "'clock' has 2 values for it and 0 in the task"),
-        (lambda: changed(up=Observation(lambda env: env.sim.sensor("up"), history=2)), "'up' has 3 values for it and 6"),
+        (
+            lambda: changed(up=Observation(lambda env: env.sim.sensor("up"), history=2)),
+            "'up' has 3 values for it and 6",
+        ),
         (lambda: dataclasses.replace(changed(), substeps=1), "every 0.02 s, and the task every 0.01 s"),
         (lambda: load_task("cartpole"), r"its actions are \['FL_hip'.*\['slide'\]"),
     ],
@@ -76,7 +79,9 @@ def test_each_environment_gives_the_same_number_of_episodes():
 
 
 def test_intervals():
-    task = counting(rewards={"row": Reward(lambda _: torch.arange(100) / 3)}, success=lambda _: torch.arange(100) < 90)
+    task = counting(
+        rewards={"row": Reward(lambda _: torch.arange(100) / 3)}, success=lambda _: torch.arange(100) < 90
+    )
     results = evaluate(Env(task, 100), lambda _: torch.zeros(100, 1))
     assert results["return"] == pytest.approx((49.5, 43.81, 55.19), abs=0.01)
     assert results["success"] == pytest.approx((0.9, 0.8256, 0.9448), abs=1e-4)

@@ -19,7 +19,9 @@ def prepared(path, **options):
 def test_the_built_in_go2_is_found_to_be_what_it_says():
     model, walker = prepared("go2")
     for name, known in dataclasses.asdict(go2.WALKER).items():
-        assert getattr(walker, name) == (pytest.approx(known, rel=0.04) if isinstance(known, float) else known)
+        assert getattr(walker, name) == (
+            pytest.approx(known, rel=0.04) if isinstance(known, float) else known
+        )
     assert_allclose(model.actuator_biasprm[:, 1:3], [[-30, -0.7]] * 12, rtol=0.01)
     assert model.jnt_actfrcrange[1:4, 1].tolist() == [23.7, 23.7, 45.43]
 
@@ -28,13 +30,23 @@ def test_the_built_in_go2_is_found_to_be_what_it_says():
 def test_a_urdf_stands_on_its_feet_on_lanes(tmp_path, caplog, rpy):
     env = abreast.make("walk", 8, "lanes", robot=str(quadruped(tmp_path, rpy=rpy)))
     assert not any(idle(env).terminated.any() for _ in range(40))
-    assert env.contacts["feet"].touching.float().mean() > 0.9 and env.sim.model.body_mass.sum() == pytest.approx(11.1)
-    for said in ("feet: vorn_links_wade", "mirror: links rechts", "gains: kp", "fitted", "self-collision off"):
+    assert env.contacts[
+        "feet"
+    ].touching.float().mean() > 0.9 and env.sim.model.body_mass.sum() == pytest.approx(11.1)
+    for said in (
+        "feet: vorn_links_wade",
+        "mirror: links rechts",
+        "gains: kp",
+        "fitted",
+        "self-collision off",
+    ):
         assert said in caplog.text
     assert torch.equal(env.mirror.actions(torch.arange(13.0))[:4], torch.tensor([0, -4, 5, 6.0]))
 
 
-@pytest.mark.parametrize(("knee", "signs"), [("-2.7 -.6", [-1] * 4), (".6 2.7", [1] * 4), ("-9 9", [-1, -1, 1, 1])])
+@pytest.mark.parametrize(
+    ("knee", "signs"), [("-2.7 -.6", [-1] * 4), (".6 2.7", [1] * 4), ("-9 9", [-1, -1, 1, 1])]
+)
 def test_knees_bend_as_their_limits_allow_and_else_inwards(tmp_path, knee, signs):
     model, walker = prepared(quadruped(tmp_path, knee))
     assert_allclose(model.key_qpos[0, 10::3], [1.5 * sign for sign in signs], atol=0.1)
@@ -46,7 +58,10 @@ def test_each_thing_can_be_overridden(tmp_path):
     options = {"base": "trunk", "feet": feet, "pose": {".*wade.*": -1.2}, "kp": 44, "kd": 2, "armature": 0.03}
     model, walker = prepared(quadruped(tmp_path), mirror={"_l": "_r"}, self_collision=True, **options)
     assert (tuple(walker.feet), walker.mirror) == (feet, {"_l": "_r"})
-    assert model.key_ctrl[0, 3::3].tolist() == [-1.2] * 4 and model.actuator_biasprm[0, 1:3].tolist() == [-44, -2]
+    assert model.key_ctrl[0, 3::3].tolist() == [-1.2] * 4 and model.actuator_biasprm[0, 1:3].tolist() == [
+        -44,
+        -2,
+    ]
     assert model.dof_armature[6] == 0.03 and model.geom(feet[0]).conaffinity == 1
 
 

@@ -27,14 +27,19 @@ def test_a_link_named_world_decides_for_itself(load, kind, nq):
 
 
 def test_the_dynamics_are_those_of_mujocos_own_reader(load):
-    tilted = link("lower", '<cylinder radius=".02" length=".1"/>', 2, ".1 0 .05").replace("<origin", '<origin rpy=".3 -.2 .9"')
+    tilted = link("lower", '<cylinder radius=".02" length=".1"/>', 2, ".1 0 .05").replace(
+        "<origin", '<origin rpy=".3 -.2 .9"'
+    )
     text = robot(
         *(link("base"), link("upper", at="0 .1 0"), tilted, link("tool", '<sphere radius=".03"/>')),
         joint("base", "upper", "continuous", axis=".6 0 .8", rpy=".1 .2 .3", more='<dynamics damping=".4"/>'),
         joint("upper", "lower", "prismatic", rpy="-1 2 .5"),
         joint("lower", "tool", at=".3 0 0"),
     )
-    ours, theirs = (forwarded(m, [0.3, 0.2, -1], [1, 2, 3], 0) for m in (load(text, fixed_base=True), mujoco.MjSpec.from_string(text).compile()))
+    ours, theirs = (
+        forwarded(m, [0.3, 0.2, -1], [1, 2, 3], 0)
+        for m in (load(text, fixed_base=True), mujoco.MjSpec.from_string(text).compile())
+    )
     for field in ("M", "qfrc_bias", "qfrc_passive", "geom_xpos", "geom_xmat"):
         assert_allclose(getattr(ours, field), getattr(theirs, field), atol=1e-7, err_msg=field)
 
@@ -59,9 +64,13 @@ def test_a_mimic_joint_follows(tmp_path):
     assert_allclose(sim.qpos, [[0.3, -0.3]], atol=0.03)
 
 
-@pytest.mark.parametrize("inertia", ['ixx="0" iyy="0" izz="0"', 'ixx=".1" iyy=".1" izz=".9"', 'ixx="1" iyy="1" izz="1" ixy="1"'])
+@pytest.mark.parametrize(
+    "inertia", ['ixx="0" iyy="0" izz="0"', 'ixx=".1" iyy=".1" izz=".9"', 'ixx="1" iyy="1" izz="1" ixy="1"']
+)
 def test_an_impossible_inertia_is_repaired_aloud_and_the_mass_stays(load, caplog, inertia):
-    model = load(robot(link("base", mass=3, inertia=inertia), link("cover", mass=0), joint("base", "cover", "fixed")))
+    model = load(
+        robot(link("base", mass=3, inertia=inertia), link("cover", mass=0), joint("base", "cover", "fixed"))
+    )
     assert model.body_mass.sum() == 3 and "until they are possible: base" in caplog.text
 
 
@@ -77,17 +86,27 @@ def meshed(*references, kind="collision"):
 
 @pytest.mark.parametrize("folder", ["bot", "bot-main"])
 def test_two_meshes_of_one_name_from_any_working_folder(tmp_path, monkeypatch, folder):
-    save_mesh(tmp_path / folder / "a/link.stl", [0.2] * 3), save_mesh(tmp_path / folder / "b/link.stl", [0.4] * 3)
-    path = save(tmp_path / folder / "urdf/bot.urdf", meshed("package://bot/a/link.stl", "package://bot/b/link.stl"))
+    (
+        save_mesh(tmp_path / folder / "a/link.stl", [0.2] * 3),
+        save_mesh(tmp_path / folder / "b/link.stl", [0.4] * 3),
+    )
+    path = save(
+        tmp_path / folder / "urdf/bot.urdf", meshed("package://bot/a/link.stl", "package://bot/b/link.stl")
+    )
     for working, given in (("/", path), (path.parent, "bot.urdf")):
         monkeypatch.chdir(working)
         assert_allclose(load_model(given).geom_size[1:, 0], [0.1, 0.2], atol=1e-6)
 
 
-@pytest.mark.parametrize("reference", ["../m/ö 1.obj", r"..\m\ö 1.obj", "$(find bot)/m/ö 1.obj", "file://{}/m/ö%201.obj"])
+@pytest.mark.parametrize(
+    "reference", ["../m/ö 1.obj", r"..\m\ö 1.obj", "$(find bot)/m/ö 1.obj", "file://{}/m/ö%201.obj"]
+)
 def test_other_ways_to_name_a_mesh(tmp_path, reference):
     save_mesh(tmp_path / "bot/m/ö 1.obj")
-    assert load_model(save(tmp_path / "bot/urdf/bot.urdf", meshed(reference.format(tmp_path / "bot")))).nmesh == 1
+    assert (
+        load_model(save(tmp_path / "bot/urdf/bot.urdf", meshed(reference.format(tmp_path / "bot")))).nmesh
+        == 1
+    )
 
 
 def test_a_package_on_the_ros_path(tmp_path, monkeypatch, load):
@@ -96,7 +115,9 @@ def test_a_package_on_the_ros_path(tmp_path, monkeypatch, load):
     assert load(meshed("package://parts/link.stl")).nmesh == 1
 
 
-@pytest.mark.parametrize(("name", "type_"), [("a.dae", "dae"), ("a.STL", "stl_ascii"), ("a.ply", "ply"), ("a.glb", "glb")])
+@pytest.mark.parametrize(
+    ("name", "type_"), [("a.dae", "dae"), ("a.STL", "stl_ascii"), ("a.ply", "ply"), ("a.glb", "glb")]
+)
 def test_formats_that_mujoco_cannot_read_are_converted(tmp_path, load, name, type_):
     save_mesh(tmp_path / name, (0.2, 0.4, 0.6), file_type=type_)
     assert_allclose(np.sort(load(meshed(name)).geom_size[1]), [0.1, 0.2, 0.3], atol=1e-6)

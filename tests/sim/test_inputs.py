@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
-from scenes import hopper, outputs
+from scenes import hopper
 
 import abreast
+from abreast.conformance.subject import outputs
 
 CTRL = np.array([[0.25], [-0.5], [1], [0]])
 BALL = '<mujoco><worldbody><body name="bällchen"><freejoint/><geom size=".1"/></body></worldbody></mujoco>'

@@ -5,7 +5,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_close, forwarded, random_states, scene, stepped
 from random_models import random_model
-from scenes import box, controls, hopper, outputs
+from scenes import hopper
 
 import abreast
 from abreast.arena import nominal
@@ -56,41 +56,6 @@ def test_a_site_can_vary(backend):
     sim = abreast.Sim(model, 2, backend, sensors=["at"], params=["site_pos"])
     sim.set_params([1], {"site_pos": [[[1, 2, 3]]]})
     assert sim.sensor("at").tolist() == [[0, 0, 0], [1, 2, 3]]
-
-
-def test_a_doubled_mass_matches_a_model_compiled_with_it(backend):
-    sim = abreast.Sim(box(height=0.15), 2, backend, sensors=["touch"], params=["body_mass", "body_inertia"])
-    sim.reset([1], params={name: 2 * sim.param(name)[[1]] for name in sim.params})
-    heavy = box(height=0.15, mass=2)
-    data = mujoco.MjData(heavy)
-    for _ in range(40):
-        sim.step(substeps=5), mujoco.mj_step(heavy, data, 5)
-        assert_allclose(sim.qpos[1], data.qpos, atol=1e-6)
-    assert_allclose(sim.sensor("touch")[:, 0], [9.81, 19.62], rtol=2e-3)
-    assert_allclose(sim.model_of(1).body_invweight0, heavy.body_invweight0, rtol=1e-6)
-
-
-def test_a_reset_keeps_the_parameters_not_given(hoppers):
-    sim = hoppers(params=["body_mass", "gravity"])
-    sim.reset([1], params={"gravity": [[0, 0, 2]]})
-    sim.reset([1], params={"body_mass": [[0, 3, 1]]})
-    sim.step()
-    assert sim.param("gravity")[1].tolist() == [0, 0, 2] and sim.qvel[1, 2].item() == pytest.approx(0.01)
-
-
-def test_setting_state_or_parameters_in_mid_episode_clears_nothing(hoppers):
-    sim, reference = hoppers(params=["body_mass"]), hoppers(params=["body_mass"])
-    for each in (sim, reference):
-        each.set_wrench("base", np.full((4, 6), 0.1))
-        each.step(controls(1, 4)[0], 20)
-    sim.set_params([1, 2], {"body_mass": sim.param("body_mass")[[1, 2]]})
-    sim.set_state([3], qvel=sim.qvel[[3]])
-    assert_allclose(outputs(sim), outputs(reference), atol=1e-6)
-    sim.step(), reference.step()
-    assert_allclose(outputs(sim), outputs(reference), atol=1e-3)
-    sim.set_state([3], qvel=[[0, 0, 0, 0, 0, 7, 0]])
-    assert_allclose(sim.sensor("gyro")[3], [0, 0, 7], atol=1e-5)
-    assert_allclose(sim.qpos, reference.qpos, atol=1e-6)
 
 
 def test_a_wrench_holds_until_it_is_changed_or_reset(hoppers):

@@ -35,12 +35,16 @@ def test_the_viewer_shows_robots_and_obeys_its_controls():
             page.wait_for_timeout(20)
 
     def green_pixels():
-        red, green, blue = np.moveaxis(np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int), 2, 0)
+        red, green, blue = np.moveaxis(
+            np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int), 2, 0
+        )
         return ((green > red + 50) & (green > blue + 30)).sum()
 
     with Viewer(player, port=free_port()) as viewer, sync_playwright() as playwright:
         assert viewer.url.startswith("http://127.0.0.1:")
-        browser = playwright.chromium.launch(executable_path=BROWSER, args=[*QUIET, ONLY_LOOPBACK, "--enable-unsafe-swiftshader"])
+        browser = playwright.chromium.launch(
+            executable_path=BROWSER, args=[*QUIET, ONLY_LOOPBACK, "--enable-unsafe-swiftshader"]
+        )
         page = browser.new_page(viewport={"width": 800, "height": 560})
         page.set_default_timeout(60_000)
         page.goto(viewer.url)
@@ -55,7 +59,9 @@ def test_the_viewer_shows_robots_and_obeys_its_controls():
         page.keyboard.press("w")
         until(lambda: np.allclose(env.commands["velocity"], [[0.2, 0, 0]] * 2), "the joystick drives")
         page.get_by_label("Pause").click()
-        until(lambda: env.age[0] > 10 and not env.sim.inputs()["wrench"].any(), "it plays on, and the push ends")
+        until(
+            lambda: env.age[0] > 10 and not env.sim.inputs()["wrench"].any(), "it plays on, and the push ends"
+        )
         browser.close()
 
 

@@ -44,7 +44,24 @@ def test_a_task_draws_its_overlays():
 @pytest.mark.parametrize("name", ["-my walk.mp4", "walk.gif"])
 def test_play_records_a_video(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    main([*"play go2-walk --seconds 0.4 --width 96 --height 64 --num-envs 2 --no-shadows".split(), f"--video={name}"])
+    main(
+        [
+            *[
+                "play",
+                "go2-walk",
+                "--seconds",
+                "0.4",
+                "--width",
+                "96",
+                "--height",
+                "64",
+                "--num-envs",
+                "2",
+                "--no-shadows",
+            ],
+            f"--video={name}",
+        ]
+    )
     facts, *frames = imageio_ffmpeg.read_frames(tmp_path / name)
     assert (facts["size"], len(frames), len(set(frames))) == ((96, 64), 10, 10)
     assert [path.name for path in tmp_path.iterdir()] == [name]
@@ -56,8 +73,14 @@ def test_without_opengl_training_works_and_video_says_what_to_install(tmp_path):
 
     def command(words):
         line = [sys.executable, "-m", "abreast", *words.split()]
-        return subprocess.run(line, cwd=tmp_path, env=bare | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
+        return subprocess.run(
+            line, cwd=tmp_path, env=bare | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
+        )
 
     assert command("train cartpole --iterations 1 --threads 1 --out run").returncode == 0
     refusal = command("play run --video out.mp4")
-    assert refusal.returncode == 1 and "apt install libosmesa6" in refusal.stderr and "Traceback" not in refusal.stderr
+    assert (
+        refusal.returncode == 1
+        and "apt install libosmesa6" in refusal.stderr
+        and "Traceback" not in refusal.stderr
+    )

@@ -92,7 +92,7 @@ class GymVectorEnv(VectorEnv, _Adapter):
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         step, infos = self.env.step(actions), dict[str, Any]()
-        obs, terminated, truncated = step.obs, step.terminated.numpy(), step.truncated.numpy()
+        obs, terminated, truncated = step.obs, step.terminated.cpu().numpy(), step.truncated.cpu().numpy()
         for row, info in finished_episodes(step).items():
             if self._mode == AutoresetMode.SAME_STEP:
                 info = {"final_obs": self._view.observation(step.final_obs, row), "final_info": info}
@@ -101,7 +101,7 @@ class GymVectorEnv(VectorEnv, _Adapter):
             obs = self.env.reset(self._waiting)
             terminated[self._waiting] = truncated[self._waiting] = False
             self._waiting = terminated | truncated
-        return self._view.observation(obs), step.reward.numpy(), terminated, truncated, infos
+        return self._view.observation(obs), step.reward.cpu().numpy(), terminated, truncated, infos
 
     def close_extras(self, **_: Any) -> None:
         self.env.close()

@@ -49,7 +49,7 @@ def episode_log(info: Mapping[str, Any]) -> dict[str, Tensor]:
     log |= {
         f"{kind}/{name}": values for kind in ("rewards", "metrics") for name, values in episodes[kind].items()
     }
-    order = torch.arange(len(episodes["ids"]))
+    order = torch.arange(len(episodes["ids"]), device=episodes["ids"].device)
     return log | {
         f"terminations/{name}": (order < count).float() for name, count in info["terminations"].items()
     }

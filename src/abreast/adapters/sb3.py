@@ -36,8 +36,8 @@ class Sb3VecEnv(VecEnv):
             }
         return (
             self._view.observation(step.obs),
-            step.reward.numpy(),
-            (step.terminated | step.truncated).numpy(),
+            step.reward.cpu().numpy(),
+            (step.terminated | step.truncated).cpu().numpy(),
             infos,
         )
 

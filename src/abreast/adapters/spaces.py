@@ -28,8 +28,8 @@ class NumpyView:
 
     def observation(self, obs: Observations, rows: int | slice = slice(None)) -> Any:
         if isinstance(self._groups, str):
-            return obs[self._groups][rows].numpy()
-        return {group: obs[group][rows].numpy() for group in self._groups}
+            return obs[self._groups][rows].cpu().numpy()
+        return {group: obs[group][rows].cpu().numpy() for group in self._groups}
 
 
 def _observation_box(env: Env, group: str) -> spaces.Box:

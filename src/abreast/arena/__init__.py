@@ -1,7 +1,18 @@
 """The one buffer that engines read and write. It needs only Python 3.8 and NumPy."""
 
-from abreast.arena.contents import BODY_COLUMNS, MAX_VALUE, REDUCTIONS, Arena, Reading, Request, nominal, plan
+from abreast.arena.contents import (
+    BODY_COLUMNS,
+    MAX_VALUE,
+    REDUCTIONS,
+    Arena,
+    Reading,
+    Request,
+    initial_state,
+    nominal,
+    plan,
+)
 from abreast.arena.layout import Layout
+from abreast.arena.model import PlainModel
 
 __all__ = [
     "BODY_COLUMNS",
@@ -9,8 +20,10 @@ __all__ = [
     "REDUCTIONS",
     "Arena",
     "Layout",
+    "PlainModel",
     "Reading",
     "Request",
+    "initial_state",
     "nominal",
     "plan",
 ]

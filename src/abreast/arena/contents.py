@@ -21,6 +21,8 @@ class Reading(NamedTuple):
     sensor: int
     over: str = "last"
     """How the substeps' values become one: one of `REDUCTIONS`."""
+    of_forces: bool = False
+    """Whether it tells of a substep's forces, and not of the state that the substep ends in."""
 
 
 class Request(NamedTuple):
@@ -37,21 +39,34 @@ def nominal(model: Any, param: str) -> np.ndarray:
     return getattr(model.opt if param == "gravity" else model, param)
 
 
+def initial_state(model: Any) -> dict[str, np.ndarray]:
+    """`qpos`, `qvel` and the `mocap` poses of the first keyframe, else of the model at rest."""
+    if model.nkey:
+        qpos, qvel = model.key_qpos[0], model.key_qvel[0]
+        pos, quat = model.key_mpos[0].reshape(-1, 3), model.key_mquat[0].reshape(-1, 4)
+    else:
+        qpos, qvel = model.qpos0, np.zeros(model.nv)
+        pos, quat = model.body_pos[model.body_mocapid >= 0], model.body_quat[model.body_mocapid >= 0]
+    return {"qpos": qpos, "qvel": qvel, "mocap": np.hstack([pos, quat])}
+
+
 def plan(model: Any, request: Request, num_envs: int) -> Layout:
     """`model` is an `MjModel`, or anything with the same sizes."""
     sensor_columns = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)
     shapes = {name: nominal(model, name).shape for name in request.params}
+    # In each block what changes most often comes first, so that a transfer can stop short of the rest.
     inputs = {
         "ctrl": ("float32", (model.nu,)),
-        "wrench": ("float32", (model.nbody, 6)),
-        "pushed": ("float32", ()),  # above zero where any wrench is set, so that engines can skip the rest
-        "mocap": ("float32", (model.nmocap, 7)),
         "paused": ("bool", ()),
+        "pushed": ("float32", ()),  # above zero where any wrench is set, so that engines can skip the rest
+        "wrench": ("float32", (model.nbody, 6)),
+        "mocap": ("float32", (model.nmocap, 7)),
     }
     # One table, so that a reset of n rows is the block's first bytes. Doubles carry a position far from
     # the origin, and any id.
     reset_rows = {
         "reset_ids": ("float64", ()),
+        "reset_refused": ("float64", ()),
         "reset_qpos": ("float64", (model.nq,)),
         "reset_qvel": ("float64", (model.nv,)),
         **{f"reset_{name}": ("float64", shape) for name, shape in shapes.items()},
@@ -74,9 +89,9 @@ def plan(model: Any, request: Request, num_envs: int) -> Layout:
     )
 
 
-class Arena(Dict[str, np.ndarray]):
-    """Each field's NumPy view of a buffer of bytes, wherever that lives."""
+class Arena(Dict[str, Any]):
+    """Each field's view of a buffer of bytes, which is a NumPy array or a torch tensor."""
 
-    def __init__(self, layout: Layout, buffer: np.ndarray) -> None:
+    def __init__(self, layout: Layout, buffer: Any) -> None:
         super().__init__({name: layout.view(buffer, name) for name in layout.fields})
-        self.num_envs = layout.num_envs
+        self.num_envs, self.buffer = layout.num_envs, buffer

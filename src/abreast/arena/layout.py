@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import math
+import sys
 from dataclasses import asdict, dataclass
-from typing import Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
@@ -48,11 +49,16 @@ class Layout:
             spans[block] = (start, end)
         return Layout(num_envs, end, spans, fields)
 
-    def view(self, buffer: np.ndarray, name: str) -> np.ndarray:
+    def view(self, buffer: Any, name: str) -> Any:
+        """Of a NumPy array or a torch tensor of bytes."""
         field = self.fields[name]
         row = np.empty(field.shape, field.dtype)
-        shape, strides = (self.num_envs, *field.shape), (field.row_stride, *row.strides)
-        return np.ndarray(shape, field.dtype, buffer, field.offset, strides if row.size else None)
+        if isinstance(buffer, np.ndarray):
+            strides = (field.row_stride, *row.strides) if row.size else None
+            return np.ndarray((self.num_envs, *row.shape), row.dtype, buffer, field.offset, strides)
+        typed = buffer.view(getattr(sys.modules["torch"], field.dtype))[field.offset // row.itemsize :]
+        steps = [stride // row.itemsize for stride in (field.row_stride, *row.strides)]
+        return typed.as_strided((self.num_envs, *row.shape), steps)
 
     def names_in(self, block: str) -> list[str]:
         return [name for name, field in self.fields.items() if field.block == block]

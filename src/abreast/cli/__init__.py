@@ -16,6 +16,7 @@ COMMANDS = {
     "export": "write a trained policy as one ONNX file",
     "replay": "run a dump again, and show the first bad step",
     "check": "show which engines cover a scene, and their error against MuJoCo",
+    "conform": "run the conformance suite on an engine",
     "bench": "measure speed",
 }
 

@@ -9,6 +9,8 @@ _EXTRAS = {
     **dict.fromkeys(["rsl_rl", "tensordict", "tensorboard"], "train"),
     **dict.fromkeys(["viser", "imageio_ffmpeg"], "view"),
     **dict.fromkeys(["onnx", "onnxruntime"], "export"),
+    **dict.fromkeys(["warp", "mujoco_warp"], "warp"),
+    "cuda": "cuda",
     "mujoco_menagerie": "menagerie",
 }
 
@@ -26,4 +28,6 @@ def explain(error: Exception) -> str | None:
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if frame.f_globals.get("__name__", "").startswith(TASK_MODULE_PREFIX):
             return f"{frame.f_code.co_filename}, line {line}: {type(error).__name__}: {message}"
-    return message if isinstance(error, ValueError | TypeError | OSError | MemoryError) else None
+    return (
+        message if isinstance(error, ValueError | TypeError | OSError | MemoryError | ImportError) else None
+    )

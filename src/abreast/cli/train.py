@@ -4,7 +4,7 @@ import shlex
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import tyro
@@ -28,6 +28,10 @@ Flags = TypeVar("Flags")
 class Running:
     backend: str = "auto"
     """The physics engine."""
+    device: str = "cpu"
+    """Where the task's tensors and the learner live, such as cuda."""
+    worker: str | None = None
+    """The path of a Python to run the engine in."""
     threads: int | None = None
     """For physics and learning. By default, every CPU that this process may use."""
     dumps: int = 0
@@ -96,7 +100,7 @@ def _start(arguments: list[str]) -> None:
             folder, flags.task, env, flags.recipe, flags.seed, shlex.join(["abreast", "train", *arguments])
         )
         _train(trainer, run, flags.recipe.iterations)
-    _conclude(run, task, env)
+    _conclude(run, task, env, flags)
 
 
 def _resume(flags: Resume) -> None:
@@ -111,12 +115,13 @@ def _resume(flags: Resume) -> None:
     with run.make_env(recipe.num_envs, task, seed=seed, **_env_options(flags, run.folder)) as env:
         torch.set_num_threads(env.sim.threads)
         _train(Trainer(env, recipe, seed), run.with_recipe(recipe), recipe.iterations)
-    _conclude(run, task, env)
+    _conclude(run, task, env, flags)
 
 
-def _env_options(flags: Running, folder: Path) -> dict:
+def _env_options(flags: Running, folder: Path) -> dict[str, Any]:
     dumps = Dumps(folder / "dumps", limit=flags.dumps) if flags.dumps else None
-    return {"backend": flags.backend, "threads": flags.threads, "dumps": dumps}
+    placement = {"backend": flags.backend, "device": flags.device, "worker": flags.worker or False}
+    return placement | {"threads": flags.threads, "dumps": dumps}
 
 
 def _train(trainer: Trainer, run: Run, iterations: int) -> None:
@@ -130,7 +135,7 @@ def _train(trainer: Trainer, run: Run, iterations: int) -> None:
     say(f"{run.folder} is trained on {trainer.steps:,} steps. This took {time.perf_counter() - began:.0f} s.")
 
 
-def _conclude(run: Run, task: Task, trained_in: Env) -> None:
+def _conclude(run: Run, task: Task, trained_in: Env, flags: Running) -> None:
     if diverged := int(trained_in.guard.counts.sum()):
         say(
             f"{diverged:,} episodes diverged."
@@ -138,7 +143,8 @@ def _conclude(run: Run, task: Task, trained_in: Env) -> None:
         )
     short = dataclasses.replace(task, episode_seconds=min(task.episode_seconds, _TRIAL_STEPS * trained_in.dt))
     backend, quoted = trained_in.sim.backend, shlex.quote(str(run.folder))
-    with Env(short, _TRIAL_ENVS, backend, seed=run.facts["seed"] ^ 1, threads=trained_in.sim.threads) as env:
+    options: dict[str, Any] = _env_options(flags, run.folder) | {"backend": backend, "dumps": None}
+    with Env(short, _TRIAL_ENVS, seed=run.facts["seed"] ^ 1, **options) as env:
         show_results({backend: evaluate(env, run.policy())}, _TRIAL_ENVS, env.max_episode_steps)
     say(f"\nWatch it:           abreast play {quoted}")
     say(f"Judge it on MuJoCo: abreast eval {quoted} --backend mujoco")

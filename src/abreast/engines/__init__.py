@@ -1,6 +1,4 @@
-"""Physics engines behind one small contract. Others join through `abreast.engines` entry points."""
+"""Physics engines behind one small contract. Others join through `abreast.engines` entry points.
 
-from abreast.engines.contract import Engine, UnsupportedSceneError
-from abreast.engines.registry import choose, engine_names, load_engine
-
-__all__ = ["Engine", "UnsupportedSceneError", "choose", "engine_names", "load_engine"]
+Workers on Python 3.8 import from this package, so it imports nothing itself.
+"""

@@ -1,44 +1,62 @@
 """What an engine does. It knows its arena, and nothing of where that lives or who reads it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from __future__ import annotations
 
-import mujoco
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Mapping, Sequence
+
 import numpy as np
 
-from abreast.arena import MAX_VALUE, Arena, Request
-from abreast.scene import initial_state
+from abreast.arena import MAX_VALUE, Arena, Request, initial_state
 
 
-class Engine(Protocol):
+class Engine(ABC):
     """Keeps its state to itself: outputs are copies, and every call rewrites them for its rows."""
 
-    def __init__(self, model: mujoco.MjModel, request: Request, arena: Arena, threads: int) -> None: ...
+    takes: ClassVar[str] = "MjModel"
+    """Or "arrays" for a `PlainModel`, or "mjcf" for one that has the scene's MJCF and assets too."""
+    needs_worker: ClassVar[bool] = False
+    on_device: ClassVar[bool] = False
+    """Whether its arena is torch tensors on the caller's device. Masks then stay there too, so it must skip
+    a reset row whose id is -1, and flag as diverged one that is `refused`, taking none of its values."""
+    bit_exact: ClassVar[bool] = False
+    """Whether a row's result is the same to the bit, whatever the other rows do."""
+    approximations: ClassVar[tuple[str, ...]] = ()
+    """Where its physics is not MuJoCo's."""
+
+    @abstractmethod
+    def __init__(self, model: Any, request: Request, arena: Arena, threads: int) -> None: ...
 
     @staticmethod
-    def unsupported(model: mujoco.MjModel, request: Request) -> list[str]:
-        """What this engine cannot do in the scene, by name."""
+    @abstractmethod
+    def unsupported(model: Any, request: Request) -> list[str]:
+        """What it cannot do in the scene, by name. This gets an `MjModel`, in the caller's process."""
 
+    @abstractmethod
     def step(self, substeps: int) -> None:
         """Advances every row that is not paused. One that diverges stays as it was, until it restarts."""
 
+    @abstractmethod
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
         """Takes `fields` (`qpos`, `qvel`, parameters) from the first `count` reset rows, whose ids ascend.
 
         A restart comes with both `qpos` and `qvel`, and clears all else but the parameters.
         """
 
+    @abstractmethod
     def save(self) -> dict[str, np.ndarray]:
         """A copy of all the state that is not in the arena."""
 
-    def load(self, saved: Mapping[str, np.ndarray]) -> None: ...
+    @abstractmethod
+    def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        """The arena's inputs and outputs have been restored already."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027 (most engines have nothing to close)
+        pass
 
 
 class UnsupportedSceneError(ValueError):
-    def __init__(self, backend: str, reasons: list[str]) -> None:
-        super().__init__(f"{backend} cannot run this scene: {'; '.join(reasons)}. Use the mujoco backend.")
+    pass
 
 
 def out_of_bounds(*arrays: np.ndarray) -> np.ndarray:
@@ -49,7 +67,7 @@ def out_of_bounds(*arrays: np.ndarray) -> np.ndarray:
 class ResetRows:
     """What `set_rows` is given. A state that is out of bounds is replaced by the initial one, and flagged."""
 
-    def __init__(self, model: mujoco.MjModel, arena: Arena, count: int, fields: Sequence[str]) -> None:
+    def __init__(self, model: Any, arena: Arena, count: int, fields: Sequence[str]) -> None:
         self.ids = arena["reset_ids"][:count].astype(np.int32)
         self.params = {name: arena[f"reset_{name}"][:count] for name in fields}
         self.state = {name: self.params.pop(name) for name in ("qpos", "qvel") if name in fields}
@@ -62,20 +80,24 @@ class ResetRows:
 class SensorColumns:
     """What each column of the arena's sensors holds."""
 
-    def __init__(self, model: mujoco.MjModel, request: Request) -> None:
-        columns = [
-            (*reading, i) for reading in request.readings for i in range(model.sensor_dim[reading.sensor])
-        ]
-        sensors = np.array([sensor for sensor, _, _ in columns], int)
-        over = np.array([over for _, over, _ in columns], str)
-        self.addresses = model.sensor_adr[sensors] + np.array([i for _, _, i in columns], int)
-        self.is_force = force_sensors(model)[sensors]
-        self.is_peak, self.is_mean = over == "peak", over == "mean"
+    def __init__(self, model: Any, request: Request) -> None:
+        columns = [(r, i) for r in request.readings for i in range(model.sensor_dim[r.sensor])]
+        self.addresses = np.array([model.sensor_adr[reading.sensor] + i for reading, i in columns], int)
+        self.is_force = np.array([reading.of_forces for reading, _ in columns], bool)
+        self.is_peak = np.array([reading.over == "peak" for reading, _ in columns], bool)
+        self.is_mean = np.array([reading.over == "mean" for reading, _ in columns], bool)
         self.of_last_step = self.is_force | self.is_peak | self.is_mean
         """The columns that a change of state in mid-episode leaves as they are."""
+        self.needs_every_substep = bool((self.is_peak | self.is_mean).any())
 
+    def reduce(self, substeps: Sequence[np.ndarray]) -> np.ndarray:
+        """From the readings after each substep, those of the step."""
+        if not self.needs_every_substep:
+            return substeps[-1]
+        stacked = np.array(substeps)
+        peak = np.take_along_axis(stacked, np.abs(stacked).argmax(0)[None], 0)[0]
+        return np.select([self.is_peak, self.is_mean], [peak, stacked.mean(0)], stacked[-1])
 
-def force_sensors(model: mujoco.MjModel) -> np.ndarray:
-    """Which sensors tell of the last substep. Every contact sensor does, whether it reads a force or not."""
-    is_contact = model.sensor_type == mujoco.mjtSensor.mjSENS_CONTACT.value
-    return is_contact | (model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC.value)
+    def without_a_step(self, now: np.ndarray, before: np.ndarray, restart: bool) -> np.ndarray:
+        """The readings of rows whose state has been set."""
+        return np.where(self.is_force, 0, now) if restart else np.where(self.of_last_step, before, now)

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from abreast.arena import Arena, Request, nominal
-from abreast.engines.contract import ResetRows, SensorColumns
+from abreast.engines.contract import Engine, ResetRows, SensorColumns
 from abreast.lanes import solver, support
 from abreast.lanes.build import step_kernel
 from abreast.lanes.jit.codegen import Target
@@ -19,7 +19,9 @@ from abreast.lanes.program import Arrays
 log = logging.getLogger(__name__)
 
 
-class LanesEngine:
+class LanesEngine(Engine):
+    bit_exact = True
+
     def __init__(self, model: mujoco.MjModel, request: Request, arena: Arena, threads: int) -> None:
         if (most := model.opt.iterations) < solver.USUAL_ITERATIONS:
             log.warning("lanes solves to convergence, so it will differ from MuJoCo at iterations=%d.", most)
@@ -64,7 +66,7 @@ class LanesEngine:
         self._kernel(ids, 0)
         arena["diverged"][ids] = state["diverged"][ids]
         if not restart:
-            arena["sensors"][ids] = np.where(self._sensors.of_last_step, readings, arena["sensors"][ids])
+            arena["sensors"][ids] = self._sensors.without_a_step(arena["sensors"][ids], readings, restart)
 
     def save(self) -> dict[str, np.ndarray]:
         return copy.deepcopy(self._state)

@@ -9,7 +9,7 @@ from mujoco import mjtStage, mjtWarning
 from mujoco.batch import Batch
 
 from abreast.arena import Arena, Request
-from abreast.engines.contract import ResetRows, SensorColumns, force_sensors, out_of_bounds
+from abreast.engines.contract import Engine, ResetRows, SensorColumns, out_of_bounds
 
 _EXPLODED = [
     mjtWarning.mjWARN_BADQPOS.value,
@@ -20,10 +20,14 @@ _OVERFLOWED = [mjtWarning.mjWARN_CONTACTFULL.value, mjtWarning.mjWARN_CNSTRFULL.
 _BODY_FIELDS = ("xpos", "xquat", "cvel", "subtree_com")
 
 
-class MujocoEngine:
+class MujocoEngine(Engine):
+    bit_exact = True
+
     def __init__(self, model: mujoco.MjModel, request: Request, arena: Arena, threads: int) -> None:
         model = copy.copy(model)
-        model.sensor_needstage[force_sensors(model)] = mjtStage.mjSTAGE_ACC
+        model.sensor_needstage[[reading.sensor for reading in request.readings if reading.of_forces]] = (
+            mjtStage.mjSTAGE_ACC
+        )
         if not request.readings:
             model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
         self._model, self._arena, self._bodies = model, arena, list(request.bodies)
@@ -101,20 +105,17 @@ class MujocoEngine:
         }
 
     def _advance(self, rows: np.ndarray, substeps: int) -> None:
-        reductions = [self._sensors.is_peak, self._sensors.is_mean]
-        calls = [1] * substeps if np.any(reductions) else [substeps]
-        peak = total = np.zeros(())
-        for count in calls:
+        readings = []
+        for count in [1] * substeps if self._sensors.needs_every_substep else [substeps]:
             self._batch.step(rows, count, self._stage)
-            last = self._readings(rows)
-            peak, total = np.where(np.abs(last) > np.abs(peak), last, peak), total + last
-        self._arena["sensors"][rows] = np.select(reductions, [peak, total / substeps], last)
+            readings.append(self._readings(rows))
+        self._arena["sensors"][rows] = self._sensors.reduce(readings)
 
     def _observe(self, rows: np.ndarray, restart: bool) -> None:
         """Reads the sensors of rows that took no step. Their force sensors would hold another row's."""
         self._batch.forward(rows, self._stage)
-        sensors, now = self._arena["sensors"], np.where(self._sensors.is_force, 0, self._readings(rows))
-        sensors[rows] = now if restart else np.where(self._sensors.of_last_step, sensors[rows], now)
+        sensors = self._arena["sensors"]
+        sensors[rows] = self._sensors.without_a_step(self._readings(rows), sensors[rows], restart)
 
     def _readings(self, rows: np.ndarray) -> np.ndarray:
         return self._batch.sensordata[:, self._sensors.addresses][rows]

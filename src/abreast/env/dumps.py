@@ -76,6 +76,7 @@ class Recorder:
         env, steps = self._env, list(self._steps)[-int(self._kept[row]) :]
         tensors = {name: torch.stack([step[name][row] for step in steps]) for name in steps[0]}
         tensors |= {_PARAM + name: env.sim.param(name)[row].clone() for name in env.sim.params}
+        tensors = {name: values.cpu() for name, values in tensors.items()}
         facts = {"env": row, "cause": cause, "backend": env.sim.backend, "substeps": env.task.substeps}
         facts["first_step"] = int(env.age[row]) - len(steps) + 1
         free = (Path(self._dumps.folder, f"dump-{number}") for number in itertools.count(1))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from typing import Any, NamedTuple, Self
+import os
+from collections.abc import Callable
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 import mujoco
 import numpy as np
@@ -18,6 +21,7 @@ from abreast.env.mirror import Reflection
 from abreast.env.observations import Observations, Observer
 from abreast.env.parameters import Parameters
 from abreast.env.random import Draw, Streams
+from abreast.env.randomise import Variation
 from abreast.env.schedule import Schedule
 from abreast.env.scores import Scores
 from abreast.env.signals import Channel
@@ -25,8 +29,11 @@ from abreast.env.task import Event, Task
 from abreast.env.timing import Stopwatch
 from abreast.scene import describe, initial_state
 from abreast.sim import Ids, Sim, Snapshot, Values, checks
+from abreast.sim.selection import Selection
 
 MAX_SEED = 2**63 - 1
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Step(NamedTuple):
@@ -55,6 +62,20 @@ class EnvSnapshot(NamedTuple):
     buffers: dict[str, Tensor]
 
 
+def _on_device(method: Callable[Concatenate[Env, P], T]) -> Callable[Concatenate[Env, P], T]:
+    """Without gradients, and with new tensors on the environment's device, so that terms need not say so."""
+
+    @functools.wraps(method)
+    def wrapped(env: Env, /, *arguments: P.args, **options: P.kwargs) -> T:
+        with (
+            torch.no_grad(),
+            contextlib.nullcontext() if env.device == torch.get_default_device() else env.device,
+        ):
+            return method(env, *arguments, **options)
+
+    return wrapped
+
+
 class Env:
     def __init__(
         self,
@@ -65,6 +86,7 @@ class Env:
         seed: int = 0,
         threads: int | None = None,
         dumps: Dumps | None = None,
+        worker: bool | str | os.PathLike[str] = False,
     ) -> None:
         self.task = task
         self.autoreset = True
@@ -75,8 +97,19 @@ class Env:
         variations = {name: term for name, term in task.randomise.items() if not isinstance(term, Event)}
         params = [param for variation in variations.values() for param in variation.params]
         sensors = [*task.sensors, *((name, "peak") for group in task.contacts.values() for name in group)]
-        self.sim = Sim(task.scene, num_envs, backend, device, threads, task.bodies, sensors, params)
-        self.num_envs, model = self.sim.num_envs, self.sim.model
+        self.sim = Sim(task.scene, num_envs, backend, device, threads, task.bodies, sensors, params, worker)
+        self.num_envs, self.device = self.sim.num_envs, self.sim.device
+        try:
+            self._build(variations, dumps)
+            self.reset(seed=seed)
+        except BaseException:
+            self.sim.close()
+            raise
+
+    @_on_device
+    def _build(self, variations: dict[str, Variation], dumps: Dumps | None) -> None:
+        task, model = self.task, self.sim.model
+        self._constants: dict[Any, Tensor] = {}
         self.num_actions = int(model.nu if task.action.size is None else task.action.size)
         self.dt = float(model.opt.timestep) * checks.count("substeps", task.substeps, 1, 10_000)
         if not self.dt / 2 < task.episode_seconds < math.inf:
@@ -118,15 +151,14 @@ class Env:
             g: self.buffer(f"obs/{g}", sum(sizes.values())) for g, sizes in self.observer.layout().items()
         }
         self.mirror = None if task.mirror is None else Reflection(self, task.mirror)
-        self.reset(seed=seed)
 
-    @torch.no_grad()
+    @_on_device
     def reset(self, ids: Ids = None, seed: int | None = None) -> Observations:
         """Starts new episodes in some rows, or all, and gives every row's observation.
 
         With a seed, those rows start over as if the environment had just been made with it.
         """
-        rows = checks.Selection(ids, self.num_envs).rows
+        rows = Selection(ids, self.num_envs, self.device).rows
         if seed is not None:
             self._streams.seed(checks.count("seed", seed, 0, MAX_SEED), rows)
             for name, curriculum in self.task.curricula.items():
@@ -138,10 +170,12 @@ class Env:
         """The latest observation again. It draws no noise and moves no history on."""
         return {group: values.clone() for group, values in self._obs.items()}
 
-    @torch.no_grad()
+    @_on_device
     def step(self, actions: Values) -> Step:
         task, sim, watch, engine_before = self.task, self.sim, Stopwatch(), self.sim.engine_seconds
-        actions = checks.floats("actions", actions, (self.num_envs, self.num_actions)).float()
+        actions = checks.floats("actions", actions, (self.num_envs, self.num_actions)).to(
+            self.device, torch.float32
+        )
         running = ~(self._terminated | self._truncated)
         ctrl = self._act(actions)
         watch.lap("action")
@@ -186,6 +220,7 @@ class Env:
             info["timing"] = watch.report(sim.engine_seconds - engine_before)
         return Step(obs, reward, terminated, truncated, final_obs, info)
 
+    @_on_device
     def stagger(self) -> None:
         """Gives the running episodes random ages, so that they don't all reach the time limit together."""
         self.age[:] = self.draw(self._every_row).integers(0, self.max_episode_steps - 1)
@@ -224,8 +259,14 @@ class Env:
         if name not in self._buffers:
             # An ordinary tensor even if made during inference, so that it can be changed afterwards.
             with torch.inference_mode(False):
-                self._buffers[name] = torch.zeros(self.num_envs, *shape, dtype=dtype)
+                self._buffers[name] = torch.zeros(self.num_envs, *shape, dtype=dtype, device=self.device)
         return self._buffers[name]
+
+    def constant(self, values: float | tuple[float, ...]) -> Tensor:
+        """A tensor on the environment's device, which is made only once."""
+        if values not in self._constants:
+            self._constants[values] = torch.tensor(values, dtype=torch.float32, device=self.device)
+        return self._constants[values]
 
     def draw(self, ids: Tensor) -> Draw:
         """Random numbers from these rows' own streams."""
@@ -262,7 +303,7 @@ class Env:
                 raise ValueError(
                     f"{describe(model, mujoco.mjtObj.mjOBJ_ACTUATOR, actuator)} drives no hinge or slide"
                 )
-        return Actuated(_columns(model.jnt_qposadr[joints]), _columns(model.jnt_dofadr[joints]))
+        return Actuated(*(_columns(at[joints], self.device) for at in (model.jnt_qposadr, model.jnt_dofadr)))
 
     def _plan(self) -> Schedule:
         """Commands come first, so that events can read them."""
@@ -339,8 +380,8 @@ class Env:
             self._obs[group].index_copy_(0, ids, tamed(values))
 
 
-def _columns(indices: np.ndarray) -> Tensor | slice:
+def _columns(indices: np.ndarray, device: torch.device) -> Tensor | slice:
     """A slice where one will do, since it costs nothing to take."""
     if len(indices) and (np.diff(indices) == 1).all():
         return slice(int(indices[0]), int(indices[-1]) + 1)
-    return torch.tensor(indices).long()
+    return torch.tensor(indices, device=device).long()

@@ -34,7 +34,9 @@ class Shuffle(NamedTuple):
     signs: np.ndarray
 
     def __call__(self, values: Tensor) -> Tensor:
-        return values[..., torch.from_numpy(self.sources)] * torch.from_numpy(self.signs).to(values)
+        return values[..., torch.from_numpy(self.sources).to(values.device)] * torch.from_numpy(
+            self.signs
+        ).to(values)
 
     @staticmethod
     def join(parts: Sequence[Shuffle], order: Sequence[int] | None = None) -> Shuffle:

@@ -50,7 +50,7 @@ class Parameters:
         self._draws = _spans({name: math.prod(shape) for name, shape in shapes.items()})
         self._shares = env.buffer("randomise/shares", sum(map(math.prod, shapes.values())))
         self._changes = [
-            (name, shapes[name], change, torch.from_numpy(change.places + self._columns[change.param].start))
+            (name, shapes[name], change, torch.tensor(change.places + self._columns[change.param].start))
             for name in variations
             for change in changes[name]
         ]

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,16 +24,17 @@ class Uniform:
     high: Bound
 
     def __post_init__(self) -> None:
-        if not (self._low_and_span[1] >= 0).all():
+        if not (_tensor(self.high) >= _tensor(self.low)).all():
             raise ValueError(f"{self} has its bounds the wrong way round")
 
     def quantile(self, share: Tensor) -> Tensor:
-        low, span = self._low_and_span
+        low, span = self._low_and_span(share.device)
         return low + share * span
 
     @functools.cached_property
-    def _low_and_span(self) -> tuple[Tensor, Tensor]:
-        return _tensor(self.low), _tensor(self.high) - _tensor(self.low)
+    def _low_and_span(self) -> Callable[[torch.device], tuple[Tensor, Tensor]]:
+        low, high = _tensor(self.low), _tensor(self.high)
+        return functools.cache(lambda device: (low.to(device), (high - low).to(device)))
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class LogUniform(Uniform):
             raise ValueError(f"{self} needs bounds above zero")
 
     def quantile(self, share: Tensor) -> Tensor:
-        low = _tensor(self.low)
-        return low * torch.exp(share * torch.log(_tensor(self.high) / low))
+        low, span = self._low_and_span(share.device)
+        return low * torch.exp(share * torch.log1p(span / low))
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,13 @@ class Normal:
     std: Bound
 
     def quantile(self, share: Tensor) -> Tensor:
-        return _tensor(self.mean) + _tensor(self.std) * torch.special.ndtri(share)
+        return _tensor(self.mean).to(share.device) + _tensor(self.std).to(share.device) * torch.special.ndtri(
+            share
+        )
 
 
 def _tensor(bound: Bound) -> Tensor:
-    return torch.as_tensor(bound, dtype=torch.float32)
+    return torch.as_tensor(bound, dtype=torch.float32, device="cpu")
 
 
 def _bits(value: int) -> Tensor:
@@ -97,8 +100,11 @@ class Streams:
     def shares(self, rows: Tensor, count: int) -> Tensor:
         """`count` numbers for each row, uniform and strictly between 0 and 1."""
         if not count:
-            return torch.empty(len(rows), 0)
-        states = self._state.index_select(0, rows)[:, None] + torch.arange(1, (count + 3) // 2) * _STRIDE
+            return torch.empty(len(rows), 0, device=rows.device)
+        states = (
+            self._state.index_select(0, rows)[:, None]
+            + torch.arange(1, (count + 3) // 2, device=rows.device) * _STRIDE
+        )
         self._state.index_copy_(0, rows, states[:, -1])
         # Each half of the 64 bits becomes the mantissa of a float from 1 to 2.
         floats = _scramble(states).bitwise_and_(_MANTISSAS).bitwise_or_(_ONES).view(torch.float32)

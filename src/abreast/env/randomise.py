@@ -133,7 +133,9 @@ class Variants:
 
     def values(self, shares: Tensor, change: Change) -> Tensor:
         chosen = (shares.double() * len(self.scenes)).long()
-        return torch.from_numpy(self.presets[change.param]).flatten(1)[:, change.places][chosen]
+        return torch.tensor(self.presets[change.param].reshape(len(self.scenes), -1)[:, change.places])[
+            chosen
+        ]
 
 
 Variation = Randomise | Variants

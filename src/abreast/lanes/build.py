@@ -7,12 +7,12 @@ from pathlib import Path
 
 import llvmlite
 import mujoco
-import numpy as np
 
 from abreast.arena import Request
 from abreast.lanes.jit.cache import cached
 from abreast.lanes.jit.codegen import Target, compile_program
 from abreast.lanes.program import step_program
+from abreast.scene.plain import binary
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,7 @@ def step_kernel(model: mujoco.MjModel, request: Request, target: Target) -> byte
 
 def _key(model: mujoco.MjModel, request: Request, target: Target) -> str:
     """Covers all that shapes a kernel: the model, the outputs, the CPU and the compiler itself."""
-    saved = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
-    mujoco.mj_saveModel(model, None, saved)
-    digest = hashlib.sha256(saved.data)
+    digest = hashlib.sha256(binary(model).data)
     digest.update(repr((request, target, mujoco.__version__, llvmlite.__version__)).encode())
     package = Path(__file__).parent.parent
     for source in sorted(

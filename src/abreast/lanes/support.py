@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -12,6 +11,7 @@ from abreast.lanes.collision import SHAPES
 from abreast.lanes.sensors import FORCE_SENSORS, FRAME_OBJECTS, STATE_SENSORS
 from abreast.lanes.volumes import VOLUMES
 from abreast.scene import describe
+from abreast.scene.names import word
 from abreast.scene.pairs import collision_pairs
 
 # Code grows with the model, and past these sizes compiling takes minutes.
@@ -112,25 +112,20 @@ def _past_limit(sizes: dict[str, tuple[int, int]]) -> list[str]:
     return [f"{size} {what} (the limit is {most})" for what, (size, most) in sizes.items() if size > most]
 
 
-def _word(member: Any) -> str:
-    """mjINT_RK4 gives rk4."""
-    return member.name.partition("_")[2].lower()
-
-
 def _options(model: mujoco.MjModel) -> Iterator[str]:
     defaults = mujoco.MjOption()
     for name in dir(defaults):
         value = getattr(model.opt, name)
         if name in _CHOICES:
             enum, known = _CHOICES[name]
-            if _word(enum(value)) not in known:
-                yield f"option {name}={_word(enum(value))}"
+            if word(enum(value)) not in known:
+                yield f"option {name}={word(enum(value))}"
         elif not (name in _OPTIONS or name.startswith("_") or np.array_equal(value, getattr(defaults, name))):
             yield f"option {name}={value}"
     for name, (enum, known) in _FLAGS.items():
         for bit in range(32):
-            if getattr(model.opt, name) >> bit & 1 and _word(enum(1 << bit)) not in known:
-                yield f"flag {_word(enum(1 << bit)) or bit}"
+            if getattr(model.opt, name) >> bit & 1 and word(enum(1 << bit)) not in known:
+                yield f"flag {word(enum(1 << bit)) or bit}"
 
 
 def _counts(model: mujoco.MjModel) -> Iterator[str]:
@@ -158,7 +153,7 @@ def _fields(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
         for row, value in enumerate(getattr(model, name)):
             if name in _CHOICES:
                 enum, known = _CHOICES[name]
-                feature, used = f"{field}={_word(enum(value))}", _word(enum(value)) not in known
+                feature, used = f"{field}={word(enum(value))}", word(enum(value)) not in known
             else:
                 is_reference = field.endswith(("adr", "id", "plugin"))
                 feature, used = field.removesuffix("adr"), bool(np.any(value != -is_reference))
@@ -171,7 +166,7 @@ def _collisions(model: mujoco.MjModel) -> Iterator[_Use]:
         first, second = mjtGeom(model.geom_type[pair.first]), mjtGeom(model.geom_type[pair.second])
         if first != mjtGeom.mjGEOM_PLANE or second not in SHAPES:
             for geom in (pair.first, pair.second):
-                yield f"contact of {_word(first)} with {_word(second)}", mjtObj.mjOBJ_GEOM, geom
+                yield f"contact of {word(first)} with {word(second)}", mjtObj.mjOBJ_GEOM, geom
 
 
 def _sensors(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
@@ -182,10 +177,8 @@ def _sensors(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
             type_ in (mjtSensor.mjSENS_TOUCH, mjtSensor.mjSENS_CONTACT) and mjtObj.mjOBJ_SITE in objects
         )
         if type_ not in STATE_SENSORS and type_ not in FORCE_SENSORS:
-            yield f"{_word(type_)} sensor", mjtObj.mjOBJ_SENSOR, sensor
-        elif _word(type_).startswith("frame") and (
-            others := objects - {*FRAME_OBJECTS, mjtObj.mjOBJ_UNKNOWN}
-        ):
-            yield f"frame sensor on a {_word(others.pop())}", mjtObj.mjOBJ_SENSOR, sensor
+            yield f"{word(type_)} sensor", mjtObj.mjOBJ_SENSOR, sensor
+        elif word(type_).startswith("frame") and (others := objects - {*FRAME_OBJECTS, mjtObj.mjOBJ_UNKNOWN}):
+            yield f"frame sensor on a {word(others.pop())}", mjtObj.mjOBJ_SENSOR, sensor
         elif has_volume and (shape := mjtGeom(model.site_type[model.sensor_objid[sensor]])) not in VOLUMES:
-            yield f"sensor on a {_word(shape)} site", mjtObj.mjOBJ_SENSOR, sensor
+            yield f"sensor on a {word(shape)} site", mjtObj.mjOBJ_SENSOR, sensor

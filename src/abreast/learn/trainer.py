@@ -103,11 +103,13 @@ class Trainer:
 
     @contextmanager
     def _own_randomness(self) -> Iterator[None]:
-        """RSL-RL draws from torch's global generator, so that is lent ours for the while."""
-        with torch.random.fork_rng(devices=[]):
-            torch.set_rng_state(self._generator.get_state())
+        """RSL-RL draws from torch's global generators, so ours seeds those for the while."""
+        seed, device = int(torch.randint(2**62, (), generator=self._generator)), self._env.device
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            torch.default_generator.manual_seed(seed)
+            if device.type == "cuda":
+                torch.cuda.default_generators[device.index].manual_seed(seed)
             yield
-            self._generator.set_state(torch.get_rng_state())
 
 
 def _shapes(snapshot: Snapshot) -> tuple[str, list[dict[str, tuple[int, ...]]]]:

@@ -27,8 +27,10 @@ class Estimate(NamedTuple):
 def evaluate(env: Env, policy: Callable[[Observations], Tensor], episodes: int = 1) -> dict[str, Estimate]:
     """Over the first `episodes` of each environment, so that short episodes weigh no more than long ones."""
     checks.count("episodes", episodes, 1, 10**6)
-    sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros(env.num_envs, dtype=torch.float64))
-    left = torch.full((env.num_envs,), episodes)
+    sums: dict[str, Tensor] = defaultdict(
+        lambda: torch.zeros(env.num_envs, dtype=torch.float64, device=env.device)
+    )
+    left = torch.full((env.num_envs,), episodes, device=env.device)
     autoreset, env.autoreset = env.autoreset, False
     try:
         obs = env.reset()

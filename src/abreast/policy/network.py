@@ -17,7 +17,7 @@ class Policy(nn.Module):
         """From a `state_dict`. If `squash` is above zero, actions are that times a tanh."""
         super().__init__()
         for name in ("mean", "std", "squash"):
-            self.register_buffer(name, tensors[name].clone())
+            self.register_buffer(name, tensors[name].to("cpu", copy=True))
         count = sum(name.endswith(".weight") for name in tensors)
         shapes = [tensors[f"layers.{i}.weight"].shape for i in range(count)]
         # Skipping the random start leaves the caller's generator as it was.
@@ -32,8 +32,9 @@ class Policy(nn.Module):
         return len(self.state_dict()[f"layers.{len(self.layers) - 1}.bias"])
 
     def forward(self, obs: Mapping[str, Tensor] | Tensor) -> Tensor:
-        """Takes what an `Env` gives, or just its "actor" group."""
-        x = torch.as_tensor(obs["actor"] if isinstance(obs, Mapping) else obs).to(self.mean)
+        """Takes what an `Env` gives, or just its "actor" group, and answers on the same device."""
+        given = torch.as_tensor(obs["actor"] if isinstance(obs, Mapping) else obs)
+        x = given.to(self.mean)
         if x.shape[-1:] != self.mean.shape:
             raise ValueError(f"this policy takes {len(self.mean)} observations, not shape {tuple(x.shape)}")
         x = (x - self.mean) / self.std
@@ -41,4 +42,4 @@ class Policy(nn.Module):
         for layer in hidden:
             x = nn.functional.elu(layer(x))
         x = last(x)
-        return torch.where(self.squash > 0, self.squash * x.tanh(), x)
+        return torch.where(self.squash > 0, self.squash * x.tanh(), x).to(given.device)

@@ -1,6 +1,7 @@
 """Any description of a scene, to one compiled `MjModel`."""
 
-from abreast.scene.load import Scene, initial_state, load_model
+from abreast.arena import initial_state
+from abreast.scene.load import Scene, load_model
 from abreast.scene.names import describe, find, matching, names
 from abreast.scene.params import variants
 from abreast.scene.urdf import from_urdf

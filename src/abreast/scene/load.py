@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TypeAlias
 
 import mujoco
-import numpy as np
 
 from abreast.scene.go2 import go2
 from abreast.scene.urdf import from_urdf, is_urdf
@@ -82,14 +81,3 @@ def _from_menagerie(name: str) -> Path:
 def _cannot_load(scene: Scene, error: ValueError) -> ValueError:
     what = "the MjSpec" if isinstance(scene, mujoco.MjSpec) else scene
     return ValueError(f"MuJoCo cannot load {what}: {' '.join(str(error).split())}")
-
-
-def initial_state(model: mujoco.MjModel) -> dict[str, np.ndarray]:
-    """`qpos`, `qvel` and the `mocap` poses of the first keyframe, else of the model at rest."""
-    if model.nkey:
-        qpos, qvel = model.key_qpos[0], model.key_qvel[0]
-        pos, quat = model.key_mpos[0].reshape(-1, 3), model.key_mquat[0].reshape(-1, 4)
-    else:
-        qpos, qvel = model.qpos0, np.zeros(model.nv)
-        pos, quat = model.body_pos[model.body_mocapid >= 0], model.body_quat[model.body_mocapid >= 0]
-    return {"qpos": qpos, "qvel": qvel, "mocap": np.hstack([pos, quat])}

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import mujoco
 from mujoco import mjtObj
@@ -62,3 +63,8 @@ def twin_name(swaps: Mapping[str, str], name: str) -> str:
         if one in name or other in name:
             return one.join(part.replace(one, other) for part in name.split(other))
     return name
+
+
+def word(member: Any) -> str:
+    """For a member of one of MuJoCo's enumerations: mjINT_RK4 gives rk4."""
+    return member.name.partition("_")[2].lower()

@@ -9,7 +9,8 @@ Outputs are live float32 views, in MuJoCo's conventions, which the next call ove
 one changes nothing in the simulation.
 """
 
-import time
+import os
+import sys
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
@@ -18,16 +19,17 @@ import numpy as np
 import torch
 from mujoco import mjtObj
 
-from abreast.arena import REDUCTIONS, Layout, Reading, Request, nominal, plan
-from abreast.engines import Engine, choose, load_engine
+from abreast.arena import REDUCTIONS, Arena, Layout, Reading, Request, nominal, plan
+from abreast.engines.registry import choose, load_engine
 from abreast.scene import Scene, find, initial_state
 from abreast.scene.load import compiled, read_scene
 from abreast.scene.params import INERTIAL_FRAME, param_name, with_params
 from abreast.sim import checks
-from abreast.sim.checks import Ids, Selection, Values
+from abreast.sim.checks import Ids, Values
 from abreast.sim.params import checked
+from abreast.sim.selection import DeviceMask, Selection, is_mask
 from abreast.sim.threads import keep_torch_within_quota, usable_cpus
-from abreast.transports import LocalTransport
+from abreast.transports import Launch, Transport, place
 
 MAX_ENVS = 2**22
 MAX_THREADS = 1024
@@ -66,13 +68,17 @@ class Sim:
         bodies: Iterable[str] = (),
         sensors: Iterable[SensorName] = (),
         params: Iterable[str] = (),
+        worker: bool | str | os.PathLike[str] = False,
+        bridge: bool = False,
     ) -> None:
-        """`bodies` and `sensors` name what to report, and `params` the model's fields to vary."""
+        """`bodies` and `sensors` name what to report, and `params` the model's fields to vary.
+
+        `worker` runs the engine in a process of its own: on this Python, or on the one at that path.
+        `bridge` keeps it on the host, with an arena of its own there, even where it need not be.
+        """
         self.num_envs = checks.count("num_envs", num_envs, 1, MAX_ENVS)
         self.threads = checks.count("threads", usable_cpus() if threads is None else threads, 1, MAX_THREADS)
-        if str(device) != "cpu":
-            raise ValueError(f"device {str(device)!r} is not supported; use 'cpu'")
-        self.device = torch.device(device)
+        self.device = checks.device(device)
         keep_torch_within_quota()
         self.params = tuple(dict.fromkeys(map(param_name, _listed("params", params))))
         self.source = read_scene(scene)
@@ -86,13 +92,16 @@ class Sim:
         self._request = request = Request(tuple(body_ids.values()), tuple(readings.values()), self.params)
         self._layout = plan(self.model, request, self.num_envs)
         self.backend = choose(backend, self.model, request)
-        engine_type = load_engine(self.backend)
-        transport = LocalTransport(
-            self._layout,
-            lambda arena: engine_type(self.model, request, arena, self.threads),
-        )
-        self._running: Engine | None = transport.engine
-        self._arena = transport.tensors
+        engine = load_engine(self.backend)
+        launch = Launch(engine, self.source, self.model, request, self._layout, self.threads)
+        # Ordinary tensors even if made during inference, so that they can be written to afterwards.
+        with torch.inference_mode(False):
+            self._running: Transport | None = place(
+                launch, self.device, _python(worker, self.backend), bridge
+            )
+            self._arena = Arena(self._layout, self._transport.buffer)
+        self.transfer_stats, self._last_input = self._transport.stats, "paused"
+        self._keeps_masks = engine.on_device and not bridge
 
         self.qpos, self.qvel, self.diverged = (self._arena[name] for name in ("qpos", "qvel", "diverged"))
         states = self._arena["bodies"].unbind(1)
@@ -101,10 +110,12 @@ class Sim:
         }
         widths = [int(self.model.sensor_dim[reading.sensor]) for reading in request.readings]
         self._sensors = dict(zip(readings, self._arena["sensors"].split(widths, 1), strict=True))
-        self._initial = {name: torch.tensor(values) for name, values in initial_state(self.model).items()}
-        for name in self.params:
-            self._arena[name][:] = torch.from_numpy(nominal(self.model, name))
-        self.reset()
+        self._initial = {
+            name: torch.tensor(values, device=self.device)
+            for name, values in initial_state(self.model).items()
+        }
+        own = {name: torch.tensor(nominal(self.model, name), device=self.device) for name in self.params}
+        self._restart(self._select(None), own)
 
     def body(self, name: str) -> Body:
         if name not in self._bodies:
@@ -124,8 +135,8 @@ class Sim:
 
     def model_of(self, env: int) -> mujoco.MjModel:
         """A model of one environment's own, with its parameters."""
-        [row] = Selection([env], self.num_envs).rows
-        return with_params(self.model, {name: self._arena[name][row].numpy() for name in self.params})
+        [row] = Selection([env], self.num_envs, self.device).rows
+        return with_params(self.model, {name: self._arena[name][row].cpu().numpy() for name in self.params})
 
     def inputs(self) -> dict[str, torch.Tensor]:
         """Copies of what holds until it is changed: `ctrl`, each body's `wrench`, and the `mocap` poses."""
@@ -133,13 +144,12 @@ class Sim:
 
     def step(self, ctrl: Values | None = None, substeps: int = 1) -> None:
         """Takes `substeps` physics steps under one control, shaped (num_envs, nu). None keeps the last."""
-        engine = self._engine
+        transport = self._transport
         substeps = checks.count("substeps", substeps, 1, MAX_SUBSTEPS)
         if ctrl is not None:
             self._arena["ctrl"].copy_(checks.floats("ctrl", ctrl, (self.num_envs, self.model.nu)))
-        began = time.perf_counter()
-        engine.step(substeps)
-        self.engine_seconds += time.perf_counter() - began
+        self.engine_seconds += transport.step(substeps, self._last_input)
+        self._last_input = "paused"
 
     def reset(
         self,
@@ -154,13 +164,7 @@ class Sim:
         are not given keep their values.
         """
         selection = self._select(ids)
-        state = {name: self._initial[name] for name in ("qpos", "qvel")} | self._state(selection, qpos, qvel)
-        fields = state | self._params(selection, params or {})
-        for name in self._layout.names_in("inputs"):
-            self._arena[name].index_fill_(0, selection.rows, 0)
-        if self.model.nmocap:
-            self._arena["mocap"][selection.rows] = self._initial["mocap"].float()
-        self._set_rows(selection, fields, restart=True)
+        self._restart(selection, self._state(selection, qpos, qvel) | self._params(selection, params or {}))
 
     def set_state(self, ids: Ids, qpos: Values | None = None, qvel: Values | None = None) -> None:
         """Changes the state in mid-episode, and clears nothing."""
@@ -174,10 +178,14 @@ class Sim:
 
     def set_wrench(self, body: str | int, wrench: Values, ids: Ids = None) -> None:
         """Applies a force and then a torque, in the world frame, at a body's centre of mass."""
-        selection, index = self._select(ids), find(self.model, mjtObj.mjOBJ_BODY, body)
-        rows, wrenches = selection.rows, self._arena["wrench"]
-        wrenches[rows, index] = selection.take("wrench", wrench, (6,)).float()
-        self._arena["pushed"][rows] = wrenches[rows].flatten(1).any(1).float()
+        selection, wrenches = self._select(ids), self._arena["wrench"]
+        selection.write(
+            wrenches[:, find(self.model, mjtObj.mjOBJ_BODY, body)], selection.take("wrench", wrench, (6,))
+        )
+        selection.write(self._arena["pushed"], wrenches[selection.rows].flatten(1).any(1))
+        self._last_input = "wrench"
+        if isinstance(selection, DeviceMask):
+            self._set_rows(selection, {})
 
     def set_mocap(
         self, body: str | int, pos: Values | None = None, quat: Values | None = None, ids: Ids = None
@@ -192,36 +200,36 @@ class Sim:
         if pos is not None:
             poses[:, :3] = selection.take("pos", pos, (3,))
         if quat is not None:
-            poses[:, 3:] = checks.unit_quaternions("quat", selection.take("quat", quat, (4,)))
-        self._arena["mocap"][selection.rows, index] = poses
+            poses[:, 3:] = selection.unit_quaternions("quat", selection.take("quat", quat, (4,)))
+        selection.write(self._arena["mocap"][:, index], poses)
         self._set_rows(selection, {})
 
     def pause(self, ids: Ids) -> None:
         """Leaves rows as they are, outputs included, until their reset."""
-        self._arena["paused"][self._select(ids).rows] = True
+        self._select(ids).fill(self._arena["paused"], True)
 
     def snapshot(self) -> Snapshot:
         """All that `restore` needs to carry on from here, bit for bit."""
         names = self._layout.names_in("inputs") + self._layout.names_in("outputs")
         arena = {name: self._arena[name].clone() for name in names}
-        return Snapshot(self.backend, self._request, self._layout, arena, self._engine.save())
+        return Snapshot(self.backend, self._request, self._layout, arena, self._transport.save())
 
     def restore(self, snapshot: Snapshot) -> None:
         """Takes a snapshot of this `Sim`, or of another made with the same arguments."""
-        engine = self._engine
+        transport = self._transport
         if not isinstance(snapshot, Snapshot):
             raise TypeError(f"restore takes what Sim.snapshot gave, not {type(snapshot).__name__}")
         if snapshot[:3] != (self.backend, self._request, self._layout):
             raise ValueError("the snapshot is of a Sim with another backend, scene, num_envs or outputs")
         for name, values in snapshot.arena.items():
             self._arena[name].copy_(values)
-        engine.load(snapshot.engine)
+        transport.load(snapshot.engine)
 
     def close(self) -> None:
         """Stops the engine. The tensors stay readable."""
-        engine, self._running = self._running, None
-        if engine is not None:
-            engine.close()
+        transport, self._running = self._running, None
+        if transport is not None:
+            transport.close()
 
     def __enter__(self) -> Self:
         return self
@@ -230,14 +238,16 @@ class Sim:
         self.close()
 
     @property
-    def _engine(self) -> Engine:
+    def _transport(self) -> Transport:
         if self._running is None:
             raise RuntimeError("this Sim is closed")
         return self._running
 
     def _select(self, ids: Ids) -> Selection:
-        _ = self._engine
-        return Selection(ids, self.num_envs)
+        _ = self._transport
+        if self._keeps_masks and ids is not None and is_mask(ids):
+            return DeviceMask(ids, self.num_envs, self.device)
+        return Selection(ids, self.num_envs, self.device)
 
     def _varied(self, name: str) -> str:
         if param_name(name) not in self.params:
@@ -256,11 +266,29 @@ class Sim:
         given = {self._varied(name): values for name, values in params.items()}
         return {name: checked(self.model, name, values, selection) for name, values in given.items()}
 
+    def _restart(self, selection: Selection, fields: dict[str, torch.Tensor]) -> None:
+        for name in self._layout.names_in("inputs"):
+            selection.fill(self._arena[name], 0)
+        if self.model.nmocap:
+            selection.write(self._arena["mocap"], self._initial["mocap"])
+        self._set_rows(
+            selection, {name: self._initial[name] for name in ("qpos", "qvel")} | fields, restart=True
+        )
+
     def _set_rows(self, selection: Selection, fields: dict[str, torch.Tensor], restart: bool = False) -> None:
         if count := len(selection.rows):
-            for name, values in {"ids": selection.rows, **fields}.items():
+            for name, values in {"ids": selection.ids, "refused": selection.refused, **fields}.items():
                 self._arena[f"reset_{name}"][:count] = values
-            self._engine.set_rows(count, list(fields), restart)
+            self._transport.set_rows(selection.rows, list(fields), restart)
+
+
+def _python(worker: bool | str | os.PathLike[str], backend: str) -> str | None:
+    """The interpreter of the engine's worker, if it has one."""
+    if not isinstance(worker, bool):
+        return os.fspath(worker)
+    if worker or load_engine(backend).needs_worker:
+        return os.environ.get(f"ABREAST_{backend.upper()}_PYTHON") or sys.executable
+    return None
 
 
 def _listed(argument: str, names: Iterable) -> list:
@@ -269,10 +297,18 @@ def _listed(argument: str, names: Iterable) -> list:
     return list(names)
 
 
+def reading_of(model: mujoco.MjModel, sensor: int, over: str = "last") -> Reading:
+    """Every contact sensor tells of the last substep, whether it reads a force or not."""
+    is_contact = model.sensor_type[sensor] == mujoco.mjtSensor.mjSENS_CONTACT.value
+    return Reading(
+        sensor, over, bool(is_contact or model.sensor_needstage[sensor] == mujoco.mjtStage.mjSTAGE_ACC.value)
+    )
+
+
 def _reading(model: mujoco.MjModel, sensor: SensorName) -> tuple[tuple[str, str], Reading]:
     name, over = sensor if isinstance(sensor, tuple) else (sensor, "last")
     if over not in REDUCTIONS:
         raise ValueError(f"a sensor is read as its {', '.join(REDUCTIONS)}, not as {over!r}")
     if model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_SENSOR.value:
         raise ValueError(f'sensor {name!r} cannot be read, since the scene has <flag sensor="disable"/>')
-    return (name, over), Reading(find(model, mjtObj.mjOBJ_SENSOR, name), over)
+    return (name, over), reading_of(model, find(model, mjtObj.mjOBJ_SENSOR, name), over)

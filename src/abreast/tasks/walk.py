@@ -65,11 +65,9 @@ class Trot:
         # An even number of steps, so that the mirror image of a stride is the same stride, half a stride on.
         self.stride_steps = 2 * round(12 * robot.pace)
         self._root = int(model.jnt_qposadr[model.body(robot.base).jntadr[0]])
-        self._radii = torch.tensor([model.geom(foot).size[0] for foot in robot.feet]).float()
-        self._trot = torch.tensor(robot.trot).float()
-        self._steady = torch.tensor(
-            [name in robot.steady for name in names(model, mjtObj.mjOBJ_ACTUATOR)]
-        ).float()
+        self._radii = tuple(model.geom(foot).size[0] for foot in robot.feet)
+        self._trot = tuple(robot.trot)
+        self._steady = tuple(float(name in robot.steady) for name in names(model, mjtObj.mjOBJ_ACTUATOR))
 
     def start(self, env: Env, draw: Draw) -> tuple[Tensor, Tensor]:
         """Standing, facing any way, with the joints and the velocities a little off."""
@@ -90,13 +88,13 @@ class Trot:
 
     def swing(self, env: Env) -> Tensor:
         """For each foot, a sine that is positive while the foot should be in the air."""
-        return self.clock(env)[:, :1] * self._trot
+        return self.clock(env)[:, :1] * env.constant(self._trot)
 
     def feet(self, env: Env, quantity: str) -> Tensor:
         return torch.stack([env.sim.sensor(f"{foot}_{quantity}") for foot in self.robot.feet], 1)
 
     def foot_heights(self, env: Env) -> Tensor:
-        return self.feet(env, "pos")[:, :, 2] - self._radii
+        return self.feet(env, "pos")[:, :, 2] - env.constant(self._radii)
 
     def height(self, env: Env) -> Tensor:
         return env.sim.qpos[:, self._root + 2]
@@ -125,7 +123,7 @@ class Trot:
         return (self.height(env) - self.robot.height).square()
 
     def splay(self, env: Env) -> Tensor:
-        return (terms.joint_pos(env).square() * self._steady).sum(1)
+        return (terms.joint_pos(env).square() * env.constant(self._steady)).sum(1)
 
     def scrapes(self, env: Env) -> Tensor:
         """Contacts of anything but the feet."""
@@ -138,7 +136,7 @@ class Trot:
         """The commanded velocity, above the base."""
         base, (forward, sideways, _) = env.sim.body(self.robot.base), command(env).unbind(1)
         vector = terms.rotate(base.quat, torch.stack([forward, sideways, 0 * forward], 1))
-        return Arrow(base.pos + torch.tensor([0, 0, 0.15 * self.robot.size]), 0.6 * vector)
+        return Arrow(base.pos + env.constant((0, 0, 0.15 * self.robot.size)), 0.6 * vector)
 
 
 def walking(scene: Scene, robot: Walker) -> Task:

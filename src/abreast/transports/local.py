@@ -1,20 +1,44 @@
 """The engine runs in this process, and the caller's tensors are the arena's own bytes."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 
-from abreast.arena import Arena, Layout
+from abreast.arena import Arena
 from abreast.arena.layout import ALIGNMENT
-from abreast.engines import Engine
+from abreast.transports.contract import Launch, TransferStats
+
+
+def aligned_bytes(count: int, device: torch.device | str) -> torch.Tensor:
+    """Zeros. A GPU's allocator aligns them by itself."""
+    if str(device) != "cpu":
+        return torch.zeros(count, dtype=torch.uint8, device=device)
+    padded = np.zeros(count + ALIGNMENT, np.uint8)
+    return torch.from_numpy(padded[-padded.ctypes.data % ALIGNMENT :][:count])
 
 
 class LocalTransport:
-    def __init__(self, layout: Layout, start_engine: Callable[[Arena], Engine]) -> None:
-        padded = np.zeros(layout.nbytes + ALIGNMENT, np.uint8)
-        arena = Arena(layout, padded[-padded.ctypes.data % ALIGNMENT :])
-        # Ordinary tensors even if made during inference, so that they can be written to afterwards.
-        with torch.inference_mode(False):
-            self.tensors = {name: torch.from_numpy(view) for name, view in arena.items()}
-        self.engine = start_engine(arena)
+    def __init__(self, launch: Launch, device: torch.device) -> None:
+        self.buffer, self.stats = aligned_bytes(launch.layout.nbytes, device), TransferStats()
+        self._engine = launch.start(
+            Arena(launch.layout, self.buffer if launch.engine.on_device else self.buffer.numpy())
+        )
+
+    def step(self, substeps: int, last_input: str) -> float:
+        began = time.perf_counter()
+        self._engine.step(substeps)
+        return time.perf_counter() - began
+
+    def set_rows(self, rows: torch.Tensor, fields: Sequence[str], restart: bool) -> None:
+        self._engine.set_rows(len(rows), fields, restart)
+
+    def save(self) -> dict[str, np.ndarray]:
+        return self._engine.save()
+
+    def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        self._engine.load(saved)
+
+    def close(self) -> None:
+        self._engine.close()

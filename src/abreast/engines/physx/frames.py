@@ -1,0 +1,86 @@
+"""Where each body is and how it moves, from `qpos` and `qvel`. PhysX's own figures lag behind a reset."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from abreast.arena import PlainModel
+
+
+def multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Of quaternions, wxyz."""
+    (aw, av), (bw, bv) = (a[..., :1], a[..., 1:]), (b[..., :1], b[..., 1:])
+    return np.concatenate([aw * bw - (av * bv).sum(-1, keepdims=True), aw * bv + bw * av + cross(av, bv)], -1)
+
+
+def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
+
+
+def inverse(quat: np.ndarray) -> np.ndarray:
+    return quat * [1, -1, -1, -1]
+
+
+def rotate(quat: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    twice = 2 * cross(quat[..., 1:], vector)
+    return vector + quat[..., :1] * twice + cross(quat[..., 1:], twice)
+
+
+class Frame(NamedTuple):
+    """In the world, with a row for each environment."""
+
+    pos: np.ndarray
+    quat: np.ndarray
+    linear: np.ndarray
+    angular: np.ndarray
+
+    def carrying(self, pos: np.ndarray, quat: np.ndarray) -> Frame:
+        arm = rotate(self.quat, pos)
+        return Frame(
+            self.pos + arm, multiply(self.quat, quat), self.linear + cross(self.angular, arm), self.angular
+        )
+
+    def seen_from(self, base: Frame) -> Frame:
+        back, arm = inverse(base.quat), self.pos - base.pos
+        linear = self.linear - base.linear - cross(base.angular, arm)
+        return Frame(
+            rotate(back, arm),
+            multiply(back, self.quat),
+            rotate(back, linear),
+            rotate(back, self.angular - base.angular),
+        )
+
+
+_NO_TURN = np.eye(4)[0]
+
+
+def body_frames(model: PlainModel, qpos: np.ndarray, qvel: np.ndarray) -> list[Frame]:
+    still = np.zeros((len(qpos), 3))
+    frames = [Frame(still, np.tile(_NO_TURN, (len(qpos), 1)), still, still)]
+    for body in range(1, model.nbody):
+        frame = frames[model.body_parentid[body]].carrying(model.body_pos[body], model.body_quat[body])
+        for joint in np.flatnonzero(model.jnt_bodyid == body):
+            at, dof, axis = model.jnt_qposadr[joint], model.jnt_dofadr[joint], model.jnt_axis[joint]
+            amount, rate = qpos[:, at, None] - model.qpos0[at], qvel[:, dof, None] * rotate(frame.quat, axis)
+            if model.jnt_kind[joint] == "free":
+                quat = qpos[:, at + 3 : at + 7] / np.linalg.norm(
+                    qpos[:, at + 3 : at + 7], axis=1, keepdims=True
+                )
+                frame = Frame(
+                    qpos[:, at : at + 3],
+                    quat,
+                    qvel[:, dof : dof + 3],
+                    rotate(quat, qvel[:, dof + 3 : dof + 6]),
+                )
+            elif model.jnt_kind[joint] == "slide":
+                frame = frame.carrying(amount * axis, _NO_TURN)
+                frame = frame._replace(linear=frame.linear + rate)
+            else:
+                pivot = frame.carrying(
+                    model.jnt_pos[joint], np.hstack([np.cos(amount / 2), np.sin(amount / 2) * axis])
+                )
+                frame = pivot._replace(angular=pivot.angular + rate).carrying(-model.jnt_pos[joint], _NO_TURN)
+        frames.append(frame)
+    return frames

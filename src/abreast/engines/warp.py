@@ -1,0 +1,255 @@
+"""MuJoCo Warp. Its state stays on the caller's device, and no call waits for a GPU."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import mujoco
+import mujoco_warp as mjw
+import numpy as np
+import torch
+import warp as wp
+from torch import Tensor
+
+from abreast.arena import MAX_VALUE, Request, initial_state
+from abreast.engines.contract import Engine, SensorColumns
+from abreast.scene.names import word
+
+wp.config.log_level = wp.LOG_WARNING
+
+_STATE = ("qpos", "qvel", "act", "qacc_warmstart", "time")
+_FIXED = ("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size")
+"""MuJoCo Warp works out the places and the bounds of some geoms only once."""
+_DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0", "actuator_acc0")
+_SETTINGS = {"warp_nconmax": "nconmax", "warp_njmax": "njmax"}
+_HARMLESS = mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS | mjw.OverflowType.BADQACC
+_KINEMATIC = ("frame", "gyro", "velocimeter", "jointpos", "jointvel", "ball", "subtree", "magnetometer")
+
+
+class WarpEngine(Engine):
+    on_device = True
+    approximations = ("float32 throughout, so contacts are coarser far from the origin",)
+
+    def __init__(self, model: mujoco.MjModel, request: Request, arena: Any, threads: int) -> None:
+        self._arena, self._device = arena, arena["qpos"].device
+        self._bodies = self._tensor(np.array(request.bodies, int))
+        count, columns = arena.num_envs, SensorColumns(model, request)
+        self._columns = {
+            name: self._tensor(x) for name, x in vars(columns).items() if isinstance(x, np.ndarray)
+        }
+        self._reads_every_state = bool((~columns.is_force & columns.of_last_step).any())
+        self._initial = {name: self._tensor(x) for name, x in initial_state(model).items()}
+        self._roots = self._tensor(model.body_rootid[list(request.bodies)]).long()
+        self._timestep = model.opt.timestep
+        # A free body's position adds up in double precision, so that slow motion far away is not lost.
+        free = (model.jnt_type == mujoco.mjtJoint.mjJNT_FREE.value) & (
+            word(mujoco.mjtIntegrator(model.opt.integrator)) != "rk4"
+        )
+        self._places, self._speeds = (
+            self._tensor((at[free, None] + np.arange(3)).ravel())
+            for at in (model.jnt_qposadr, model.jnt_dofadr)
+        )
+        wp.init()
+        with self._on_stream():
+            self._put(model, request, count)
+        self._state = {name: wp.to_torch(getattr(self._d, name)) for name in _STATE}
+        self._state["places"] = torch.zeros(
+            count, len(self._places), dtype=torch.float64, device=self._device
+        )
+        self._diverged = torch.zeros(count, dtype=torch.bool, device=self._device)
+        # A GPU fills this in its own time, so there an overflow is reported a call or two late.
+        self._overflowed = torch.zeros(
+            (), dtype=torch.int32, device="cpu", pin_memory=self._device.type == "cuda"
+        )
+        self._ever_overflowed = torch.zeros((), dtype=torch.int32, device=self._device)
+
+    @staticmethod
+    def unsupported(model: mujoco.MjModel, request: Request) -> list[str]:
+        reasons = [f"{name} for each environment" for name in request.params if name in _FIXED]
+        reasons += ["sleep"] * bool(model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP.value)
+        reasons += ["delays and histories"] * bool(model.nhistory)
+        try:
+            with wp.ScopedDevice("cpu"):
+                mjw.put_model(model)
+        except (NotImplementedError, ValueError) as error:
+            reasons.append(str(error).rstrip("."))
+        return reasons
+
+    def step(self, substeps: int) -> None:
+        arena, state, columns, running = self._arena, self._state, self._columns, ~self._arena["paused"]
+        self._diverged |= running & _out_of_bounds(arena["ctrl"])
+        before = {name: values.clone() for name, values in state.items()}
+        self._view("ctrl").copy_(_where(self._diverged, 0.0, arena["ctrl"]))
+        self._view("xfrc_applied").copy_(arena["wrench"])
+        overflow, peak, total = (
+            self._view("overflow").zero_(),
+            *torch.zeros(2, *arena["sensors"].shape, device=self._device),
+        )
+        with self._on_stream():
+            for _ in range(substeps):
+                self._step()
+                state["places"] += self._timestep * state["qvel"][:, self._speeds].double()
+                state["qpos"][:, self._places] = state["places"].float()
+                last = self._readings()
+                if self._reads_every_state:
+                    self._observe()
+                    last = torch.where(columns["is_force"], last, self._readings())
+                peak, total = torch.where(last.abs() > peak.abs(), last, peak), total + last
+            exploded = _out_of_bounds(state["qpos"], state["qvel"]) | (
+                overflow & int(mjw.OverflowType.BADQACC) > 0
+            )
+            self._diverged |= running & exploded
+            held = self._diverged | ~running
+            self._ever_overflowed.copy_(
+                self._ever_overflowed.maximum(_where(held, 0, overflow & ~int(_HARMLESS)).max())
+            )
+            for name, values in state.items():
+                values.copy_(_where(held, before[name], values))
+            self._observe()
+        now = self._readings()
+        stepped = torch.where(
+            columns["is_peak"], peak, torch.where(columns["is_mean"], total / substeps, last)
+        )
+        sensors = _where(
+            held, now.masked_fill(columns["is_force"], 0), torch.where(columns["of_last_step"], stepped, now)
+        )
+        self._report(running, sensors)
+        self._overflowed.copy_(self._ever_overflowed, non_blocking=True)
+        if kinds := int(self._overflowed):
+            raise MemoryError(
+                f"MuJoCo Warp ran out of room ({mjw.OverflowType(kinds).name}). Add to the scene's <custom> "
+                f"a <numeric> named warp_nconmax (now {self._d.naconmax // arena.num_envs}) "
+                f"or warp_njmax (now {self._d.njmax})"
+            )
+
+    def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
+        arena, state = self._arena, self._state
+        # Which reset row each environment takes. An id of -1 lands in the spare place at the end.
+        source = torch.full((arena.num_envs + 1,), -1, device=self._device)
+        source[arena["reset_ids"][:count].long()] = torch.arange(count, device=self._device)
+        chosen, given = (
+            source[:-1] >= 0,
+            {name: arena[f"reset_{name}"][source[:-1].clamp(min=0)] for name in fields},
+        )
+        if restart:
+            for values in (self._diverged, *state.values()):
+                values.copy_(_where(chosen, torch.zeros_like(values), values))
+        moved: list[str] = [name for name in ("qpos", "qvel") if name in given]
+        refused = arena["reset_refused"][source[:-1].clamp(min=0)] > 0
+        bad = chosen & (refused | _out_of_bounds(arena["qpos"][:, :0], *(given[name] for name in moved)))
+        self._diverged |= bad
+        for name in moved:
+            values = _where(bad, self._initial[name], given.pop(name))
+            state[name].copy_(_where(chosen, values, state[name]))
+            if name == "qpos":
+                state["places"].copy_(_where(chosen, values[:, self._places], state["places"]))
+        for name, values in given.items():
+            self._params[name].copy_(_where(chosen & ~bad, values, self._params[name]))
+            arena[name].copy_(self._params[name])
+        self._settle(bool(given))
+        now, columns = self._readings(), self._columns
+        self._report(
+            chosen,
+            now.masked_fill(columns["is_force"], 0)
+            if restart
+            else torch.where(columns["of_last_step"], arena["sensors"], now),
+        )
+
+    def save(self) -> dict[str, np.ndarray]:
+        return {name: values.cpu().numpy().copy() for name, values in self._private().items()}
+
+    def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        for name, values in self._private().items():
+            values.copy_(torch.tensor(saved[name]))
+        self._settle(bool(self._params))
+
+    def _put(self, model: mujoco.MjModel, request: Request, count: int) -> None:
+        model = copy.copy(model)
+        if not request.readings:
+            model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
+        varied = [name for name in request.params if name != "gravity"]
+        self._m = m = mjw.put_model(model, dict.fromkeys([*varied, *_DERIVED] if varied else [], count))
+        m.opt.warn_overflow = False
+        if "gravity" in request.params:
+            m.opt.gravity = wp.array(np.tile(model.opt.gravity, (count, 1)), dtype=wp.vec3)
+        numerics = {model.numeric(i).name: int(model.numeric(i).data[0]) for i in range(model.nnumeric)}
+        self._d = d = mjw.make_data(
+            model, count, **{_SETTINGS[n]: x for n, x in numerics.items() if n in _SETTINGS}
+        )
+        self._params = {
+            name: wp.to_torch(getattr(m if name in varied else m.opt, name)) for name in request.params
+        }
+
+        kinds = [
+            word(mujoco.mjtSensor(model.sensor_type[r.sensor])) for r in request.readings if not r.of_forces
+        ]
+        only_kinematics = all(kind.startswith(_KINEMATIC) for kind in kinds)
+        stages = (
+            [mjw.fwd_kinematics, mjw.com_vel, mjw.sensor_pos, mjw.sensor_vel]
+            if only_kinematics
+            else [mjw.step1]
+        )
+        self._step = self._graph(lambda: mjw.step(m, d))
+        self._observe = self._graph(lambda: [stage(m, d) for stage in stages])
+
+    def _graph(self, launch: Callable[[], object]) -> Callable[[], object]:
+        if self._device.type != "cuda":
+            return launch
+        # The first run loads the kernels. Torch's stream may be the default one, which cannot be captured.
+        launch()
+        with wp.ScopedStream(wp.Stream(), sync_exit=True), wp.ScopedCapture() as capture:
+            launch()
+        return lambda: wp.capture_launch(capture.graph)
+
+    @contextlib.contextmanager
+    def _on_stream(self) -> Iterator[None]:
+        scope: Any
+        if self._device.type == "cuda":
+            scope = wp.ScopedStream(
+                wp.stream_from_torch(torch.cuda.current_stream(self._device)), sync_enter=False
+            )
+        else:
+            scope = wp.ScopedDevice("cpu")
+        with scope:
+            yield
+
+    def _settle(self, params_changed: bool) -> None:
+        self._view("mocap_pos").copy_(self._arena["mocap"][..., :3])
+        self._view("mocap_quat").copy_(self._arena["mocap"][..., 3:])
+        with self._on_stream():
+            if params_changed and self._params.keys() != {"gravity"}:
+                mjw.set_const(self._m, self._d)
+            self._observe()
+
+    def _report(self, rows: Tensor, sensors: Tensor) -> None:
+        pos, quat, velocity = (self._view(name)[:, self._bodies] for name in ("xpos", "xquat", "cvel"))
+        angular, at_centre = velocity.split(3, -1)
+        linear = at_centre + torch.linalg.cross(angular, pos - self._view("subtree_com")[:, self._roots])
+        outputs = {
+            "bodies": torch.cat([pos, quat, linear, angular], -1),
+            "sensors": sensors,
+            "diverged": self._diverged,
+        }
+        for name, values in (outputs | {name: self._state[name] for name in ("qpos", "qvel")}).items():
+            self._arena[name].copy_(_where(rows, values, self._arena[name]))
+
+    def _private(self) -> dict[str, Tensor]:
+        return {**self._state, **self._params, "diverged": self._diverged}
+
+    def _readings(self) -> Tensor:
+        return self._view("sensordata")[:, self._columns["addresses"]]
+
+    def _view(self, name: str) -> Tensor:
+        return wp.to_torch(getattr(self._d, name))
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.tensor(values, device=self._device)
+
+
+def _where(rows: Tensor, chosen: Tensor | float, others: Tensor) -> Tensor:
+    return torch.where(rows.view(-1, *[1] * (others.ndim - 1)), chosen, others)
+
+
+def _out_of_bounds(*tables: Tensor) -> Tensor:
+    return ~(torch.cat(tables, 1).abs() <= MAX_VALUE).all(1)

@@ -1,0 +1,100 @@
+"""The rows that a call is about."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from abreast.sim import checks
+from abreast.sim.checks import Ids, Values
+
+_FLOAT32_MAX = torch.finfo(torch.float32).max
+
+
+def is_mask(ids: Ids) -> bool:
+    return ids.dtype == torch.bool if isinstance(ids, Tensor) else np.asarray(ids).dtype == bool
+
+
+class Selection:
+    """Rows that the host knows. With a mask, a call's arrays have a row for every environment."""
+
+    def __init__(self, ids: Ids, num_envs: int, device: torch.device) -> None:
+        if ids is None:
+            ids = np.arange(num_envs)
+        given = np.asarray(ids.detach().cpu() if isinstance(ids, Tensor) else ids)
+        self.is_mask = given.dtype == bool
+        if self.is_mask:
+            _check_mask(given.shape, num_envs)
+            order = rows = np.flatnonzero(given)
+        else:
+            order = _ascending_order(given, num_envs)
+            rows = given[order].astype(np.int64)
+        self._given, self._order = len(given), torch.from_numpy(order).to(device)
+        self.rows = self.ids = torch.from_numpy(rows).to(device)
+        """In ascending order."""
+        self.refused: Tensor | bool = False
+
+    def take(self, name: str, values: Values, shape: tuple[int, ...], finite: bool = True) -> Tensor:
+        """The values for `rows`, in double precision."""
+        given = checks.floats(name, values, (self._given, *shape)).to(self.rows.device)
+        taken = given.index_select(0, self._order).double()
+        if finite:
+            self.require(taken.abs() <= _FLOAT32_MAX, f"{name} is not finite")
+        return taken
+
+    def unit_quaternions(self, name: str, quats: Tensor) -> Tensor:
+        lengths = quats.norm(dim=-1, keepdim=True)
+        self.require(lengths > 0, f"{name} holds a quaternion of length zero")
+        return quats / lengths
+
+    def require(self, holds: Tensor, complaint: str) -> None:
+        if not holds.all():
+            raise ValueError(f"{complaint} in environment {int(self.rows[(~holds).nonzero()[0, 0]])}")
+
+    def write(self, target: Tensor, values: Tensor) -> None:
+        target.index_copy_(0, self.rows, values.to(target.dtype).expand(len(self.rows), *target.shape[1:]))
+
+    def fill(self, target: Tensor, value: float) -> None:
+        target.index_fill_(0, self.rows, value)
+
+
+class DeviceMask(Selection):
+    """A mask that stays on its device, so that nothing waits. A row with bad values diverges instead."""
+
+    def __init__(self, mask: Values, num_envs: int, device: torch.device) -> None:
+        self._mask = torch.as_tensor(mask, device=device)
+        _check_mask(self._mask.shape, num_envs)
+        self.is_mask, self._given, self.refused = True, num_envs, torch.zeros_like(self._mask)
+        self.rows = self._order = torch.arange(num_envs, device=device)
+        self.ids = torch.where(self._mask, self.rows, -1)
+
+    def require(self, holds: Tensor, complaint: str) -> None:
+        self.refused = self.refused | ~holds.reshape(len(holds), -1).all(1)
+
+    def write(self, target: Tensor, values: Tensor) -> None:
+        target.copy_(torch.where(_spread(self._mask > self.refused, target), values, target))
+
+    def fill(self, target: Tensor, value: float) -> None:
+        target.masked_fill_(_spread(self._mask, target), value)
+
+
+def _spread(rows: Tensor, over: Tensor) -> Tensor:
+    return rows.view(-1, *[1] * (over.ndim - 1))
+
+
+def _check_mask(shape: tuple[int, ...], num_envs: int) -> None:
+    if shape != (num_envs,):
+        raise ValueError(f"a mask of ids must have shape ({num_envs},), not {tuple(shape)}")
+
+
+def _ascending_order(ids: np.ndarray, num_envs: int) -> np.ndarray:
+    if ids.ndim != 1:
+        raise ValueError(f"ids must be a list of row numbers, not an array of shape {ids.shape}")
+    if ids.size and ids.dtype.kind not in "iu":
+        raise TypeError(f"ids must be integers or a boolean mask, not {ids.dtype}")
+    order = np.argsort(ids)
+    ascending = ids[order]
+    if len(outside := ascending[(ascending < 0) | (ascending >= num_envs)]):
+        raise IndexError(f"id {outside[0]} is outside 0 to {num_envs - 1}")
+    if len(repeated := ascending[1:][ascending[1:] == ascending[:-1]]):
+        raise ValueError(f"id {repeated[0]} is given twice")
+    return order

@@ -1,0 +1,122 @@
+"""An engine on the host, for a caller on a GPU: two arenas, and one transfer each way for a call."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from abreast.arena import Layout
+from abreast.transports.contract import TransferStats, Transport
+from abreast.transports.local import aligned_bytes
+
+
+class Bridge:
+    def __init__(self, host: Transport, layout: Layout, device: torch.device) -> None:
+        self._host, self._layout, self._cleanup = host, layout, contextlib.ExitStack()
+        self._cleanup.callback(host.close)
+        self.buffer, self.stats = aligned_bytes(layout.nbytes, device), TransferStats()
+        self._stream: Any = None
+        self._ids = layout.view(host.buffer, "reset_ids")
+        self._host_rows = torch.zeros(layout.num_envs, dtype=torch.long, device="cpu")
+        # The rows of a reset are packed here, table after table.
+        self._packed, self._host_packed = (
+            aligned_bytes(layout.nbytes, device),
+            aligned_bytes(layout.nbytes, "cpu"),
+        )
+        if device.type == "cuda":
+            for buffer in (host.buffer, self._host_packed):
+                torch.cuda.check_error(
+                    int(torch.cuda.cudart().cudaHostRegister(buffer.data_ptr(), len(buffer), 0))
+                )
+                self._cleanup.callback(torch.cuda.cudart().cudaHostUnregister, buffer.data_ptr())
+            self._cleanup.callback(lambda: self._stream and self._stream.synchronize())
+        self._tables, self._host_tables = (_tables(layout, buffer) for buffer in (self.buffer, host.buffer))
+
+    def step(self, substeps: int, last_input: str) -> float:
+        inputs, outputs = self._span("inputs", last_input), self._span("outputs", "diverged")
+        self._to_host(self._host.buffer[inputs], self.buffer[inputs])
+        seconds = self._host.step(substeps, last_input)
+        self._to_device(self.buffer[outputs], self._host.buffer[outputs])
+        return seconds
+
+    def set_rows(self, rows: Tensor, fields: Sequence[str], restart: bool) -> None:
+        count, host_rows = len(rows), self._host_rows[: len(rows)]
+        sent, host_sent = (
+            [*tables["reset"], *tables["inputs"]] for tables in (self._tables, self._host_tables)
+        )
+        size = count * sum(table.shape[1] for table in sent)
+        first, *others = _slots(self._packed, sent, count)
+        first.copy_(sent[0][:count])
+        for table, slot in zip(sent[1:], others, strict=True):
+            torch.index_select(table, 0, rows, out=slot)
+        self._to_host(self._host_packed[:size], self._packed[:size])
+        first, *others = _slots(self._host_packed, sent, count)
+        host_sent[0][:count] = first
+        host_rows.copy_(self._ids[:count])
+        for table, slot in zip(host_sent[1:], others, strict=True):
+            table.index_copy_(0, host_rows, slot)
+
+        self._host.set_rows(host_rows, fields, restart)
+
+        outputs, host_outputs = self._tables["outputs"], self._host_tables["outputs"]
+        size = count * sum(table.shape[1] for table in outputs)
+        for table, slot in zip(host_outputs, _slots(self._host_packed, outputs, count), strict=True):
+            torch.index_select(table, 0, host_rows, out=slot)
+        self._to_device(self._packed[:size], self._host_packed[:size])
+        for table, slot in zip(outputs, _slots(self._packed, outputs, count), strict=True):
+            table.index_copy_(0, rows, slot)
+
+    def save(self) -> dict[str, np.ndarray]:
+        return self._host.save()
+
+    def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        self._to_host(self._host.buffer, self.buffer)
+        self._host.load(saved)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _span(self, block: str, last: str) -> slice:
+        field = self._layout.fields[last]
+        return slice(self._layout.blocks[block][0], field.offset + self._layout.num_envs * field.row_stride)
+
+    def _to_host(self, target: Tensor, source: Tensor) -> None:
+        """This also waits for the last copy to the device, whose source may then be rewritten."""
+        if source.is_cuda:
+            earlier, self._stream = self._stream, torch.cuda.current_stream(source.device)
+            if earlier is not None and earlier != self._stream:
+                self._stream.wait_stream(earlier)
+        target.copy_(source, non_blocking=source.is_cuda)
+        if source.is_cuda:
+            self._stream.synchronize()
+        self.stats.to_host += 1
+        self.stats.bytes_to_host += len(source)
+        self.stats.synchronisations += 1
+
+    def _to_device(self, target: Tensor, source: Tensor) -> None:
+        target.copy_(source, non_blocking=target.is_cuda)
+        self.stats.to_device += 1
+        self.stats.bytes_to_device += len(source)
+
+
+def _tables(layout: Layout, buffer: Tensor) -> dict[str, list[Tensor]]:
+    """Each block's tables, as rows of bytes. The reset block is one, and elsewhere each field is."""
+    firsts = {block: layout.names_in(block)[: 1 if block == "reset" else None] for block in layout.blocks}
+    fields = {block: [layout.fields[name] for name in names] for block, names in firsts.items()}
+    return {
+        block: [
+            buffer[f.offset :][: layout.num_envs * f.row_stride].view(-1, f.row_stride)
+            for f in own
+            if f.row_stride
+        ]
+        for block, own in fields.items()
+    }
+
+
+def _slots(packed: Tensor, tables: list[Tensor], count: int) -> Iterator[Tensor]:
+    for table in tables:
+        slot, packed = packed.tensor_split([count * table.shape[1]])
+        yield slot.view(count, -1)
