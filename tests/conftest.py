@@ -1,3 +1,5 @@
+import signal
+
 import mujoco
 import pytest
 import torch
@@ -23,6 +25,12 @@ def no_mujoco_log_file():
 def one_torch_thread():
     """Tests run in several processes, and torch's idle threads spin."""
     torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_interrupts():
+    """A shell has its background jobs ignore it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=["lanes", "mujoco"])

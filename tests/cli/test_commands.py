@@ -71,7 +71,7 @@ def test_a_walking_run_opens_without_the_robots_files_or_this_mujoco(run):
 
 
 def test_a_killed_run_resumes_to_the_same_weights(run):
-    flags = "train cartpole --num-envs 8 --rollout-steps 4 --threads 1 --iterations 150 --out"
+    flags = "train cartpole --num-envs 8 --rollout-steps 4 --threads 1 --epochs 1 --iterations 40 --out"
     run(flags, "whole")
     for name, wait_for in {"early": "run.json", "later": "policy.safetensors"}.items():
         with subprocess.Popen([sys.executable, "-m", "abreast", *flags.split(), name]) as process:
@@ -117,6 +117,8 @@ def test_replay_shows_the_first_bad_step(run):
         ("train cartpole --backend bullet", "lanes, mujoco"),
         ("train typo.py", "typo.py, line 2: NameError"),
         ("train --resume nowhere", "has no run.json"),
+        ("train cartpole --num-envs 0", "num_envs must be above zero"),
+        ("train cartpole --sede 1", "--sede.*--seed"),
         ("eval go2-walk --task cartpole", "does not fit"),
         ("play go2-walk --video a.avi", ".mp4 or .gif"),
         ("play go2-walk --command 1", "forward, sideways, turn"),

@@ -46,9 +46,7 @@ def test_the_go2_on_a_side_stream_matches_the_cpu(placement):
             sim.step(on_device, SUBSTEPS)
         torch.cuda.synchronize()
         rate = 50 * 4096 * SUBSTEPS / (time.perf_counter() - began)
-        print(
-            f"\n{placement}, {torch.cuda.get_device_name()}: {rate:,.0f} steps/s, error {error:.0e}, {sim.transfer_stats}"
-        )
+        print(f"\n{placement}, {torch.cuda.get_device_name()}: {rate:,.0f} steps/s, error {error:.0e}")
     assert error < 1e-3
 
 

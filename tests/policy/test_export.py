@@ -72,7 +72,8 @@ def test_gains_and_actions_follow_the_names(tmp_path):
 def test_the_example_walks_the_go2_without_abreast_or_torch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     main(["export", "go2-walk"])
-    go2().encode("scene.mjz")
+    spec = go2()
+    spec.encode("scene.mjz", spec.compile())
     example = Path(__file__).parents[2] / "examples" / "deploy.py"
     without = "import runpy, sys; sys.modules.update(abreast=None, torch=None); "
     without += f"runpy.run_path({str(example)!r}, run_name='__main__')"

@@ -133,7 +133,7 @@ def test_a_bad_visual_is_left_out_and_a_missing_collision_mesh_lists_the_places(
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_people_save_it(tmp_path, encoding):
-    text = arm().replace("upper", "épaule &lt;&amp;")
+    text = arm().replace('"upper"', '"épaule &lt;&amp;"')
     text = text.replace("</robot>", '<gazebo><sensor:camera name="${x}"/></gazebo></robot>')
     path = tmp_path / "mon robot é.URDF"
     path.write_bytes(text.replace("\n", "\r\n").encode(encoding))

@@ -1,10 +1,14 @@
 import dataclasses
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from torch.profiler import profile
 
+import abreast
 from abreast.conformance.subject import controls
 from abreast.transports import TransferStats
 
@@ -54,3 +58,13 @@ def test_the_bridge_allocates_nothing_in_the_loop(hoppers):
 def test_a_device_that_is_not_there_is_named(hoppers):
     with pytest.raises(ValueError, match="no device 'cuda:99'"):
         hoppers(device="cuda:99")
+
+
+def test_a_task_and_its_learner_run_on_a_second_device(tmp_path):
+    flags = "train go2-walk-robust --device elsewhere --backend mujoco --num-envs 4"
+    flags += " --iterations 1 --symmetry augment"
+    script = Path(__file__).parents[1] / "second_device.py"
+    subprocess.run(
+        [sys.executable, script, *flags.split(), "--threads", "1", "--out", tmp_path / "run"], check=True
+    )
+    assert abreast.load_policy(tmp_path / "run").mean.any()

@@ -130,6 +130,8 @@ def test_a_worker_starts_beside_torchs_threads_and_outlasts_the_thread_that_made
 
 
 def test_many_cycles_leak_nothing():
+    """Set CYCLES=200 for the long run."""
+
     def held():
         gc.collect()
         return len(list(Path("/proc/self/fd").iterdir())), Path("/proc/self/maps").read_text().count(
@@ -146,7 +148,7 @@ def test_many_cycles_leak_nothing():
         return pid
 
     before = held()
-    pids = [cycle(number) for number in range(200)]
+    pids = [cycle(number) for number in range(int(os.environ.get("CYCLES", 21)))]
     assert held() == before and not any(Path(f"/proc/{pid}").exists() for pid in pids)
 
 

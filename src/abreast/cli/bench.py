@@ -1,10 +1,10 @@
+import argparse
 import statistics
-
-import tyro
 
 from abreast.arena import Request
 from abreast.bench.physics import physics_rates
 from abreast.bench.workload import SUBSTEPS, converged
+from abreast.cli.flags import parse
 from abreast.cli.output import say, show_table
 from abreast.engines.registry import load_engine
 from abreast.scene import load_model
@@ -53,4 +53,6 @@ def physics(
 
 
 def main(arguments: list[str]) -> None:
-    tyro.extras.subcommand_cli_from_dict({"physics": physics}, prog="abreast bench", args=arguments)
+    parser = argparse.ArgumentParser("abreast bench", description="Measure speed.")
+    parser.add_argument("what", choices=["physics"])
+    parse(physics, f"bench {parser.parse_args(arguments[:1]).what}", arguments[1:])

@@ -1,10 +1,10 @@
 import mujoco
 import numpy as np
-import tyro
 
 from abreast.arena import Request
 from abreast.bench.accuracy import step_errors
 from abreast.bench.workload import SUBSTEPS, converged
+from abreast.cli.flags import parse
 from abreast.cli.output import say
 from abreast.engines.registry import engine_names, load_engine
 from abreast.scene import from_urdf, load_model
@@ -52,4 +52,4 @@ def _check_engine(name: str, model: mujoco.MjModel, measure: bool) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    tyro.cli(check, prog="abreast check", args=arguments)
+    parse(check, "check", arguments)

@@ -1,7 +1,6 @@
 import sys
 
-import tyro
-
+from abreast.cli.flags import parse
 from abreast.cli.output import say
 from abreast.conformance import CHECKS, Subject
 from abreast.engines.contract import UnsupportedSceneError
@@ -34,4 +33,4 @@ def conform(backend: str, /, device: str = "cpu", worker: str | None = None, bri
 
 
 def main(arguments: list[str]) -> None:
-    tyro.cli(conform, prog="abreast conform", args=arguments)
+    parse(conform, "conform", arguments)

@@ -2,8 +2,7 @@ from collections.abc import Mapping
 from json import dumps
 from pathlib import Path
 
-import tyro
-
+from abreast.cli.flags import parse
 from abreast.cli.output import say, show_table
 from abreast.policy import Run
 from abreast.policy.evaluate import SHARES, Estimate, evaluate
@@ -64,4 +63,4 @@ def _cell(name: str, estimate: Estimate) -> str:
 
 
 def main(arguments: list[str]) -> None:
-    tyro.cli(eval_, prog="abreast eval", args=arguments)
+    parse(eval_, "eval", arguments)

@@ -1,7 +1,6 @@
 from pathlib import Path
 
-import tyro
-
+from abreast.cli.flags import parse
 from abreast.cli.output import say
 from abreast.policy import Run
 from abreast.policy.export import export
@@ -23,4 +22,4 @@ def export_(run: Path, /, out: Path | None = None) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    tyro.cli(export_, prog="abreast export", args=arguments)
+    parse(export_, "export", arguments)

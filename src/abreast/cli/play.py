@@ -1,8 +1,8 @@
 from pathlib import Path
 
-import tyro
 from tyro.conf import OmitArgPrefixes
 
+from abreast.cli.flags import parse
 from abreast.cli.watching import Watching, watch
 from abreast.policy import Run
 from abreast.render.stage import MAX_SHOWN
@@ -47,4 +47,4 @@ def play(
 
 
 def main(arguments: list[str]) -> None:
-    tyro.cli(play, prog="abreast play", args=arguments)
+    parse(play, "play", arguments)

@@ -1,8 +1,8 @@
 from pathlib import Path
 
-import tyro
 from tyro.conf import OmitArgPrefixes
 
+from abreast.cli.flags import parse
 from abreast.cli.output import say, show_table
 from abreast.cli.watching import Watching, watch
 from abreast.env.dumps import Dump
@@ -36,4 +36,4 @@ def replay_(
 
 
 def main(arguments: list[str]) -> None:
-    tyro.cli(replay_, prog="abreast replay", args=arguments)
+    parse(replay_, "replay", arguments)

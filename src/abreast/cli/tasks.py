@@ -1,5 +1,4 @@
-import tyro
-
+from abreast.cli.flags import parse
 from abreast.cli.output import say, show_table
 from abreast.tasks import task_summaries
 
@@ -11,4 +10,4 @@ def tasks() -> None:
 
 
 def main(arguments: list[str]) -> None:
-    tyro.cli(tasks, prog="abreast tasks", args=arguments)
+    parse(tasks, "tasks", arguments)

@@ -4,13 +4,13 @@ import shlex
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-import tyro
 from tyro.conf import OmitArgPrefixes, Positional
 
 from abreast.cli.eval import show_results
+from abreast.cli.flags import parse
 from abreast.cli.output import say
 from abreast.cli.progress import training_progress
 from abreast.env import Dumps, Env, Recipe, Task
@@ -21,7 +21,6 @@ from abreast.scene.legged import RobotOptions
 from abreast.tasks import load_task
 
 _TRIAL_ENVS, _TRIAL_STEPS = 64, 250
-Flags = TypeVar("Flags")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,23 +65,19 @@ class Resume(Running):
 
 def main(arguments: list[str]) -> None:
     if any(argument.partition("=")[0] == "--resume" for argument in arguments):
-        _resume(_parse(Resume, arguments))
+        _resume(parse(Resume, "train", arguments))
     else:
         _start(arguments)
-
-
-def _parse(flags: type[Flags], arguments: list[str], default: Flags | None = None) -> Flags:
-    return tyro.cli(flags, prog="abreast train", args=arguments, default=default or tyro.MISSING_NONPROP)
 
 
 def _start(arguments: list[str]) -> None:
     """The flags are read more than once, since the config file and then the task give their defaults."""
     plain = [argument for argument in arguments if argument not in ("-h", "--help")] or arguments
-    flags = _parse(Train, plain)
+    flags = parse(Train, "train", plain)
     defaults = Train(
         task=flags.task, robot=RobotOptions.read(flags.config) if flags.config else RobotOptions()
     )
-    robot = _parse(Train, plain, defaults).robot
+    robot = parse(Train, "train", plain, defaults).robot
     if flags.task != "walk" and robot != RobotOptions():
         raise ValueError("--robot and its options are for the task walk")
     folder = flags.out or Path("runs", f"{Path(flags.task).stem}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
@@ -91,7 +86,7 @@ def _start(arguments: list[str]) -> None:
         task = load_task("walk", **dataclasses.asdict(robot))
     else:
         task = load_task("go2-walk" if flags.task == "walk" else flags.task)
-    flags = _parse(Train, arguments, dataclasses.replace(defaults, recipe=task.recipe))
+    flags = parse(Train, "train", arguments, dataclasses.replace(defaults, recipe=task.recipe))
 
     with Env(task, flags.recipe.num_envs, seed=flags.seed, **_env_options(flags, folder)) as env:
         torch.set_num_threads(env.sim.threads)

@@ -63,9 +63,12 @@ class Renderer:
     def frame(self, state: State) -> np.ndarray:
         self._build(state)
         pixels = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
+        depths = np.empty(pixels.shape[:2], np.float32)
         self._gl.make_current()
         mujoco.mjr_render(self._viewport, self._scene, self._context)
-        mujoco.mjr_readPixels(pixels, None, self._viewport, self._context)
+        mujoco.mjr_readPixels(pixels, depths, self._viewport, self._context)
+        if self._scene.flags[mujoco.mjtRndFlag.mjRND_FOG]:
+            pixels[depths == 1] = np.multiply(_SKY[:3], 255)
         return pixels[::-1].copy()
 
     def close(self) -> None:

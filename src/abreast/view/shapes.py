@@ -38,7 +38,16 @@ class Shapes:
             type_ = mjtGeom(model.geom_type[geom])
             if type_ == mjtGeom.mjGEOM_PLANE:
                 pose = {"position": stage.data.geom_xpos[geom], "wxyz": model.geom_quat[geom]}
-                scene.add_grid(f"/world/plane{geom}", 400, 400, fade_distance=40, shadow_opacity=0.3, **pose)
+                scene.add_grid(
+                    f"/world/plane{geom}",
+                    400,
+                    400,
+                    fade_distance=40,
+                    shadow_opacity=0.3,
+                    plane_color=(150, 165, 185),
+                    plane_opacity=1,
+                    **pose,
+                )
             else:
                 has_data = type_ in (mjtGeom.mjGEOM_MESH, mjtGeom.mjGEOM_SDF, mjtGeom.mjGEOM_HFIELD)
                 self._geoms[type_, int(model.geom_dataid[geom]) if has_data else -1].append(geom)

@@ -37,6 +37,10 @@ def prepare(options: RobotOptions) -> tuple[mujoco.MjSpec, Walker]:
         found = ", ".join(leg.name for leg in legs) or "none"
         raise ValueError(f"walk needs four or more legs, each with one foot, and found: {found}. See --feet")
     if not model.nkey and anatomy.turn_upright(model, data, root, legs):
+        spec.bodies[root].quat, spec.bodies[root].alt.type = (
+            data.xquat[root],
+            mujoco.mjtOrientation.mjORIENTATION_QUAT,
+        )
         notes.add("turned the base, so that the legs hang down and swing forwards")
     spheres = [foot_sphere(model, data, leg) for leg in legs]
     walker = _stand(model, data, root, legs, spheres, options)
