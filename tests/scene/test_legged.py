@@ -106,3 +106,75 @@ def test_a_mistake_in_a_config_file_is_named(tmp_path, content, message):
     (tmp_path / "bot.toml").write_bytes(content)
     with pytest.raises(ValueError, match=f"bot.toml.*{message}"):
         RobotOptions.read(tmp_path / "bot.toml")
+
+
+def mjcf(folder, more="", world=""):
+    """With torque motors, no floor, and no names on its geoms."""
+    legs, motors, bone = "", "", '<geom type="capsule" fromto="0 0 0 0 0 -.2" size=".02"/>'
+    for leg, at in {"FL": ".2 .1", "FR": ".2 -.1", "RL": "-.2 .1", "RR": "-.2 -.1"}.items():
+        legs += f"""<body pos="{at} 0"><joint name="{leg}_hip" axis="0 1 0"/>{bone}
+            <body name="{leg}_shin" pos="0 0 -.2">{bone}
+            <joint name="{leg}_knee" axis="0 1 0" range="-150 -30"/></body></body>"""
+        motors += f'<general joint="{leg}_hip"/><general joint="{leg}_knee" ctrlrange="-9 9"/>'
+    trunk = f'<body pos="0 0 .5"><freejoint/><geom type="box" size=".2 .1 .04"/>{legs}</body>'
+    text = f"<mujoco>{more}<worldbody>{world}{trunk}</worldbody><actuator>{motors}</actuator></mujoco>"
+    return save(folder / "dog.xml", text)
+
+
+@pytest.mark.parametrize(
+    "defaults",
+    [
+        '<site pos="0 0 .1" euler="0 90 0"/>',
+        '<geom solref=".1 1" condim="1" euler="0 0 0" friction=".1" fromto="0 0 0 0 0 .1" type="capsule"/>',
+        '<general dyntype="filter" actrange="-1 1" ctrlrange="-9 9" gear="2" armature=".01"/>',
+    ],
+)
+def test_the_scenes_defaults_do_not_shape_what_is_added(tmp_path, defaults):
+    model, _ = prepared(mjcf(tmp_path, f"<default>{defaults}</default>"))
+    assert_allclose([*model.site("imu").pos, *model.site("imu").quat], [0, 0, 0, 1, 0, 0, 0])
+    for geom in (model.geom("floor"), model.geom("FL_shin")):
+        assert geom.solref[0] == 0.02 and geom.condim == 3
+    assert not model.na and not model.actuator_ctrllimited.any() and (model.actuator_gear[:, 0] == 1).all()
+
+
+def test_an_actuators_rotor_outlasts_it(tmp_path):
+    model, _ = prepared(mjcf(tmp_path, '<default><general gear="3" armature=".01"/></default>'))
+    assert_allclose(model.dof_armature[6:], 0.09)
+
+
+def key(name, hip, knee, quat="1 0 0 0"):
+    return f'<keyframe><key name="{name}" qpos="0 0 .3 {quat} {f"{hip} {knee} " * 4}"/></keyframe>'
+
+
+@pytest.mark.parametrize(
+    ("keys", "knee"),
+    [
+        ('<size nkey="2"/>', -1.55),
+        (key("straight", 0.1, 0), -1.55),
+        (key("lie", 1.2, -2.6) + key("home", 0.9, -1.8), -1.8),
+        (key("turned", 0.9, -1.8, ".8 0 0 .6"), -1.8),
+    ],
+)
+def test_only_a_standing_keyframe_is_stood_in_and_facing_forwards(tmp_path, keys, knee):
+    model, walker = prepared(mjcf(tmp_path, keys))
+    assert_allclose(model.key_ctrl[0, 1::2], knee, atol=0.1)
+    assert_allclose([model.key_qpos[0, 3:7], model.site("imu").quat], [[1, 0, 0, 0]] * 2, atol=1e-9)
+    assert walker.trot == [1, -1, -1, 1] and walker.mirror == {"FL": "FR", "RL": "RR"}
+
+
+def test_a_robot_that_is_driven_unevenly_has_no_mirror(tmp_path):
+    model, walker = prepared(mjcf(tmp_path, '<equality><joint joint1="FL_hip" joint2="FR_hip"/></equality>'))
+    assert model.nu == 7 and walker.mirror is None
+
+
+def test_a_ground_of_any_shape_is_replaced(tmp_path):
+    model, _ = prepared(mjcf(tmp_path, world='<geom name="slab" type="box" size="5 5 .1"/>'))
+    assert not model.geom("slab").contype and not model.geom("slab").conaffinity
+
+
+def test_a_tendon_or_an_inactive_equality_is_not_taken_for_a_joint(tmp_path):
+    tendons = "".join(f'<fixed name="{name}"><joint joint="RR_hip" coef="1"/></fixed>' for name in "st")
+    more = f"""<tendon>{tendons}</tendon><actuator><motor tendon="t" ctrlrange="-1 1"/></actuator>
+        <equality><joint joint1="FL_hip" joint2="FR_hip" active="false"/></equality>"""
+    model, _ = prepared(mjcf(tmp_path, more))
+    assert model.nu == 8 and model.jnt_actfrcrange[1:3, 1].tolist() == [0, 9]

@@ -4,22 +4,23 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom
 
+from abreast.scene.defaults import plain
+
 FLOOR = "floor"
 
 
 def add_floor(spec: mujoco.MjSpec) -> None:
-    plain = {"width": 64, "height": 64, "type": mujoco.mjtTexture.mjTEXTURE_2D}
+    image = {"width": 64, "height": 64, "type": mujoco.mjtTexture.mjTEXTURE_2D}
     checker, name = mujoco.mjtBuiltin.mjBUILTIN_CHECKER, "abreast_floor"
     if spec.material(name) is None:
         spec.add_texture(
-            name=name, builtin=checker, rgb1=(0.42, 0.48, 0.55), rgb2=(0.36, 0.42, 0.49), **plain
+            name=name, builtin=checker, rgb1=(0.42, 0.48, 0.55), rgb2=(0.36, 0.42, 0.49), **image
         )
         material = spec.add_material(name=name, texrepeat=(2, 2), texuniform=True)
         material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
-    floor = spec.worldbody.add_geom(name=FLOOR, type=mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), material=name)
-    # Whatever the scene's defaults for geoms are.
-    floor.contype, floor.conaffinity, floor.group, floor.margin, floor.priority = 0, 1, 0, 0, 0
-    floor.rgba = 0.5, 0.5, 0.5, 1
+    spec.worldbody.add_geom(
+        plain(spec), name=FLOOR, type=mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), material=name, contype=0
+    )
     if not spec.lights:
         spec.worldbody.add_light(
             pos=(0, 0, 4), dir=(0.3, 0.2, -1), type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL

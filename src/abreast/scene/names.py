@@ -54,6 +54,9 @@ def names(model: mujoco.MjModel, type_: mjtObj) -> list[str]:
 
 def describe(model: mujoco.MjModel, type_: mjtObj, index: int) -> str:
     name = mujoco.mj_id2name(model, type_, index)
+    # No geom of a URDF has a name, and a number alone says little.
+    if not name and type_ == mjtObj.mjOBJ_GEOM and (body := model.body(model.geom_bodyid[index]).name):
+        return f"geom #{index} of {body!r}"
     return f"{mujoco.mju_type2Str(type_)} {name!r}" if name else f"{mujoco.mju_type2Str(type_)} #{index}"
 
 

@@ -4,15 +4,16 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
-from mujoco import mjtGeom, mjtJoint, mjtObj
+from mujoco import mjtGeom, mjtJoint, mjtObj, mjtTrn
 
+from abreast.scene.defaults import plain
 from abreast.scene.floor import FLOOR, add_floor, undersides
 from abreast.scene.legged import anatomy, stance
 from abreast.scene.legged.anatomy import Leg
 from abreast.scene.legged.options import RobotOptions
 from abreast.scene.legged.shapes import Bounds, Sphere, fitted, foot_sphere
 from abreast.scene.load import compiled, read_scene
-from abreast.scene.names import find, matching
+from abreast.scene.names import describe, find, matching, twin_name
 from abreast.scene.notes import Notes
 from abreast.scene.urdf import is_urdf
 from abreast.scene.urdf.joints import add_servo
@@ -31,31 +32,39 @@ def prepare(options: RobotOptions) -> tuple[mujoco.MjSpec, Walker]:
     spec = _read(options.robot, notes)
     model = compiled(spec, options.robot)
     base = _base(model, options.base)
-    root, data = int(model.body_rootid[base]), _at_rest(model)
+    root = int(model.body_rootid[base])
+    key = stance.standing_key(model, _joints(model, root))
+    if model.nkey:
+        notes.add(
+            "no keyframe is a standing pose"
+            if key < 0
+            else f"stands as in {describe(model, mjtObj.mjOBJ_KEY, key)}"
+        )
+    data = _at_rest(model, root, key)
     legs = anatomy.find_legs(model, data, root, options.feet)
     if len({leg.joints[-1] for leg in legs}) < max(4, len(legs)):
         found = ", ".join(leg.name for leg in legs) or "none"
         raise ValueError(f"walk needs four or more legs, each with one foot, and found: {found}. See --feet")
-    if not model.nkey and anatomy.turn_upright(model, data, root, legs):
+    if anatomy.turn_upright(model, data, root, legs):
         spec.bodies[root].quat, spec.bodies[root].alt.type = (
             data.xquat[root],
             mujoco.mjtOrientation.mjORIENTATION_QUAT,
         )
         notes.add("turned the base, so that the legs hang down and swing forwards")
     spheres = [foot_sphere(model, data, leg) for leg in legs]
-    walker = _stand(model, data, root, legs, spheres, options)
+    walker = _stand(model, data, root, legs, spheres, options, posed=key >= 0)
 
     notes.add("base", model.body(base).name)
     notes.add(f"feet: {', '.join(walker.feet)}")
     notes.add(f"mirror: {' '.join(map(' '.join, walker.mirror.items())) if walker.mirror else 'none found'}")
     notes.add(f"{walker.mass:.3g} kg, with legs of {walker.leg_length:.3g} m")
-    _clear(spec, notes)
+    _clear(spec, model, notes)
     _shape(spec, model, data, legs, spheres, options, notes)
     _drive(spec, model, data, walker, options, notes)
     upright = data.xquat[base] * [1, -1, -1, -1]
     for name in ("imu", "origin"):
         _free_name(spec.site(name))
-        spec.bodies[base].add_site(name=name, quat=upright, group=5)
+        spec.bodies[base].add_site(plain(spec), name=name, quat=upright, group=5)
     add_floor(spec)
     add_sensors(spec, walker.base, walker.feet)
     _set_physics(spec, walker, notes)
@@ -87,9 +96,15 @@ def _base(model: mujoco.MjModel, name: str | None) -> int:
     return int(free[model.tree_dofnum[model.body_treeid[free]].argmax()])
 
 
-def _at_rest(model: mujoco.MjModel) -> mujoco.MjData:
+def _at_rest(model: mujoco.MjModel, root: int, key: int) -> mujoco.MjData:
+    """In a keyframe's pose, but facing as the model was drawn, since that is what tells front from back."""
     data = mujoco.MjData(model)
-    mujoco.mj_resetDataKeyframe(model, data, 0 if model.nkey else -1)
+    mujoco.mj_resetDataKeyframe(model, data, key)
+    quat, turn = data.joint(model.body_jntadr[root]).qpos[3:], np.zeros(4)
+    mujoco.mju_mulQuat(turn, quat, model.body_quat[root] * [1, -1, -1, -1])
+    back = turn * [1, 0, 0, -1]
+    mujoco.mju_normalize4(back)
+    mujoco.mju_mulQuat(quat, back, quat.copy())
     mujoco.mj_kinematics(model, data)
     return data
 
@@ -101,6 +116,7 @@ def _stand(
     legs: list[Leg],
     spheres: list[Sphere],
     options: RobotOptions,
+    posed: bool,
 ) -> Walker:
     """Leaves `data` standing on the floor."""
     centres, joints = [sphere.centre for sphere in spheres], _joints(model, root)
@@ -108,8 +124,13 @@ def _stand(
         [stance.leg_length(data, leg, centre) for leg, centre in zip(legs, centres, strict=True)]
     )
     swinging = {joint for leg in legs for joint in leg.joints if anatomy.swings_forwards(data, joint)}
-    mirror = options.mirror or anatomy.find_mirror(model, data, root, legs)
-    if not model.nkey:
+    mirror, driven = (
+        anatomy.find_mirror(model, data, root, legs),
+        {model.joint(j).name for j in _driven(model, root)},
+    )
+    if mirror and {twin_name(mirror, name) for name in driven} != driven:
+        mirror = None
+    if not posed:
         limited = [joint for joint in joints if model.jnt_limited[joint]]
         data.qpos[model.jnt_qposadr[limited]] = data.qpos[model.jnt_qposadr[limited]].clip(
             *model.jnt_range[limited].T
@@ -132,7 +153,7 @@ def _stand(
         feet=[leg.name for leg in legs],
         trot=anatomy.trot(feet),
         steady=[model.joint(joint).name for joint in joints if joint not in swinging],
-        mirror=mirror,
+        mirror=options.mirror or mirror,
         mass=float(model.body_subtreemass[root]),
         leg_length=float(length),
         height=float(data.xpos[root, 2] - _SAG * length),
@@ -141,21 +162,32 @@ def _stand(
 
 def _joints(model: mujoco.MjModel, root: int) -> list[int]:
     """The robot's hinges and slides, but for those that mimic another."""
-    followers = model.eq_obj1id[model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value]
+    followers = model.eq_obj1id[(model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value) & (model.eq_active0 > 0)]
     own = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == root).tolist()
     return [joint for joint in own if len(model.joint(joint).qpos0) == 1 and joint not in followers]
 
 
-def _clear(spec: mujoco.MjSpec, notes: Notes) -> None:
+def _driven(model: mujoco.MjModel, root: int) -> list[int]:
+    """A joint that no actuator reaches stays passive, unless all would."""
+    joints, pulled = _joints(model, root), _pulled(model)
+    return [joint for joint in joints if len(_actuators(model, joint)) or joint in pulled] or joints
+
+
+def _clear(spec: mujoco.MjSpec, model: mujoco.MjModel, notes: Notes) -> None:
     """Takes out what the walking scene has its own of."""
-    planes = [geom for geom in spec.geoms if geom.type == mjtGeom.mjGEOM_PLANE]
-    for kind, elements in {"sensors": spec.sensors, "contact pairs": spec.pairs, "floor": planes}.items():
+    # A floor may also be a box, a mesh or a height field, and the robot would start inside it.
+    is_ground = (model.body_weldid[model.geom_bodyid] == 0) & (
+        (model.geom_contype | model.geom_conaffinity) > 0
+    )
+    is_ground |= model.geom_type == mjtGeom.mjGEOM_PLANE.value
+    ground = [geom for geom in spec.geoms if geom.id >= 0 and is_ground[geom.id]]
+    for kind, elements in {"sensors": spec.sensors, "contact pairs": spec.pairs, "ground": ground}.items():
         if elements:
             notes.add("replaced the scene's own", kind)
     for element in [*spec.sensors, *spec.pairs, *spec.keys, *spec.actuators]:
         spec.delete(element)
-    for plane in planes:
-        plane.name, plane.contype, plane.conaffinity, plane.group = "", 0, 0, 5
+    for geom in ground:
+        geom.contype, geom.conaffinity, geom.group = 0, 0, 5
     _free_name(spec.geom(FLOOR))
 
 
@@ -174,7 +206,7 @@ def _shape(
     notes: Notes,
 ) -> None:
     root, geoms, low = model.body_rootid[legs[0].body], spec.geoms, undersides(model, data)
-    solid = {"contype": 1, "conaffinity": int(options.self_collision), "condim": 3, "margin": 0, "gap": 0}
+    solid = {"contype": 1, "conaffinity": int(options.self_collision)}
     hidden = {**solid, "group": COLLISION_GROUP, "mass": 0}
     clearance = max(sphere.radius for sphere in spheres)
     for i in np.flatnonzero(model.body_rootid[model.geom_bodyid] == root).tolist():
@@ -184,7 +216,7 @@ def _shape(
             geom.contype = geom.conaffinity = 0
         elif geom.type == mjtGeom.mjGEOM_MESH and options.fit_meshes:
             geom.contype = geom.conaffinity = 0
-            geom.parent.add_geom(**fitted(Bounds.of(model, i)), **hidden)
+            geom.parent.add_geom(plain(spec), **fitted(Bounds.of(model, i)), **hidden)
             notes.add("fitted capsules and boxes to collision meshes")
         else:
             geom.contype, geom.conaffinity = solid["contype"], solid["conaffinity"]
@@ -193,7 +225,7 @@ def _shape(
         ball = {"type": mjtGeom.mjGEOM_SPHERE, "pos": sphere.centre, "size": (sphere.radius, 0, 0)}
         # With priority, the foot's friction is the contact's.
         spec.bodies[leg.body].add_geom(
-            name=leg.name, priority=1, friction=(0.8, 0.02, 0.01), **ball, **hidden
+            plain(spec), name=leg.name, priority=1, friction=(0.8, 0.02, 0.01), **ball, **hidden
         )
     notes.add(f"made each foot a sphere, of radius {clearance:.3g} m")
     if not options.self_collision:
@@ -212,14 +244,14 @@ def _drive(
     kp = _GO2_KP * walker.strength if options.kp is None else options.kp
     kd = _GO2_KD * walker.strength * walker.pace if options.kd is None else options.kd
     rotor = _GO2_ARMATURE * walker.strength * walker.size
-    joints = _joints(model, model.body(walker.base).id)
-    if model.nu:
-        joints = [joint for joint in joints if joint in model.actuator_trnid[:, 0]] or joints
+    joints = _driven(model, model.body(walker.base).id)
     for joint in joints:
         element = spec.joints[joint]
         add_servo(spec, element.name, kp, kd)
         if (effort := _effort(model, joint)) is not None:
             element.actfrcrange, element.actfrclimited = effort, mujoco.mjtLimited.mjLIMITED_TRUE
+        for own in _actuators(model, joint):
+            element.armature += model.actuator_armature[own] * model.actuator_gear[own, 0] ** 2
         if options.armature is not None:
             element.armature = options.armature
         elif not element.armature:
@@ -233,9 +265,21 @@ def _drive(
     )
 
 
+def _actuators(model: mujoco.MjModel, joint: int) -> np.ndarray:
+    on_joints = np.isin(model.actuator_trntype, [mjtTrn.mjTRN_JOINT.value, mjtTrn.mjTRN_JOINTINPARENT.value])
+    return np.flatnonzero(on_joints & (model.actuator_trnid[:, 0] == joint))
+
+
+def _pulled(model: mujoco.MjModel) -> np.ndarray:
+    """The joints of the fixed tendons that actuators drive."""
+    tendons = model.actuator_trnid[model.actuator_trntype == mjtTrn.mjTRN_TENDON.value, 0]
+    driven = np.isin(np.repeat(np.arange(model.ntendon), model.tendon_num), tendons)
+    return model.wrap_objid[driven & (model.wrap_type == mujoco.mjtWrap.mjWRAP_JOINT.value)]
+
+
 def _effort(model: mujoco.MjModel, joint: int) -> np.ndarray | None:
     """The limit that the model's own actuator puts on a joint's torque."""
-    for actuator in np.flatnonzero(model.actuator_trnid[:, 0] == joint):
+    for actuator in _actuators(model, joint):
         gear = model.actuator_gear[actuator, 0]
         if model.actuator_forcelimited[actuator]:
             return np.sort(gear * model.actuator_forcerange[actuator])

@@ -10,6 +10,26 @@ from abreast.scene.legged.anatomy import Leg, swings_forwards
 
 _BEND = 0.73
 """A standing leg's height, as a share of its full length."""
+_OVERSHOOT = 0.05
+"""Limits are soft, so a keyframe taken from a simulation may lie this far beyond them."""
+
+
+def standing_key(model: mujoco.MjModel, joints: list[int]) -> int:
+    """The first keyframe that poses the joints within their ranges, or -1. "stand" and "home" come first."""
+    at = model.jnt_qposadr[joints]
+    low, high = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.inf, np.inf]).T
+    poses = [
+        key
+        for key, angles in enumerate(model.key_qpos[:, at])
+        # A keyframe that gives no angles holds the model's own, which only counts if it is named for it.
+        if (_is_named_to_stand(model, key) or (angles != model.qpos0[at]).any())
+        and np.allclose(angles, angles.clip(low, high), atol=_OVERSHOOT)
+    ]
+    return min(poses, key=lambda key: not _is_named_to_stand(model, key), default=-1)
+
+
+def _is_named_to_stand(model: mujoco.MjModel, key: int) -> bool:
+    return model.key(key).name.lower().startswith(("stand", "home"))
 
 
 def foot_position(data: mujoco.MjData, leg: Leg, local: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 from mujoco import mjtJoint
 
+from abreast.scene.defaults import plain
 from abreast.scene.urdf.document import numbers
 
 _TYPES = {
@@ -63,11 +64,8 @@ def add_mimic(spec: mujoco.MjSpec, follower: str, mimic: Element) -> None:
 
 def add_servo(spec: mujoco.MjSpec, joint: str, kp: float, kd: float) -> None:
     """A position servo with the joint's name. The joint's own `actfrcrange` limits it."""
-    servo = spec.add_actuator(name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+    servo = spec.add_actuator(plain(spec), name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
     servo.set_to_position(kp=kp, kv=kd)
-    # Whatever the scene's defaults for actuators are.
-    servo.ctrllimited = servo.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
-    servo.gear[0], servo.dyntype = 1, mujoco.mjtDyn.mjDYN_NONE
 
 
 def servo_gains(model: mujoco.MjModel, joint: int) -> tuple[float, float]:
