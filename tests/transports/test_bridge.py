@@ -1,4 +1,5 @@
 import dataclasses
+import mmap
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from torch.profiler import profile
 import abreast
 from abreast.conformance.subject import controls
 from abreast.transports import TransferStats
+from abreast.transports.local import aligned_bytes
 
 
 def moved(sim, act):
@@ -53,6 +55,19 @@ def test_the_bridge_allocates_nothing_in_the_loop(hoppers):
         bridge.step(1, "wrench")
         bridge.set_rows(rows, ["qpos", "qvel"], restart=True)
     assert len(recorded.events()) > 10 and not any(event.cpu_memory_usage for event in recorded.events())
+
+
+def test_buffers_to_pin_share_no_page():
+    assert all(
+        buffer.data_ptr() % mmap.PAGESIZE == 0 for buffer in [aligned_bytes(256, "cpu") for _ in range(4)]
+    )
+
+
+def test_a_bridge_that_is_dropped_cleans_up():
+    sim, done = abreast.Sim("go2", 1, "mujoco", bridge=True), []
+    sim._transport._cleanup.callback(done.append, True)
+    del sim
+    assert done
 
 
 def test_a_device_that_is_not_there_is_named(hoppers):

@@ -21,9 +21,9 @@ def checked(model: mujoco.MjModel, name: str, values: Values, selection: Selecti
         selection.require(rows[..., 0] <= rows[..., 1], f"{name} has its bounds the wrong way round")
     if name in INERTIAL_FRAME:
         for body in np.flatnonzero(model.body_simple * model.body_dofnum).tolist():
-            own = torch.from_numpy(nominal(model, name)[body]).to(rows.device)
+            # As Python numbers, since a tensor's copy to a GPU would wait for it.
+            own = nominal(model, name)[body].tolist()
+            same = torch.stack([rows[:, body, i] == x for i, x in enumerate(own)], 1)
             what = describe(model, mujoco.mjtObj.mjOBJ_BODY, body)
-            selection.require(
-                rows[:, body] == own, f'{name} needs simple="false" on {what} to differ from the model'
-            )
+            selection.require(same, f'{name} needs simple="false" on {what} to differ from the model')
     return rows

@@ -1,6 +1,7 @@
 """An engine on the host, for a caller on a GPU: two arenas, and one transfer each way for a call."""
 
 import contextlib
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,8 @@ class Bridge:
     def __init__(self, host: Transport, layout: Layout, device: torch.device) -> None:
         self._host, self._layout, self._cleanup = host, layout, contextlib.ExitStack()
         self._cleanup.callback(host.close)
+        # Also if dropped unclosed: memory that is freed while pinned would spoil its next user's transfers.
+        weakref.finalize(self, self._cleanup.close).atexit = False
         self.buffer, self.stats = aligned_bytes(layout.nbytes, device), TransferStats()
         self._stream: Any = None
         self._ids = layout.view(host.buffer, "reset_ids")
@@ -28,11 +31,7 @@ class Bridge:
         )
         if device.type == "cuda":
             for buffer in (host.buffer, self._host_packed):
-                torch.cuda.check_error(
-                    int(torch.cuda.cudart().cudaHostRegister(buffer.data_ptr(), len(buffer), 0))
-                )
-                self._cleanup.callback(torch.cuda.cudart().cudaHostUnregister, buffer.data_ptr())
-            self._cleanup.callback(lambda: self._stream and self._stream.synchronize())
+                self._cleanup.enter_context(_pinned(buffer, device))
         self._tables, self._host_tables = (_tables(layout, buffer) for buffer in (self.buffer, host.buffer))
 
     def step(self, substeps: int, last_input: str) -> float:
@@ -100,6 +99,20 @@ class Bridge:
         target.copy_(source, non_blocking=target.is_cuda)
         self.stats.to_device += 1
         self.stats.bytes_to_device += len(source)
+
+
+@contextlib.contextmanager
+def _pinned(buffer: Tensor, device: torch.device) -> Iterator[None]:
+    """In the device's own context, and until no transfer can still be reading it."""
+    runtime = torch.cuda.cudart()
+    with torch.cuda.device(device):
+        torch.cuda.check_error(runtime.cudaHostRegister(buffer.data_ptr(), len(buffer), 0))
+    try:
+        yield
+    finally:
+        with torch.cuda.device(device):
+            torch.cuda.synchronize()
+            runtime.cudaHostUnregister(buffer.data_ptr())
 
 
 def _tables(layout: Layout, buffer: Tensor) -> dict[str, list[Tensor]]:

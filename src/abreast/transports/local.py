@@ -1,5 +1,6 @@
 """The engine runs in this process, and the caller's tensors are the arena's own bytes."""
 
+import mmap
 import time
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +8,6 @@ import numpy as np
 import torch
 
 from abreast.arena import Arena
-from abreast.arena.layout import ALIGNMENT
 from abreast.transports.contract import Launch, TransferStats
 
 
@@ -15,8 +15,9 @@ def aligned_bytes(count: int, device: torch.device | str) -> torch.Tensor:
     """Zeros. A GPU's allocator aligns them by itself."""
     if str(device) != "cpu":
         return torch.zeros(count, dtype=torch.uint8, device=device)
-    padded = np.zeros(count + ALIGNMENT, np.uint8)
-    return torch.from_numpy(padded[-padded.ctypes.data % ALIGNMENT :][:count])
+    # On pages of their own, since CUDA pins whole pages.
+    padded = np.zeros(count + 2 * mmap.PAGESIZE, np.uint8)
+    return torch.from_numpy(padded[-padded.ctypes.data % mmap.PAGESIZE :][:count])
 
 
 class LocalTransport:
