@@ -14,7 +14,7 @@ from abreast import Env
 from abreast.cli import main
 from abreast.env import Action, Observation, terms
 from abreast.policy import Policy
-from abreast.policy.export import export
+from abreast.policy.export import deployment_facts, export
 from abreast.scene.go2 import go2
 
 
@@ -43,7 +43,7 @@ def test_gains_and_actions_follow_the_names(tmp_path):
         f'<body pos="0 0 1"><joint name="{name}"/><geom size=".1"/>' for name in ("hip", "knee", "toe")
     )
     rest = """<actuator><position joint="knee" kp="7" kv="2" forcerange="-4 4"/>
-              <position joint="hip" kp="3" gear="2"/></actuator>
+              <position joint="hip" kp="3" gear="2" ctrlrange="-1 2"/></actuator>
               <keyframe><key qpos=".125 .25 .5" ctrl=".25 .25"/></keyframe>"""
     seen = {"actor": {"angles": Observation(terms.joint_pos, scale=3)}}
     task = counting(
@@ -59,6 +59,7 @@ def test_gains_and_actions_follow_the_names(tmp_path):
         "kp": [7, 12],
         "kd": [2, 0],
         "torque_limit": [4, None],
+        "ctrl_range": [None, [-1, 2]],
         "default_pose": [0.25, 0.125],
         "action_scale": [0.5, 1],
         "control_hz": 250,
@@ -67,6 +68,16 @@ def test_gains_and_actions_follow_the_names(tmp_path):
         ],
     }
     assert {name: json.loads(stored[name]) for name in expected} == expected
+
+
+def test_a_motors_torque_limit_is_its_controls():
+    rest = '<actuator><motor joint="hip" gear="30" ctrlrange="-1 1"/></actuator>'
+    task = counting(
+        scene=scene('<body><joint name="hip"/><geom size=".1"/></body>', rest=rest),
+        sensors=[],
+        observations={"actor": {"angles": terms.joint_pos}},
+    )
+    assert deployment_facts(Env(task, 1, "mujoco"))["torque_limit"] == [30]
 
 
 def test_the_example_walks_the_go2_without_abreast_or_torch(tmp_path, monkeypatch):

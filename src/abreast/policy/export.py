@@ -88,6 +88,8 @@ def deployment_facts(env: Env) -> dict[str, Any]:
     }
     if action.to_ctrl is None:
         facts["default_ctrl"] = env.default_ctrl.tolist()
+        ranges, limited = env.sim.model.actuator_ctrlrange.tolist(), env.sim.model.actuator_ctrllimited
+        facts["ctrl_range"] = [bounds if on else None for bounds, on in zip(ranges, limited, strict=True)]
         if (env.sim.model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value).all():
             facts |= _joint_facts(env)
     return facts
@@ -101,6 +103,10 @@ def _joint_facts(env: Env) -> dict[str, Any]:
     of_actuators = np.where(
         model.actuator_forcelimited, np.abs(gears * model.actuator_forcerange[:, 1]), np.inf
     )
+    # A motor's torque is limited by its control's range.
+    is_motor = model.actuator_ctrllimited & (model.actuator_biastype == 0) & (model.actuator_gaintype == 0)
+    of_motors = np.abs(gears * model.actuator_gainprm[:, 0] * model.actuator_ctrlrange[:, 1])
+    of_actuators = np.minimum(of_actuators, np.where(is_motor, of_motors, np.inf))
     of_joints = np.where(model.jnt_actfrclimited[joints], model.jnt_actfrcrange[joints, 1], np.inf)
     return {
         "joint_names": [model.joint(joint).name for joint in joints],
