@@ -69,3 +69,12 @@ def test_an_unstable_spring_diverges_alone(backend):
         sim.step(substeps=3)
         assert torch.cat([sim.qpos, sim.qvel, *sim.body("b")], 1).isfinite().all()
     assert sim.diverged.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("engine", ["mujoco", "warp"])
+def test_a_reset_starts_at_the_keyframes_activation(engine):
+    slider = '<body pos="0 0 1"><joint name="j" type="slide" axis="1 0 0"/><geom size=".1" mass="1"/></body>'
+    rest = '<actuator><general joint="j" dyntype="integrator"/></actuator><keyframe><key act="5"/></keyframe>'
+    sim = abreast.Sim(scene(slider, rest=rest), 2, engine)
+    sim.step(), sim.reset([1]), sim.step()
+    assert_allclose(sim.qvel[:, 0], np.array([10, 5]) * sim.model.opt.timestep, rtol=1e-5)

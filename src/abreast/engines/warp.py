@@ -40,6 +40,7 @@ class WarpEngine(Engine):
         }
         self._reads_every_state = bool((~columns.is_force & columns.of_last_step).any())
         self._initial = {name: self._tensor(x) for name, x in initial_state(model).items()}
+        self._initial["act"] = self._tensor(model.key_act[0] if model.nkey else np.zeros(model.na))
         self._roots = self._tensor(model.body_rootid[list(request.bodies)]).long()
         self._timestep = model.opt.timestep
         # A free body's position adds up in double precision, so that slow motion far away is not lost.
@@ -135,6 +136,7 @@ class WarpEngine(Engine):
         if restart:
             for values in (self._diverged, *state.values()):
                 values.copy_(_where(chosen, torch.zeros_like(values), values))
+            state["act"].copy_(_where(chosen, self._initial["act"], state["act"]))
         moved: list[str] = [name for name in ("qpos", "qvel") if name in given]
         refused = arena["reset_refused"][source[:-1].clamp(min=0)] > 0
         bad = chosen & (refused | _out_of_bounds(arena["qpos"][:, :0], *(given[name] for name in moved)))
