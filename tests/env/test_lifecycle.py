@@ -167,3 +167,17 @@ def test_a_mistake_in_a_task_is_named_at_once(changes, message):
 def test_an_unknown_task_lists_the_known_ones():
     with pytest.raises(ValueError, match="cartpole, go2-walk"):
         abreast.make("go3-walk")
+
+
+def test_torchs_default_float_type_changes_nothing(backend):
+    def last_step():
+        env = Env(lively(), 3, backend)
+        return [env.step(torch.ones(3, 1)) for _ in range(30)][-1]
+
+    expected = last_step()
+    torch.set_default_dtype(torch.float64)
+    try:
+        step = last_step()
+    finally:
+        torch.set_default_dtype(torch.float32)
+    torch.testing.assert_close((step.obs, step.reward), (expected.obs, expected.reward))

@@ -18,7 +18,7 @@ class ContactTimes:
     def __init__(self, env: Env, name: str, sensors: Sequence[str]) -> None:
         self._dt, self._peaks = env.dt, [env.sim.sensor(sensor, "peak") for sensor in sensors]
         widths = torch.tensor([peak.shape[1] for peak in self._peaks])
-        self._owners = torch.eye(len(sensors)).repeat_interleave(widths, 0)
+        self._owners = torch.eye(len(sensors), dtype=torch.float32).repeat_interleave(widths, 0)
         # Whole steps, since a sum of float32 seconds would coarsen in a long episode.
         self._steps = env.buffer(f"contacts/{name}", 3, len(sensors), dtype=torch.int32)
         self._down, self._up, self._last_flight = self._steps.unbind(1)

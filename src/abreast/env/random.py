@@ -75,7 +75,7 @@ _STRIDE = _bits(0x9E3779B97F4A7C15)
 _SHIFTS = [(_bits(shift), _bits(2 ** (64 - shift) - 1)) for shift in (30, 27, 31)]
 _FACTORS = [_bits(0xBF58476D1CE4E5B9), _bits(0x94D049BB133111EB), None]
 _MANTISSAS, _ONES = _bits(0x007FFFFF007FFFFF), _bits(0x3F8000003F800000)
-_JUST_UNDER_ONE = torch.tensor(1 - 2.0**-24)
+_JUST_UNDER_ONE = torch.tensor(1 - 2.0**-24, dtype=torch.float32)
 
 
 def _scramble(bits: Tensor) -> Tensor:
@@ -100,7 +100,7 @@ class Streams:
     def shares(self, rows: Tensor, count: int) -> Tensor:
         """`count` numbers for each row, uniform and strictly between 0 and 1."""
         if not count:
-            return torch.empty(len(rows), 0, device=rows.device)
+            return torch.empty(len(rows), 0, dtype=torch.float32, device=rows.device)
         states = (
             self._state.index_select(0, rows)[:, None]
             + torch.arange(1, (count + 3) // 2, device=rows.device) * _STRIDE

@@ -21,7 +21,7 @@ class Scores:
         if task.success is not None:
             env.checked("success", task.success(env))
         self._weights = torch.tensor(
-            [float(r.weight) for r in task.rewards.values()] + [1.0] * len(task.metrics)
+            [float(r.weight) for r in task.rewards.values()] + [1.0] * len(task.metrics), dtype=torch.float32
         )
         self._sums = env.buffer("scores/sums", len(self._terms), dtype=torch.float64)
         self._lengths = env.buffer("scores/lengths", dtype=torch.long)
@@ -33,7 +33,11 @@ class Scores:
     def read(self) -> Tensor:
         """A column for each weighted reward, and then for each metric."""
         columns = [term(self._env).float() for term in self._terms.values()]
-        return torch.stack(columns, 1) * self._weights if columns else torch.zeros(self._env.num_envs, 0)
+        return (
+            torch.stack(columns, 1) * self._weights
+            if columns
+            else self._weights.expand(self._env.num_envs, 0)
+        )
 
     def add(self, values: Tensor, rows: Tensor) -> Tensor:
         """Counts one more step in the rows of this mask, and gives the reward."""
