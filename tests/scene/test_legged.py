@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from robots import arm, quadruped, save
+from robots import arm, quadruped, save, save_mesh
 from tasks import idle
 
 import abreast
@@ -165,6 +165,14 @@ def test_only_a_standing_keyframe_is_stood_in_and_facing_forwards(tmp_path, keys
 def test_a_robot_that_is_driven_unevenly_has_no_mirror(tmp_path):
     model, walker = prepared(mjcf(tmp_path, '<equality><joint joint1="FL_hip" joint2="FR_hip"/></equality>'))
     assert model.nu == 7 and walker.mirror is None
+
+
+@pytest.mark.parametrize("name", ["scene.mjcf", "SCENE.XML", "scene"])
+def test_mjcf_under_another_name_still_finds_its_files(tmp_path, name):
+    save_mesh(tmp_path / "Hünd" / "assets" / "ball.stl")
+    mjcf(tmp_path / "Hünd", '<compiler meshdir="assets"/><asset><mesh file="ball.stl"/></asset>')
+    model, _ = prepared(save(tmp_path / "Hünd" / name, '<mujoco><include file="dog.xml"/></mujoco>'))
+    assert (model.nu, model.nmesh) == (8, 1)
 
 
 def test_a_ground_of_any_shape_is_replaced(tmp_path):

@@ -61,10 +61,19 @@ def read_scene(scene: Scene) -> Source:
     if is_urdf(path):
         return from_urdf(path)
     try:
-        read = mujoco.MjModel.from_binary_path if path.suffix == ".mjb" else mujoco.MjSpec.from_file
-        return read(str(path.resolve()))
+        return _read_file(path.resolve())
     except ValueError as error:
         raise _cannot_load(scene, error) from None
+
+
+def _read_file(path: Path) -> Source:
+    if path.suffix.lower() == ".mjb":
+        return mujoco.MjModel.from_binary_path(str(path))
+    if path.suffix.lower() in (".mjcf", ".xml", "") and path.suffix != ".xml":
+        # MuJoCo takes a file for MJCF only if its name ends in exactly .xml.
+        alias = f"{path}.xml"
+        return mujoco.MjSpec.from_file(alias, include={alias: path.read_bytes()})
+    return mujoco.MjSpec.from_file(str(path))
 
 
 def _from_menagerie(name: str) -> Path:
