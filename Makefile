@@ -9,7 +9,7 @@ run: $(VENV)/installed
 	$(BIN)/abreast train go2-walk
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses logical --maxprocesses 4
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadgroup
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/pytest tests/gpu --capture no -rs

@@ -11,16 +11,30 @@ import wrapt
 
 if TYPE_CHECKING:
     from abreast.env import Env, Step, Task
+    from abreast.episodes import Episode, EpisodeEnv
     from abreast.policy import load_policy
     from abreast.scene import from_urdf, variants
     from abreast.sim import Sim
     from abreast.tasks import make
 
 __version__ = "0.1.0"
-__all__ = ["Env", "Sim", "Step", "Task", "from_urdf", "load_policy", "make", "variants"]
+__all__ = [
+    "Env",
+    "Episode",
+    "EpisodeEnv",
+    "Sim",
+    "Step",
+    "Task",
+    "from_urdf",
+    "load_policy",
+    "make",
+    "variants",
+]
 
 _HOMES = {
     "Env": "env",
+    "Episode": "episodes",
+    "EpisodeEnv": "episodes",
     "Sim": "sim",
     "Step": "env",
     "Task": "env",

@@ -92,6 +92,19 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+@contextmanager
+def sole_writer(lock: Path, subject: Path) -> Iterator[None]:
+    """The lock goes with its process, however that ends."""
+    import filelock
+
+    try:
+        held = filelock.FileLock(lock).acquire(timeout=0)
+    except filelock.Timeout:
+        raise OSError(f"{subject} is being written by another process") from None
+    with held:
+        yield
+
+
 def _beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")

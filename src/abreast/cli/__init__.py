@@ -15,6 +15,7 @@ COMMANDS = {
     "play": "watch a trained policy in a browser, or record a video",
     "export": "write a trained policy as one ONNX file",
     "replay": "run a dump again, and show the first bad step",
+    "episodes": "run an agent over a list of episodes, here or on Ray",
     "check": "show which engines cover a scene, and their error against MuJoCo",
     "conform": "run the conformance suite on an engine",
     "bench": "measure speed",

@@ -3,7 +3,7 @@
 import os
 import traceback
 
-from abreast.tasks.registry import TASK_MODULE_PREFIX
+from abreast.user_code import MODULE_PREFIX
 
 _EXTRAS = {
     **dict.fromkeys(["rsl_rl", "tensordict", "tensorboard"], "train"),
@@ -11,6 +11,7 @@ _EXTRAS = {
     **dict.fromkeys(["onnx", "onnxruntime"], "export"),
     **dict.fromkeys(["warp", "mujoco_warp"], "warp"),
     "cuda": "cuda",
+    "ray": "ray",
     "mujoco_menagerie": "menagerie",
 }
 
@@ -26,7 +27,7 @@ def explain(error: Exception) -> str | None:
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}: {error.msg}"
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if frame.f_globals.get("__name__", "").startswith(TASK_MODULE_PREFIX):
+        if frame.f_globals.get("__name__", "").startswith(MODULE_PREFIX):
             return f"{frame.f_code.co_filename}, line {line}: {type(error).__name__}: {message}"
     return (
         message if isinstance(error, ValueError | TypeError | OSError | MemoryError | ImportError) else None

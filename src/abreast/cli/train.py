@@ -1,7 +1,9 @@
+import contextlib
 import dataclasses
 import datetime
 import shlex
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,10 @@ from abreast.cli.eval import show_results
 from abreast.cli.flags import parse
 from abreast.cli.output import say
 from abreast.cli.progress import training_progress
+from abreast.cluster import Cluster
 from abreast.env import Dumps, Env, Recipe, Task
 from abreast.learn import Trainer, train
+from abreast.learn.distributed import DistributedTrainer
 from abreast.policy import Run
 from abreast.policy.evaluate import evaluate
 from abreast.scene.legged import RobotOptions
@@ -35,6 +39,7 @@ class Running:
     """For physics and learning. By default, every CPU that this process may use."""
     dumps: int = 0
     """How many dumps of diverging environments to write into the run folder."""
+    cluster: OmitArgPrefixes[Cluster] = field(default_factory=Cluster)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,12 +93,12 @@ def _start(arguments: list[str]) -> None:
         task = load_task("go2-walk" if flags.task == "walk" else flags.task)
     flags = parse(Train, "train", arguments, dataclasses.replace(defaults, recipe=task.recipe))
 
-    with Env(task, flags.recipe.num_envs, seed=flags.seed, **_env_options(flags, folder)) as env:
-        torch.set_num_threads(env.sim.threads)
-        trainer = Trainer(env, flags.recipe, flags.seed)
-        run = Run.create(
-            folder, flags.task, env, flags.recipe, flags.seed, shlex.join(["abreast", "train", *arguments])
-        )
+    count, command = _own_envs(flags, flags.recipe), shlex.join(["abreast", "train", *arguments])
+    with (
+        Env(task, count, seed=flags.seed, **_env_options(flags, folder)) as env,
+        _trainer(env, flags.recipe, flags.seed, flags) as trainer,
+    ):
+        run = Run.create(folder, flags.task, env, flags.recipe, flags.seed, command)
         _train(trainer, run, flags.recipe.iterations)
     _conclude(run, task, env, flags)
 
@@ -107,19 +112,48 @@ def _resume(flags: Resume) -> None:
         recipe = dataclasses.replace(recipe, iterations=flags.iterations)
     if flags.backend == "auto":
         flags = dataclasses.replace(flags, backend=run.facts["backend"])
-    with run.make_env(recipe.num_envs, task, seed=seed, **_env_options(flags, run.folder)) as env:
-        torch.set_num_threads(env.sim.threads)
-        _train(Trainer(env, recipe, seed), run.with_recipe(recipe), recipe.iterations)
+    with (
+        run.make_env(_own_envs(flags, recipe), task, seed=seed, **_env_options(flags, run.folder)) as env,
+        _trainer(env, recipe, seed, flags) as trainer,
+    ):
+        _train(trainer, run.with_recipe(recipe), recipe.iterations)
     _conclude(run, task, env, flags)
+
+
+def _own_envs(flags: Running, recipe: Recipe) -> int:
+    """With workers, this process needs one only to describe the task."""
+    return 1 if flags.cluster.workers else recipe.num_envs
+
+
+@contextlib.contextmanager
+def _trainer(env: Env, recipe: Recipe, seed: int, flags: Running) -> Iterator[Trainer | DistributedTrainer]:
+    if not flags.cluster.workers:
+        torch.set_num_threads(env.sim.threads)
+        yield Trainer(env, recipe, seed)
+        return
+    if flags.dumps:
+        raise ValueError("--dumps needs the environments in this process: leave out --workers")
+    # The workers may not have the scene's files.
+    task, options = (
+        dataclasses.replace(env.task, scene=env.sim.model),
+        {"backend": env.sim.backend, "device": flags.device},
+    )
+    trainer = DistributedTrainer(flags.cluster, task, recipe, seed, **options)
+    with flags.cluster.connected(), contextlib.closing(trainer):
+        yield trainer
 
 
 def _env_options(flags: Running, folder: Path) -> dict[str, Any]:
     dumps = Dumps(folder / "dumps", limit=flags.dumps) if flags.dumps else None
-    placement = {"backend": flags.backend, "device": flags.device, "worker": flags.worker or False}
+    placement = {
+        "backend": flags.backend,
+        "device": "cpu" if flags.cluster.workers else flags.device,
+        "worker": flags.worker or False,
+    }
     return placement | {"threads": flags.threads, "dumps": dumps}
 
 
-def _train(trainer: Trainer, run: Run, iterations: int) -> None:
+def _train(trainer: Trainer | DistributedTrainer, run: Run, iterations: int) -> None:
     began = time.perf_counter()
     try:
         with training_progress(iterations, trainer.steps_an_iteration) as report:

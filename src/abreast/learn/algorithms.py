@@ -16,7 +16,7 @@ from abreast.policy import Policy
 Algorithm: TypeAlias = PPO | SAC
 
 
-def build_algorithm(env: RslRlEnv, recipe: Recipe) -> Algorithm:
+def build_algorithm(env: RslRlEnv, recipe: Recipe, group: dict[str, int] | None) -> Algorithm:
     obs = env.get_observations()
     if "actor" not in obs.keys():  # noqa: SIM118 (a TensorDict is not a dict)
         raise ValueError('to be trained, a task needs an observation group named "actor"')
@@ -44,7 +44,7 @@ def build_algorithm(env: RslRlEnv, recipe: Recipe) -> Algorithm:
             "critic": ["critic" if "critic" in env.env.task.observations else "actor"],
         },
         "num_steps_per_env": recipe.rollout_steps,
-        "multi_gpu": None,
+        "multi_gpu": group,
     }
     # RSL-RL prints its networks.
     with contextlib.redirect_stdout(io.StringIO()):

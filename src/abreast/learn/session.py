@@ -6,17 +6,23 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import filelock
 from torch.utils.tensorboard import SummaryWriter
 
+from abreast import storage
 from abreast.learn import checkpoint
+from abreast.learn.distributed import DistributedTrainer
 from abreast.learn.trainer import Trainer
 from abreast.policy import Run
 
 SAVE_SECONDS = 5
 
 
-def train(trainer: Trainer, run: Run, iterations: int, report: Callable[[dict[str, float]], None]) -> None:
+def train(
+    trainer: Trainer | DistributedTrainer,
+    run: Run,
+    iterations: int,
+    report: Callable[[dict[str, float]], None],
+) -> None:
     """Carries on from the run's checkpoint, if it has one, up to `iterations` in all.
 
     Ctrl-C or SIGTERM lets the iteration finish, saves, and then raises `KeyboardInterrupt`.
@@ -28,7 +34,9 @@ def train(trainer: Trainer, run: Run, iterations: int, report: Callable[[dict[st
         run.save_policy(trainer.policy())
         return time.monotonic()
 
-    with _sole_writer(run), _deferred_interrupts() as interrupted:
+    with storage.sole_writer(run.folder / ".lock", run.folder), _deferred_interrupts() as interrupted:
+        for leftover in run.folder.glob(".partial-*.safetensors"):
+            leftover.unlink()
         if path.exists():
             trainer.load_state(checkpoint.read(path))
         # Points past the checkpoint, from a run that was killed, are dropped from the curves.
@@ -44,18 +52,6 @@ def train(trainer: Trainer, run: Run, iterations: int, report: Callable[[dict[st
             save()
     if interrupted.is_set():
         raise KeyboardInterrupt
-
-
-@contextmanager
-def _sole_writer(run: Run) -> Iterator[None]:
-    try:
-        lock = filelock.FileLock(run.folder / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise OSError(f"{run.folder} is being trained by another process") from None
-    with lock:
-        for leftover in run.folder.glob(".partial-*.safetensors"):
-            leftover.unlink()
-        yield
 
 
 @contextmanager

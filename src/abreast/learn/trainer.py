@@ -17,12 +17,13 @@ from abreast.sim import Snapshot
 
 
 class Trainer:
-    def __init__(self, env: Env, recipe: Recipe, seed: int) -> None:
+    def __init__(self, env: Env, recipe: Recipe, seed: int, group: dict[str, int] | None = None) -> None:
+        """`group` has a `global_rank` and a `world_size`, if this trainer is one of several."""
         self._env, self._recipe = RslRlEnv(env), recipe
         self._generator = torch.Generator().manual_seed(seed)
         self.iteration, self.steps_an_iteration = 0, recipe.rollout_steps * env.num_envs
         with self._own_randomness():
-            self.algorithm = build_algorithm(self._env, recipe)
+            self.algorithm = build_algorithm(self._env, recipe, group)
         self.algorithm.train_mode()
         env.stagger()
 

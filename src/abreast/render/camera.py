@@ -61,6 +61,10 @@ class Renderer:
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
     def frame(self, state: State) -> np.ndarray:
+        return self.frame_and_depth(state)[0]
+
+    def frame_and_depth(self, state: State) -> tuple[np.ndarray, np.ndarray]:
+        """Depths are in metres, along the camera's axis."""
         self._build(state)
         pixels = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
         depths = np.empty(pixels.shape[:2], np.float32)
@@ -69,7 +73,8 @@ class Renderer:
         mujoco.mjr_readPixels(pixels, depths, self._viewport, self._context)
         if self._scene.flags[mujoco.mjtRndFlag.mjRND_FOG]:
             pixels[depths == 1] = np.multiply(_SKY[:3], 255)
-        return pixels[::-1].copy()
+        near, far = self._scene.camera[0].frustum_near, self._scene.camera[0].frustum_far
+        return pixels[::-1].copy(), near / (1 - depths[::-1] * (1 - near / far))
 
     def close(self) -> None:
         self._gl.make_current()

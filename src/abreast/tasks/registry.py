@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import importlib.util
 import inspect
 import os
-import sys
-import uuid
 from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from abreast.user_code import load_file
+
 if TYPE_CHECKING:
     from abreast.env import Env, Task
 
-TASK_MODULE_PREFIX = "abreast_task_"
 _GROUP = "abreast.tasks"
 _BUILT_IN = {
     "cartpole": "abreast.tasks.cartpole:task",
@@ -74,13 +72,7 @@ def load_task(task: str | os.PathLike[str] | Task, **options: Any) -> Task:
 
 
 def _from_file(path: Path) -> Callable[..., Task]:
-    if not path.is_file():
-        raise FileNotFoundError(f"there is no task file {path}")
-    # A name of its own, so that a file called random.py hides nothing.
-    spec = importlib.util.spec_from_file_location(f"{TASK_MODULE_PREFIX}{uuid.uuid4().hex}", path.resolve())
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    module = load_file(path)
     if not callable(getattr(module, "task", None)):
         raise ValueError(f"{path} must define a function task() that returns an abreast.Task")
     return module.task

@@ -1,0 +1,102 @@
+"""Episodes as a PettingZoo parallel environment, whose agents are the robots."""
+
+import copy
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from abreast.episodes.reader import EpisodeList, Episodes
+from abreast.episodes.slots import Slots
+
+_ARGUMENTS = {"velocity": spaces.Box(-1, 1, (3,)), "move_to": spaces.Box(-np.inf, np.inf, (2,))}
+
+
+class ParallelEpisodeEnv(ParallelEnv):
+    """Each reset takes the next episode, and the list goes round. A seed starts the list over."""
+
+    metadata: ClassVar[dict[str, Any]] = {"name": "abreast_episodes", "render_modes": []}
+
+    def __init__(
+        self, episodes: Episodes, controller: str = "velocity", action_space: spaces.Space | None = None
+    ) -> None:
+        """An action is the arguments of `controller`. One of your own needs an `action_space`."""
+        self._list, self._slots, self._controller = EpisodeList(episodes), Slots(1, threads=1), controller
+        self._jobs = iter(self._list.jobs())
+        self.observation_spaces, self.action_spaces = dict[str, spaces.Space](), dict[str, spaces.Space]()
+        seen: set[tuple[str, str]] = set()
+        for job in self._list.jobs():
+            if new := {(name, robot.key) for name, robot in job.setup.robots.items()} - seen:
+                seen |= new
+                for name, sensed in (self._slots.start(0, job) or {}).items():
+                    targets = spaces.Box(-np.inf, np.inf, self._slots.runs[0].batch.robots[name].rest.shape)
+                    own = (
+                        _space_of(sensed),
+                        action_space or {**_ARGUMENTS, "joint_targets": targets}.get(controller),
+                    )
+                    if own[1] is None or controller not in job.setup.robots[name].offered:
+                        raise ValueError(
+                            f"robot {name!r} needs the controller {controller!r}, and a space for it"
+                        )
+                    if own != (
+                        self.observation_spaces.setdefault(name, own[0]),
+                        self.action_spaces.setdefault(name, copy.deepcopy(own[1])),
+                    ):
+                        raise ValueError(
+                            f"robot {name!r} has other sensors or joints in episode {job.episode.id!r}"
+                        )
+        if not seen:
+            raise ValueError("there are no episodes")
+        self.possible_agents, self.agents = list(self.observation_spaces), list[str]()
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: dict | None = None
+    ) -> tuple[dict[str, Any], dict[str, dict]]:
+        if seed is not None or (job := next(self._jobs, None)) is None:
+            self._jobs = self._list.jobs()
+            job = next(self._jobs)
+        self.agents = list(job.episode.robots)
+        return _arrays(self._slots.start(0, job)), {name: {"episode": job.episode} for name in self.agents}
+
+    def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        """The robots share the reward, and end together."""
+        if not (agents := self.agents):
+            return {}, {}, {}, {}, {}
+        outcome = self._slots.step({0: {name: {self._controller: given} for name, given in actions.items()}})[
+            0
+        ]
+        self.agents = [] if outcome.result else agents
+        rewards, terminated, truncated = (dict.fromkeys(agents, value) for value in outcome[1:4])
+        return (
+            _arrays(outcome.observations),
+            rewards,
+            terminated,
+            truncated,
+            {name: dict(outcome.result or {}) for name in agents},
+        )
+
+    def close(self) -> None:
+        self._slots.close()
+
+
+def _arrays(value: Any) -> Any:
+    return (
+        {name: _arrays(item) for name, item in value.items()}
+        if isinstance(value, dict)
+        else np.asarray(value)
+    )
+
+
+def _space_of(value: Any) -> spaces.Space:
+    if isinstance(value, dict):
+        return spaces.Dict({name: _space_of(item) for name, item in value.items()})
+    array = np.asarray(value)
+    low, high = {"b": (0, 1), "u": (0, 255)}.get(array.dtype.kind, (-np.inf, np.inf))
+    return spaces.Box(low, high, array.shape, array.dtype.type)

@@ -1,0 +1,66 @@
+import sys
+from pathlib import Path
+
+from rich.progress import MofNCompleteColumn, Progress
+from tyro.conf import OmitArgPrefixes
+
+from abreast.cli.flags import parse
+from abreast.cli.output import console, say, show_table
+from abreast.cluster import Cluster
+from abreast.engines.registry import load_engine
+from abreast.episodes import EpisodeList, head_for_goal, run_episodes
+from abreast.episodes.results import Results, open_results
+from abreast.user_code import load_object
+
+
+def episodes(
+    file: Path,
+    /,
+    cluster: OmitArgPrefixes[Cluster],
+    out: Path = Path("results.jsonl"),
+    agent: str | None = None,
+    slots: int = 32,
+    backend: str = "mujoco",
+    videos: Path | None = None,
+) -> None:
+    """Run an agent over a list of episodes. Run again, it carries on where it stopped.
+
+    Args:
+        file: Episodes, as JSON Lines or YAML.
+        out: Gets a line of JSON for each episode.
+        agent: file.py:name or module:name. By default, one that heads for the goal.
+        slots: Episodes that each worker runs at once.
+        backend: The physics engine. With auto, lanes runs the models that many episodes share, if it can.
+        videos: A folder to write a video of each episode into.
+    """
+    load_engine("lanes" if backend == "auto" else backend)
+    listed, chosen = EpisodeList(file, backend), load_object(agent) if agent else head_for_goal
+    with open_results(out.expanduser()) as results:
+        if foreign := results.ids - listed.ids:
+            raise ValueError(
+                f"{out} has episode {foreign.pop()!r}, which {file} does not: choose another --out"
+            )
+        if results.ids:
+            say(f"{len(results.ids):,} episodes are in {out} already.")
+        columns = *Progress.get_default_columns(), MofNCompleteColumn()
+        with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
+            bar = progress.add_task("", total=len(listed), completed=len(results.ids))
+            for result in run_episodes(listed, chosen, slots, cluster, results.ids, videos):
+                results.add(result)
+                progress.advance(bar)
+    _summarise(results, out)
+
+
+def _summarise(results: Results, out: Path) -> None:
+    ends = ", ".join(f"{count:,} {end}" for end, count in results.ends.most_common())
+    say(f"{len(results.ids):,} episodes are in {out}: {ends or 'none'}\n")
+    rows = [
+        (name, f"{results.sums[name] / count:.4g}", f"{count:,}") for name, count in results.counts.items()
+    ]
+    show_table(["metric", "mean", "episodes"], rows)
+    if results.first_error:
+        sys.exit(f"Episodes that failed are not in these means. The first was {results.first_error}")
+
+
+def main(arguments: list[str]) -> None:
+    parse(episodes, "episodes", arguments)

@@ -1,0 +1,188 @@
+"""Workers on Ray. Ray is imported only once a `Cluster` is used."""
+
+import contextlib
+import logging
+import os
+import site
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+
+from abreast.lanes.jit.cache import cache_folder
+from abreast.sim import checks, usable_cpus
+
+LOOPBACK = "127.0.0.1"
+ROOM_SECONDS = 120
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+"""With these, and a home that holds an empty cluster configuration, Ray speaks to loopback only."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    workers: int = 0
+    """How many Ray workers. With none, everything runs in this process."""
+    cpus_per_worker: float = 1
+    """A worker runs a thread for each whole one."""
+    gpus_per_worker: float = 0
+    """It may be a fraction."""
+    address: str | None = None
+    """Of a running Ray cluster, whose nodes have Abreast installed. By default, one starts here."""
+
+    def __post_init__(self) -> None:
+        checks.count("workers", self.workers, 0, 100_000)
+        if not (self.cpus_per_worker > 0 and self.gpus_per_worker >= 0):
+            raise ValueError("a worker needs more than zero CPUs, and zero or more GPUs")
+        if self.address and not self.workers:
+            raise ValueError("an address needs a number of workers")
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpus_per_worker))
+
+    @contextlib.contextmanager
+    def connected(self) -> Iterator[None]:
+        """Uses the caller's own Ray if that is running, and else connects, or starts one, for the while."""
+        with contextlib.ExitStack() as stack:
+            if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+                if self.address is None:
+                    self._check([{"CPU": usable_cpus(), "GPU": torch.cuda.device_count()}], "this machine")
+                    _start_locally(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray"))))
+                else:
+                    import ray
+
+                    ray.init(self.address, logging_level=logging.ERROR)
+                stack.callback(sys.modules["ray"].shutdown)
+            self._check(
+                [node["Resources"] for node in sys.modules["ray"].nodes() if node["Alive"]], "the cluster"
+            )
+            yield
+
+    def spawn(self, class_: type, *arguments: Any) -> Any:
+        """An actor, whose `ask(method, *arguments)` calls an instance of `class_`."""
+        import ray
+
+        options = {
+            "num_cpus": self.cpus_per_worker,
+            "num_gpus": self.gpus_per_worker,
+            "scheduling_strategy": "SPREAD",
+        }
+        _send_user_code_by_value()
+        return ray.remote(**options)(_Actor).remote(self.threads, class_, arguments)
+
+    def _check(self, nodes: list[dict[str, float]], what: str) -> None:
+        asked = {"CPU": self.cpus_per_worker, "GPU": self.gpus_per_worker}
+        room = sum(
+            min(int(node.get(kind, 0) / each + 1e-6) for kind, each in asked.items() if each)
+            for node in nodes
+        )
+        if room < self.workers:
+            cpus, gpus = (sum(node.get(kind, 0) for node in nodes) for kind in asked)
+            raise ValueError(
+                f"{self.workers} workers with {asked['CPU']:g} CPUs and {asked['GPU']:g} GPUs each "
+                f"do not fit: {what} has {cpus:g} CPUs and {gpus:g} GPUs on {len(nodes)} node(s), "
+                f"which is room for {room}"
+            )
+
+
+class _Actor:
+    def __init__(self, threads: int, class_: type, arguments: tuple[Any, ...]) -> None:
+        os.environ["HOME"] = os.environ.pop("ABREAST_USERS_HOME", os.environ.get("HOME", ""))
+        torch.set_num_threads(threads)
+        self._build = lambda: class_(*arguments)
+        self._instance: Any = None
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """The instance is built here, so that a mistake in that arrives as an error, and not as a death."""
+        self._instance = self._instance or self._build()
+        return getattr(self._instance, method)(*arguments)
+
+
+def ask(actor: Any, method: str, *arguments: Any) -> Any:
+    """Gives a future."""
+    _send_user_code_by_value()
+    return actor.ask.remote(method, *arguments)
+
+
+def answer(future: Any) -> Any:
+    """Raises `WorkerLostError` if the worker has died, and else what it raised."""
+    import ray
+
+    try:
+        return ray.get(future)
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from error
+    except (
+        ray.exceptions.RayActorError,
+        ray.exceptions.OutOfMemoryError,
+        ray.exceptions.ObjectLostError,
+    ) as error:
+        raise WorkerLostError(str(error).partition("\n")[0]) from None
+
+
+def wait_for_room(actor: Any) -> None:
+    """Until the actor has a place on the cluster."""
+    import ray
+
+    if not ray.wait([actor.__ray_ready__.remote()], timeout=ROOM_SECONDS)[0]:
+        raise TimeoutError(f"the cluster has had no free room for a worker in {ROOM_SECONDS} s")
+
+
+class WorkerLostError(OSError):
+    pass
+
+
+@contextlib.contextmanager
+def quiet_environment(folder: Path) -> Iterator[None]:
+    """For starting Ray's processes, which keep their files in `folder`."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    own_home = {"HOME": str(folder), "RAY_TMPDIR": str(folder), "RAY_BACKEND_LOG_LEVEL": "warning"}
+    kept = {"ABREAST_USERS_HOME": str(Path.home()), "ABREAST_CACHE": str(cache_folder().parent)}
+    with mock.patch.dict(os.environ, QUIET | own_home | kept | {"PYTHONUSERBASE": site.getuserbase()}):
+        import ray._private.ray_constants
+
+        # Ray reads this setting only as it is imported, which may have been earlier.
+        with mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False):
+            yield
+
+
+def _start_locally(folder: Path) -> None:
+    with quiet_environment(folder):
+        import ray
+
+        ray.init(
+            "local",
+            num_cpus=usable_cpus(),
+            num_gpus=torch.cuda.device_count(),
+            resources={"TPU": 0},
+            include_dashboard=False,
+            object_store_memory=2**28,
+            logging_level=logging.ERROR,
+            _node_ip_address=LOOPBACK,
+        )
+
+
+_seen_modules: set[str] = set()
+
+
+def _send_user_code_by_value() -> None:
+    """Classes and functions from modules that are not installed then travel with the call."""
+    from ray import cloudpickle
+
+    installed = (sys.prefix, sys.base_prefix, site.getusersitepackages(), *site.getsitepackages())
+    for name in sys.modules.keys() - _seen_modules:
+        _seen_modules.add(name)
+        own = getattr(sys.modules[name], "__dict__", {})
+        file, is_ours = str(own.get("__file__")), name.partition(".")[0] == "abreast"
+        is_source = file.endswith(".py") and Path(file).is_absolute() and own.get("__name__") == name
+        if is_source and not is_ours and not file.startswith(tuple(folder + os.sep for folder in installed)):
+            cloudpickle.register_pickle_by_value(sys.modules[name])

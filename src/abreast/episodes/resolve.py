@@ -1,0 +1,183 @@
+"""From an episode's names and options to its parts, and to the model that it shares with others."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+import tempfile
+import typing
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import mujoco
+import numpy as np
+
+from abreast.episodes import controllers, metrics, robots, sensors
+from abreast.episodes.data import Episode, Parts
+from abreast.episodes.parts import Controller, Metric, RobotType, Sensor
+from abreast.episodes.setup import RobotSetup, Setup
+from abreast.scene.load import compiled, read_scene
+from abreast.scene.plain import binary
+from abreast.user_code import load_object
+
+BUILT_IN: dict[type, dict[str, type]] = {
+    RobotType: {"go2": robots.Go2, "rover": robots.Rover},
+    Controller: {
+        "joint_targets": controllers.JointTargets,
+        "differential_drive": controllers.DifferentialDrive,
+        "move_to": controllers.MoveTo,
+        "follow_path": controllers.FollowPath,
+    },
+    Sensor: {
+        c.__name__.lower(): c
+        for c in (sensors.Pose, sensors.Joints, sensors.Imu, sensors.Contact, sensors.Lidar, sensors.Camera)
+    },
+    Metric: {
+        "success": metrics.Success,
+        "time": metrics.Time,
+        "path_length": metrics.PathLength,
+        "spl": metrics.Spl,
+        "collisions": metrics.Collisions,
+        "falls": metrics.Falls,
+    },
+}
+
+
+class Job(NamedTuple):
+    """An episode that is ready to run, on any machine."""
+
+    episode: Episode
+    setup: Setup
+    metrics: dict[str, Metric]
+    backend: str = "mujoco"
+
+
+class FieldError(ValueError):
+    def __init__(self, path: list[str | int], problem: str) -> None:
+        super().__init__(f"{'.'.join(map(str, path))}: {problem}" if path else problem)
+        self.path, self.problem = path, problem
+
+
+class Resolver:
+    def __init__(self, folder: Path) -> None:
+        """Files that an episode names are sought from `folder`."""
+        self._folder = folder
+        self._load = functools.cache(lambda reference: load_object(reference, folder))
+        self._archive = functools.lru_cache(16)(self._read_archive)
+        self._known: dict[str, Any] = {}
+
+    def job(self, episode: Episode) -> Job:
+        with _at("scene"):
+            scene = self._archive(episode.scene)
+        setups = {}
+        for name, robot in episode.robots.items():
+            with _at("robots", name):
+                setups[name] = self._once(self._robot, robot.type, robot.controllers, robot.sensors)
+        with _at("metrics"):
+            chosen = self._once(self._metrics, episode.metrics)
+        objects = [(each.shape, each.size, each.mass, each.rgba) for each in episode.objects]
+        described = repr((scene[0], objects, [(name, setup.key) for name, setup in setups.items()]))
+        return Job(episode, Setup(_digest(described.encode()), scene[1], episode.objects, setups), chosen)
+
+    def _once(self, make: Any, *arguments: Any) -> Any:
+        """A long list repeats a few robots over and over."""
+        key = repr((make.__name__, _described(arguments)))
+        if key not in self._known:
+            if len(self._known) > 1000:
+                self._known.clear()
+            self._known[key] = make(*arguments)
+        return self._known[key]
+
+    def _robot(self, kind: Any, asked: Parts | None, sensed: Parts | None) -> RobotSetup:
+        with _at("type"):
+            type_ = self._part(RobotType, kind)
+        own = type_.controllers()
+        with _at("controllers"):
+            offered = self._parts(Controller, list(own) if asked is None else asked, own)
+            for name, controller in offered.items():
+                if (via := getattr(controller, "via", None)) and (via == name or via not in own | offered):
+                    raise FieldError([name, "via"], f"there is no other controller {via!r}")
+        with _at("sensors"):
+            senses = self._parts(Sensor, ["pose"] if sensed is None else sensed, {})
+        key = repr(_described((type_, own | offered, list(offered), senses)))
+        return RobotSetup(key, type_, own | offered, tuple(offered), senses)
+
+    def _metrics(self, asked: Parts | None) -> dict[str, Metric]:
+        return self._parts(Metric, list(BUILT_IN[Metric]) if asked is None else asked, {})
+
+    def _parts(self, kind: type, given: Parts, own: Mapping[str, Any]) -> dict[str, Any]:
+        parts = {}
+        for name, options in (given if isinstance(given, dict) else dict.fromkeys(given)).items():
+            with _at(name):
+                is_plain = options is None or isinstance(options, dict)
+                parts[name] = self._part(
+                    kind, {"type": name, **(options or {})} if is_plain else options, own
+                )
+        return parts
+
+    def _part(self, kind: type, given: Any, own: Mapping[str, Any] | None = None) -> Any:
+        if isinstance(given, kind):
+            return given
+        options = dict(given) if isinstance(given, dict) else {"type": given}
+        name, own = str(options.pop("type", "")), own or {}
+        if name in own and not options:
+            return own[name]
+        if name in own:
+            class_, options = type(own[name]), vars(own[name]) | options
+        elif ":" in name:
+            class_ = self._load(name)
+        elif (class_ := BUILT_IN[kind].get(name)) is None:  # type: ignore[assignment]
+            raise ValueError(f"{name!r} is none of {', '.join(dict(own) | BUILT_IN[kind])}, or file.py:Class")
+        if not (isinstance(class_, type) and issubclass(class_, kind)):
+            raise ValueError(f"{name} is not a subclass of abreast.episodes.{kind.__name__}")
+        if not dataclasses.is_dataclass(class_):
+            return class_(**options)
+        types = typing.get_type_hints(class_, include_extras=True)
+        for option, value in options.items():
+            with _at(option):
+                if option not in types:
+                    raise ValueError(f"there is no such option; there are: {', '.join(types) or 'none'}")
+                options[option] = msgspec.convert(value, types[option])
+        return class_(**options)
+
+    def _read_archive(self, scene: Any) -> tuple[str, bytes | None]:
+        """A scene travels with its episodes, as other machines may not have its files."""
+        if scene == "floor":
+            return "floor", None
+        spec = read_scene(
+            self._folder / Path(scene).expanduser() if isinstance(scene, str | os.PathLike) else scene
+        )
+        if not isinstance(spec, mujoco.MjSpec):
+            raise ValueError("robots cannot be added to a compiled model: give MJCF or an MjSpec")
+        model = compiled(spec, scene)
+        with tempfile.TemporaryDirectory() as folder:
+            spec.encode(str(path := Path(folder, "scene.mjz")), model)
+            return _digest(binary(model).tobytes()), path.read_bytes()
+
+
+def _described(value: Any) -> Any:
+    """Parts by their class and options, since a repr may say too little, or give an address."""
+    if isinstance(value, RobotType | Controller | Sensor | Metric):
+        return type(value).__qualname__, id(type(value)), _described(vars(value))
+    if isinstance(value, dict):
+        return {name: _described(item) for name, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return [_described(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+@contextmanager
+def _at(*path: str | int) -> Iterator[None]:
+    try:
+        yield
+    except FieldError as error:
+        raise FieldError([*path, *error.path], error.problem) from None
+    except (ValueError, TypeError, OSError, msgspec.ValidationError) as error:
+        raise FieldError(list(path), str(error)) from None

@@ -1,0 +1,69 @@
+"""The built-in robot types."""
+
+from dataclasses import dataclass
+
+import mujoco
+
+from abreast.episodes.controllers import DifferentialDrive, FollowPath, Go2Trot, JointTargets, MoveTo
+from abreast.episodes.parts import Controller, RobotType
+from abreast.scene.go2 import go2
+
+_ROVER = """
+<mujoco model="rover">
+  <default>
+    <geom conaffinity="0" priority="1"/>
+    <joint axis="0 1 0" armature="0.002"/>
+    <velocity kv="0.5" forcerange="-1.5 1.5" ctrlrange="-20 20"/>
+    <default class="looks"><geom contype="0" mass="0"/></default>
+    <default class="caster"><geom size="0.025" condim="1" mass="0.05" rgba="0.1 0.1 0.1 1"/></default>
+    <default class="tyre"><geom size="0.08" mass="0.3" friction="1" group="3"/></default>
+  </default>
+  <worldbody>
+    <body name="base" pos="0 0 0.08">
+      <freejoint/>
+      <geom type="box" size="0.18 0.11 0.035" pos="0 0 0.015" mass="4" condim="1" rgba="0.9 0.45 0.15 1"/>
+      <geom class="looks" type="cylinder" size="0.04 0.025" pos="0.08 0 0.075" rgba="0.15 0.16 0.18 1"/>
+      <geom class="caster" pos="0.15 0 -0.054"/>
+      <geom class="caster" pos="-0.15 0 -0.054"/>
+      <body name="left" pos="0 0.14 0">
+        <joint name="left"/><geom class="tyre"/>
+        <geom class="looks" type="cylinder" size="0.08 0.025" zaxis="0 1 0" rgba="0.1 0.1 0.1 1"/>
+      </body>
+      <body name="right" pos="0 -0.14 0">
+        <joint name="right"/><geom class="tyre"/>
+        <geom class="looks" type="cylinder" size="0.08 0.025" zaxis="0 1 0" rgba="0.1 0.1 0.1 1"/>
+      </body>
+    </body>
+  </worldbody>
+  <actuator><velocity name="left" joint="left"/><velocity name="right" joint="right"/></actuator>
+</mujoco>
+"""
+
+
+def _driven_by(velocity: Controller, move_to: MoveTo) -> dict[str, Controller]:
+    return {
+        "joint_targets": JointTargets(),
+        "velocity": velocity,
+        "move_to": move_to,
+        "follow_path": FollowPath(),
+    }
+
+
+@dataclass(frozen=True)
+class Go2(RobotType):
+    def spec(self) -> mujoco.MjSpec:
+        return go2()
+
+    def controllers(self) -> dict[str, Controller]:
+        return _driven_by(Go2Trot(), MoveTo())
+
+
+@dataclass(frozen=True)
+class Rover(RobotType):
+    """On two driven wheels and two casters. Its joint targets are the wheels' speeds."""
+
+    def spec(self) -> mujoco.MjSpec:
+        return mujoco.MjSpec.from_string(_ROVER)
+
+    def controllers(self) -> dict[str, Controller]:
+        return _driven_by(DifferentialDrive(wheel_radius=0.08, track=0.28), MoveTo(turn_rate=2))

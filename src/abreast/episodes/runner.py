@@ -1,0 +1,147 @@
+"""Runs an agent over a list of episodes, here or in Ray workers, and reports each exactly once."""
+
+import contextlib
+import itertools
+import logging
+from collections import Counter, deque
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from abreast import storage
+from abreast.cluster import ROOM_SECONDS, Cluster, WorkerLostError, answer, ask
+from abreast.episodes.agents import Agent, head_for_goal
+from abreast.episodes.env import MAX_SLOTS
+from abreast.episodes.player import Player, Report
+from abreast.episodes.reader import EpisodeList, Episodes
+from abreast.episodes.resolve import Job
+from abreast.episodes.shard import DEATHS_ALONE
+from abreast.episodes.slots import failure
+from abreast.sim import checks
+
+log = logging.getLogger(__name__)
+
+_DEATHS_IN_COMPANY = 2
+"""After this many, an episode runs alone, so that no other is blamed for it."""
+
+
+def run_episodes(
+    episodes: Episodes | EpisodeList,
+    agent: Agent = head_for_goal,
+    slots: int = 32,
+    cluster: Cluster | None = None,
+    skip: Container[str | int] = (),
+    videos: Path | None = None,
+) -> Iterator[dict[str, Any]]:
+    """Each episode's result as it ends, but for the ids in `skip`. `slots` are for each worker."""
+    listed, cluster = (
+        episodes if isinstance(episodes, EpisodeList) else EpisodeList(episodes),
+        cluster or Cluster(),
+    )
+    jobs = (job for job in listed.jobs() if job.episode.id not in skip)
+    player = (
+        checks.count("slots", slots, 1, MAX_SLOTS),
+        cluster.threads if cluster.workers else None,
+        agent,
+        videos is not None,
+    )
+    for result, video in _on_ray(jobs, player, cluster) if cluster.workers else _here(jobs, player):
+        if videos is not None and video is not None:
+            path = videos / f"{quote(str(result['id']), safe='')}.mp4"
+            storage.write_atomically(path, video)
+            result["video"] = str(path)
+        yield result
+
+
+def _here(jobs: Iterator[Job], arguments: tuple[Any, ...]) -> Iterator[Report]:
+    held = 0
+    with contextlib.closing(Player(*arguments)) as player:
+        while (more := list(itertools.islice(jobs, 2 * arguments[0] - held))) or held:
+            reports = player.advance(more)
+            held += len(more) - len(reports)
+            yield from reports
+
+
+@dataclass(eq=False)
+class _Worker:
+    actor: Any
+    held: dict[str | int, Job] = field(default_factory=dict)
+    is_up: bool = False
+
+
+class _Queue:
+    """What is left to hand out: episodes whose worker died, and then those that have not begun."""
+
+    def __init__(self, jobs: Iterator[Job]) -> None:
+        self._jobs, self._again, self._deaths = jobs, deque[Job](), Counter[str | int]()
+        self._next = next(jobs, None)
+
+    def __bool__(self) -> bool:
+        return bool(self._again or self._next)
+
+    def take(self, held: dict[str | int, Job], room: int) -> list[Job]:
+        taken: list[Job] = []
+        if any(self._runs_alone(job) for job in held.values()):
+            return taken
+        while self and len(taken) < room:
+            if self._again and self._runs_alone(self._again[0]):
+                return taken if held or taken else [self._again.popleft()]
+            if self._again:
+                taken.append(self._again.popleft())
+            elif self._next:
+                taken.append(self._next)
+                self._next = next(self._jobs, None)
+        return taken
+
+    def put_back(self, jobs: list[Job]) -> Iterator[Report]:
+        """Gives the failures."""
+        for job in jobs:
+            self._deaths[job.episode.id] += 1
+            if self._deaths[job.episode.id] < _DEATHS_IN_COMPANY + DEATHS_ALONE:
+                self._again.append(job)
+            else:
+                yield Report(failure(job, "it keeps killing its worker"))
+
+    def _runs_alone(self, job: Job) -> bool:
+        return self._deaths[job.episode.id] >= _DEATHS_IN_COMPANY
+
+
+def _on_ray(jobs: Iterator[Job], arguments: tuple[Any, ...], cluster: Cluster) -> Iterator[Report]:
+    """Each worker has one call under way. A result exists only in the answer to one, so none comes twice."""
+    queue, busy, idle, false_starts = _Queue(jobs), dict[Any, _Worker](), list[_Worker](), 0
+    if not queue:
+        return
+    with cluster.connected():
+        import ray
+
+        def add_worker() -> None:
+            """It gets no episodes until it has answered: after a node's loss there may be no room for it."""
+            worker = _Worker(cluster.spawn(Player, *arguments))
+            busy[ask(worker.actor, "advance", [])] = worker
+
+        for _ in range(cluster.workers):
+            add_worker()
+        while queue or any(worker.held for worker in busy.values()):
+            is_any_up = any(worker.is_up for worker in busy.values())
+            if not (done := ray.wait(list(busy), timeout=None if is_any_up else ROOM_SECONDS)[0]):
+                raise TimeoutError(f"the cluster has had no free room for a worker in {ROOM_SECONDS} s")
+            worker, reports = busy.pop(done[0]), []
+            try:
+                reports, worker.is_up, false_starts = answer(done[0]), True, 0
+                for report in reports:
+                    del worker.held[report.result["id"]]
+                idle.append(worker)
+            except WorkerLostError as loss:
+                if (false_starts := false_starts + (not worker.is_up)) > 3 * cluster.workers:
+                    raise
+                log.warning("A worker was lost (%s). Its %d episodes will run again.", loss, len(worker.held))
+                reports = list(queue.put_back(list(worker.held.values())))
+                add_worker()
+            for worker in idle[:]:
+                more = queue.take(worker.held, 2 * arguments[0] - len(worker.held))
+                worker.held |= {job.episode.id: job for job in more}
+                if worker.held:
+                    busy[ask(worker.actor, "advance", more)] = idle.pop(idle.index(worker))
+            yield from reports

@@ -1,0 +1,118 @@
+"""Slots here, or in a Ray worker. If that dies, their episodes are played again in a new one."""
+
+import copy
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from abreast.cluster import Cluster, WorkerLostError, answer, ask, wait_for_room
+from abreast.episodes.parts import Action
+from abreast.episodes.resolve import Job
+from abreast.episodes.slots import Outcome, Slots, failure
+
+log = logging.getLogger(__name__)
+
+DEATHS_ALONE = 2
+"""An episode has failed once it has killed a worker this often with no other episode in it."""
+_History = list[tuple[Action | None, bool]]
+"""Each step's action, and whether the step was scored."""
+
+
+class _RemoteSlots(Slots):
+    def start_all(self, jobs: Mapping[int, Job | None]) -> dict[int, Outcome]:
+        return {slot: Outcome(self.start(slot, job)) for slot, job in jobs.items()}
+
+    def verify(self, actions: Mapping[int, Action | None]) -> dict[int, Outcome]:
+        self.parse(actions)
+        return {}
+
+    def replay(self, jobs: Mapping[int, Job], histories: Mapping[int, _History]) -> dict[int, Outcome]:
+        """The histories all end now, so the longest begins first."""
+        outcomes: dict[int, Outcome] = {}
+        for ago in range(max(map(len, histories.values()), default=0), -1, -1):
+            outcomes |= self.start_all(
+                {slot: job for slot, job in jobs.items() if len(histories[slot]) == ago}
+            )
+            if steps := {
+                slot: history[-ago] for slot, history in histories.items() if 0 < ago <= len(history)
+            }:
+                outcomes |= self.step(
+                    {slot: action for slot, (action, _) in steps.items()},
+                    all(scored for _, scored in steps.values()),
+                )
+        return outcomes
+
+
+class Shard:
+    """Each method starts its call, and gives a function that waits for the outcome of each slot."""
+
+    def __init__(self, count: int, cluster: Cluster) -> None:
+        self._count, self._cluster = count, cluster
+        self._actor = cluster.spawn(_RemoteSlots, count, cluster.threads) if cluster.workers else None
+        self._local = _RemoteSlots(count, None)
+        self._jobs: dict[int, Job] = {}
+        self._histories: dict[int, _History] = {}
+
+    def start(self, jobs: Mapping[int, Job | None]) -> Callable[[], dict[int, Outcome]]:
+        for slot, job in jobs.items():
+            self._forget(slot)
+            if job is not None:
+                self._jobs[slot], self._histories[slot] = job, []
+        return self._call("start_all", jobs)
+
+    def verify(self, actions: Mapping[int, Action | None]) -> Callable[[], dict[int, Outcome]]:
+        return self._call("verify", actions)
+
+    def step(self, actions: Mapping[int, Action | None], scored: bool) -> Callable[[], dict[int, Outcome]]:
+        """The actions must have been verified, or a replay would stumble over them."""
+        for slot, history in self._histories.items() if self._actor else ():
+            history.append((copy.deepcopy(actions.get(slot)), scored))
+        return self._call("step", actions, scored)
+
+    def close(self) -> None:
+        self._actor = None
+        self._local.close()
+
+    def _call(self, method: str, *arguments: Any) -> Callable[[], dict[int, Outcome]]:
+        future = self._actor and ask(self._actor, method, *arguments)
+
+        def wait() -> dict[int, Outcome]:
+            try:
+                outcomes = answer(future) if future else getattr(self._local, method)(*arguments)
+            except WorkerLostError:
+                outcomes = self._recover()
+                if method == "verify":
+                    outcomes |= self._call(method, *arguments)()
+            for slot in [slot for slot, outcome in outcomes.items() if outcome.result]:
+                self._forget(slot)
+            return outcomes
+
+        return wait
+
+    def _recover(self) -> dict[int, Outcome]:
+        log.warning("A worker died; its episodes are being played again.")
+        if (outcomes := self._replay(list(self._jobs))) is not None:
+            return outcomes
+        failed = {
+            slot: Outcome(None, terminated=True, result=failure(job, "it keeps killing its worker"))
+            for slot, job in self._jobs.items()
+            if all(self._replay([slot]) is None for _ in range(DEATHS_ALONE))
+        }
+        if (outcomes := self._replay([slot for slot in self._jobs if slot not in failed])) is None:
+            raise WorkerLostError("workers keep dying, and no one episode is the cause")
+        return outcomes | failed
+
+    def _replay(self, slots: list[int]) -> dict[int, Outcome] | None:
+        """In a new worker. Gives None if that dies too."""
+        self._actor = None
+        self._actor = self._cluster.spawn(_RemoteSlots, self._count, self._cluster.threads)
+        wait_for_room(self._actor)
+        jobs, histories = ({slot: table[slot] for slot in slots} for table in (self._jobs, self._histories))
+        try:
+            return answer(ask(self._actor, "replay", jobs, histories))
+        except WorkerLostError:
+            return None
+
+    def _forget(self, slot: int) -> None:
+        self._jobs.pop(slot, None)
+        self._histories.pop(slot, None)

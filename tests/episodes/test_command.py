@@ -1,0 +1,87 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import imageio_ffmpeg
+import pytest
+from trips import by_id, mixed, trip
+
+from abreast.cli import main
+from abreast.episodes import EpisodeList
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "episodes" / "navigation.jsonl"
+
+
+@pytest.fixture(autouse=True)
+def trips(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("trips.jsonl").write_text("".join(json.dumps(episode) + "\n" for episode in mixed(4)))
+
+
+def results(path="results.jsonl"):
+    return by_id(map(json.loads, Path(path).read_text().splitlines()))
+
+
+def test_it_carries_on_after_an_interruption_in_mid_line(capsys):
+    main(["episodes", "trips.jsonl"])
+    whole, lines = results(), Path("results.jsonl").read_text().splitlines(keepends=True)
+    Path("results.jsonl").write_text(
+        lines[0].replace('"success", "backend"', '"kept", "backend"') + lines[1][:70]
+    )
+    main(["episodes", "trips.jsonl"])
+    first = json.loads(lines[0])["id"]
+    assert results() == whole | {first: whole[first] | {"end": "kept"}}
+    assert "4 episodes are in results.jsonl: 3 success, 1 kept" in capsys.readouterr().out
+
+
+def test_a_file_that_holds_something_else_is_left_alone():
+    for content in (Path("trips.jsonl").read_text(), "my notes"):
+        Path("out").write_text(content)
+        with pytest.raises(SystemExit, match="not an episode's result"):
+            main(["episodes", "trips.jsonl", "--out", "out"])
+        assert Path("out").read_text() == content
+
+
+def test_an_agent_class_from_a_file_and_videos_under_safe_names():
+    Path("trips.jsonl").write_text(json.dumps(trip("../a b", time_limit=0.3)))
+    Path("mine.py").write_text(
+        "class Ahead:\n  def __call__(self, *_): return {'bot': {'velocity': [0.5, 0, 0]}}"
+    )
+    main(["episodes", "trips.jsonl", "--agent", "mine.py:Ahead", "--videos", "films"])
+    [film] = Path("films").iterdir()
+    assert (
+        results()["../a b"]["metrics"]["path_length"] > 0.05
+        and len(list(imageio_ffmpeg.read_frames(film))) == 1 + 4
+    )
+
+
+def test_the_example_mostly_succeeds_and_ray_is_not_imported():
+    assert sum(len(episode.robots) == 2 for episode in EpisodeList(EXAMPLE)) == 20
+    Path("five.jsonl").write_text("\n".join(EXAMPLE.read_text().splitlines()[:5]))
+    script = "from abreast.cli import main; main(['episodes', 'five.jsonl']); import sys; assert 'ray' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert sum(result["metrics"]["success"] for result in results().values()) >= 4
+
+
+def test_more_workers_than_fit_fail_at_once_with_the_numbers():
+    with pytest.raises(SystemExit, match=r"9999 workers with 1 CPUs .* this machine has \d+ CPUs"):
+        main(["episodes", "trips.jsonl", "--workers", "9999"])
+
+
+@pytest.mark.xdist_group("ray")
+def test_a_local_ray_keeps_to_loopback_and_takes_the_users_files_to_its_workers():
+    Path("mine.py").write_text("""if True:
+        import psutil
+        from abreast.episodes import Metric
+
+        class Loopback(Metric):
+            def result(self, progress):
+                driver = next(p for p in psutil.Process().parents() if "episodes" in p.cmdline())
+                sockets = [s for p in [driver, *driver.children(True)] for s in p.net_connections()]
+                ends = [end.ip for s in sockets for end in (s.laddr, s.raddr) if end]
+                return len(ends) > 9 and all(ip.endswith(("127.0.0.1", "::1")) for ip in ends)
+        """)
+    Path("trips.jsonl").write_text(json.dumps(trip(0, metrics={"loopback": {"type": "mine.py:Loopback"}})))
+    subprocess.run([sys.executable, "-m", "abreast", "episodes", "trips.jsonl", "--workers", "1"], check=True)
+    assert results()[0]["metrics"] == {"loopback": 1}

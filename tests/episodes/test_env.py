@@ -1,0 +1,196 @@
+import math
+
+import mujoco
+import numpy as np
+import pytest
+from pettingzoo.test import parallel_api_test, parallel_seed_test
+from trips import Spin, Steps, by_id, mixed, play, trip
+
+from abreast import EpisodeEnv
+from abreast.adapters.pettingzoo import ParallelEpisodeEnv
+from abreast.episodes import EpisodeList, run_episodes, slots
+
+WALL = {"shape": "box", "size": [0.1, 2, 1], "pos": [1.1, 0]}
+
+
+def driven(episode, action, steps):
+    env = EpisodeEnv([episode])
+    env.reset()
+    return [env.step([{"bot": action}]) for _ in range(steps)]
+
+
+def test_slots_get_their_episodes_in_the_order_asked_until_there_are_none():
+    env = EpisodeEnv([trip(i) for i in range(5)], 4)
+    assert [episode.id for episode in env.reset([3, 0, 2])[1]] == [0, 1, 2]
+    observations, episodes = env.reset([1, 0, 3])
+    assert [episode and episode.id for episode in episodes] == [3, 4, None] and observations[2] is None
+    assert [episode and episode.id for episode in env.active_episodes] == [4, 3, 2, None]
+    assert not env.finished and env.dt == 0.02
+
+
+def test_results_do_not_depend_on_the_slots_or_on_who_drives():
+    expected = play(EpisodeEnv(mixed(7), 1))
+    assert all(result["end"] == "success" for result in expected.values()) and len(expected) == 7
+    assert play(EpisodeEnv(mixed(7), 5)) == by_id(run_episodes(mixed(7), slots=40)) == expected
+
+
+def test_slots_of_one_model_are_one_batch_and_idle_models_are_dropped():
+    own, jobs = (
+        slots.Slots(4, 1),
+        EpisodeList([trip(i, objects=[{**WALL, "size": [0.1, 2, 1 + i // 3]}]) for i in range(45)]).jobs(),
+    )
+    for slot in range(3):
+        own.start(slot, next(jobs))
+    assert len(own.batches) == 1
+    for job in jobs:
+        own.start(3, job)
+    assert len(own.batches) == 2 + slots.IDLE_MODELS
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        ({"rex": {"velocity": [1, 0, 0]}}, "no robot 'rex'"),
+        ({"bot": {"fly": []}}, "no controller 'fly'; it has joint_targets"),
+        ({"bot": {"velocity": [1, 0]}}, "'velocity': it takes a forward"),
+        ({"bot": {"move_to": [math.nan, 0]}}, "x and y"),
+        ({"bot": [1, 0, 0]}, "takes one"),
+    ],
+)
+def test_a_bad_action_is_an_error_and_nothing_moves(action, message):
+    env, reference = (EpisodeEnv([trip(0, "go2"), trip(1)], 2) for _ in range(2))
+    env.reset(), reference.reset()
+    with pytest.raises(ValueError, match=f"episode 1: .*{message}"):
+        env.step([{"bot": {"velocity": [1, 0, 0]}}, action])
+    np.testing.assert_equal(env.step([None, None]), reference.step([None, None]))
+
+
+@pytest.mark.parametrize("robot", ["rover", "go2"])
+def test_each_controller(robot):
+    def pose(action, steps):
+        return driven(trip(0, robot, to=(99, 0), time_limit=30), action, steps)[-1][0][0]["bot"]["pose"]
+
+    assert pose({"velocity": [0.5, 0, 0]}, 150)["pos"][0] == pytest.approx(1.5, abs=0.2)
+    assert pose({"velocity": [0, 0, 0.6]}, 100)["yaw"] == pytest.approx(1.2, abs=0.15)
+    assert pose({"move_to": [-1, 1]}, 350)["pos"][:2] == pytest.approx([-1, 1], abs=0.15)
+    steps = driven(
+        trip(0, robot, to=(99, 0), time_limit=30), {"follow_path": [[1.5, 0], [1.5, 1.5], [0, 1.5]]}, 600
+    )
+    path = np.array([step[0][0]["bot"]["pose"]["pos"][:2] for step in steps])
+    assert all(np.linalg.norm(path - corner, axis=1).min() < 0.3 for corner in ([1.5, 0], [1.5, 1.5]))
+    assert path[-1] == pytest.approx([0, 1.5], abs=0.15)
+
+
+def test_sensors_and_a_collision():
+    sensors = {
+        "pose": {},
+        "joints": {},
+        "imu": {},
+        "contact": {},
+        "lidar": {"rays": 3, "fov": 3 * math.pi / 4},
+        "camera": {},
+    }
+    env = EpisodeEnv([trip(0, to=(3, 0), sensors=sensors, objects=[WALL], time_limit=2.5)])
+    env.reset()
+    seen = env.warm_up(20)[0]["bot"]
+    assert seen["lidar"]["ranges"] == pytest.approx([2**0.5, 1, 2**0.5], abs=0.01)
+    assert seen["imu"]["accelerometer"] == pytest.approx([0, 0, 9.81], abs=0.2)
+    assert seen["contact"] == {"ground": True, "obstacle": False}
+    (red, _, blue), depth = seen["camera"]["rgb"][20, 32], seen["camera"]["depth"][20, 32]
+    assert red > 1.5 * blue and depth == pytest.approx(0.65, abs=0.01)
+
+    steps = [env.step([{"bot": {"velocity": [0.6, 0, 0]}}]) for _ in range(126)]
+    assert steps[40][0][0]["bot"]["joints"]["vel"] == pytest.approx([7.5, 7.5], rel=0.05)
+    *_, terminated, truncated, [result] = steps[124]
+    assert (terminated, truncated, steps[125][4], steps[125][3]) == (
+        [False],
+        [True],
+        [{}],
+        [True],
+    ) and env.finished
+    assert result["metrics"] == {
+        "success": 0,
+        "time": 2.5,
+        "path_length": pytest.approx(0.84, abs=0.05),
+        "spl": 0,
+        "collisions": 1,
+        "falls": 0,
+    }
+
+
+def test_success_weighted_by_path_length_and_the_reward():
+    steps = driven(trip(0, to=(0, 1.3), time_limit=20), {"follow_path": [[1.2, 0], [0, 1.3]]}, 400)
+    [metrics] = [step[4][0]["metrics"] for step in steps if step[4][0]]
+    assert metrics["path_length"] > 2 and metrics["spl"] == pytest.approx(1 / metrics["path_length"])
+    assert sum(step[1][0] for step in steps) == pytest.approx(1 + 1)
+
+
+def test_a_fall_ends_the_episode():
+    tipping = [0, 0.8, -0.9, 0, 1.5, -2.7] * 2
+    [result] = [
+        s[4][0]
+        for s in driven(trip(0, "go2", to=(9, 0)), {"joint_targets": np.add(tipping, [-1, 0, 0] * 4)}, 150)
+        if s[4][0]
+    ]
+    assert (result["end"], result["metrics"]["falls"]) == ("fall", 1)
+
+
+def test_two_robots_collide_and_push_objects_in_a_scene_of_ones_own():
+    room = mujoco.MjSpec.from_string(
+        '<mujoco><worldbody><geom type="plane" size="0 0 1"/></worldbody></mujoco>'
+    )
+    robots = {
+        "a": {"type": "rover", "sensors": ["pose", "contact"]},
+        "b": {"type": "go2", "pos": [0.9, 0.14]},
+    }
+    episode = {"id": 0, "scene": room, "robots": robots, "time_limit": 1.5}
+    [result] = run_episodes([episode], lambda *_: {"a": {"velocity": [0.8, 0, 0]}})
+    assert result["metrics"]["collisions"] >= 2
+    light = {"shape": "sphere", "size": [0.1], "pos": [0.5, 0], "mass": 0.1}
+    assert (
+        driven(trip(0, to=(9, 0), objects=[light]), {"velocity": [0.5, 0, 0]}, 100)[-1][0][0]["bot"]["pose"][
+            "pos"
+        ][0]
+        > 0.8
+    )
+
+
+def test_noise_follows_the_episodes_seed():
+    env = EpisodeEnv(
+        [trip(i, sensors={"imu": {"noise": 1}}, seed=seed) for i, seed in enumerate([5, 5, 6])], 3
+    )
+    first, same, other = (seen["bot"]["imu"]["gyro"].tolist() for seen in env.reset()[0])
+    assert first == same != other
+
+
+def test_parts_of_ones_own():
+    episode = trip(0, controllers={"spin": Spin(2)}, metrics={"steps": Steps(), "time": {}}, time_limit=1)
+    *_, last = driven(episode, {"spin": 0.5}, 50)
+    assert last[0][0]["bot"]["pose"]["yaw"] == pytest.approx(1, abs=0.1)
+    assert last[4][0]["metrics"] == {"steps": 50, "time": 1}
+
+
+def test_a_model_that_many_episodes_share_runs_on_lanes():
+    results = list(run_episodes(EpisodeList([trip(i, to=(0.35, 0)) for i in range(200)], "auto"), slots=200))
+    assert {(result["backend"], result["end"]) for result in results} == {("lanes", "success")}
+
+
+def test_an_agents_mistake_fails_only_its_episode():
+    def agent(observations, episode):
+        return {"bot": {"move_to": [1 / (episode.id - 1) + 2, 0]}}
+
+    results = by_id(run_episodes([trip(i, time_limit=0.1) for i in range(3)], agent))
+    assert [results[i]["end"] for i in range(3)] == ["time_limit", "error", "time_limit"]
+    assert "ZeroDivisionError" in results[1]["error"] and "test_env.py, line" in results[1]["error"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_pettingzoos_own_tests_pass():
+    robots = {
+        "a": {"type": "rover", "sensors": ["pose", "lidar", "contact"]},
+        "b": {"type": "go2", "pos": [0, 2]},
+    }
+    episodes = [{"id": i, "robots": robots, "time_limit": 0.4} for i in range(2)]
+    parallel_api_test(env := ParallelEpisodeEnv(episodes), 50)
+    parallel_seed_test(lambda: ParallelEpisodeEnv(episodes))
+    assert all(seen in env.observation_space(name) for name, seen in env.reset()[0].items())
