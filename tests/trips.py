@@ -23,7 +23,10 @@ def mixed(count):
 def play(env, agent=head_for_goal, each_step=lambda _: None):
     results, observations, step = [], env.reset()[0], 0
     while not env.finished:
-        actions = [episode and agent(seen, episode) for seen, episode in zip(observations, env.active_episodes, strict=True)]
+        actions = [
+            episode and agent(seen, episode)
+            for seen, episode in zip(observations, env.active_episodes, strict=True)
+        ]
         each_step(step := step + 1)
         infos = env.step(actions)[4]
         results += filter(None, infos)

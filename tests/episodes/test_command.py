@@ -59,7 +59,8 @@ def test_an_agent_class_from_a_file_and_videos_under_safe_names():
 def test_the_example_mostly_succeeds_and_ray_is_not_imported():
     assert sum(len(episode.robots) == 2 for episode in EpisodeList(EXAMPLE)) == 20
     Path("five.jsonl").write_text("\n".join(EXAMPLE.read_text().splitlines()[:5]))
-    script = "from abreast.cli import main; main(['episodes', 'five.jsonl']); import sys; assert 'ray' not in sys.modules"
+    script = "from abreast.cli import main; main(['episodes', 'five.jsonl']); "
+    script += "import sys; assert 'ray' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
     assert sum(result["metrics"]["success"] for result in results().values()) >= 4
 

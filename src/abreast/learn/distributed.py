@@ -51,8 +51,11 @@ class _Rank:
                 os.environ.setdefault("NCCL_SOCKET_IFNAME", name)
 
     def meeting_point(self) -> tuple[str, int, str]:
-        return *self._listener.getsockname(), str(
-            Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir(), f"store-{uuid.uuid4().hex}")
+        host, port = self._listener.getsockname()
+        return (
+            host,
+            port,
+            str(Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir(), f"store-{uuid.uuid4().hex}")),
         )
 
     def join(self, host: str, port: int, file: str) -> None:

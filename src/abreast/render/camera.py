@@ -71,10 +71,11 @@ class Renderer:
         self._gl.make_current()
         mujoco.mjr_render(self._viewport, self._scene, self._context)
         mujoco.mjr_readPixels(pixels, depths, self._viewport, self._context)
-        if self._scene.flags[mujoco.mjtRndFlag.mjRND_FOG]:
-            pixels[depths == 1] = np.multiply(_SKY[:3], 255)
         near, far = self._scene.camera[0].frustum_near, self._scene.camera[0].frustum_far
-        return pixels[::-1].copy(), near / (1 - depths[::-1] * (1 - near / far))
+        metres = near / (1 - depths.astype(float) * (1 - near / far))
+        if self._scene.flags[mujoco.mjtRndFlag.mjRND_FOG]:
+            pixels[metres > min(self._context.fogEnd, 0.99 * far)] = np.multiply(_SKY[:3], 255)
+        return pixels[::-1].copy(), metres[::-1].astype(np.float32)
 
     def close(self) -> None:
         self._gl.make_current()

@@ -34,6 +34,8 @@ def write_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
     check_video_path(path)
     frames = iter(frames)
     first = next(frames)
+    if path.suffix.lower() == ".mp4" and (first.shape[0] % 2 or first.shape[1] % 2):
+        raise ValueError("an .mp4 needs an even width and height")
     with storage.new_file(path) as partial:
         codec = _CODECS[path.suffix.lower()]
         # Absolute, so that ffmpeg reads no option or protocol into it.

@@ -18,6 +18,8 @@ def is_urdf(path: Path) -> bool:
 
 
 def read_document(path: Path) -> Element:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no URDF file {path}")
     robot = _parse(path)
     parts = [part for kind in ("link", "joint") for element in robot.findall(kind) for part in element.iter()]
     has_macros = any(element.tag.startswith("xacro:") for element in [*robot, *parts])
