@@ -145,7 +145,7 @@ class WorkerLostError(OSError):
 def quiet_environment(folder: Path) -> Iterator[None]:
     """For starting Ray's processes, which keep their files in `folder`."""
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    own_home = {"HOME": str(folder), "RAY_TMPDIR": str(folder), "RAY_BACKEND_LOG_LEVEL": "warning"}
+    own_home = {"HOME": str(folder), "RAY_TMPDIR": str(folder)}
     kept = {"ABREAST_USERS_HOME": str(Path.home()), "ABREAST_CACHE": str(cache_folder().parent)}
     with mock.patch.dict(os.environ, QUIET | own_home | kept | {"PYTHONUSERBASE": site.getuserbase()}):
         import ray._private.ray_constants

@@ -106,6 +106,14 @@ def test_the_environment_keeps_its_order_and_outlives_its_workers(nodes, expecte
     assert "keeps killing" in results.pop("killer")["error"] and results == expected
 
 
+def test_a_task_that_has_run_can_be_sent_to_a_worker(nodes):
+    from ray import cloudpickle
+
+    env = abreast.make("go2-walk-robust", 2, "mujoco")
+    sent = cloudpickle.loads(cloudpickle.dumps(dataclasses.replace(env.task, scene=env.sim.model)))
+    assert torch.equal(abreast.Env(sent, 2, "mujoco").observe()["actor"], env.observe()["actor"])
+
+
 def test_two_trainers_keep_identical_weights_and_learn_through_the_loss_of_one(nodes, tmp_path):
     import ray
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -31,10 +31,15 @@ class Uniform:
         low, span = self._low_and_span(share.device)
         return low + share * span
 
+    def _low_and_span(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        if device not in self._by_device:
+            low, high = _tensor(self.low).to(device), _tensor(self.high).to(device)
+            self._by_device[device] = low, high - low
+        return self._by_device[device]
+
     @functools.cached_property
-    def _low_and_span(self) -> Callable[[torch.device], tuple[Tensor, Tensor]]:
-        low, high = _tensor(self.low), _tensor(self.high)
-        return functools.cache(lambda device: (low.to(device), (high - low).to(device)))
+    def _by_device(self) -> dict[torch.device, tuple[Tensor, Tensor]]:
+        return {}
 
 
 @dataclass(frozen=True)

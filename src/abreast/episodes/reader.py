@@ -27,7 +27,7 @@ class EpisodeList:
     def __init__(self, episodes: Episodes, backend: str = "mujoco") -> None:
         self._backend, self._entries = backend, _entries(episodes)
         self._resolver = Resolver(
-            Path(episodes).expanduser().parent if isinstance(episodes, str | os.PathLike) else Path()
+            Path(episodes).expanduser().parent if isinstance(episodes, str | os.PathLike) else None
         )
         self.ids: set[str | int] = set()
         self._sharing = Counter[str]()

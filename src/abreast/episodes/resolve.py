@@ -6,8 +6,7 @@ import hashlib
 import os
 import tempfile
 import typing
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,21 +61,21 @@ class FieldError(ValueError):
 
 
 class Resolver:
-    def __init__(self, folder: Path) -> None:
-        """Files that an episode names are sought from `folder`."""
+    def __init__(self, folder: Path | None) -> None:
+        """`folder` is that of the episodes' file, whose parts are plain data, and where files are sought."""
         self._folder = folder
-        self._load = functools.cache(lambda reference: load_object(reference, folder))
+        self._load = functools.cache(lambda reference: load_object(reference, folder or Path()))
         self._archive = functools.lru_cache(16)(self._read_archive)
         self._known: dict[str, Any] = {}
 
     def job(self, episode: Episode) -> Job:
-        with _at("scene"):
+        with _At("scene"):
             scene = self._archive(episode.scene)
         setups = {}
         for name, robot in episode.robots.items():
-            with _at("robots", name):
+            with _At("robots", name):
                 setups[name] = self._once(self._robot, robot.type, robot.controllers, robot.sensors)
-        with _at("metrics"):
+        with _At("metrics"):
             chosen = self._once(self._metrics, episode.metrics)
         objects = [(each.shape, each.size, each.mass, each.rgba) for each in episode.objects]
         described = repr((scene[0], objects, [(name, setup.key) for name, setup in setups.items()]))
@@ -84,7 +83,7 @@ class Resolver:
 
     def _once(self, make: Any, *arguments: Any) -> Any:
         """A long list repeats a few robots over and over."""
-        key = repr((make.__name__, _described(arguments)))
+        key = repr((make.__name__, arguments if self._folder else _described(arguments)))
         if key not in self._known:
             if len(self._known) > 1000:
                 self._known.clear()
@@ -92,17 +91,17 @@ class Resolver:
         return self._known[key]
 
     def _robot(self, kind: Any, asked: Parts | None, sensed: Parts | None) -> RobotSetup:
-        with _at("type"):
+        with _At("type"):
             type_ = self._part(RobotType, kind)
         own = type_.controllers()
-        with _at("controllers"):
+        with _At("controllers"):
             offered = self._parts(Controller, list(own) if asked is None else asked, own)
             for name, controller in offered.items():
                 if (via := getattr(controller, "via", None)) and (via == name or via not in own | offered):
                     raise FieldError([name, "via"], f"there is no other controller {via!r}")
-        with _at("sensors"):
+        with _At("sensors"):
             senses = self._parts(Sensor, ["pose"] if sensed is None else sensed, {})
-        key = repr(_described((type_, own | offered, list(offered), senses)))
+        key = _digest(repr(_described((type_, own | offered, list(offered), senses))).encode())
         return RobotSetup(key, type_, own | offered, tuple(offered), senses)
 
     def _metrics(self, asked: Parts | None) -> dict[str, Metric]:
@@ -111,7 +110,7 @@ class Resolver:
     def _parts(self, kind: type, given: Parts, own: Mapping[str, Any]) -> dict[str, Any]:
         parts = {}
         for name, options in (given if isinstance(given, dict) else dict.fromkeys(given)).items():
-            with _at(name):
+            with _At(name):
                 is_plain = options is None or isinstance(options, dict)
                 parts[name] = self._part(
                     kind, {"type": name, **(options or {})} if is_plain else options, own
@@ -137,7 +136,7 @@ class Resolver:
             return class_(**options)
         types = typing.get_type_hints(class_, include_extras=True)
         for option, value in options.items():
-            with _at(option):
+            with _At(option):
                 if option not in types:
                     raise ValueError(f"there is no such option; there are: {', '.join(types) or 'none'}")
                 options[option] = msgspec.convert(value, types[option])
@@ -148,7 +147,9 @@ class Resolver:
         if scene == "floor":
             return "floor", None
         spec = read_scene(
-            self._folder / Path(scene).expanduser() if isinstance(scene, str | os.PathLike) else scene
+            (self._folder or Path()) / Path(scene).expanduser()
+            if isinstance(scene, str | os.PathLike)
+            else scene
         )
         if not isinstance(spec, mujoco.MjSpec):
             raise ValueError("robots cannot be added to a compiled model: give MJCF or an MjSpec")
@@ -173,11 +174,17 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-@contextmanager
-def _at(*path: str | int) -> Iterator[None]:
-    try:
-        yield
-    except FieldError as error:
-        raise FieldError([*path, *error.path], error.problem) from None
-    except (ValueError, TypeError, OSError, msgspec.ValidationError) as error:
-        raise FieldError(list(path), str(error)) from None
+class _At:
+    """Puts a field's name on the mistakes made within. As a class, it is quick to enter."""
+
+    def __init__(self, *path: str | int) -> None:
+        self._path = list(path)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, FieldError):
+            raise FieldError(self._path + error.path, error.problem) from None
+        if isinstance(error, ValueError | TypeError | OSError | msgspec.ValidationError):
+            raise FieldError(self._path, str(error)) from None
