@@ -14,12 +14,14 @@ JOINT_SETS = [["hinge"]] * 3 + [
 ]
 
 
-def random_model(seed):
-    return model_of(Generator(seed).scene())
+def random_model(seed, colliding=False):
+    """If `colliding`, its shapes are those that lanes can collide with each other, and they do."""
+    return model_of(Generator(seed, colliding).scene())
 
 
 class Generator:
-    def __init__(self, seed):
+    def __init__(self, seed, colliding):
+        self.colliding = colliding
         self.rng, self.joints, self.geoms, self.bodies = np.random.default_rng(seed), [], [], []
 
     def numbers(self, low, high, count=1):
@@ -51,11 +53,11 @@ class Generator:
         )
 
     def geom(self):
-        shape, name = self.pick(*SHAPES), f"geom{len(self.geoms)}"
+        shape, name = self.pick(*list(SHAPES)[: 2 if self.colliding else None]), f"geom{len(self.geoms)}"
         self.geoms.append(name)
         return (
             f'<geom name="{name}" type="{shape}" size="{self.numbers(0.04, 0.12, SHAPES[shape])}" contype="1"'
-            f' conaffinity="0" pos="{self.numbers(-0.05, 0.05, 3)}" quat="{self.numbers(-1, 1, 4)}"'
+            f' conaffinity="{int(self.colliding)}" pos="{self.numbers(-0.05, 0.05, 3)}" quat="{self.numbers(-1, 1, 4)}"'
             f" {self.surface()}/>"
         )
 
@@ -120,7 +122,10 @@ class Generator:
 
     def scene(self):
         roots = [["free"]] * 4 + [["slide", "slide", "hinge"], ["hinge"], ["ball"]]
-        trees = "".join(self.body(self.pick(*roots), f"{i} 0 0.17", 2) for i in range(self.pick(1, 1, 2)))
+        trees = "".join(
+            self.body(self.pick(*roots), f"{i * (0.2 if self.colliding else 1)} 0 0.17", 2)
+            for i in range(self.pick(1, 1, 2))
+        )
         actuators = "".join(self.maybe(self.actuator(*joint), 0.6) for joint in self.joints)
         tilt = self.maybe(f'euler="{self.numbers(-0.1, 0.1, 3)}"')
         wall = self.maybe(

@@ -31,6 +31,21 @@ def shape(type_):
     return {"body": f'<body pos="0 0 .09"><freejoint/>{geom}</body>'}
 
 
+def meeting(first, second, joint="<freejoint/>", **parts):
+    """Two shapes that touch each other, and not the floor. Without a joint the second is static."""
+    geom = '<geom type="{}" size=".1 .07 .08" mass="1" contype="2" conaffinity="[2|0]" {}/>'
+    bodies = [
+        ("0 0 1", "<freejoint/>", geom.format(first, GRIPPY)),
+        (".03 .02 1.12", joint, geom.format(second, 'condim="4"')),
+    ]
+    return {"body": "".join(f'<body pos="{pos}">{own}{shape}</body>' for pos, own, shape in bodies), **parts}
+
+
+def geared(equality):
+    other = '<body pos="1 0 2"><joint name="k" axis="0 1 0" ref=".1"/><geom size=".1" pos=".2 0 0"/></body>'
+    return {"body": arm()["body"] + other, "rest": f"<equality>{equality}</equality>"}
+
+
 TILTED, GRIPPY = 'axis="0 1 .3"', 'friction="1 .05 .05"'
 FEATURES = {
     "second tree": {"body": arm(TILTED)["body"] + ball('contype="[1|0]"')["body"]},
@@ -60,6 +75,12 @@ FEATURES = {
     "implicit damping in Euler": arm(f'{TILTED} damping="20"', flags='eulerdamp="[enable|disable]"'),
     "sphere": ball('contype="[1|0]"'),
     **{type_: shape(type_) for type_ in ("capsule", "box", "cylinder", "ellipsoid")},
+    **{f"sphere on {type_}": meeting("sphere", type_) for type_ in ("sphere", "capsule", "cylinder", "box")},
+    "capsule on capsule": meeting("capsule", "capsule", option='cone="elliptic"'),
+    "static box": meeting("sphere", "box", ""),
+    "static sphere": meeting("capsule", "sphere", ""),
+    "joint equality": geared('<joint joint1="j" joint2="k" polycoef=".1 [-2|1] .3 .2 .1"/>'),
+    "joint held by an equality": geared('<joint joint1="k" active="[true|false]"/>'),
     "tilted plane": ball(floor='[euler=".2 .1 0"|]'),
     "condim 1": ball('priority="1" condim="[1|3]"'),
     "condim 4": ball(f'{GRIPPY} condim="[4|3]"'),

@@ -21,7 +21,7 @@ def contact_totals(step):
     totals = Variable(zeros(6))
     for contacts in step.contacts:
 
-        def add(contact, force, _, origin=step.smooth.state.origins[contacts.tree.bodies[0]]):
+        def add(contact, force, _, origin=step.smooth.state.origins[contacts.island.bodies[0]]):
             totals.value += where(
                 contact.found > 0, join(1.0, contact.distance, origin + contact.pos, force[0]), 0.0
             )

@@ -25,6 +25,44 @@ def test_a_random_model(seed):
     assert_steps_match(random_model(seed))
 
 
+@pytest.mark.parametrize("seed", range(100, 106))
+def test_a_random_model_whose_bodies_collide(seed):
+    assert_steps_match(random_model(seed, colliding=True))
+
+
+def pair_of_rods(second):
+    rod = '<freejoint/><geom type="capsule" size=".05 .2" zaxis="1 0 0" conaffinity="1" name="{}"/>'
+    sensors = "".join(
+        f'<contact name="{i}" {which} num="2" data="found force dist pos normal tangent"/>'
+        for i, which in enumerate(
+            ['geom1="a" geom2="b"', 'geom1="b" geom2="a"', 'geom1="rock"', 'geom1="b" geom2="rock"']
+        )
+    )
+    rock = '<geom name="rock" size=".05" pos=".15 .05 1.16" conaffinity="1"/>'
+    bodies = f'<body pos="0 0 1">{rod.format("a")}</body><body pos="{second}">{rod.format("b")}</body>{rock}'
+    return scene(bodies, rest=f"<sensor>{sensors}</sensor>")
+
+
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_sensors_see_contacts_between_bodies_from_either_side(spread):
+    """Without any spread the rods are parallel, and touch at two points."""
+    model = pair_of_rods(".1 0 1.09")
+    states = random_states(model, 40, spread=spread, settle=3)
+    if not spread:
+        states[0][:] = model.qpos0
+    expected, actual = stepped(model, states, 1)[2], stepped_on("lanes", model, states, 1)[2]
+    assert np.median(expected[:, 0]) == (1 if spread else 2)
+    assert_close(actual, expected, typical=5e-5)
+
+
+def test_a_row_is_the_same_whether_or_not_its_neighbours_need_the_dense_solve():
+    model = random_model(101, colliding=True)
+    states = random_states(model, 24)
+    together = stepped_on("lanes", model, states, 8)[1]
+    alone = [stepped_on("lanes", model, [x[[row]] for x in states], 8)[1][0] for row in range(24)]
+    np.testing.assert_array_equal(alone, together)
+
+
 def test_the_go2():
     assert_steps_match(load_model("go2"), spread=0.5)
 

@@ -19,6 +19,11 @@ PLAIN = ARM.format("")
         ({"option": 'viscosity="1"'}, "viscosity"),
         ({"option": 'density="1"'}, "density"),
         ({"option": 'actuatorgroupdisable="1"'}, "disableactuator"),
+        (
+            {"body": PLAIN + '<geom name="wall" type="ellipsoid" size="1 1 1" conaffinity="1"/>'},
+            "geom 'wall'",
+        ),
+        ({"rest": '<equality><weld name="glue" body1="arm"/></equality>'}, "type=weld (equality 'glue')"),
         ({"flags": 'override="enable"'}, "flag override"),
         ({"body": ARM.format('stiffness="1 2"')}, "joint 'j'"),
         ({"rest": '<actuator><motor name="jet" site="tip"/></actuator>'}, "trntype=site (actuator 'jet')"),

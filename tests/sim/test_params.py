@@ -49,6 +49,10 @@ def test_every_parameter_at_once_on_a_random_model(backend, seed):
     assert_each_row_matches_its_model(backend, random_model(seed), PARAMS)
 
 
+def test_every_parameter_at_once_where_bodies_collide(backend):
+    assert_each_row_matches_its_model(backend, random_model(101, colliding=True), PARAMS)
+
+
 def test_a_site_can_vary(backend):
     model = scene(
         '<site name="s"/>', rest='<sensor><framepos name="at" objtype="site" objname="s"/></sensor>'

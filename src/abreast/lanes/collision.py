@@ -76,15 +76,15 @@ SHAPES = {
 }
 
 
-def contact_frame(type_: mjtGeom, pose: Pose, normal: Array) -> Array:
-    """Rows: the normal and two tangents. A capsule's first tangent follows its axis."""
+def contact_frame(normal: Array, capsule: Pose | None = None) -> Array:
+    """Rows: the normal and two tangents. On a plane, a capsule's first tangent follows its axis."""
     x, y, z = np.eye(3)
 
     def flattened(direction: Array, fallback: Array) -> Array:
         return unit(cross(normal, cross(direction, normal)), fallback, _PARALLEL)
 
-    if type_ == mjtGeom.mjGEOM_CAPSULE:
-        tangent = flattened(pose.rot[:, 2], flattened(x, y))
+    if capsule is not None:
+        tangent = flattened(capsule.rot[:, 2], flattened(x, y))
     else:
         tangent = flattened(where(abs(normal[1]) < 0.5, y, z), x)
     return join(normal, tangent, cross(normal, tangent)).reshape(3, 3)

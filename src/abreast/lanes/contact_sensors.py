@@ -29,7 +29,7 @@ class _Match(NamedTuple):
     """Minus one if the sensor has the two geoms the other way round."""
     matches: Condition
     root: int
-    """The root of the contact's tree, about whose origin `contact.pos` is given."""
+    """The root of the contact's island, about whose origin `contact.pos` is given."""
 
 
 def sides(model: Model, sensors: list[int], pair: Pair) -> dict[int, float]:
@@ -65,7 +65,7 @@ def _visit(step: Forward, sensor: int, visitor: Callable[[_Match], None]) -> Non
     for contacts in step.contacts:
 
         def visit(
-            contact: Contact, force: Array, velocity: Array, root: int = contacts.tree.bodies[0]
+            contact: Contact, force: Array, velocity: Array, root: int = contacts.island.bodies[0]
         ) -> None:
             side = contact.tags[sensor]
             visitor(_Match(contact, force, velocity, side, contact.found * side * side > 0, root))
@@ -151,7 +151,7 @@ def _best(
 def _net(step: Forward, visit: Callable[..., None], chosen: Callable[..., Array]) -> Array:
     """One contact that stands for them all, at their centre weighted by force, along the world's axes."""
     state = step.smooth.state
-    base = step.contacts[0].tree.bodies[0] if step.contacts else 0
+    base = step.contacts[0].island.bodies[0] if step.contacts else 0
     sums = Variable(zeros(11))
 
     def add(match: _Match) -> None:

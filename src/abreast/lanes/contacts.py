@@ -1,28 +1,29 @@
-"""A tree's contacts as constraints.
+"""An island's contacts as constraints.
 
 A contact joins the group's list only if it touches in some lane; in the others its stiffness is zero.
-No Jacobian over the joints is ever formed: a contact hands its body a spatial force and a 6x6
-stiffness, and reads back the body's motion.
+A contact with the world needs no Jacobian over the joints: it hands its body a spatial force and a 6x6
+stiffness, and reads back the body's motion. One between two moving bodies is coupled: see `dense`.
 """
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from mujoco import mjtCone, mjtGeom
+from mujoco import mjtCone
 
 from abreast.lanes import conditioning
-from abreast.lanes.collision import RANKS, SHAPES, contact_frame
 from abreast.lanes.cones import Cone, Elliptic, Pyramidal
-from abreast.lanes.jit.flow import Index, when
+from abreast.lanes.jit.flow import Index
 from abreast.lanes.jit.memory import Buffer, Table, Variable
 from abreast.lanes.jit.values import Array, Condition, Mask, Scalar, double, maximum, single, where
 from abreast.lanes.kinematics import Kinematics
-from abreast.lanes.materials import Material, material
+from abreast.lanes.materials import Material
 from abreast.lanes.model import Tree
-from abreast.lanes.spatial import Pose, force_at, join, symmetric, vector, zeros
+from abreast.lanes.paths import Paths
+from abreast.lanes.spatial import force_at, join, symmetric, vector, zeros
 from abreast.scene.pairs import Pair
 
 _TRIANGLE = np.tril_indices(6)
@@ -32,9 +33,21 @@ Tags = Mapping[int, Scalar]
 """What each sensor makes of a pair of geoms."""
 
 
+class Coupling(NamedTuple):
+    """To the first body of a contact, if that moves too."""
+
+    body: Scalar
+    shift: Array
+    """What to add to the contact's position, to have it about this body's origin."""
+    path_start: Scalar
+    path_length: Scalar
+
+
 class Contact(NamedTuple):
     body: Scalar
     pos: Array
+    offset: Array
+    """What to add to `pos`, to have it about the island's origin."""
     frame: Array
     distance: Scalar
     margin: Scalar
@@ -46,6 +59,15 @@ class Contact(NamedTuple):
     sensitivity: Scalar
     material: Material
     tags: Tags
+    coupling: Any = ()
+
+    def seen_by_other(self) -> "Contact":
+        return self._replace(body=self.coupling.body, pos=self.pos + self.coupling.shift, coupling=())
+
+    def motion(self, motions: Buffer, rows: int = 6) -> Array:
+        """In its own frame, given each body's."""
+        own = self.jacobian(rows) @ motions[Index.of(self.body)]
+        return own - self.seen_by_other().motion(motions, rows) if self.coupling else own
 
     def jacobian(self, rows: int = 6) -> Array:
         """From the body's motion to the contact's: three linear components, then three angular."""
@@ -77,59 +99,46 @@ class _List:
 
 
 class Contacts:
-    def __init__(
-        self, state: Kinematics, tree: Tree, pairs: list[Pair], tags: Callable[[Pair], Tags]
-    ) -> None:
-        self._state, self.tree = state, tree
-        model = state.model
-        own = {rank: pair for rank, pair in enumerate(pairs) if model.geom_bodyid[pair.second] in tree.bodies}
-        self.pairs = list(own.values())
-        self.bodies = sorted({int(model.geom_bodyid[pair.second]) for pair in self.pairs})
+    def __init__(self, state: Kinematics, island: Tree, pairs: list[tuple[Pair, int]]) -> None:
+        """With room for each pair's most contacts. Every `add` comes before `start`."""
+        self._state, self.island, model = state, island, state.model
+        self.bodies = sorted({body for pair, _ in pairs for body in model.moving_bodies(pair)})
+        self.paths = Paths(model, island.dofs.start)
         self._velocities, self._motions = Buffer(len(self.bodies), 6), Buffer(len(self.bodies), 6)
         self._may_be_stiff = False
 
-        lists = {}
-        for condim in sorted({pair.condim for pair in self.pairs}):
-            shapes = [SHAPES[mjtGeom(model.geom_type[p.second])] for p in self.pairs if p.condim == condim]
+        capacities = Counter[tuple[bool, int]]()
+        for pair, most in pairs:
+            capacities[self._key(pair)] += most
+        self._lists = {}
+        for (is_coupled, condim), capacity in sorted(capacities.items()):
             elliptic = condim > 1 and model.opt.cone == mjtCone.mjCONE_ELLIPTIC.value
-            capacity = sum(shape.most_points for shape in shapes)
-            lists[condim] = _List(condim, capacity, Elliptic if elliptic else Pyramidal, model.opt.impratio)
-        for rank, pair in own.items():
-            self._collide(pair, rank, tags(pair), lists[pair.condim])
-        self.lists = list(lists.values())
+            self._lists[is_coupled, condim] = _List(
+                condim, capacity, Elliptic if elliptic else Pyramidal, model.opt.impratio
+            )
+        self.lists = list(self._lists.values())
+        self.coupled_lists = [own for (is_coupled, _), own in self._lists.items() if is_coupled]
 
-    def _collide(self, pair: Pair, rank: int, tags: Tags, contacts: _List) -> None:
-        state, model = self._state, self._state.model
-        support, body = model.geom_bodyid[[pair.first, pair.second]]
-        plane = state.poses[support] @ Pose.of(model.geom_pos[pair.first], model.geom_quat[pair.first])
-        normal, reach = plane.rot[:, 2], pair.margin + pair.gap
-        height = single(normal @ (state.origins[body] - plane.pos))
-        type_, size = mjtGeom(model.geom_type[pair.second]), model.geom_size[pair.second]
-        centre = state.poses[body].point(model.geom_pos[pair.second])
+    def _key(self, pair: Pair) -> tuple[bool, int]:
+        return len(self._state.model.moving_bodies(pair)) == 2, pair.condim
 
-        with when(height + normal @ centre <= reach + SHAPES[type_].radius(size)):
-            pose = state.poses[body] @ Pose.of(model.geom_pos[pair.second], model.geom_quat[pair.second])
-            surface = material(model, pair)
-            for point in SHAPES[type_].points(size, pose, normal):
-                distance = height + normal @ point.pos
-                with when(distance <= reach):
-                    contact = Contact(
-                        body=self.bodies.index(body),
-                        pos=point.pos - normal * (distance / 2),
-                        frame=contact_frame(type_, pose, normal),
-                        distance=distance,
-                        margin=pair.margin,
-                        found=where(distance <= reach, 1.0, 0.0),
-                        rank=RANKS * rank + point.rank,
-                        inverse_mass=model.body_inverse_mass[body],
-                        sensitivity=conditioning.sensitivity(model.source, pair.second),
-                        material=surface,
-                        tags=tags,
-                    )
-                    contacts.table.append(contact)
-            cone = contacts.cone(contact)
-            worst = contact.is_stiff(cone, cone.stiffness(surface.softness.stiffest(contact.inverse_mass)))
-            self._may_be_stiff |= isinstance(worst, Mask) or bool(worst)
+    def add(self, contact: Contact, pair: Pair) -> None:
+        """`pair` may stand for others of its `condim` that have as many moving bodies."""
+        contacts = self._lists[self._key(pair)]
+        contacts.table.append(contact)
+        cone = contacts.cone(contact)
+        worst = contact.is_stiff(
+            cone, cone.stiffness(contact.material.softness.stiffest(contact.inverse_mass))
+        )
+        self._may_be_stiff |= isinstance(worst, Mask) or bool(worst)
+
+    def coupled(self) -> Condition:
+        """After `start`: in which lanes two moving bodies press on each other."""
+        total = Variable(0.0)
+        for contacts in self.coupled_lists:
+            with contacts.each() as (row, _, _):
+                total.value += contacts.stiffness[row][0]
+        return (total.value > 0) & bool(self.coupled_lists)
 
     def start(self, accelerations: Array) -> Condition:
         """Sets each contact's stiffness, and its miss at the first guess. Tells which lanes are stiff."""
@@ -138,15 +147,16 @@ class Contacts:
             self._velocities[slot], self._motions[slot] = self._state.velocities[body], accelerations[body]
         for contacts in self.lists:
             with contacts.each() as (row, contact, cone):
-                own, jacobian = Index.of(contact.body), contact.jacobian(contacts.condim)
                 softness, gap = contact.material.softness, contact.distance - contact.margin
                 stiffness, pull = softness.at(gap, contact.inverse_mass)
                 dampers = join(softness.damper, [contact.material.friction_damper] * (contacts.condim - 1))
-                target = join(pull, zeros(contacts.condim - 1)) - dampers * (jacobian @ self._velocities[own])
+                target = join(pull, zeros(contacts.condim - 1)) - dampers * (
+                    contact.motion(self._velocities, contacts.condim)
+                )
                 stiffness = where(gap < 0, cone.stiffness(stiffness), 0.0)
                 stiff.value = where(contact.is_stiff(cone, stiffness), 1.0, stiff.value)
                 contacts.stiffness[row] = [stiffness]
-                contacts.miss[row] = cone.scale * (jacobian @ self._motions[own] - target)
+                contacts.miss[row] = cone.scale * (contact.motion(self._motions, contacts.condim) - target)
         return (stiff.value > 0) & self._may_be_stiff
 
     def aim(self, motions: Array) -> None:
@@ -155,8 +165,7 @@ class Contacts:
             self._motions[slot] = motions[body]
         for contacts in self.lists:
             with contacts.each() as (row, contact, cone):
-                motion = self._motions[Index.of(contact.body)]
-                contacts.change[row] = cone.scale * (contact.jacobian(contacts.condim) @ motion)
+                contacts.change[row] = cone.scale * contact.motion(self._motions, contacts.condim)
 
     def along(self, size: Scalar) -> Array:
         """The slope and curvature of the contacts' cost, `size` along the line."""
@@ -175,21 +184,24 @@ class Contacts:
                 contacts.miss[row] += size * contacts.change[row]
 
     def visit(self, visitor: Callable[[Contact, Array, Array], None]) -> None:
-        """Calls `visitor` with each contact, and its force and its velocity in its own frame."""
+        """Calls `visitor` with each contact, about the island's origin, and its own force and velocity."""
         for contacts in self.lists:
             with contacts.each() as (row, contact, cone):
                 force, _ = cone.linearise(contacts.stiffness[row][0], contacts.miss[row])
-                velocity = contact.jacobian() @ self._velocities[Index.of(contact.body)]
-                visitor(contact, join(force, zeros(6 - contacts.condim)), velocity)
+                placed = contact._replace(pos=contact.pos + contact.offset)
+                visitor(placed, join(force, zeros(6 - contacts.condim)), contact.motion(self._velocities))
 
 
 class Loads:
-    """The contacts' spatial force on each body, and its derivative, summed in single or double precision."""
+    """The world's spatial force on each body, and its derivative, in single or double precision."""
 
     def __init__(self, contacts: Contacts, precise: bool) -> None:
-        self._bodies, self._lists = contacts.bodies, contacts.lists
-        self._cast = double if precise else single
-        self._sums = Buffer(len(self._bodies), _LOAD, "double" if precise else "float")
+        self._bodies, self._lists = (
+            contacts.bodies,
+            [own for own in contacts.lists if own not in contacts.coupled_lists],
+        )
+        self.cast, self.kind = (double, "double") if precise else (single, "float")
+        self._sums = Buffer(len(self._bodies), _LOAD, self.kind)
         for slot in range(len(self._bodies)):
             self._sums[slot] = zeros(_LOAD)
 
@@ -198,7 +210,7 @@ class Loads:
         for contacts in self._lists:
             with contacts.each() as (row, contact, cone):
                 stiffness = where(lanes, contacts.stiffness[row][0], 0.0)
-                force, hessian = cone.linearise(self._cast(stiffness), self._cast(contacts.miss[row]))
+                force, hessian = cone.linearise(self.cast(stiffness), self.cast(contacts.miss[row]))
                 jacobian = contact.jacobian(contacts.condim)
                 spatial = jacobian.T @ (hessian @ jacobian)
                 self._sums[Index.of(contact.body)] += join(force @ jacobian, spatial[_TRIANGLE])

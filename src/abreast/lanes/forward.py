@@ -7,20 +7,21 @@ from mujoco import mjtDisableBit
 
 from abreast.lanes.actuation import Actuation, actuate
 from abreast.lanes.contacts import Contacts, Tags
+from abreast.lanes.detection import find_contacts
 from abreast.lanes.dynamics import bias_force, body_inertias, mass_matrix, passive_force
 from abreast.lanes.jit.values import Array
 from abreast.lanes.joint_constraints import joint_rows
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.solver import Smooth, accelerate
 from abreast.lanes.spatial import zeros
-from abreast.scene.pairs import Pair, collision_pairs
+from abreast.scene.pairs import Pair
 
 
 class Forward(NamedTuple):
     smooth: Smooth
     actuation: Actuation
     contacts: list[Contacts]
-    """Of each tree."""
+    """Of each island."""
     qacc: Array
 
 
@@ -29,8 +30,7 @@ def forward(
 ) -> Forward:
     """`applied` is a force on the joints. `tags` gives what a pair's contacts carry for the sensors."""
     model = state.model
-    pairs = collision_pairs(model.source)
-    contacts = [Contacts(state, tree, pairs, tags) for tree in model.trees]
+    contacts = [find_contacts(state, island, model.pairs, tags) for island in model.islands]
 
     inertias, actuation = body_inertias(state), actuate(state, ctrl)
     force = passive_force(state) + actuation.joint_force + applied - bias_force(state, inertias)
@@ -38,7 +38,6 @@ def forward(
 
     guess = zeros(model.nv) if model.disabled(mjtDisableBit.mjDSBL_WARMSTART) else warmstart
     qacc = zeros(model.nv)
-    # Trees touch nothing but the world, so each is a problem of its own.
-    for tree, touching in zip(model.trees, contacts, strict=True):
-        qacc[tree.dofs] = accelerate(smooth, tree, joint_rows(state, tree), touching, guess)
+    for island, touching in zip(model.islands, contacts, strict=True):
+        qacc[island.dofs] = accelerate(smooth, island, joint_rows(state, island), touching, guess)
     return Forward(smooth, actuation, contacts, qacc)

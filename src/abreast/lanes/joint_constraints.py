@@ -1,4 +1,4 @@
-"""Joint limits and friction loss: constraints that each involve a single joint."""
+"""Constraints on joints: limits, friction loss and equalities."""
 
 import math
 from typing import NamedTuple
@@ -22,7 +22,8 @@ class Limit(NamedTuple):
 class Row(NamedTuple):
     """One constraint. It pushes `jacobian @ qacc[dofs]` towards `target`, with a force within bounds."""
 
-    dofs: slice
+    dofs: slice | list[int]
+    """A list if they are of two joints."""
     jacobian: Array
     target: Scalar
     stiffness: Scalar
@@ -71,12 +72,33 @@ def friction_row(state: Kinematics, dof: int) -> Row:
     return Row(slice(dof, dof + 1), vector(1.0), -softness.damper * state.qvel[dof], stiffness, -loss, loss)
 
 
+def equality_row(state: Kinematics, equality: int) -> Row:
+    """One joint is a polynomial of another, or a constant."""
+    model = state.model
+    joints = [model.joints[i] for i in (model.eq_obj1id[equality], model.eq_obj2id[equality]) if i >= 0]
+    follower, *leader = (state.qpos[joint.qpos.start] - model.qpos0[joint.qpos.start] for joint in joints)
+    value, slope = 0.0, 0.0
+    for coefficient in model.eq_data[equality, 4::-1]:
+        value, slope = value * sum(leader) + coefficient, slope * sum(leader) + value
+    dofs, jacobian = [joint.dofs.start for joint in joints], vector(1.0, -single(slope))[: len(joints)]
+    softness = Softness.of(model, model.eq_solref[equality], model.eq_solimp[equality])
+    stiffness, pull = softness.at(single(follower - value), model.dof_invweight0[dofs].sum())
+    target = pull - softness.damper * (jacobian @ state.qvel[dofs])
+    return Row(dofs if leader else joints[0].dofs, jacobian, target, stiffness, -math.inf, math.inf)
+
+
 def joint_rows(state: Kinematics, tree: Tree) -> list[Row]:
     dofs = [dof for dof in range(state.model.nv)[tree.dofs] if not is_zero(state.model.dof_frictionloss[dof])]
     frictions = [friction_row(state, dof) for dof in dofs]
-    return frictions + [
-        limit_row(state, joint, limit) for joint in tree.joints for limit in limits(state, joint)
+    model = state.model
+    equalities = [
+        equality_row(state, i) for i in model.equalities if model.joints[model.eq_obj1id[i]] in tree.joints
     ]
+    return (
+        equalities
+        + frictions
+        + [limit_row(state, joint, limit) for joint in tree.joints for limit in limits(state, joint)]
+    )
 
 
 def linearise(rows: list[Row], qacc: Array) -> tuple[Array, Array]:
@@ -85,5 +107,6 @@ def linearise(rows: list[Row], qacc: Array) -> tuple[Array, Array]:
     for row in rows:
         push, rate = row.respond(row.shortfall(qacc))
         force[row.dofs] += row.jacobian * push
-        stiffness[row.dofs, row.dofs] += np.outer(row.jacobian, row.jacobian) * rate
+        dofs = np.arange(len(qacc))[row.dofs]
+        stiffness[np.ix_(dofs, dofs)] += np.outer(row.jacobian, row.jacobian) * rate
     return force, stiffness

@@ -1,8 +1,10 @@
 """A contact's parameters, from those of its two geoms."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import mujoco
+import numpy as np
 from mujoco import mjtFricMix, mjtSolMix
 
 from abreast.lanes.jit.values import Array, Scalar, maximum, minimum, sqrt, where
@@ -19,26 +21,34 @@ class Material(NamedTuple):
     friction_damper: Scalar
 
 
+SURFACE_FIELDS = ("geom_friction", "geom_solref", "geom_solimp")
+
+
 def material(model: Model, pair: Pair) -> Material:
-    if pair.explicit is None:
-        friction, solref, solimp = _mixed(model, deciding_geoms(model.source, pair.first, pair.second))
-        friction, friction_solref = friction[[0, 0, 1, 2, 2]], solref
-    else:
-        i = pair.explicit
-        friction, solref, solimp = model.pair_friction[i], model.pair_solref[i], model.pair_solimp[i]
-        own = model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value and model.pair_solreffriction[i].any()
-        friction_solref = model.pair_solreffriction[i] if own else solref
-    return Material(
-        maximum(friction[: pair.condim - 1], mujoco.mjMINMU),
-        Softness.of(model, solref, solimp),
-        Softness.of(model, friction_solref, solimp).damper,
-    )
+    if (i := pair.explicit) is None:
+        return mixed_material(model, pair.condim, deciding_geoms(model.source, pair.first, pair.second))
+    own = model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC.value and model.pair_solreffriction[i].any()
+    solrefs = model.pair_solref[i], (model.pair_solreffriction if own else model.pair_solref)[i]
+    return _material(model, model.pair_friction[i, : pair.condim - 1], *solrefs, model.pair_solimp[i])
 
 
-def _mixed(model: Model, geoms: list[int]) -> tuple[Array, Array, Array]:
-    """Friction, solref and solimp, by the scene's `fricmix` and `solmix` rules."""
-    friction, solref, solimp = model.geom_friction[geoms], model.geom_solref[geoms], model.geom_solimp[geoms]
-    if len(geoms) == 1:
+def mixed_material(model: Model, condim: int, geoms: Iterable[Scalar]) -> Material:
+    """Of the deciding geoms, whose ids may be known only at run time."""
+    surfaces = (np.array([model.row_of(field, geom) for geom in geoms]) for field in SURFACE_FIELDS)
+    friction, solref, solimp = _mixed(model, *surfaces)
+    return _material(model, friction[[0, 0, 1, 2, 2]][: condim - 1], solref, solref, solimp)
+
+
+def _material(
+    model: Model, friction: Array, solref: Array, friction_solref: Array, solimp: Array
+) -> Material:
+    damper = Softness.of(model, friction_solref, solimp).damper
+    return Material(maximum(friction, mujoco.mjMINMU), Softness.of(model, solref, solimp), damper)
+
+
+def _mixed(model: Model, friction: Array, solref: Array, solimp: Array) -> tuple[Array, Array, Array]:
+    """Of one geom or two, by the scene's `fricmix` and `solmix` rules."""
+    if len(friction) == 1:
         return friction[0], solref[0], solimp[0]
     mix_friction = {
         mjtFricMix.mjFRICMIX_MAX: maximum,

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 from mujoco import mjtDisableBit as Flag
 from mujoco import mjtJoint
 
-from abreast.lanes.jit.values import Array
+from abreast.lanes.jit.constants import Constants
+from abreast.lanes.jit.flow import Index
+from abreast.lanes.jit.values import Array, Scalar
+from abreast.scene.pairs import Pair, collision_pairs
 
 _SIZES = {mjtJoint.mjJNT_FREE: (7, 6), mjtJoint.mjJNT_BALL: (4, 3)}
 
@@ -28,11 +31,15 @@ class Joint:
 
 @dataclass(frozen=True)
 class Tree:
-    """A moving body on a static parent, with all its descendants."""
+    """A moving body on a static parent, with all its descendants; or an island, of several such in a row."""
 
     bodies: range
     joints: list[Joint]
     dofs: slice
+
+
+class _Values(NamedTuple):
+    values: Array
 
 
 class Model:
@@ -45,9 +52,11 @@ class Model:
 
     def __init__(self, source: mujoco.MjModel, varying: Mapping[str, Any]) -> None:
         """`varying` gives run-time values in place of some of the fields."""
-        self.source = source
+        self.source, self.pairs = source, collision_pairs(source)
         self.joints = [self._joint(joint) for joint in range(source.njnt)]
         self.trees = [self._tree(tree) for tree in range(source.ntree)]
+        self.islands = self._islands()
+        self.varying = frozenset(varying)
         self.gravity = source.opt.gravity
         self.body_inverse_mass, self.dof_invweight0 = source.body_invweight0[:, 0], source.dof_invweight0
         vars(self).update(varying)
@@ -71,6 +80,24 @@ class Model:
         first = self.body_jntadr[body]
         return self.joints[first : first + self.body_jntnum[body]]
 
+    def row_of(self, field: str, index: Scalar) -> Array:
+        """For an element whose id may be known only at run time."""
+        values, row = getattr(self, field), Index.of(index)
+        if isinstance(values, np.ndarray) and isinstance(row, Index):
+            return Constants([_Values(own) for own in values])[row].values
+        return values[row]
+
+    def moving_bodies(self, pair: Pair) -> list[int]:
+        return [
+            int(body) for body in self.geom_bodyid[[pair.first, pair.second]] if self.body_treeid[body] >= 0
+        ]
+
+    @property
+    def equalities(self) -> list[int]:
+        """Those that act."""
+        is_off = self.disabled(Flag.mjDSBL_EQUALITY, Flag.mjDSBL_CONSTRAINT)
+        return [] if is_off else np.flatnonzero(self.eq_active0).tolist()
+
     def subtree(self, root: int) -> list[int]:
         bodies = [root]
         for body in range(root + 1, self.nbody):
@@ -89,6 +116,26 @@ class Model:
         bodies = range(self.tree_bodyadr[tree], self.tree_bodyadr[tree] + self.tree_bodynum[tree])
         joints = [joint for body in bodies for joint in self.joints_of(body)]
         return Tree(bodies, joints, _span(self.tree_dofadr[tree], self.tree_dofnum[tree]))
+
+    def _islands(self) -> list[Tree]:
+        """Trees that may act on each other are one problem, with all the trees in between."""
+        links = [self.body_treeid[self.moving_bodies(pair)] for pair in self.pairs]
+        joined = (
+            [joint for joint in (self.eq_obj1id[i], self.eq_obj2id[i]) if joint >= 0] for i in self.equalities
+        )
+        links += [self.body_treeid[self.jnt_bodyid[joints]] for joints in joined]
+        follows_on = {tree + 1 for link in links for tree in range(link.min(), link.max())}
+        islands: list[Tree] = []
+        for number, tree in enumerate(self.trees):
+            if number in follows_on:
+                last = islands.pop()
+                bodies, dofs = (
+                    range(last.bodies.start, tree.bodies.stop),
+                    slice(last.dofs.start, tree.dofs.stop),
+                )
+                tree = Tree(bodies, last.joints + tree.joints, dofs)
+            islands.append(tree)
+        return islands
 
     def _reflect_actuators(self) -> None:
         """An actuator's own damping and armature act on its joint, through the square of its gear."""

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from abreast.arena import nominal
+from abreast.lanes.jit.flow import Index
 from abreast.lanes.jit.memory import Rows
 from abreast.lanes.jit.values import elementwise
 
@@ -40,4 +41,8 @@ class _LazyField:
         self._read, self._columns = elementwise(rows.column), columns
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, Index):
+            return np.array(
+                [self._read(index * self._columns.shape[1] + int(first)) for first in self._columns[0]]
+            )
         return self._read(self._columns[index])

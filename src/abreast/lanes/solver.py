@@ -8,6 +8,7 @@ import numpy as np
 
 from abreast.lanes import joint_constraints
 from abreast.lanes.contacts import Contacts, Loads
+from abreast.lanes.dense import dense_step
 from abreast.lanes.jit.flow import leave_unless, loop, when
 from abreast.lanes.jit.memory import Variable
 from abreast.lanes.jit.values import Array, Condition, Scalar, maximum, minimum, single, where
@@ -45,10 +46,10 @@ class Step(NamedTuple):
 
 
 def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, guess: Array) -> Array:
-    """The acceleration of one tree's degrees of freedom, starting from the whole model's `guess`."""
+    """The acceleration of one island's degrees of freedom, starting from the whole model's `guess`."""
     model, dofs = smooth.state.model, tree.dofs
     mass = smooth.mass[dofs, dofs]
-    if not rows and not contacts.pairs:
+    if not rows and not contacts.lists:
         return solve(mass, smooth.force[dofs])
 
     def in_model(values: Array) -> Array:
@@ -56,6 +57,29 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
 
     tolerance = TOLERANCE * mass.trace()
     qacc, unbalanced = Variable(guess[dofs]), Variable(smooth.force[dofs] - mass @ guess[dofs])
+
+    def newton_step(loads: Loads, stiffness: Array, force: Array, active: Condition) -> Step:
+        """Each lane takes the way that it would alone, and a way that no lane needs costs nothing."""
+
+        def dense() -> Step:
+            change, decrement = dense_step(
+                smooth.state, smooth.inertias, contacts, loads, stiffness, force, active
+            )
+            whole = in_model(single(change))
+            return Step(whole, smooth.state.motions(whole), single(decrement))
+
+        if coupled is False:
+            return _articulated_step(smooth, tree, loads, stiffness, force)
+        if coupled is True or loads.kind == "double":
+            return dense()
+        step = Variable(Step(zeros(model.nv), zeros(model.nbody, 6), 0.0))
+        with when(active & ~coupled):
+            step.value = _articulated_step(smooth, tree, loads, stiffness, force)
+        with when(active & coupled):
+            step.value = Step(
+                *(where(coupled, new, old) for new, old in zip(dense(), step.value, strict=True))
+            )
+        return step.value
 
     def iterate(converging: Variable, precise: bool) -> None:
         """Lanes that are not `converging` take steps of size zero, so a result is the same in any company."""
@@ -65,7 +89,7 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
             leave_unless(active)
             loads.gather(active)
             force, stiffness = joint_constraints.linearise(rows, current)
-            step = _newton_step(smooth, tree, loads, stiffness, force + in_model(unbalanced.value))
+            step = newton_step(loads, stiffness, force + in_model(unbalanced.value), active)
             loads.clear()
 
             change = step.qacc[dofs]
@@ -82,6 +106,7 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
             converging.value = where(active & (step.decrement * maximum(size, 1.0) > tolerance), 1.0, 0.0)
 
     stiff = contacts.start(smooth.state.motions(guess))
+    coupled = any(isinstance(row.dofs, list) for row in rows) or contacts.coupled()
     iterate(Variable(where(stiff, 0.0, 1.0)), precise=False)
     if stiff is not False:
         with when(stiff):
@@ -89,7 +114,7 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
     return qacc.value
 
 
-def _newton_step(smooth: Smooth, tree: Tree, loads: Loads, joint_stiffness: Array, force: Array) -> Step:
+def _articulated_step(smooth: Smooth, tree: Tree, loads: Loads, joint_stiffness: Array, force: Array) -> Step:
     """Solves the Newton system by the articulated-body algorithm, in time linear in the bodies.
 
     A contact with the world stiffens its body just as more inertia would, and a joint's constraints

@@ -9,6 +9,7 @@ from mujoco import mjtGeom, mjtObj, mjtSensor
 
 from abreast.lanes.collision import SHAPES
 from abreast.lanes.sensors import FORCE_SENSORS, FRAME_OBJECTS, STATE_SENSORS
+from abreast.lanes.shape_collision import COLLIDERS
 from abreast.lanes.volumes import VOLUMES
 from abreast.scene import describe
 from abreast.scene.names import word
@@ -17,7 +18,8 @@ from abreast.scene.pairs import collision_pairs
 # Code grows with the model, and past these sizes compiling takes minutes.
 MAX_DOFS = 128
 MAX_BODIES = 256
-MAX_PAIRS = 512
+MAX_PLANE_PAIRS = 512
+MAX_PAIRS = 10_000
 
 
 def _words(text: str) -> frozenset[str]:
@@ -28,11 +30,10 @@ def _words(text: str) -> frozenset[str]:
 _COUNTS = _words("""
     nq nv nu nactuator nout nbody njnt ntree ngeom nsite npair nexclude nsensor nsensordata nmocap ngravcomp
     nkey nnumeric nnumericdata ntext ntextdata ntuple ntupledata nuserdata ncam nlight nmat nnames nnames_map
-    nB nC nD nM nJmom narena nbuffer nconmax njmax npaths npolygonmax noct nhistory
+    nB nC nD nM nJmom narena nbuffer nconmax njmax npaths npolygonmax noct nhistory neq nemax
 """)
 _COUNT_PREFIXES = ("nuser_", "nbvh", "nmesh", "nhfield", "nskin", "ntex")
 _COUNT_NAMES = {
-    "neq": mjtObj.mjOBJ_EQUALITY,
     "ntendon": mjtObj.mjOBJ_TENDON,
     "nflex": mjtObj.mjOBJ_FLEX,
     "nplugin": mjtObj.mjOBJ_PLUGIN,
@@ -50,6 +51,7 @@ _CHOICES = {
     "cone": (mujoco.mjtCone, _words("pyramidal elliptic")),
     "fricmix": (mujoco.mjtFricMix, _words("max min geometric")),
     "solmix": (mujoco.mjtSolMix, _words("average series")),
+    "eq_type": (mujoco.mjtEq, _words("joint")),
     "jnt_type": (mujoco.mjtJoint, _words("free ball slide hinge")),
     "actuator_trntype": (mujoco.mjtTrn, _words("joint jointinparent")),
     "actuator_dyntype": (mujoco.mjtDyn, _words("none")),
@@ -76,6 +78,7 @@ _FIELDS = {
         invweight0 M0 length"""),
     "geom": _words("""type contype conaffinity condim bodyid dataid matid group priority sameframe castshadow
         solref solimp size aabb rbound pos quat friction margin gap fluid user rgba"""),
+    "eq": _words("obj1id obj2id objtype active0 solref solimp data"),
     "pair": _words("dim geom1 geom2 signature solref solreffriction solimp margin gap friction"),
     "actuator": _words("""ctrladr ctrlnum ctrlspec outadr outnum actadr actnum trnid cranklength dynprm
         gainprm biasprm actlimited actrange actearly damping armature group user forcelimited forcerange
@@ -87,6 +90,7 @@ _ELEMENTS = {
     "jnt": mjtObj.mjOBJ_JOINT,
     "dof": mjtObj.mjOBJ_JOINT,
     "geom": mjtObj.mjOBJ_GEOM,
+    "eq": mjtObj.mjOBJ_EQUALITY,
     "pair": mjtObj.mjOBJ_PAIR,
     "actuator": mjtObj.mjOBJ_ACTUATOR,
     "sensor": mjtObj.mjOBJ_SENSOR,
@@ -105,7 +109,11 @@ def unsupported(model: mujoco.MjModel, sensors: Iterable[int]) -> list[str]:
         elements[feature][describe(model, type_, index)] = None
     reasons = [*_options(model), *_counts(model)]
     reasons += [f"{feature} ({', '.join(names)})" for feature, names in elements.items()]
-    return reasons or _past_limit({"pairs of geoms": (len(collision_pairs(model)), MAX_PAIRS)})
+    firsts = [model.geom_type[pair.first] for pair in collision_pairs(model)]
+    on_planes = firsts.count(mjtGeom.mjGEOM_PLANE.value)
+    return reasons or _past_limit(
+        {"pairs of geoms": (len(firsts), MAX_PAIRS), "pairs with a plane": (on_planes, MAX_PLANE_PAIRS)}
+    )
 
 
 def _past_limit(sizes: dict[str, tuple[int, int]]) -> list[str]:
@@ -164,7 +172,7 @@ def _fields(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
 def _collisions(model: mujoco.MjModel) -> Iterator[_Use]:
     for pair in collision_pairs(model):
         first, second = mjtGeom(model.geom_type[pair.first]), mjtGeom(model.geom_type[pair.second])
-        if first != mjtGeom.mjGEOM_PLANE or second not in SHAPES:
+        if not (second in SHAPES if first == mjtGeom.mjGEOM_PLANE else (first, second) in COLLIDERS):
             for geom in (pair.first, pair.second):
                 yield f"contact of {word(first)} with {word(second)}", mjtObj.mjOBJ_GEOM, geom
 

@@ -29,11 +29,38 @@ class Index:
         return Index(trace.pure(f"fptosi float {first} to i64"))
 
     def real(self) -> Real:
-        trace = current()
-        floats, scalar = trace.vector("float"), trace.pure(f"sitofp i64 {self} to float")
-        first = trace.pure(f"insertelement {floats} poison, float {scalar}, i64 0")
-        spread = f"shufflevector {floats} {first}, {floats} poison, {trace.vector('i32')} zeroinitializer"
-        return Real(trace.pure(spread))
+        return splat(current().pure(f"sitofp i64 {self} to float"))
+
+    def __add__(self, other: Index | int) -> Index:
+        return _whole("add", self, other)
+
+    def __sub__(self, other: Index | int) -> Index:
+        return _whole("sub", self, other)
+
+    def __rsub__(self, other: int) -> Index:
+        return _whole("sub", other, self)
+
+    def __mul__(self, other: int) -> Index:
+        return _whole("mul", self, other)
+
+    def __floordiv__(self, other: int) -> Index:
+        return _whole("udiv", self, other)
+
+    __radd__ = __add__
+
+
+def _whole(opcode: str, x: Index | int, y: Index | int) -> Index:
+    return Index(current().pure(f"{opcode} i64 {x}, {y}"))
+
+
+def splat(scalar: str) -> Real:
+    """One float, in every lane."""
+    trace = current()
+    floats = trace.vector("float")
+    first = trace.pure(f"insertelement {floats} poison, float {scalar}, i64 0")
+    return Real(
+        trace.pure(f"shufflevector {floats} {first}, {floats} poison, {trace.vector('i32')} zeroinitializer")
+    )
 
 
 class Counter:

@@ -1,6 +1,7 @@
 """What carries values across branches and loops, and in and out of a kernel."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -23,19 +24,19 @@ def _store(address: str, kind: str, value: Scalar) -> None:
     trace.do(f"store {trace.vector(kind)} {operand(value, kind)}, ptr {address}")
 
 
-def _leaves(value: Any) -> list[Scalar]:
+def leaves_of(value: Any) -> list[Scalar]:
     """The scalars in a scalar or an array, or in named tuples and dictionaries of those."""
     if isinstance(value, tuple | dict):
         parts = value.values() if isinstance(value, dict) else value
-        return [leaf for part in parts for leaf in _leaves(part)]
+        return [leaf for part in parts for leaf in leaves_of(part)]
     return list(value.flat) if isinstance(value, np.ndarray) else [value]
 
 
-def _shaped_like(template: Any, leaves: Iterator[Scalar]) -> Any:
+def shaped_like(template: Any, leaves: Iterator[Scalar]) -> Any:
     if isinstance(template, tuple):
-        return type(template)(*(_shaped_like(part, leaves) for part in template))
+        return type(template)(*(shaped_like(part, leaves) for part in template))
     if isinstance(template, dict):
-        return {key: _shaped_like(part, leaves) for key, part in template.items()}
+        return {key: shaped_like(part, leaves) for key, part in template.items()}
     if isinstance(template, np.ndarray):
         return np.array([next(leaves) for _ in template.flat], object).reshape(template.shape)
     return next(leaves)
@@ -47,16 +48,16 @@ class Variable:
     def __init__(self, initial: Any) -> None:
         trace = current()
         self._template = initial
-        self._slots = [(trace.local(trace.vector(kind_of(x))), kind_of(x)) for x in _leaves(initial)]
+        self._slots = [(trace.local(trace.vector(kind_of(x))), kind_of(x)) for x in leaves_of(initial)]
         self.value = initial
 
     @property
     def value(self) -> Any:
-        return _shaped_like(self._template, (_load(*slot) for slot in self._slots))
+        return shaped_like(self._template, (_load(*slot) for slot in self._slots))
 
     @value.setter
     def value(self, new: Any) -> None:
-        for slot, leaf in zip(self._slots, _leaves(new), strict=True):
+        for slot, leaf in zip(self._slots, leaves_of(new), strict=True):
             _store(*slot, leaf)
 
 
@@ -69,6 +70,12 @@ class Buffer:
         self._columns, self._kind = columns, kind
         self._offset = -(-trace.scratch_bytes // size)
         trace.scratch_bytes = (self._offset + rows * columns) * size
+
+    def in_rows_of(self, columns: int) -> "Buffer":
+        """The same memory."""
+        reshaped = copy.copy(self)
+        reshaped._columns = columns
+        return reshaped
 
     def _addresses(self, row: Index | int) -> Iterator[str]:
         trace = current()
@@ -94,7 +101,7 @@ class Table(Generic[Record]):
         self._appended: list[Record] = []
 
     def append(self, record: Record) -> None:
-        leaves = _leaves(record)
+        leaves = leaves_of(record)
         if not self._appended:
             self._buffer = Buffer(self.capacity, len(leaves))
         self._appended.append(record)
@@ -103,14 +110,31 @@ class Table(Generic[Record]):
 
     @contextmanager
     def each(self) -> Iterator[tuple[Index, Record]]:
-        """Loops over the rows. What is the same constant in every `append` reads as that constant."""
-        columns = zip(*map(_leaves, self._appended), strict=True)
+        """Loops over the rows."""
         with loop(self._length.value) as row:
-            leaves = (
-                column[0] if len(set(column)) == 1 and not isinstance(column[0], Real) else stored
-                for column, stored in zip(columns, self._buffer[row], strict=True)
-            )
-            yield row, _shaped_like(self._appended[0], leaves)
+            yield row, _folded(self._appended, self._buffer[row])
+
+
+class Lookup(Generic[Record]):
+    """Named tuples of one shape, of which one is picked at run time."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._records, self._buffer = records, Buffer(len(records), len(leaves_of(records[0])))
+        for row, record in enumerate(records):
+            self._buffer[row] = leaves_of(record)
+
+    def __getitem__(self, row: Index | int) -> Record:
+        return _folded(self._records, self._buffer[row])
+
+
+def _folded(records: Sequence[Record], stored: Array) -> Record:
+    """One of `records`, as it was stored. What is the same constant in them all reads as that constant."""
+    columns = zip(*map(leaves_of, records), strict=True)
+    leaves = (
+        column[0] if len(set(column)) == 1 and not isinstance(column[0], Real) else value
+        for column, value in zip(columns, stored, strict=True)
+    )
+    return shaped_like(records[0], leaves)
 
 
 class Rows:

@@ -1,0 +1,45 @@
+"""The degrees of freedom between two bodies."""
+
+from typing import NamedTuple
+
+from abreast.lanes.jit.constants import Constants
+from abreast.lanes.jit.values import Scalar
+from abreast.lanes.model import Model
+
+
+class Step(NamedTuple):
+    dof: Scalar
+    """Counted from the island's first."""
+    side: Scalar
+    """1 if it moves the second body, and -1 if the first. One that moves both is not on the path."""
+
+
+class Paths:
+    """Every path that was asked for, end to end, each in ascending order."""
+
+    def __init__(self, model: Model, first_dof: int) -> None:
+        self._model, self._first_dof = model, first_dof
+        self._steps: list[Step] = []
+        self._spans: dict[tuple[int, int], tuple[int, int]] = {}
+
+    def span(self, first: int, second: int) -> tuple[int, int]:
+        """Where the path starts in `table`, and its length."""
+        if (first, second) not in self._spans:
+            ours, theirs = self._moving(second), self._moving(first)
+            self._spans[first, second] = len(self._steps), len(ours ^ theirs)
+            self._steps += [
+                Step(dof - self._first_dof, 1 if dof in ours else -1) for dof in sorted(ours ^ theirs)
+            ]
+        return self._spans[first, second]
+
+    def table(self) -> Constants[Step]:
+        return Constants(self._steps or [Step(0, 1)])
+
+    def _moving(self, body: int) -> set[int]:
+        model, dofs = self._model, set()
+        body = model.body_weldid[body]
+        dof = model.body_dofadr[body] + model.body_dofnum[body] - 1
+        while dof >= 0:
+            dofs.add(int(dof))
+            dof = model.dof_parentid[dof]
+        return dofs

@@ -1,0 +1,118 @@
+"""Where two shapes touch, as in MuJoCo. Each function takes them in MuJoCo's order of geom types."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from mujoco import mjtGeom
+
+from abreast.lanes.jit.values import Array, Scalar, clip, less, maximum, where
+from abreast.lanes.spatial import TINY, cross, join, norm, unit, vector
+
+_X, _Z = np.eye(3)[[0, 2]]
+_PARALLEL = 1e-8
+"""The squared sine below which two capsules lie along each other, and touch at two points."""
+_NEVER = 1e10
+
+
+class Solid(NamedTuple):
+    pos: Array
+    rot: Array
+    size: Array
+
+
+class Touch(NamedTuple):
+    distance: Scalar
+    pos: Array
+    """Half-way between the two surfaces."""
+    normal: Array
+    """From the first shape to the second."""
+
+
+def _balls(first: Solid, centre: Array, second: Solid, other: Array) -> Touch:
+    """Of the first shape's radius about `centre`, and of the second's about `other`."""
+    radii = first.size[0] + second.size[0]
+    if_concentric = unit(cross(first.rot[:, 2], second.rot[:, 2]), _X, 1e-4)
+    normal, distance = unit(other - centre, if_concentric, 1e-7), norm(other - centre) - radii
+    return Touch(distance, centre + normal * (first.size[0] + distance / 2), normal)
+
+
+def _sphere_sphere(first: Solid, second: Solid) -> list[Touch]:
+    return [_balls(first, first.pos, second, second.pos)]
+
+
+def _sphere_capsule(sphere: Solid, capsule: Solid) -> list[Touch]:
+    axis, half = capsule.rot[:, 2], capsule.size[1]
+    return [
+        _balls(
+            sphere,
+            sphere.pos,
+            capsule,
+            capsule.pos + axis * clip(axis @ (sphere.pos - capsule.pos), -half, half),
+        )
+    ]
+
+
+def _capsule_capsule(first: Solid, second: Solid) -> list[Touch]:
+    (a, b), (half_a, half_b) = (first.rot[:, 2], second.rot[:, 2]), (first.size[1], second.size[1])
+    apart, across = second.pos - first.pos, cross(a, b)
+
+    def nearest(guess: Scalar) -> Touch:
+        """From a place along the first axis, to the second, and back if that ran off its end."""
+        wanted = guess * (a @ b) - b @ apart
+        along_b = clip(wanted, -half_b, half_b)
+        along_a = where(abs(wanted) > half_b, clip(a @ apart + along_b * (a @ b), -half_a, half_a), guess)
+        return _balls(first, first.pos + a * along_a, second, second.pos + b * along_b)
+
+    is_parallel = across @ across <= _PARALLEL
+    crossing = clip(across @ cross(apart, b) / maximum(across @ across, TINY), -half_a, half_a)
+    other_end = nearest(half_a)
+    return [
+        nearest(where(is_parallel, -half_a, crossing)),
+        other_end._replace(distance=where(is_parallel, other_end.distance, _NEVER)),
+    ]
+
+
+def _sphere_against(
+    sphere: Solid, solid: Solid, outside: Array, depth: Scalar, way_out: Array
+) -> list[Touch]:
+    """In the solid's frame: how the centre lies beyond it, or else how deep within, and the way out."""
+    beyond = norm(outside)
+    distance = where(beyond > 0, beyond, -depth) - sphere.size[0]
+    normal = solid.rot @ -unit(outside, way_out)
+    return [Touch(distance, sphere.pos + normal * (sphere.size[0] + distance / 2), normal)]
+
+
+def _sphere_box(sphere: Solid, box: Solid) -> list[Touch]:
+    centre = (sphere.pos - box.pos) @ box.rot
+    depth, way_out = _NEVER, _X
+    for axis, room, side in zip(
+        np.eye(3), box.size - abs(centre), where(less(0.0, centre), 1.0, -1.0), strict=True
+    ):
+        depth, way_out = where(room < depth, room, depth), where(room < depth, side * axis, way_out)
+    return _sphere_against(sphere, box, centre - clip(centre, -box.size, box.size), depth, way_out)
+
+
+def _sphere_cylinder(sphere: Solid, cylinder: Solid) -> list[Touch]:
+    centre = (sphere.pos - cylinder.pos) @ cylinder.rot
+    outwards, upwards = join(unit(centre[:2], _X[:2]), 0.0), _Z * where(centre[2] > 0, 1.0, -1.0)
+    to_side, to_cap = cylinder.size[:2] - vector(norm(centre[:2]), abs(centre[2]))
+    outside = outwards * maximum(-to_side, 0.0) + upwards * maximum(-to_cap, 0.0)
+    by_cap = to_cap < to_side
+    return _sphere_against(
+        sphere, cylinder, outside, where(by_cap, to_cap, to_side), where(by_cap, upwards, outwards)
+    )
+
+
+class Collider(NamedTuple):
+    touches: Callable[[Solid, Solid], list[Touch]]
+    most_points: int = 1
+
+
+COLLIDERS = {
+    (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_SPHERE): Collider(_sphere_sphere),
+    (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_CAPSULE): Collider(_sphere_capsule),
+    (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_CYLINDER): Collider(_sphere_cylinder),
+    (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_BOX): Collider(_sphere_box),
+    (mjtGeom.mjGEOM_CAPSULE, mjtGeom.mjGEOM_CAPSULE): Collider(_capsule_capsule, 2),
+}
