@@ -57,7 +57,8 @@ class Generator:
         self.geoms.append(name)
         return (
             f'<geom name="{name}" type="{shape}" size="{self.numbers(0.04, 0.12, SHAPES[shape])}" contype="1"'
-            f' conaffinity="{int(self.colliding)}" pos="{self.numbers(-0.05, 0.05, 3)}" quat="{self.numbers(-1, 1, 4)}"'
+            f' conaffinity="{int(self.colliding)}" pos="{self.numbers(-0.05, 0.05, 3)}"'
+            f' quat="{self.numbers(-1, 1, 4)}"'
             f" {self.surface()}/>"
         )
 

@@ -30,6 +30,12 @@ def test_a_random_model_whose_bodies_collide(seed):
     assert_steps_match(random_model(seed, colliding=True))
 
 
+def test_more_couplings_than_the_low_rank_step_takes():
+    beads = "".join(f'<geom size=".05" pos="{x / 10} 0 0" conaffinity="1"/>' for x in range(6))
+    rows = "".join(f'<body pos="0 0 {height}"><freejoint/>{beads}</body>' for height in (0.045, 0.13))
+    assert_steps_match(scene(rows), spread=0.03, settle=4)
+
+
 def pair_of_rods(second):
     rod = '<freejoint/><geom type="capsule" size=".05 .2" zaxis="1 0 0" conaffinity="1" name="{}"/>'
     sensors = "".join(

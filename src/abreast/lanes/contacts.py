@@ -2,7 +2,7 @@
 
 A contact joins the group's list only if it touches in some lane; in the others its stiffness is zero.
 A contact with the world needs no Jacobian over the joints: it hands its body a spatial force and a 6x6
-stiffness, and reads back the body's motion. One between two moving bodies is coupled: see `dense`.
+stiffness, and reads back the body's motion. One between two moving bodies is coupled: see `low_rank`.
 """
 
 import functools
@@ -16,18 +16,15 @@ from mujoco import mjtCone
 
 from abreast.lanes import conditioning
 from abreast.lanes.cones import Cone, Elliptic, Pyramidal
-from abreast.lanes.jit.flow import Index
+from abreast.lanes.jit.flow import Index, loop
 from abreast.lanes.jit.memory import Buffer, Table, Variable
-from abreast.lanes.jit.values import Array, Condition, Mask, Scalar, double, maximum, single, where
+from abreast.lanes.jit.values import Array, Condition, Mask, Scalar, maximum, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.materials import Material
 from abreast.lanes.model import Tree
 from abreast.lanes.paths import Paths
-from abreast.lanes.spatial import force_at, join, symmetric, vector, zeros
+from abreast.lanes.spatial import force_at, join, vector, zeros
 from abreast.scene.pairs import Pair
-
-_TRIANGLE = np.tril_indices(6)
-_LOAD = 6 + len(_TRIANGLE[0])
 
 Tags = Mapping[int, Scalar]
 """What each sensor makes of a pair of geoms."""
@@ -118,6 +115,9 @@ class Contacts:
             )
         self.lists = list(self._lists.values())
         self.coupled_lists = [own for (is_coupled, _), own in self._lists.items() if is_coupled]
+        self._axes = Buffer(island.dofs.stop - island.dofs.start, 6)
+        for dof, axis in enumerate(state.axes[island.dofs] if self.coupled_lists else []):
+            self._axes[dof] = axis
 
     def _key(self, pair: Pair) -> tuple[bool, int]:
         return len(self._state.model.moving_bodies(pair)) == 2, pair.condim
@@ -132,13 +132,27 @@ class Contacts:
         )
         self._may_be_stiff |= isinstance(worst, Mask) or bool(worst)
 
-    def coupled(self) -> Condition:
-        """After `start`: in which lanes two moving bodies press on each other."""
+    def coupled_rows(self) -> Scalar:
+        """After `start`: the sum of `condim` over the contacts that press two moving bodies together."""
+        if not self.coupled_lists:
+            return 0.0
         total = Variable(0.0)
         for contacts in self.coupled_lists:
             with contacts.each() as (row, _, _):
-                total.value += contacts.stiffness[row][0]
-        return (total.value > 0) & bool(self.coupled_lists)
+                total.value += where(contacts.stiffness[row][0] > 0, contacts.condim, 0.0)
+        return total.value
+
+    @contextmanager
+    def path_of(
+        self, contact: Contact, count: Index | None = None
+    ) -> Iterator[tuple[Index, Index | int, Scalar, Array]]:
+        """Loops over the first `count`, or all, of the joints between a coupled contact's bodies.
+
+        Gives the place on the path, the degree of freedom, the side that it moves, and its axis.
+        """
+        with loop(Index.of(contact.coupling.path_length) if count is None else count) as place:
+            dof, side = self.paths.table()[place + Index.of(contact.coupling.path_start)]
+            yield place, Index.of(dof), side, self._axes[Index.of(dof)]
 
     def start(self, accelerations: Array) -> Condition:
         """Sets each contact's stiffness, and its miss at the first guess. Tells which lanes are stiff."""
@@ -190,39 +204,3 @@ class Contacts:
                 force, _ = cone.linearise(contacts.stiffness[row][0], contacts.miss[row])
                 placed = contact._replace(pos=contact.pos + contact.offset)
                 visitor(placed, join(force, zeros(6 - contacts.condim)), contact.motion(self._velocities))
-
-
-class Loads:
-    """The world's spatial force on each body, and its derivative, in single or double precision."""
-
-    def __init__(self, contacts: Contacts, precise: bool) -> None:
-        self._bodies, self._lists = (
-            contacts.bodies,
-            [own for own in contacts.lists if own not in contacts.coupled_lists],
-        )
-        self.cast, self.kind = (double, "double") if precise else (single, "float")
-        self._sums = Buffer(len(self._bodies), _LOAD, self.kind)
-        for slot in range(len(self._bodies)):
-            self._sums[slot] = zeros(_LOAD)
-
-    def gather(self, lanes: Condition) -> None:
-        """Adds up the loads at the current misses. The other lanes get none, so their step stays finite."""
-        for contacts in self._lists:
-            with contacts.each() as (row, contact, cone):
-                stiffness = where(lanes, contacts.stiffness[row][0], 0.0)
-                force, hessian = cone.linearise(self.cast(stiffness), self.cast(contacts.miss[row]))
-                jacobian = contact.jacobian(contacts.condim)
-                spatial = jacobian.T @ (hessian @ jacobian)
-                self._sums[Index.of(contact.body)] += join(force @ jacobian, spatial[_TRIANGLE])
-
-    def on(self, body: int) -> tuple[Array, Array]:
-        """The force, and minus its derivative by the body's acceleration."""
-        load = self._sums[self._bodies.index(body)] if body in self._bodies else zeros(_LOAD)
-        stiffness = zeros(6, 6)
-        stiffness[_TRIANGLE] = load[6:]
-        return load[:6], symmetric(stiffness)
-
-    def clear(self) -> None:
-        for contacts in self._lists:
-            with contacts.each() as (_, contact, _):
-                self._sums[Index.of(contact.body)] = zeros(_LOAD)

@@ -1,19 +1,18 @@
-"""The Newton step when constraints join two bodies, which the articulated-body algorithm cannot take.
+"""The Newton step in double precision, for any number of constraints that join two bodies.
 
-The Hessian is then a dense matrix in memory, and loops at run time fill it and solve it.
+The Hessian is a dense matrix in memory, and loops at run time fill it and solve it.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from abreast.lanes.contacts import Contacts, Loads
+from abreast.lanes.contacts import Contacts
 from abreast.lanes.dynamics import mass_matrix
 from abreast.lanes.jit.flow import Index, loop, when
-from abreast.lanes.jit.memory import Buffer, Lookup, Variable
-from abreast.lanes.jit.values import Array, Condition, Scalar, maximum, where
+from abreast.lanes.jit.memory import Buffer, Variable
+from abreast.lanes.jit.values import Array, Condition, Scalar, double, maximum, where
 from abreast.lanes.kinematics import Kinematics
-from abreast.lanes.spatial import TINY, zeros
+from abreast.lanes.loads import Loads
+from abreast.lanes.spatial import TINY
 
 _BLOCK = 4
 """Rows are worked in blocks of this many entries. What lands above the diagonal is never used."""
@@ -22,9 +21,12 @@ _BLOCK = 4
 class System:
     """The lower triangle of a symmetric matrix, and a right-hand side."""
 
-    def __init__(self, matrix: Array, rhs: Array, kind: str) -> None:
+    def __init__(self, matrix: Array, rhs: Array) -> None:
         self._size, self._stride = len(rhs), -(-len(rhs) // _BLOCK) * _BLOCK
-        self._entries, self._rhs = Buffer(self._size * self._stride, 1, kind), Buffer(self._size, 1, kind)
+        self._entries, self._rhs = (
+            Buffer(self._size * self._stride, 1, "double"),
+            Buffer(self._size, 1, "double"),
+        )
         self._blocks = self._entries.in_rows_of(_BLOCK)
         for i, row in enumerate(matrix):
             for j in range((i // _BLOCK + 1) * _BLOCK):
@@ -33,9 +35,6 @@ class System:
 
     def add(self, i: Index | int, j: Index | int, value: Scalar) -> None:
         self._entries[i * self._stride + j] += value
-
-    def add_to_rhs(self, i: Index | int, value: Scalar) -> None:
-        self._rhs[i] += value
 
     def solve(self) -> tuple[Array, Scalar]:
         """The solution, and its product with the right-hand side.
@@ -62,7 +61,7 @@ class System:
         return np.array([rhs[i][0] for i in range(self._size)]), work.value
 
 
-def dense_step(
+def newton_step(
     state: Kinematics,
     inertias: Array,
     contacts: Contacts,
@@ -72,39 +71,26 @@ def dense_step(
     lanes: Condition,
 ) -> tuple[Array, Scalar]:
     """The change in the island's `qacc`, and the decrement. `stiffness` and `force` are on the joints."""
-    dofs, wrenches, heavier = contacts.island.dofs, zeros(state.model.nbody, 6), inertias.copy()
-    for body in contacts.bodies:
-        wrenches[body], extra = loads.on(body)
-        heavier[body] += extra
-    hessian, gradient = mass_matrix(state, heavier) + stiffness, force + state.generalised(wrenches)
-    system = System(hessian[dofs, dofs], gradient[dofs], loads.kind)
-    if contacts.coupled_lists:
-        _add_couplings(system, state.axes[dofs], contacts, loads, lanes)
-    return system.solve()
-
-
-def _add_couplings(system: System, axes: Array, contacts: Contacts, loads: Loads, lanes: Condition) -> None:
-    """A contact between two bodies involves only the joints on the path from one to the other."""
-    by_dof, steps = Lookup([_Axis(axis) for axis in axes]), contacts.paths.table()
+    dofs, heavier = contacts.island.dofs, inertias + [loads.stiffness(body) for body in range(len(inertias))]
+    hessian, gradient = (
+        mass_matrix(state, heavier) + stiffness,
+        force + state.generalised(loads.wrenches(len(inertias))),
+    )
+    system = System(hessian[dofs, dofs], gradient[dofs])
+    # A contact between two bodies involves only the joints on the path from one to the other.
     for coupled in contacts.coupled_lists:
-        columns = Buffer(len(axes), coupled.condim, loads.kind)
+        columns = Buffer(dofs.stop - dofs.start, coupled.condim, "double")
         with coupled.each() as (row, contact, cone):
-            stiffness = where(lanes, coupled.stiffness[row][0], 0.0)
-            with when(stiffness > 0):
-                force, hessian = cone.linearise(loads.cast(stiffness), loads.cast(coupled.miss[row]))
+            pressing = where(lanes, coupled.stiffness[row][0], 0.0)
+            with when(pressing > 0):
+                _, rates = cone.linearise(double(pressing), double(coupled.miss[row]))
                 own, other = (
                     contact.jacobian(coupled.condim),
                     contact.seen_by_other().jacobian(coupled.condim),
                 )
-                start = Index.of(contact.coupling.path_start)
-                with loop(Index.of(contact.coupling.path_length)) as i:
-                    dof, side = steps[i + start]
-                    column = columns[i] = where(side > 0, own, -other) @ by_dof[Index.of(dof)].motion
-                    system.add_to_rhs(Index.of(dof), force @ column)
-                    weighted = hessian @ column
-                    with loop(i + 1) as j:
-                        system.add(Index.of(dof), Index.of(steps[j + start].dof), weighted @ columns[j])
-
-
-class _Axis(NamedTuple):
-    motion: Array
+                with contacts.path_of(contact) as (place, i, side, axis):
+                    column = columns[place] = where(side > 0, own, -other) @ double(axis)
+                    weighted = rates @ column
+                    with contacts.path_of(contact, place + 1) as (earlier, j, _, _):
+                        system.add(i, j, weighted @ columns[earlier])
+    return system.solve()

@@ -30,6 +30,16 @@ class Row(NamedTuple):
     least: Scalar
     most: Scalar
 
+    @property
+    def joins(self) -> bool:
+        return isinstance(self.dofs, list)
+
+    def direction(self, size: int) -> Array:
+        """The Jacobian over all degrees of freedom."""
+        whole = zeros(size)
+        whole[self.dofs] = self.jacobian
+        return whole
+
     def shortfall(self, qacc: Array) -> Scalar:
         return self.target - self.jacobian @ qacc[self.dofs]
 

@@ -20,6 +20,7 @@ class Paths:
     def __init__(self, model: Model, first_dof: int) -> None:
         self._model, self._first_dof = model, first_dof
         self._steps: list[Step] = []
+        self._table: Constants[Step] | None = None
         self._spans: dict[tuple[int, int], tuple[int, int]] = {}
 
     def span(self, first: int, second: int) -> tuple[int, int]:
@@ -33,7 +34,9 @@ class Paths:
         return self._spans[first, second]
 
     def table(self) -> Constants[Step]:
-        return Constants(self._steps or [Step(0, 1)])
+        """Ask for no new path after this."""
+        self._table = self._table or Constants(self._steps)
+        return self._table
 
     def _moving(self, body: int) -> set[int]:
         model, dofs = self._model, set()

@@ -1,22 +1,22 @@
 """Newton's method on MuJoCo's convex cost, whose minimum is the constrained acceleration."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
-from abreast.lanes import joint_constraints
-from abreast.lanes.contacts import Contacts, Loads
-from abreast.lanes.dense import dense_step
+from abreast.lanes import dense, joint_constraints, low_rank
+from abreast.lanes.articulated import Articulated
+from abreast.lanes.contacts import Contacts
 from abreast.lanes.jit.flow import leave_unless, loop, when
 from abreast.lanes.jit.memory import Variable
 from abreast.lanes.jit.values import Array, Condition, Scalar, maximum, minimum, single, where
 from abreast.lanes.joint_constraints import Row
 from abreast.lanes.kinematics import Kinematics
-from abreast.lanes.linalg import eliminate, solve
+from abreast.lanes.linalg import solve
+from abreast.lanes.loads import Loads
 from abreast.lanes.model import Tree
-from abreast.lanes.spatial import TINY, join, symmetric, vector, zeros
+from abreast.lanes.spatial import TINY, join, vector, zeros
 
 ITERATIONS = 50
 USUAL_ITERATIONS = 10
@@ -47,49 +47,24 @@ class Step(NamedTuple):
 
 def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, guess: Array) -> Array:
     """The acceleration of one island's degrees of freedom, starting from the whole model's `guess`."""
-    model, dofs = smooth.state.model, tree.dofs
+    dofs = tree.dofs
     mass = smooth.mass[dofs, dofs]
     if not rows and not contacts.lists:
         return solve(mass, smooth.force[dofs])
 
-    def in_model(values: Array) -> Array:
-        return join(zeros(dofs.start), values, zeros(model.nv - dofs.stop))
-
+    in_model = functools.partial(_in_model, smooth.state, tree)
     tolerance = TOLERANCE * mass.trace()
     qacc, unbalanced = Variable(guess[dofs]), Variable(smooth.force[dofs] - mass @ guess[dofs])
 
-    def newton_step(loads: Loads, stiffness: Array, force: Array, active: Condition) -> Step:
-        """Each lane takes the way that it would alone, and a way that no lane needs costs nothing."""
-
-        def dense() -> Step:
-            change, decrement = dense_step(
-                smooth.state, smooth.inertias, contacts, loads, stiffness, force, active
-            )
-            whole = in_model(single(change))
-            return Step(whole, smooth.state.motions(whole), single(decrement))
-
-        if coupled is False:
-            return _articulated_step(smooth, tree, loads, stiffness, force)
-        if coupled is True or loads.kind == "double":
-            return dense()
-        step = Variable(Step(zeros(model.nv), zeros(model.nbody, 6), 0.0))
-        with when(active & ~coupled):
-            step.value = _articulated_step(smooth, tree, loads, stiffness, force)
-        with when(active & coupled):
-            step.value = Step(
-                *(where(coupled, new, old) for new, old in zip(dense(), step.value, strict=True))
-            )
-        return step.value
-
-    def iterate(converging: Variable, precise: bool) -> None:
+    def iterate(converging: Variable, newton_step: Callable[..., Step], precise: bool) -> None:
         """Lanes that are not `converging` take steps of size zero, so a result is the same in any company."""
         loads = Loads(contacts, precise)
         with loop(ITERATIONS):
             current, active = in_model(qacc.value), converging.value > 0
             leave_unless(active)
             loads.gather(active)
-            force, stiffness = joint_constraints.linearise(rows, current)
-            step = newton_step(loads, stiffness, force + in_model(unbalanced.value), active)
+            force = joint_constraints.linearise(rows, current)[0] + in_model(unbalanced.value)
+            step = newton_step(smooth, contacts, loads, rows, current, force, active)
             loads.clear()
 
             change = step.qacc[dofs]
@@ -105,45 +80,71 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
             unbalanced.value -= size * momentum
             converging.value = where(active & (step.decrement * maximum(size, 1.0) > tolerance), 1.0, 0.0)
 
-    stiff = contacts.start(smooth.state.motions(guess))
-    coupled = any(isinstance(row.dofs, list) for row in rows) or contacts.coupled()
-    iterate(Variable(where(stiff, 0.0, 1.0)), precise=False)
-    if stiff is not False:
-        with when(stiff):
-            iterate(Variable(where(stiff, 1.0, 0.0)), precise=True)
+    # The rare lanes that are stiff, or have many couplings, take a slower way in double precision.
+    is_rare, joining = contacts.start(smooth.state.motions(guess)), sum(row.joins for row in rows)
+    is_coupled = bool(joining or contacts.coupled_lists)
+    if is_coupled:
+        is_rare |= contacts.coupled_rows() + joining > low_rank.MOST
+    if is_rare is not True:
+        iterate(Variable(where(is_rare, 0.0, 1.0)), _articulated_step, precise=False)
+    if is_rare is not False:
+        with when(is_rare):
+            iterate(
+                Variable(where(is_rare, 1.0, 0.0)),
+                _dense_step if is_coupled else _articulated_step,
+                precise=True,
+            )
     return qacc.value
 
 
-def _articulated_step(smooth: Smooth, tree: Tree, loads: Loads, joint_stiffness: Array, force: Array) -> Step:
-    """Solves the Newton system by the articulated-body algorithm, in time linear in the bodies.
+def _articulated_step(
+    smooth: Smooth,
+    contacts: Contacts,
+    loads: Loads,
+    rows: list[Row],
+    qacc: Array,
+    force: Array,
+    lanes: Condition,
+) -> Step:
+    state, island, joining = smooth.state, contacts.island, [row for row in rows if row.joins]
+    stiffness = joint_constraints.linearise([row for row in rows if not row.joins], qacc)[1]
+    system = Articulated(state, smooth.inertias, island, loads, stiffness)
+    change, motions, decrement = system.solve(force, loads.wrenches(state.model.nbody))
+    if joining or contacts.coupled_lists:
+        known = [
+            low_rank.Term(row.respond(row.shortfall(qacc))[1], row.direction(len(qacc))[island.dofs])
+            for row in joining
+        ]
+        terms = low_rank.coupling_terms(contacts, known, lanes)
+        change[island.dofs], decrement = low_rank.corrected(
+            change[island.dofs],
+            decrement,
+            terms,
+            lambda own: system.solve(_in_model(state, island, own))[0][island.dofs],
+        )
+        motions = state.motions(change)
+    return Step(single(change), single(motions), single(decrement))
 
-    A contact with the world stiffens its body just as more inertia would, and a joint's constraints
-    act as more armature. So the step is the acceleration of that heavier robot under `force`.
-    """
-    model, axes = smooth.state.model, smooth.state.axes
-    inertias, wrenches = zeros(model.nbody, 6, 6), zeros(model.nbody, 6)
-    eliminated, decrement = {}, 0.0
-    for body in reversed(tree.bodies):
-        wrench, stiffness = loads.on(body)
-        inertia, wrench = inertias[body] + (smooth.inertias[body] + stiffness), wrenches[body] + wrench
-        for joint in reversed(model.joints_of(body)):
-            dofs = joint.dofs
-            coupling = axes[dofs] @ inertia
-            own = coupling @ axes[dofs].T + joint_stiffness[dofs, dofs] + np.diag(model.dof_armature[dofs])
-            system = np.block([[inertia, coupling.T], [coupling, own]])
-            reduced = eliminate(system, join(wrench, force[dofs] + axes[dofs] @ wrench), keep=6)
-            inertia, wrench, eliminated[joint.id] = symmetric(reduced.matrix), reduced.rhs, reduced
-            decrement += reduced.work
-        inertias[model.body_parentid[body]] += inertia
-        wrenches[model.body_parentid[body]] += wrench
 
-    qacc, motions = zeros(model.nv), zeros(model.nbody, 6)
-    for body in tree.bodies:
-        motions[body] = motions[model.body_parentid[body]]
-        for joint in model.joints_of(body):
-            qacc[joint.dofs] = eliminated[joint.id].substitute(motions[body])
-            motions[body] += qacc[joint.dofs] @ axes[joint.dofs]
-    return Step(single(qacc), single(motions), single(decrement))
+def _dense_step(
+    smooth: Smooth,
+    contacts: Contacts,
+    loads: Loads,
+    rows: list[Row],
+    qacc: Array,
+    force: Array,
+    lanes: Condition,
+) -> Step:
+    stiffness = joint_constraints.linearise(rows, qacc)[1]
+    own, decrement = dense.newton_step(
+        smooth.state, smooth.inertias, contacts, loads, stiffness, force, lanes
+    )
+    change = _in_model(smooth.state, contacts.island, single(own))
+    return Step(change, smooth.state.motions(change), single(decrement))
+
+
+def _in_model(state: Kinematics, island: Tree, values: Array) -> Array:
+    return join(zeros(island.dofs.start), values, zeros(state.model.nv - island.dofs.stop))
 
 
 def _line(

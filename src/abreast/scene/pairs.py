@@ -56,7 +56,9 @@ def _partners(model: mujoco.MjModel, geom: int) -> np.ndarray:
     allowed = ((types[geom] & affinities) | (types & affinities[geom])).astype(bool) & (welds != welds[geom])
     allowed &= ~np.isin((bodies[geom] << 16) + bodies, model.exclude_signature)
     if welds[geom] and not model.opt.disableflags & Flag.mjDSBL_FILTERPARENT.value:
-        allowed &= model.body_weldid[model.body_parentid[welds]] != welds[geom]
+        parents = model.body_weldid[model.body_parentid[welds]]
+        # The later geom may be on the parent too, by way of a body that is welded to that.
+        allowed &= (parents != welds[geom]) & ((welds != parents[geom]) | (welds == 0))
     allowed[: geom + 1] = False
     return np.flatnonzero(allowed)
 

@@ -51,9 +51,6 @@ class Mask(_Traced):
             return self._combine("or", other)
         return True if other else self
 
-    def __invert__(self) -> Mask:
-        return self._combine("xor", Mask("splat (i1 true)"))
-
     __rand__, __ror__ = __and__, __or__
 
 

@@ -1,0 +1,86 @@
+"""A few constraints that join two bodies, as corrections to the articulated-body step.
+
+Each adds `weight * outer(direction, direction)` to the Hessian. By Sherman and Morrison's formula,
+that costs one more solve.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from abreast.lanes.contacts import Contacts
+from abreast.lanes.jit.flow import loop, when
+from abreast.lanes.jit.memory import Buffer, Table, Variable
+from abreast.lanes.jit.trace import current
+from abreast.lanes.jit.values import Array, Condition, Scalar, maximum, where
+from abreast.lanes.spatial import TINY, join, zeros
+
+MOST = 12
+"""A lane that may need more terms than this takes the dense step."""
+_NEGLIGIBLE = 1e-5
+
+
+class Term(NamedTuple):
+    weight: Scalar
+    direction: Array
+    """Over the island's degrees of freedom."""
+
+
+def coupling_terms(contacts: Contacts, known: list[Term], lanes: Condition) -> Table[Term]:
+    """`known`, and those of the contacts. A term that one lane needs has no weight in the others."""
+    terms, size = Table[Term](MOST * current().width), contacts.island.dofs.stop - contacts.island.dofs.start
+    for term in known:
+        terms.append(term)
+    direction = Buffer(size, 1)
+    for coupled in contacts.coupled_lists:
+        parts = Buffer(coupled.condim, 1 + coupled.condim)
+        with coupled.each() as (row, contact, cone):
+            stiffness = where(lanes, coupled.stiffness[row][0], 0.0)
+            with when(stiffness > 0):
+                for i, part in enumerate(_rank_ones(cone.linearise(stiffness, coupled.miss[row])[1])):
+                    parts[i] = part
+                own, other = (
+                    contact.jacobian(coupled.condim),
+                    contact.seen_by_other().jacobian(coupled.condim),
+                )
+                with loop(coupled.condim) as part_number:
+                    weight, along = parts[part_number][0], parts[part_number][1:]
+                    with when(weight > 0):
+                        direction.in_rows_of(size)[0], wrenches = zeros(size), (along @ own, along @ other)
+                        with contacts.path_of(contact) as (_, dof, side, axis):
+                            direction[dof] = [where(side > 0, wrenches[0], -wrenches[1]) @ axis]
+                        terms.append(Term(weight, direction.in_rows_of(size)[0]))
+    return terms
+
+
+def _rank_ones(hessian: Array) -> list[Array]:
+    """A weight and a direction for each, by elimination. A singular matrix leaves only rounding."""
+    rest, parts = hessian, []
+    for k in range(len(hessian)):
+        counts = rest[k, k] > _NEGLIGIBLE * hessian[k, k]
+        direction = join(zeros(k), 1.0, where(counts, rest[k, k + 1 :] / maximum(rest[k, k], TINY), 0.0))
+        parts.append(join(weight := where(counts, rest[k, k], 0.0), direction))
+        rest = rest - np.outer(weight * direction, direction)
+    return parts
+
+
+def corrected(
+    solution: Array, work: Scalar, terms: Table[Term], solve: Callable[[Array], Array]
+) -> tuple[Array, Scalar]:
+    """The solution and its work with the terms, given both, and a way to `solve`, without them."""
+    size, result, total = len(solution), Variable(solution), Variable(work)
+    earlier = Buffer(terms.capacity, 1 + size)
+    with terms.each() as (row, (weight, direction)):
+        response = Variable(solve(direction))
+        with loop(row) as before:
+            gain, other = earlier[before][0], earlier[before][1:]
+            response.value -= other * (gain * (direction @ other))
+        gain, reach = (
+            weight / (1 + weight * maximum(direction @ response.value, 0.0)),
+            direction @ result.value,
+        )
+        earlier[row] = join(gain, response.value)
+        result.value -= response.value * (gain * reach)
+        total.value -= gain * reach * reach
+    return result.value, total.value
