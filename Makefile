@@ -22,15 +22,15 @@ lint: $(VENV)/installed-dev
 # Environments for the engines that need their own. Without them, their tests are skipped.
 workers: $(VENV)/installed
 	$(PYTHON) -m venv $(VENV)/workers/physx
-	$(VENV)/workers/physx/bin/pip install "sapien==3.0.*"
+	$(VENV)/workers/physx/bin/pip install --no-compile "sapien==3.0.*"
 	$(PYTHON38) -m venv $(VENV)/workers/py38
-	$(VENV)/workers/py38/bin/pip install mujoco==3.2.3
+	$(VENV)/workers/py38/bin/pip install --no-compile mujoco==3.2.3
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --constraint constraints.txt --editable ".[train,view,export]"
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable ".[train,view,export]"
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed
-	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@

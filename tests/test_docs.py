@@ -21,5 +21,5 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path):
         (tmp_path / "episodes.yaml").write_text(text)
         assert len(EpisodeList(tmp_path / "episodes.yaml"))
     for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
-        assert (page.parent / target).exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text("utf-8").lower()
+        assert (path := page.parent / target).exists()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text("utf-8").lower()

@@ -17,8 +17,13 @@ PLACEMENTS = {
 REFUSED_BY_PHYSX = {"a_mocap_body_moves_at_once_until_a_reset", "gravity_varies"}
 
 
+def group(placement):
+    """Warp's kernels take minutes to compile, so its tests share one process."""
+    return [pytest.mark.xdist_group("warp")] * (placement == "warp")
+
+
 @pytest.mark.parametrize("check", CHECKS)
-@pytest.mark.parametrize("placement", PLACEMENTS)
+@pytest.mark.parametrize("placement", [pytest.param(name, marks=group(name)) for name in PLACEMENTS])
 def test_conformance(placement, check):
     with PLACEMENTS[placement]() as subject:
         if placement == "physx" and check.__name__ in REFUSED_BY_PHYSX:

@@ -23,13 +23,16 @@ def walked(backend, count=24, steps=200, **options):
     return *torch.tensor(errors[50:]).mean(0).tolist(), fell.float().mean().item()
 
 
-@pytest.mark.parametrize("backend", ["lanes", "warp", "physx"])
+@pytest.mark.parametrize(
+    "backend", ["lanes", pytest.param("warp", marks=pytest.mark.xdist_group("warp")), "physx"]
+)
 def test_the_shipped_go2_walks_as_on_mujoco(backend):
     speed, turn, fell = walked(backend, worker=backend == "physx" and python_for("physx"))
     reference, allowance = walked("mujoco"), 2 if backend == "physx" else 1.1
     assert speed < allowance * reference[0] < 0.25 and turn < allowance * reference[1] < 0.25 and fell < 0.05
 
 
+@pytest.mark.xdist_group("warp")
 def test_warp_names_the_setting_when_contacts_overflow():
     box = '<body pos="0 0 .099"><freejoint/><geom type="box" size=".1 .1 .1"/></body>'
     model = scene(box, rest='<custom><numeric name="warp_nconmax" data="2"/></custom>')

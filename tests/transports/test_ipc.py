@@ -12,6 +12,8 @@ import abreast
 from abreast.conformance import Subject, isolation, parameters
 from abreast.transports import WorkerError, placement
 
+pytestmark = pytest.mark.xdist_group("warp")
+
 
 @pytest.fixture(autouse=True)
 def log(tmp_path, monkeypatch):
