@@ -46,6 +46,15 @@ def geared(equality):
     return {"body": arm()["body"] + other, "rest": f"<equality>{equality}</equality>"}
 
 
+def tied(tendon, actuator="", across=True, **parts):
+    """A fixed tendon over a shoulder, an elbow, and if `across` a joint of another tree."""
+    elbow = '<body pos=".3 0 0"><joint name="e" axis="0 1 0"/><geom size=".05" pos=".2 0 0"/></body></body>'
+    joints = '<joint joint="j" coef="1"/><joint joint="e" coef="-.5"/>'
+    joints += '<joint joint="k" coef=".3"/>' * across
+    rest = f'<tendon><fixed name="t" {tendon}>{joints}</fixed></tendon><actuator>{actuator}</actuator>'
+    return {"body": geared("")["body"].replace("</body>", elbow, 1), "rest": rest, **parts}
+
+
 TILTED, GRIPPY = 'axis="0 1 .3"', 'friction="1 .05 .05"'
 FEATURES = {
     "second tree": {"body": arm(TILTED)["body"] + ball('contype="[1|0]"')["body"]},
@@ -72,6 +81,24 @@ FEATURES = {
     "actuator force range": driven('motor [forcerange="-.2 .1"|]'),
     "joint force range": driven("motor", '[actuatorfrcrange="-.2 .1"|]'),
     "implicitfast": driven('velocity kv="8"', option='integrator="[implicitfast|Euler]"'),
+    "RK4": ball('pos=".05 0 0"', option='integrator="[RK4|Euler]"'),
+    "RK4 in a fast spin": {**shape("box"), "option": 'timestep=".05" gravity="0 0 9" integrator="RK4"'},
+    **{
+        f"{kind} activation": driven(f'general dyntype="[{kind}|none]" dynprm=".003"')
+        for kind in ("integrator", "filter", "filterexact")
+    },
+    "activation under RK4": driven('general dyntype="filter" dynprm="[.01|.1]"', option='integrator="RK4"'),
+    "activation range": driven('general dyntype="filter" dynprm=".003" [actrange="-.2 .1"|]'),
+    "early activation": driven('general dyntype="filter" dynprm=".01" actearly="[true|false]"'),
+    "tendon spring": tied('[stiffness="9"|] springlength="-.2 .1"'),
+    "tendon damping": tied('[damping="2"|]'),
+    "explicit tendon damping across trees": tied('[damping="2"|]', option='integrator="implicitfast"'),
+    "implicit tendon damping": tied('damping="2"', across=False, option='integrator="[implicitfast|Euler]"'),
+    "tendon limit": tied('[range="-.1 .1"|] margin=".02"'),
+    "tendon friction loss": tied('[frictionloss=".3"|]'),
+    "tendon actuator": tied(
+        "", '<position tendon="t" gear="2" kp="[3|1]" kv=".1"/>', option='integrator="implicitfast"'
+    ),
     "implicit damping in Euler": arm(f'{TILTED} damping="20"', flags='eulerdamp="[enable|disable]"'),
     "sphere": ball('contype="[1|0]"'),
     **{type_: shape(type_) for type_ in ("capsule", "box", "cylinder", "ellipsoid")},

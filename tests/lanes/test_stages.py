@@ -8,7 +8,7 @@ from oracle import assert_close, forwarded, random_states
 from random_models import random_model
 
 from abreast.lanes import dynamics
-from abreast.lanes.forward import forward
+from abreast.lanes.forward import Inputs, forward
 from abreast.lanes.jit.memory import Variable
 from abreast.lanes.jit.values import where
 from abreast.lanes.kinematics import Kinematics
@@ -32,7 +32,9 @@ def contact_totals(step):
 
 def our_stages(source, qpos, qvel, ctrl):
     state = Kinematics(Model(source, {}), qpos, qvel)
-    step = forward(state, ctrl, zeros(source.nv), zeros(source.nv), lambda _: {})
+    step = forward(
+        state, zeros(0), zeros(source.nv), Inputs(ctrl, False, lambda: zeros(source.nbody, 6), lambda _: {})
+    )
     totals = contact_totals(step)
     return {
         "positions": state.origins + [pose.pos for pose in state.poses],

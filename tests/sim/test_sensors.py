@@ -26,6 +26,8 @@ FRAMES = ["framepos", "framequat", "framexaxis", "frameyaxis", "framezaxis", "fr
 ALL_DATA = 'data="found force torque dist pos normal tangent"'
 SENSORS = [
     *(f'{kind} site="imu"' for kind in ("gyro", "velocimeter", "accelerometer", "magnetometer")),
+    *(f'{kind} site="sole"' for kind in ("force", "torque")),
+    *(f'tendon{kind} tendon="strap"' for kind in ("pos", "vel")),
     'gyro site="imu" cutoff=".5"',
     *(f'{kind} objtype="site" objname="sole"' for kind in [*FRAMES, "framelinacc", "frameangacc"]),
     *(f'{kind} objtype="geom" objname="shin" reftype="site" refname="mark"' for kind in FRAMES),
@@ -53,6 +55,7 @@ def readings(backend):
     rest = (
         f'<actuator><position name="servo" joint="hip" kp="5" gear="2"/></actuator><sensor>{sensors}</sensor>'
     )
+    rest += '<tendon><fixed name="strap"><joint joint="hip" coef="2"/></fixed></tendon>'
     model = scene(ROBOT, option='tolerance="1e-12"', rest=rest)
     states = random_states(model, 120, spread=0.4)
     both = stepped_on(backend, model, states, 3)[2], stepped(model, states, 3)[2]

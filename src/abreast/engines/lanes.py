@@ -32,10 +32,11 @@ class LanesEngine(Engine):
         self._state = {
             "position": np.zeros((count, model.nq)),
             "velocity": np.zeros((count, model.nv), np.float32),
+            "activation": np.zeros((count, model.na), np.float32),
             "warmstart": np.zeros((count, model.nv), np.float32),
             "diverged": np.zeros(count, np.float32),
             "params": np.zeros((count, params.size), np.float32),
-            "inverse_masses": np.zeros((count, model.nbody + model.nv), np.float32),
+            "inverse_masses": np.zeros((count, model.nbody + model.nv + model.ntendon), np.float32),
         }
         self._params = params.views(self._state["params"])
         for name, values in self._params.items():
@@ -60,6 +61,7 @@ class LanesEngine(Engine):
             self._params[name][ids] = arena[name][ids] = values
         if restart:
             state["warmstart"][ids] = state["diverged"][ids] = 0
+            state["activation"][ids] = self._model.key_act[0] if self._model.nkey else 0
         state["diverged"][ids[rows.diverged]] = 1
 
         readings = arena["sensors"][ids]

@@ -1,20 +1,22 @@
-"""Actuators on joints, whose force is affine in control, length and speed."""
+"""Actuators on joints and tendons, whose force is affine in control or activation, length and speed."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from mujoco import mjtBias, mjtDisableBit, mjtGain, mjtJoint, mjtTrn
+from mujoco import mjtBias, mjtDisableBit, mjtDyn, mjtGain, mjtJoint, mjtTrn
 
 from abreast.lanes.dynamics import gravity_compensation
 from abreast.lanes.jit.values import Array, Condition, Scalar, clip, maximum, nearest_integer, single, where
 from abreast.lanes.kinematics import Kinematics
-from abreast.lanes.model import Joint, Model
+from abreast.lanes.model import Model
 from abreast.lanes.spatial import TINY, Pose, join, norm, quat_log, vector, zeros
+from abreast.lanes.tendons import tendon
 
 
 class Transmission(NamedTuple):
-    joint: Joint
+    dofs: list[int]
+    is_ball: bool
     moment: Array
     length: Scalar
     speed: Scalar
@@ -26,11 +28,16 @@ class Actuation(NamedTuple):
     joint_force: Array
     damping: Array
     """Minus the derivative of `joint_force` by `qvel`."""
+    act_dot: Array
 
 
 def transmission(state: Kinematics, actuator: int) -> Transmission:
     model = state.model
-    joint, gear = model.joints[model.actuator_trnid[actuator, 0]], model.actuator_gear[actuator]
+    target, gear = model.actuator_trnid[actuator, 0], model.actuator_gear[actuator]
+    if model.drives_tendon(actuator):
+        dofs, jacobian, length, speed = tendon(state, target)
+        return Transmission(dofs, False, gear[0] * jacobian, gear[0] * length, gear[0] * speed)
+    joint = model.joints[target]
     if joint.is_scalar:
         moment, length = gear[:1], gear[0] * single(state.qpos[joint.qpos.start])
     else:
@@ -39,21 +46,29 @@ def transmission(state: Kinematics, actuator: int) -> Transmission:
         if model.actuator_trntype[actuator] == mjtTrn.mjTRN_JOINTINPARENT.value:
             axis = axis @ Pose.of(zeros(3), quat).rot
         moment, length = (join(gear[:3], axis), 0.0) if is_free else (axis, quat_log(quat) @ axis)
-    return Transmission(joint, moment, length, moment @ state.qvel[joint.dofs])
+    dofs = list(range(model.nv)[joint.dofs])
+    return Transmission(dofs, joint.type == mjtJoint.mjJNT_BALL, moment, length, moment @ state.qvel[dofs])
 
 
-def actuate(state: Kinematics, ctrl: Array) -> Actuation:
+def actuate(state: Kinematics, ctrl: Array, act: Array) -> Actuation:
     model = state.model
     forces, joint_force, damping = zeros(model.nu), zeros(model.nv), zeros(model.nv, model.nv)
     if model.disabled(mjtDisableBit.mjDSBL_ACTUATION):
-        return Actuation(forces, joint_force, damping)
+        return Actuation(forces, joint_force, damping, zeros(model.na))
+
+    inputs = np.where(model.actuator_ctrllimited, clip(ctrl, *model.actuator_ctrlrange.T), ctrl)
+    stateful = np.flatnonzero(model.actuator_actnum)
+    is_integrator = model.actuator_dyntype[stateful] == mjtDyn.mjDYN_INTEGRATOR.value
+    lags = np.maximum(model.actuator_dynprm[stateful, 0], TINY)
+    act_dot = np.where(is_integrator, inputs[stateful], (inputs[stateful] - act) / lags)
+    inputs[stateful] = np.where(model.actuator_actearly[stateful], next_activation(model, act, act_dot), act)
 
     for actuator in range(model.nu):
         drive = transmission(state, actuator)
-        forces[actuator], resistance = _force(state, actuator, drive, ctrl[actuator])
-        dofs = drive.joint.dofs
-        joint_force[dofs] += drive.moment * forces[actuator]
-        damping[dofs, dofs] += np.outer(drive.moment, drive.moment) * resistance
+        forces[actuator], resistance = _force(state, actuator, drive, inputs[actuator])
+        joint_force[drive.dofs] += drive.moment * forces[actuator]
+        if not model.drives_tendon(actuator) or model.is_implicit_tendon(model.actuator_trnid[actuator, 0]):
+            damping[np.ix_(drive.dofs, drive.dofs)] += np.outer(drive.moment, drive.moment) * resistance
 
     joint_force += np.where(model.jnt_actgravcomp[model.dof_jntid], gravity_compensation(state), 0.0)
     for joint in model.joints:
@@ -61,7 +76,19 @@ def actuate(state: Kinematics, ctrl: Array) -> Actuation:
             dof = joint.dofs.start
             limits = model.jnt_actfrcrange[joint.id]
             joint_force[dof], damping[dof, dof] = _saturate(joint_force[dof], damping[dof, dof], limits)
-    return Actuation(forces, joint_force, damping)
+    return Actuation(forces, joint_force, damping, act_dot)
+
+
+def next_activation(model: Model, act: Array, act_dot: Array) -> Array:
+    if model.disabled(mjtDisableBit.mjDSBL_ACTUATION):
+        return act
+    stateful, step = np.flatnonzero(model.actuator_actnum), model.opt.timestep
+    lags = np.maximum(model.actuator_dynprm[stateful, 0], TINY)
+    is_exact = model.actuator_dyntype[stateful] == mjtDyn.mjDYN_FILTEREXACT.value
+    moved = act + act_dot * np.where(is_exact, -lags * np.expm1(-step / lags), step)
+    return np.where(
+        model.actuator_actlimited[stateful], clip(moved, *model.actuator_actrange[stateful].T), moved
+    )
 
 
 def _force(state: Kinematics, actuator: int, drive: Transmission, control: Scalar) -> tuple[Scalar, Scalar]:
@@ -72,9 +99,7 @@ def _force(state: Kinematics, actuator: int, drive: Transmission, control: Scala
         gain = gain * [1, 0, 0]
     if model.actuator_biastype[actuator] == mjtBias.mjBIAS_NONE.value:
         bias = zeros(3)
-    if model.actuator_ctrllimited[actuator]:
-        control = clip(control, *model.actuator_ctrlrange[actuator])
-    if drive.joint.type == mjtJoint.mjJNT_BALL:
+    if drive.is_ball:
         # The length wraps around, so the servo takes the shorter way to its target.
         period = math.tau * norm(model.actuator_gear[actuator, :3])
         turns = nearest_integer((control - drive.length) / maximum(period, TINY))

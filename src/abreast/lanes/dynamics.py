@@ -18,6 +18,7 @@ from abreast.lanes.spatial import (
     translation_along,
     zeros,
 )
+from abreast.lanes.tendons import passive_tendon_force
 
 
 def rotational_inertia(state: Kinematics, body: int) -> Array:
@@ -94,4 +95,4 @@ def passive_force(state: Kinematics) -> Array:
     """Springs, dampers, and the gravity compensation that doesn't go through actuators."""
     model = state.model
     compensation = np.where(model.jnt_actgravcomp[model.dof_jntid], 0.0, gravity_compensation(state))
-    return spring_force(state) - model.dof_damping * state.qvel + compensation
+    return spring_force(state) - model.dof_damping * state.qvel + compensation + passive_tendon_force(state)

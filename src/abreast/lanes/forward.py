@@ -8,8 +8,10 @@ from mujoco import mjtDisableBit
 from abreast.lanes.actuation import Actuation, actuate
 from abreast.lanes.contacts import Contacts, Tags
 from abreast.lanes.detection import find_contacts
-from abreast.lanes.dynamics import bias_force, body_inertias, mass_matrix, passive_force
-from abreast.lanes.jit.values import Array
+from abreast.lanes.dynamics import applied_force, bias_force, body_inertias, mass_matrix, passive_force
+from abreast.lanes.jit.flow import when
+from abreast.lanes.jit.memory import Variable
+from abreast.lanes.jit.values import Array, Condition
 from abreast.lanes.joint_constraints import joint_rows
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.solver import Smooth, accelerate
@@ -23,21 +25,30 @@ class Forward(NamedTuple):
     contacts: list[Contacts]
     """Of each island."""
     qacc: Array
+    applied: Callable[[], Array]
 
 
-def forward(
-    state: Kinematics, ctrl: Array, applied: Array, warmstart: Array, tags: Callable[[Pair], Tags]
-) -> Forward:
-    """`applied` is a force on the joints. `tags` gives what a pair's contacts carry for the sensors."""
-    model = state.model
-    contacts = [find_contacts(state, island, model.pairs, tags) for island in model.islands]
+class Inputs(NamedTuple):
+    ctrl: Array
+    pushed: Condition
+    wrenches: Callable[[], Array]
+    """Reads each body's force and torque, which most steps have no need of."""
+    tags: Callable[[Pair], Tags]
+    """What a pair's contacts carry for the sensors."""
 
-    inertias, actuation = body_inertias(state), actuate(state, ctrl)
-    force = passive_force(state) + actuation.joint_force + applied - bias_force(state, inertias)
+
+def forward(state: Kinematics, act: Array, warmstart: Array, inputs: Inputs) -> Forward:
+    model, applied = state.model, Variable(zeros(state.model.nv))
+    with when(inputs.pushed):
+        applied.value = applied_force(state, inputs.wrenches())
+    contacts = [find_contacts(state, island, model.pairs, inputs.tags) for island in model.islands]
+
+    inertias, actuation = body_inertias(state), actuate(state, inputs.ctrl, act)
+    force = passive_force(state) + actuation.joint_force + applied.value - bias_force(state, inertias)
     smooth = Smooth(state, inertias, mass_matrix(state, inertias), force)
 
     guess = zeros(model.nv) if model.disabled(mjtDisableBit.mjDSBL_WARMSTART) else warmstart
     qacc = zeros(model.nv)
     for island, touching in zip(model.islands, contacts, strict=True):
         qacc[island.dofs] = accelerate(smooth, island, joint_rows(state, island), touching, guess)
-    return Forward(smooth, actuation, contacts, qacc)
+    return Forward(smooth, actuation, contacts, qacc, inputs.wrenches)

@@ -1,20 +1,92 @@
-"""One time step by Euler's method or implicitfast, which both treat damping implicitly."""
+"""One time step: by Euler's method or implicitfast, which both treat damping implicitly, or by RK4."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from mujoco import mjtDisableBit, mjtIntegrator, mjtJoint
 
-from abreast.lanes.jit.values import Array, is_zero
+from abreast.lanes.actuation import next_activation
+from abreast.lanes.forward import Forward, Inputs, forward
+from abreast.lanes.jit.constants import Constants
+from abreast.lanes.jit.flow import loop, when
+from abreast.lanes.jit.memory import Variable
+from abreast.lanes.jit.values import Array, Scalar, is_zero
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.linalg import solve
-from abreast.lanes.model import Tree
+from abreast.lanes.model import Model, Tree
 from abreast.lanes.solver import Smooth
 from abreast.lanes.spatial import cross, join, quat_exp, quat_product, skew, zeros
 
 
-def next_velocity(smooth: Smooth, actuator_damping: Array, qacc: Array) -> Array:
+class Phase(NamedTuple):
+    """All that a step starts from. `qpos` is in double precision, and `qacc` is the solver's first guess."""
+
+    qpos: Array
+    qvel: Array
+    act: Array
+    qacc: Array
+
+
+class _Stage(NamedTuple):
+    weight: Scalar
+    """Of this stage's rates in the step."""
+    reach: Scalar
+    """How far along them the next stage lies, in steps."""
+
+
+_RK4 = [_Stage(1 / 6, 0.5), _Stage(1 / 3, 0.5), _Stage(1 / 3, 1.0), _Stage(1 / 6, 0.0)]
+
+
+def advance(model: Model, now: Phase, inputs: Inputs, observe: Callable[[Forward], None]) -> Phase:
+    """`observe` is shown the forces at the start."""
+    state = Kinematics(model, now.qpos, now.qvel)
+    if model.opt.integrator == mjtIntegrator.mjINT_RK4.value:
+        return _runge_kutta(state, now, inputs, observe)
+    observe(step := forward(state, now.act, now.qacc, inputs))
+    qvel = _next_velocity(step.smooth, step.actuation.damping, step.qacc)
+    return Phase(
+        _next_position(state, qvel), qvel, next_activation(model, now.act, step.actuation.act_dot), step.qacc
+    )
+
+
+def _runge_kutta(start: Kinematics, now: Phase, inputs: Inputs, observe: Callable[[Forward], None]) -> Phase:
+    model, step = start.model, start.model.opt.timestep
+    here, moved, sums = Variable(now), Variable(zeros(model.nv)), Variable(zeros(2 * model.nv + model.na))
+    with loop(len(_RK4)) as number:
+        (weight, reach), at = Constants(_RK4)[number], here.value
+        found = forward(Kinematics(model, at.qpos, at.qvel), at.act, at.qacc, inputs)
+        with when(number.real() < 1):
+            observe(found)
+        # A turn is kept as a rotation vector from the start, whose rate is not quite the angular velocity.
+        rate, act_dot = at.qvel.copy(), found.actuation.act_dot
+        for joint in (joint for joint in model.joints if not joint.is_scalar):
+            turn, spin = moved.value[joint.dofs][-3:], rate[joint.dofs][-3:]
+            spin += cross(turn, spin) / 2 + cross(turn, cross(turn, spin)) / 12
+        sums.value += weight * join(rate, found.qacc, act_dot)
+        moved.value, ahead = step * reach * rate, step * reach
+        here.value = Phase(
+            _next_position(start, reach * rate),
+            now.qvel + ahead * found.qacc,
+            now.act + ahead * act_dot,
+            found.qacc,
+        )
+    rate, qacc, act_dot = np.split(sums.value, [model.nv, 2 * model.nv])
+    return Phase(
+        _next_position(start, rate),
+        now.qvel + step * qacc,
+        next_activation(model, now.act, act_dot),
+        here.value.qacc,
+    )
+
+
+def _next_velocity(smooth: Smooth, actuator_damping: Array, qacc: Array) -> Array:
     model = smooth.state.model
     step, qacc = model.opt.timestep, qacc.copy()
     implicit = model.opt.integrator == mjtIntegrator.mjINT_IMPLICITFAST.value
+    for i in filter(model.is_implicit_tendon, range(model.ntendon)):
+        weights = model.tendon_weights(i)
+        actuator_damping = actuator_damping + model.tendon_damping[i] * np.outer(weights, weights)
     for tree in model.trees:
         dofs = tree.dofs
         lone_free_body = [joint.type for joint in tree.joints] == [mjtJoint.mjJNT_FREE]
@@ -22,8 +94,8 @@ def next_velocity(smooth: Smooth, actuator_damping: Array, qacc: Array) -> Array
         if implicit and lone_free_body:
             damping = damping + actuator_damping[dofs, dofs] + _gyroscopic_damping(smooth, tree)
         elif implicit:
-            # MuJoCo keeps only the diagonal where it knows that the mass matrix is diagonal.
-            stored = np.eye(len(damping), dtype=bool) | (model.dof_simplenum[dofs] == 0)
+            # MuJoCo keeps only the entries that the mass matrix has.
+            stored = model.mass_pattern[dofs, dofs]
             damping = damping + np.where(stored, actuator_damping[dofs, dofs], 0.0)
         elif model.disabled(mjtDisableBit.mjDSBL_EULERDAMP):
             continue
@@ -46,7 +118,7 @@ def _gyroscopic_damping(smooth: Smooth, tree: Tree) -> Array:
     return np.block([[zeros(3, 3), force @ rot], [zeros(3, 3), rot.T @ torque @ rot]])
 
 
-def next_position(state: Kinematics, qvel: Array) -> Array:
+def _next_position(state: Kinematics, qvel: Array) -> Array:
     step, qpos = state.model.opt.timestep, state.qpos.copy()
     for joint in state.model.joints:
         position, move = qpos[joint.qpos], step * qvel[joint.dofs]

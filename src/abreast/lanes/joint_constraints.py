@@ -1,4 +1,4 @@
-"""Constraints on joints: limits, friction loss and equalities."""
+"""Constraints on joints and tendons: limits, friction loss and equalities."""
 
 import math
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Joint, Tree
 from abreast.lanes.softness import Softness
 from abreast.lanes.spatial import norm, quat_log, unit, vector, zeros
+from abreast.lanes.tendons import tendon
 
 
 class Limit(NamedTuple):
@@ -23,7 +24,7 @@ class Row(NamedTuple):
     """One constraint. It pushes `jacobian @ qacc[dofs]` towards `target`, with a force within bounds."""
 
     dofs: slice | list[int]
-    """A list if they are of two joints."""
+    """A list if they are of several joints."""
     jacobian: Array
     target: Scalar
     stiffness: Scalar
@@ -97,18 +98,33 @@ def equality_row(state: Kinematics, equality: int) -> Row:
     return Row(dofs if leader else joints[0].dofs, jacobian, target, stiffness, -math.inf, math.inf)
 
 
-def joint_rows(state: Kinematics, tree: Tree) -> list[Row]:
-    dofs = [dof for dof in range(state.model.nv)[tree.dofs] if not is_zero(state.model.dof_frictionloss[dof])]
-    frictions = [friction_row(state, dof) for dof in dofs]
-    model = state.model
-    equalities = [
-        equality_row(state, i) for i in model.equalities if model.joints[model.eq_obj1id[i]] in tree.joints
+def tendon_rows(state: Kinematics, index: int) -> list[Row]:
+    model, (dofs, jacobian, length, speed), rows = state.model, tendon(state, index), []
+    at, inverse_mass = dofs if len(dofs) > 1 else slice(dofs[0], dofs[0] + 1), model.tendon_invweight0[index]
+    if loss := model.tendon_frictionloss[index]:
+        softness = Softness.of(model, model.tendon_solref_fri[index], model.tendon_solimp_fri[index])
+        rows.append(
+            Row(at, jacobian, -softness.damper * speed, softness.at(0.0, inverse_mass)[0], -loss, loss)
+        )
+    if model.tendon_limited[index]:
+        softness = Softness.of(model, model.tendon_solref_lim[index], model.tendon_solimp_lim[index])
+        for side, bound in zip((1, -1), model.tendon_range[index], strict=True):
+            gap = side * (length - bound) - model.tendon_margin[index]
+            stiffness, pull = softness.at(gap, inverse_mass)
+            target = pull - softness.damper * (side * speed)
+            rows.append(Row(at, side * jacobian, target, where(gap < 0, stiffness, 0.0), 0.0, math.inf))
+    return rows
+
+
+def joint_rows(state: Kinematics, island: Tree) -> list[Row]:
+    model, dofs = state.model, range(state.model.nv)[island.dofs]
+    rows = [equality_row(state, i) for i in model.equalities if model.jnt_dofadr[model.eq_obj1id[i]] in dofs]
+    tendons = [i for i in range(model.ntendon) if model.tendon_weights(i)[island.dofs].any()]
+    rows += [row for i in tendons for row in tendon_rows(state, i)]
+    rows += [friction_row(state, dof) for dof in dofs if not is_zero(model.dof_frictionloss[dof])]
+    return rows + [
+        limit_row(state, joint, limit) for joint in island.joints for limit in limits(state, joint)
     ]
-    return (
-        equalities
-        + frictions
-        + [limit_row(state, joint, limit) for joint in tree.joints for limit in limits(state, joint)]
-    )
 
 
 def linearise(rows: list[Row], qacc: Array) -> tuple[Array, Array]:

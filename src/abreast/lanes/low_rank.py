@@ -31,7 +31,9 @@ def coupling_terms(contacts: Contacts, known: list[Term], lanes: Condition) -> T
     """`known`, and those of the contacts. A term that one lane needs has no weight in the others."""
     terms, size = Table[Term](MOST * current().width), contacts.island.dofs.stop - contacts.island.dofs.start
     for term in known:
-        terms.append(term)
+        weight = where(lanes, term.weight, 0.0)
+        with when(weight > 0):
+            terms.append(term._replace(weight=weight))
     direction = Buffer(size, 1)
     for coupled in contacts.coupled_lists:
         parts = Buffer(coupled.condim, 1 + coupled.condim)

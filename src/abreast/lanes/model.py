@@ -1,5 +1,6 @@
 """The model as the physics reads it: `MjModel`'s own fields, with its flags already applied."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -59,6 +60,7 @@ class Model:
         self.varying = frozenset(varying)
         self.gravity = source.opt.gravity
         self.body_inverse_mass, self.dof_invweight0 = source.body_invweight0[:, 0], source.dof_invweight0
+        self.tendon_invweight0 = source.tendon_invweight0
         vars(self).update(varying)
         self._reflect_actuators()
         self._apply_flags()
@@ -87,6 +89,24 @@ class Model:
             return Constants([_Values(own) for own in values])[row].values
         return values[row]
 
+    def tendon_weights(self, tendon: int) -> np.ndarray:
+        """Of each degree of freedom in a fixed tendon's length."""
+        wraps = _span(self.tendon_adr[tendon], self.tendon_num[tendon])
+        return np.bincount(self.jnt_dofadr[self.wrap_objid[wraps]], self.wrap_prm[wraps], self.nv)
+
+    @functools.cached_property
+    def mass_pattern(self) -> np.ndarray:
+        """Which entries MuJoCo's mass matrix has."""
+        pattern = np.zeros((self.nv, self.nv), bool)
+        for dof in range(self.nv):
+            pattern[dof, self.M_colind[_span(self.M_rowadr[dof], self.M_rownnz[dof])]] = True
+        return pattern | pattern.T
+
+    def is_implicit_tendon(self, tendon: int) -> bool:
+        """Damping along a tendon that spans several branches is integrated explicitly."""
+        dofs = self.tendon_weights(tendon) != 0
+        return bool(self.mass_pattern[np.ix_(dofs, dofs)].all())
+
     def moving_bodies(self, pair: Pair) -> list[int]:
         return [
             int(body) for body in self.geom_bodyid[[pair.first, pair.second]] if self.body_treeid[body] >= 0
@@ -97,6 +117,9 @@ class Model:
         """Those that act."""
         is_off = self.disabled(Flag.mjDSBL_EQUALITY, Flag.mjDSBL_CONSTRAINT)
         return [] if is_off else np.flatnonzero(self.eq_active0).tolist()
+
+    def drives_tendon(self, actuator: int) -> bool:
+        return self.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_TENDON.value
 
     def subtree(self, root: int) -> list[int]:
         bodies = [root]
@@ -124,6 +147,7 @@ class Model:
             [joint for joint in (self.eq_obj1id[i], self.eq_obj2id[i]) if joint >= 0] for i in self.equalities
         )
         links += [self.body_treeid[self.jnt_bodyid[joints]] for joints in joined]
+        links += [self.dof_treeid[self.tendon_weights(i) != 0] for i in range(self.ntendon)]
         follows_on = {tree + 1 for link in links for tree in range(link.min(), link.max())}
         islands: list[Tree] = []
         for number, tree in enumerate(self.trees):
@@ -141,7 +165,8 @@ class Model:
         """An actuator's own damping and armature act on its joint, through the square of its gear."""
         reflection = np.zeros((self.nv, self.nactuator))
         for actuator, joint in enumerate(self.actuator_trnid[:, 0]):
-            reflection[self.joints[joint].dofs, actuator] = self.actuator_gear[actuator, 0] ** 2
+            if not self.drives_tendon(actuator):
+                reflection[self.joints[joint].dofs, actuator] = self.actuator_gear[actuator, 0] ** 2
         self.dof_damping = self.dof_damping + reflection @ self.actuator_damping
         self.dof_armature = self.dof_armature + reflection @ self.actuator_armature
 
@@ -150,7 +175,11 @@ class Model:
         switched_off = {
             "gravity": self.disabled(Flag.mjDSBL_GRAVITY),
             "jnt_stiffness": spring,
+            "tendon_stiffness": spring,
             "dof_damping": damper,
+            "tendon_damping": damper,
+            "tendon_limited": self.disabled(Flag.mjDSBL_LIMIT, Flag.mjDSBL_CONSTRAINT),
+            "tendon_frictionloss": self.disabled(Flag.mjDSBL_FRICTIONLOSS, Flag.mjDSBL_CONSTRAINT),
             "body_gravcomp": spring and damper,
             "jnt_limited": self.disabled(Flag.mjDSBL_LIMIT, Flag.mjDSBL_CONSTRAINT),
             "dof_frictionloss": self.disabled(Flag.mjDSBL_FRICTIONLOSS, Flag.mjDSBL_CONSTRAINT),

@@ -10,9 +10,8 @@ import numpy as np
 from abreast.arena import BODY_COLUMNS, MAX_VALUE, Reading, Request
 from abreast.lanes import inverse_mass
 from abreast.lanes.contact_sensors import sides
-from abreast.lanes.dynamics import applied_force
-from abreast.lanes.forward import Forward, forward
-from abreast.lanes.integration import next_position, next_velocity
+from abreast.lanes.forward import Forward, Inputs
+from abreast.lanes.integration import Phase, advance
 from abreast.lanes.jit.flow import Index, loop, when
 from abreast.lanes.jit.memory import Rows, Variable
 from abreast.lanes.jit.values import Array, Condition, Scalar, less, maximum, single, where
@@ -31,6 +30,7 @@ class Arrays(NamedTuple, Generic[T]):
     # Its private state. The position is in double precision.
     position: T
     velocity: T
+    activation: T
     warmstart: T
     diverged: T
     params: T
@@ -47,7 +47,7 @@ class Arrays(NamedTuple, Generic[T]):
 
 
 def _rows(model: mujoco.MjModel, request: Request, params: ParamLayout) -> Arrays[Rows]:
-    state = (model.nq, model.nv, model.nv, 1, params.size, model.nbody + model.nv)
+    state = (model.nq, model.nv, model.na, model.nv, 1, params.size, model.nbody + model.nv + model.ntendon)
     inputs = (model.nu, 1, 6 * model.nbody, 7 * model.nmocap)
     sensors = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)
     outputs = (model.nq, model.nv, BODY_COLUMNS * len(request.bodies), sensors)
@@ -63,36 +63,31 @@ def step_program(source: mujoco.MjModel, request: Request, substeps: Index) -> N
     if not inverse_mass.DEPENDS_ON.isdisjoint(request.params):
         with when(substeps.real() < 1):
             arrays.inverse_masses.write(join(*inverse_mass.inverse_masses(model)))
-        model.body_inverse_mass, model.dof_invweight0 = np.split(arrays.inverse_masses.read(), [model.nbody])
-    ctrl, pushed = arrays.ctrl.read(), arrays.pushed.column(0)
-    before = [arrays.position.read(), arrays.velocity.read(), arrays.warmstart.read()]
-    position, velocity, warmstart = map(Variable, before)
-    healthy = Variable(where((arrays.diverged.read()[0] <= 0) & _bounded(ctrl), 1.0, 0.0))
+        inverses = np.split(arrays.inverse_masses.read(), [model.nbody, model.nbody + model.nv])
+        model.body_inverse_mass, model.dof_invweight0, model.tendon_invweight0 = inverses
+    tags = functools.partial(sides, model, [reading.sensor for reading in request.readings])
+    inputs = Inputs(
+        arrays.ctrl.read(), arrays.pushed.column(0) > 0, lambda: arrays.wrench.read().reshape(-1, 6), tags
+    )
+    stored = (arrays.position, arrays.velocity, arrays.activation, arrays.warmstart)
+    now = Variable(before := Phase(*(rows.read() for rows in stored)))
+    healthy = Variable(where((arrays.diverged.read()[0] <= 0) & _bounded(inputs.ctrl), 1.0, 0.0))
     sensors = _Sensors(model, request.readings, substeps.real())
-    sensor_ids = [reading.sensor for reading in request.readings]
 
     with loop(substeps) as substep:
-        state = Kinematics(model, position.value, velocity.value)
-        applied = Variable(zeros(model.nv))
-        with when(pushed > 0):
-            applied.value = applied_force(state, arrays.wrench.read().reshape(-1, 6))
-        step = forward(
-            state, ctrl, applied.value, warmstart.value, functools.partial(sides, model, sensor_ids)
+        now.value = after = advance(
+            model, now.value, inputs, lambda step: sensors.after_forward(step, substep.real())
         )
-        sensors.after_forward(step, substep.real())
-        qvel = next_velocity(step.smooth, step.actuation.damping, step.qacc)
-        position.value, velocity.value, warmstart.value = next_position(state, qvel), qvel, step.qacc
-        healthy.value = where(_bounded(join(step.qacc, qvel)), healthy.value, 0.0)
-        sensors.after_substep(Kinematics(model, position.value, velocity.value))
+        healthy.value = where(_bounded(join(*after[1:])), healthy.value, 0.0)
+        sensors.after_substep(Kinematics(model, after.qpos, after.qvel))
 
     # A row that diverges stays where it was before this call.
-    kept = (healthy.value > 0) & _bounded(single(position.value))
-    after = (position.value, _flushed(velocity.value), _flushed(warmstart.value))
-    qpos, qvel, qacc = (where(kept, new, old) for new, old in zip(after, before, strict=True))
-    state = Kinematics(model, qpos, qvel)
-    arrays.position.write(qpos)
-    arrays.velocity.write(qvel)
-    arrays.warmstart.write(qacc)
+    kept = (healthy.value > 0) & _bounded(single(now.value.qpos))
+    moved = (now.value.qpos, *map(_flushed, now.value[1:]))
+    final = Phase(*(where(kept, new, old) for new, old in zip(moved, before, strict=True)))
+    for rows, values in zip(stored, final, strict=True):
+        rows.write(values)
+    qpos, qvel, state = final.qpos, final.qvel, Kinematics(model, final.qpos, final.qvel)
     arrays.diverged.write(join(where(kept, 0.0, 1.0)))
     arrays.qpos.write(qpos)
     arrays.qvel.write(qvel)

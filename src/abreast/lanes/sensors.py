@@ -26,6 +26,8 @@ from abreast.lanes.spatial import (
     translation_along,
     zeros,
 )
+from abreast.lanes.tendons import tendon
+from abreast.lanes.wrench_sensors import transmitted
 
 FRAME_OBJECTS = {
     mjtObj.mjOBJ_XBODY: lambda model, i: (i, zeros(3), np.eye(4)[0]),
@@ -116,6 +118,12 @@ def _acceleration(step: Forward, sensor: int) -> tuple[Array, Array]:
     return spatial[:3], linear_at(spatial, pose.pos) + cross(angular, linear)
 
 
+def _transmitted(step: Forward, sensor: int) -> Array:
+    """The force and the torque, in the site's frame."""
+    site = _object(step.smooth.state, sensor)
+    return np.array(transmitted(step, site.body, site.pose.pos)) @ site.pose.rot
+
+
 def _limit_force(step: Forward, sensor: int) -> Scalar:
     def force(joint: Joint, limit: Limit) -> Scalar:
         row = limit_row(step.smooth.state, joint, limit)
@@ -153,6 +161,8 @@ STATE_SENSORS: dict[Type, Callable[[Kinematics, int], Any]] = {
     ),
     Type.mjSENS_ACTUATORPOS: lambda s, i: transmission(s, s.model.sensor_objid[i]).length,
     Type.mjSENS_ACTUATORVEL: lambda s, i: transmission(s, s.model.sensor_objid[i]).speed,
+    Type.mjSENS_TENDONPOS: lambda s, i: tendon(s, s.model.sensor_objid[i]).length,
+    Type.mjSENS_TENDONVEL: lambda s, i: tendon(s, s.model.sensor_objid[i]).speed,
     Type.mjSENS_SUBTREECOM: lambda s, i: _subtree(s, i).centre,
     Type.mjSENS_SUBTREELINVEL: lambda s, i: _subtree(s, i).velocity,
     Type.mjSENS_SUBTREEANGMOM: lambda s, i: _subtree(s, i).angular_momentum,
@@ -165,6 +175,8 @@ FORCE_SENSORS: dict[Type, Callable[[Forward, int], Any]] = {
     Type.mjSENS_ACTUATORFRC: _actuator_force,
     Type.mjSENS_JOINTACTFRC: _joint_actuator_force,
     Type.mjSENS_JOINTLIMITFRC: _limit_force,
+    Type.mjSENS_FORCE: lambda f, i: _transmitted(f, i)[0],
+    Type.mjSENS_TORQUE: lambda f, i: _transmitted(f, i)[1],
     Type.mjSENS_TOUCH: touch_sensor,
     Type.mjSENS_CONTACT: contact_sensor,
 }

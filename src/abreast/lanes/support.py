@@ -30,11 +30,11 @@ def _words(text: str) -> frozenset[str]:
 _COUNTS = _words("""
     nq nv nu nactuator nout nbody njnt ntree ngeom nsite npair nexclude nsensor nsensordata nmocap ngravcomp
     nkey nnumeric nnumericdata ntext ntextdata ntuple ntupledata nuserdata ncam nlight nmat nnames nnames_map
-    nB nC nD nM nJmom narena nbuffer nconmax njmax npaths npolygonmax noct nhistory neq nemax
+    nB nC nD nM nJmom narena nbuffer nconmax njmax npaths npolygonmax noct nhistory
+    neq nemax na ntendon nwrap nJten
 """)
 _COUNT_PREFIXES = ("nuser_", "nbvh", "nmesh", "nhfield", "nskin", "ntex")
 _COUNT_NAMES = {
-    "ntendon": mjtObj.mjOBJ_TENDON,
     "nflex": mjtObj.mjOBJ_FLEX,
     "nplugin": mjtObj.mjOBJ_PLUGIN,
 }
@@ -46,15 +46,15 @@ _OPTIONS = _words("""
     sdf_initpoints sdf_iterations sleep_tolerance o_friction o_margin o_solimp o_solref wind
 """)
 _CHOICES = {
-    "integrator": (mujoco.mjtIntegrator, _words("euler implicitfast")),
+    "integrator": (mujoco.mjtIntegrator, _words("euler implicitfast rk4")),
     "solver": (mujoco.mjtSolver, _words("newton")),
     "cone": (mujoco.mjtCone, _words("pyramidal elliptic")),
     "fricmix": (mujoco.mjtFricMix, _words("max min geometric")),
     "solmix": (mujoco.mjtSolMix, _words("average series")),
     "eq_type": (mujoco.mjtEq, _words("joint")),
     "jnt_type": (mujoco.mjtJoint, _words("free ball slide hinge")),
-    "actuator_trntype": (mujoco.mjtTrn, _words("joint jointinparent")),
-    "actuator_dyntype": (mujoco.mjtDyn, _words("none")),
+    "actuator_trntype": (mujoco.mjtTrn, _words("joint jointinparent tendon")),
+    "actuator_dyntype": (mujoco.mjtDyn, _words("none integrator filter filterexact")),
     "actuator_gaintype": (mujoco.mjtGain, _words("fixed affine")),
     "actuator_biastype": (mujoco.mjtBias, _words("none affine")),
 }
@@ -79,6 +79,9 @@ _FIELDS = {
     "geom": _words("""type contype conaffinity condim bodyid dataid matid group priority sameframe castshadow
         solref solimp size aabb rbound pos quat friction margin gap fluid user rgba"""),
     "eq": _words("obj1id obj2id objtype active0 solref solimp data"),
+    "tendon": _words("""adr num matid group treenum treeid actuatorid limited width solref_lim solimp_lim
+        solref_fri solimp_fri range actfrcrange margin stiffness damping frictionloss lengthspring length0
+        invweight0 user rgba castshadow"""),
     "pair": _words("dim geom1 geom2 signature solref solreffriction solimp margin gap friction"),
     "actuator": _words("""ctrladr ctrlnum ctrlspec outadr outnum actadr actnum trnid cranklength dynprm
         gainprm biasprm actlimited actrange actearly damping armature group user forcelimited forcerange
@@ -91,6 +94,7 @@ _ELEMENTS = {
     "dof": mjtObj.mjOBJ_JOINT,
     "geom": mjtObj.mjOBJ_GEOM,
     "eq": mjtObj.mjOBJ_EQUALITY,
+    "tendon": mjtObj.mjOBJ_TENDON,
     "pair": mjtObj.mjOBJ_PAIR,
     "actuator": mjtObj.mjOBJ_ACTUATOR,
     "sensor": mjtObj.mjOBJ_SENSOR,
@@ -105,7 +109,12 @@ def unsupported(model: mujoco.MjModel, sensors: Iterable[int]) -> list[str]:
     ):
         return too_large
     elements = defaultdict(dict)  # type: defaultdict[str, dict[str, None]]
-    for feature, type_, index in (*_fields(model, sensors), *_collisions(model), *_sensors(model, sensors)):
+    for feature, type_, index in (
+        *_fields(model, sensors),
+        *_collisions(model),
+        *_drives(model),
+        *_sensors(model, sensors),
+    ):
         elements[feature][describe(model, type_, index)] = None
     reasons = [*_options(model), *_counts(model)]
     reasons += [f"{feature} ({', '.join(names)})" for feature, names in elements.items()]
@@ -169,6 +178,22 @@ def _fields(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
                 yield feature, _ELEMENTS[kind], model.dof_jntid[row] if kind == "dof" else row
 
 
+def _drives(model: mujoco.MjModel) -> Iterator[_Use]:
+    for i in range(model.ntendon):
+        wraps = slice(model.tendon_adr[i], model.tendon_adr[i] + model.tendon_num[i])
+        if (model.wrap_type[wraps] != mujoco.mjtWrap.mjWRAP_JOINT.value).any() or not model.wrap_prm[
+            wraps
+        ].any():
+            yield "spatial or empty tendon", mjtObj.mjOBJ_TENDON, i
+    for i, (kind, target) in enumerate(zip(model.actuator_trntype, model.actuator_trnid[:, 0], strict=True)):
+        name = word(mujoco.mjtTrn(kind))
+        if name == "tendon" and (model.actuator_damping[i] or model.actuator_armature[i]):
+            yield "damping or armature on a tendon", mjtObj.mjOBJ_ACTUATOR, i
+        is_on_ball = name.startswith("joint") and model.jnt_type[target] == mujoco.mjtJoint.mjJNT_BALL.value
+        if model.actuator_actnum[i] > (not is_on_ball):
+            yield "activation on a ball joint, or of several values", mjtObj.mjOBJ_ACTUATOR, i
+
+
 def _collisions(model: mujoco.MjModel) -> Iterator[_Use]:
     for pair in collision_pairs(model):
         first, second = mjtGeom(model.geom_type[pair.first]), mjtGeom(model.geom_type[pair.second])
@@ -188,5 +213,10 @@ def _sensors(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
             yield f"{word(type_)} sensor", mjtObj.mjOBJ_SENSOR, sensor
         elif word(type_).startswith("frame") and (others := objects - {*FRAME_OBJECTS, mjtObj.mjOBJ_UNKNOWN}):
             yield f"frame sensor on a {word(others.pop())}", mjtObj.mjOBJ_SENSOR, sensor
+        elif (
+            word(type_) in ("force", "torque")
+            and model.body_treeid[model.site_bodyid[model.sensor_objid[sensor]]] < 0
+        ):
+            yield f"{word(type_)} sensor on a static body", mjtObj.mjOBJ_SENSOR, sensor
         elif has_volume and (shape := mjtGeom(model.site_type[model.sensor_objid[sensor]])) not in VOLUMES:
             yield f"sensor on a {word(shape)} site", mjtObj.mjOBJ_SENSOR, sensor

@@ -1,0 +1,33 @@
+"""Fixed tendons: weighted sums of joint positions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from abreast.lanes.jit.values import Array, Scalar, clip, single
+from abreast.lanes.kinematics import Kinematics
+from abreast.lanes.spatial import zeros
+
+
+class Tendon(NamedTuple):
+    dofs: list[int]
+    jacobian: Array
+    length: Scalar
+    speed: Scalar
+
+
+def tendon(state: Kinematics, index: int) -> Tendon:
+    model, weights = state.model, state.model.tendon_weights(index)
+    dofs, jacobian = np.flatnonzero(weights).tolist(), weights[weights != 0]
+    length = jacobian @ state.qpos[model.jnt_qposadr[model.dof_jntid[dofs]]]
+    return Tendon(dofs, jacobian, single(length), jacobian @ state.qvel[dofs])
+
+
+def passive_tendon_force(state: Kinematics) -> Array:
+    """A spring is slack between its two rest lengths."""
+    model, force = state.model, zeros(state.model.nv)
+    for i in range(model.ntendon):
+        dofs, jacobian, length, speed = tendon(state, i)
+        stretch = length - clip(length, *model.tendon_lengthspring[i])
+        force[dofs] -= jacobian * (model.tendon_stiffness[i] * stretch + model.tendon_damping[i] * speed)
+    return force

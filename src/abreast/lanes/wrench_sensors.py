@@ -1,0 +1,29 @@
+"""Force and torque sensors: what a body's parent does to it."""
+
+import numpy as np
+
+from abreast.lanes.forward import Forward
+from abreast.lanes.jit.values import Array
+from abreast.lanes.loads import Loads
+from abreast.lanes.spatial import cross, cross_force, force_at, join, translation_along, zeros
+
+
+def transmitted(step: Forward, body: int, point: Array) -> tuple[Array, Array]:
+    """The force, and the torque about `point`: all that the subtree needs, less what it gets from outside."""
+    state, model = step.smooth.state, step.smooth.state.model
+    accelerations = state.motions(step.qacc) + state.drifts + translation_along(-model.gravity)
+    outside, applied, total = zeros(model.nbody, 6), step.applied(), zeros(6)
+    for contacts in step.contacts:
+        if body in contacts.island.bodies:
+            loads = Loads(contacts, precise=False)
+            loads.gather(True)
+            outside = loads.wrenches(model.nbody)
+    for own in model.subtree(body):
+        inertia, velocity, (force, torque) = (
+            step.smooth.inertias[own],
+            state.velocities[own],
+            np.split(applied[own], 2),
+        )
+        total += inertia @ accelerations[own] + cross_force(velocity, inertia @ velocity)
+        total -= outside[own] + force_at(force, state.centre(own)) + join(torque, zeros(3))
+    return total[3:], total[:3] - cross(point, total[3:])
