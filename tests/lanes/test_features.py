@@ -46,6 +46,17 @@ def geared(equality):
     return {"body": arm()["body"] + other, "rest": f"<equality>{equality}</equality>"}
 
 
+def held(equality):
+    part = '<body name="{0}" pos="{1}"><freejoint/><geom size=".1"/>'
+    part += '<site name="{0}" pos=".1 0 0" euler="{1}"/></body>'
+    bodies = (
+        part.format("a", "0 0 2")
+        + part.format("b", ".3 .1 2")
+        + '<body name="hook" mocap="true" pos="0 0 2"/>'
+    )
+    return {"body": bodies, "rest": f'<equality><{equality} active="[true|false]"/></equality>'}
+
+
 def tied(tendon, actuator="", across=True, **parts):
     """A fixed tendon over a shoulder, an elbow, and if `across` a joint of another tree."""
     elbow = '<body pos=".3 0 0"><joint name="e" axis="0 1 0"/><geom size=".05" pos=".2 0 0"/></body></body>'
@@ -108,6 +119,12 @@ FEATURES = {
     "static sphere": meeting("capsule", "sphere", ""),
     "joint equality": geared('<joint joint1="j" joint2="k" polycoef=".1 [-2|1] .3 .2 .1"/>'),
     "joint held by an equality": geared('<joint joint1="k" active="[true|false]"/>'),
+    "connection to the world": held('connect body1="a" anchor=".1 0 .1"'),
+    "connection of two bodies": held('connect body1="a" body2="b" anchor=".1 0 .1"'),
+    "connection of two sites": held('connect site1="a" site2="b"'),
+    "weld to a mocap body": held('weld body1="hook" body2="b" torquescale=".5"'),
+    "weld of two bodies": held('weld body1="a" body2="b" anchor=".1 0 .1" solimp=".5 .9 .3"'),
+    "weld of two sites": held('weld site1="a" site2="b"'),
     "tilted plane": ball(floor='[euler=".2 .1 0"|]'),
     "condim 1": ball('priority="1" condim="[1|3]"'),
     "condim 4": ball(f'{GRIPPY} condim="[4|3]"'),

@@ -23,7 +23,6 @@ PLAIN = ARM.format("")
             {"body": PLAIN + '<geom name="wall" type="ellipsoid" size="1 1 1" conaffinity="1"/>'},
             "geom 'wall'",
         ),
-        ({"rest": '<equality><weld name="glue" body1="arm"/></equality>'}, "type=weld (equality 'glue')"),
         ({"flags": 'override="enable"'}, "flag override"),
         ({"body": ARM.format('stiffness="1 2"')}, "joint 'j'"),
         ({"rest": '<actuator><motor name="jet" site="tip"/></actuator>'}, "trntype=site (actuator 'jet')"),

@@ -53,11 +53,14 @@ def test_every_parameter_at_once_where_bodies_collide(backend):
     assert_each_row_matches_its_model(backend, random_model(101, colliding=True), PARAMS)
 
 
-def test_a_tendons_softness_follows_the_masses(backend):
+def test_the_softness_of_a_tendon_and_a_weld_follows_the_masses(backend):
     links = '<body pos="0 0 1"><joint name="a"/><geom size=".1"/>'
     links += '<body><joint name="b" axis="1 0 1"/><geom size=".1"/>'
     joints = '<joint joint="a" coef="1"/><joint joint="b" coef="2"/>'
-    model = scene(f"{links}</body></body>", rest=f'<tendon><fixed range="0 .1">{joints}</fixed></tendon>')
+    rest = f'<tendon><fixed range="0 .1">{joints}</fixed></tendon><equality><weld body1="c"/></equality>'
+    model = scene(
+        f'{links}</body></body><body name="c" pos="1 0 1"><freejoint/><geom size=".1"/></body>', rest=rest
+    )
     assert_each_row_matches_its_model(backend, model, ["body_inertia"])
 
 

@@ -36,7 +36,7 @@ class LanesEngine(Engine):
             "warmstart": np.zeros((count, model.nv), np.float32),
             "diverged": np.zeros(count, np.float32),
             "params": np.zeros((count, params.size), np.float32),
-            "inverse_masses": np.zeros((count, model.nbody + model.nv + model.ntendon), np.float32),
+            "inverse_masses": np.zeros((count, 2 * model.nbody + model.nv + model.ntendon), np.float32),
         }
         self._params = params.views(self._state["params"])
         for name, values in self._params.items():

@@ -9,6 +9,7 @@ from abreast.lanes.actuation import Actuation, actuate
 from abreast.lanes.contacts import Contacts, Tags
 from abreast.lanes.detection import find_contacts
 from abreast.lanes.dynamics import applied_force, bias_force, body_inertias, mass_matrix, passive_force
+from abreast.lanes.equalities import equality_rows
 from abreast.lanes.jit.flow import when
 from abreast.lanes.jit.memory import Variable
 from abreast.lanes.jit.values import Array, Condition
@@ -50,5 +51,6 @@ def forward(state: Kinematics, act: Array, warmstart: Array, inputs: Inputs) -> 
     guess = zeros(model.nv) if model.disabled(mjtDisableBit.mjDSBL_WARMSTART) else warmstart
     qacc = zeros(model.nv)
     for island, touching in zip(model.islands, contacts, strict=True):
-        qacc[island.dofs] = accelerate(smooth, island, joint_rows(state, island), touching, guess)
+        rows = equality_rows(state, island) + joint_rows(state, island)
+        qacc[island.dofs] = accelerate(smooth, island, rows, touching, guess)
     return Forward(smooth, actuation, contacts, qacc, inputs.wrenches)

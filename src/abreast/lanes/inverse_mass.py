@@ -29,23 +29,23 @@ DEPENDS_ON = frozenset(
 _ONLY_SLIDES = 2
 
 
-def inverse_masses(model: Model) -> tuple[Array, Array, Array]:
-    """For each body, of pushing its centre of mass; for each degree of freedom; and for each tendon."""
+def inverse_masses(model: Model) -> tuple[Array, ...]:
+    """For each body, of pushing its centre of mass and of turning it; for each dof; and for each tendon."""
     state = Kinematics(model, model.qpos0.astype(object), zeros(model.nv))
     mass = mass_matrix(state, body_inertias(state))
     of_bodies, of_dofs = Variable(zeros(model.nbody)), Variable(zeros(model.nv))
     weights = np.reshape([model.tendon_weights(i) for i in range(model.ntendon)], (model.ntendon, model.nv))
-    of_tendons = Variable(zeros(model.ntendon))
+    of_turns, of_tendons = Variable(zeros(model.nbody)), Variable(zeros(model.ntendon))
     # The traces of J inv(M) J', one column of inv(M) at a time.
     with loop(model.nv) as column:
         force = where(less(abs(column.real() - np.arange(model.nv)), 0.5), 1.0, 0.0)
         response = solve(mass, force)
-        motions = zip(
-            state.motions(force), state.motions(response), map(state.centre, range(model.nbody)), strict=True
-        )
+        motions = list(zip(state.motions(force), state.motions(response), strict=True))
+        centres = map(state.centre, range(model.nbody))
         of_bodies.value += [
-            linear_at(one, centre) @ linear_at(other, centre) / 3 for one, other, centre in motions
+            linear_at(a, at) @ linear_at(b, at) / 3 for (a, b), at in zip(motions, centres, strict=True)
         ]
+        of_turns.value += [a[:3] @ b[:3] / 3 for a, b in motions]
         of_dofs.value += force * response
         of_tendons.value += (weights @ force) * (weights @ response)
 
@@ -55,4 +55,4 @@ def inverse_masses(model: Model) -> tuple[Array, Array, Array]:
             dofs[joint.dofs] = np.repeat(dofs[joint.dofs].reshape(-1, 3).sum(axis=1) / 3, 3)
     for body in np.flatnonzero((model.body_simple == _ONLY_SLIDES) & (model.body_dofnum > 0)):
         bodies[body] = dofs[model.dof_bodyid == body] = 1 / maximum(model.body_mass[body], TINY)
-    return bodies, dofs, of_tendons.value
+    return bodies, of_turns.value, dofs, of_tendons.value

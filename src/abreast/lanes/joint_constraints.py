@@ -1,4 +1,4 @@
-"""Constraints on joints and tendons: limits, friction loss and equalities."""
+"""Constraints on joints and tendons: limits and friction loss."""
 
 import math
 from typing import NamedTuple
@@ -83,21 +83,6 @@ def friction_row(state: Kinematics, dof: int) -> Row:
     return Row(slice(dof, dof + 1), vector(1.0), -softness.damper * state.qvel[dof], stiffness, -loss, loss)
 
 
-def equality_row(state: Kinematics, equality: int) -> Row:
-    """One joint is a polynomial of another, or a constant."""
-    model = state.model
-    joints = [model.joints[i] for i in (model.eq_obj1id[equality], model.eq_obj2id[equality]) if i >= 0]
-    follower, *leader = (state.qpos[joint.qpos.start] - model.qpos0[joint.qpos.start] for joint in joints)
-    value, slope = 0.0, 0.0
-    for coefficient in model.eq_data[equality, 4::-1]:
-        value, slope = value * sum(leader) + coefficient, slope * sum(leader) + value
-    dofs, jacobian = [joint.dofs.start for joint in joints], vector(1.0, -single(slope))[: len(joints)]
-    softness = Softness.of(model, model.eq_solref[equality], model.eq_solimp[equality])
-    stiffness, pull = softness.at(single(follower - value), model.dof_invweight0[dofs].sum())
-    target = pull - softness.damper * (jacobian @ state.qvel[dofs])
-    return Row(dofs if leader else joints[0].dofs, jacobian, target, stiffness, -math.inf, math.inf)
-
-
 def tendon_rows(state: Kinematics, index: int) -> list[Row]:
     model, (dofs, jacobian, length, speed), rows = state.model, tendon(state, index), []
     at, inverse_mass = dofs if len(dofs) > 1 else slice(dofs[0], dofs[0] + 1), model.tendon_invweight0[index]
@@ -118,9 +103,8 @@ def tendon_rows(state: Kinematics, index: int) -> list[Row]:
 
 def joint_rows(state: Kinematics, island: Tree) -> list[Row]:
     model, dofs = state.model, range(state.model.nv)[island.dofs]
-    rows = [equality_row(state, i) for i in model.equalities if model.jnt_dofadr[model.eq_obj1id[i]] in dofs]
     tendons = [i for i in range(model.ntendon) if model.tendon_weights(i)[island.dofs].any()]
-    rows += [row for i in tendons for row in tendon_rows(state, i)]
+    rows = [row for i in tendons for row in tendon_rows(state, i)]
     rows += [friction_row(state, dof) for dof in dofs if not is_zero(model.dof_frictionloss[dof])]
     return rows + [
         limit_row(state, joint, limit) for joint in island.joints for limit in limits(state, joint)

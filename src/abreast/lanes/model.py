@@ -59,8 +59,8 @@ class Model:
         self.islands = self._islands()
         self.varying = frozenset(varying)
         self.gravity = source.opt.gravity
-        self.body_inverse_mass, self.dof_invweight0 = source.body_invweight0[:, 0], source.dof_invweight0
-        self.tendon_invweight0 = source.tendon_invweight0
+        self.body_inverse_mass, self.body_inverse_inertia = source.body_invweight0.T
+        self.dof_invweight0, self.tendon_invweight0 = source.dof_invweight0, source.tendon_invweight0
         vars(self).update(varying)
         self._reflect_actuators()
         self._apply_flags()
@@ -118,6 +118,24 @@ class Model:
         is_off = self.disabled(Flag.mjDSBL_EQUALITY, Flag.mjDSBL_CONSTRAINT)
         return [] if is_off else np.flatnonzero(self.eq_active0).tolist()
 
+    def equality_bodies(self, equality: int) -> list[int]:
+        objects = [int(i) for i in (self.eq_obj1id[equality], self.eq_obj2id[equality]) if i >= 0]
+        if self.eq_type[equality] == mujoco.mjtEq.mjEQ_JOINT.value:
+            return self.jnt_bodyid[objects].tolist()
+        return (
+            self.site_bodyid[objects].tolist()
+            if self.eq_objtype[equality] == mujoco.mjtObj.mjOBJ_SITE.value
+            else objects
+        )
+
+    def dofs_moving(self, body: int) -> set[int]:
+        weld, dofs = self.body_weldid[body], set()
+        dof = self.body_dofadr[weld] + self.body_dofnum[weld] - 1
+        while dof >= 0:
+            dofs.add(int(dof))
+            dof = self.dof_parentid[dof]
+        return dofs
+
     def drives_tendon(self, actuator: int) -> bool:
         return self.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_TENDON.value
 
@@ -143,12 +161,10 @@ class Model:
     def _islands(self) -> list[Tree]:
         """Trees that may act on each other are one problem, with all the trees in between."""
         links = [self.body_treeid[self.moving_bodies(pair)] for pair in self.pairs]
-        joined = (
-            [joint for joint in (self.eq_obj1id[i], self.eq_obj2id[i]) if joint >= 0] for i in self.equalities
-        )
-        links += [self.body_treeid[self.jnt_bodyid[joints]] for joints in joined]
+        links += [self.body_treeid[self.equality_bodies(i)] for i in self.equalities]
         links += [self.dof_treeid[self.tendon_weights(i) != 0] for i in range(self.ntendon)]
-        follows_on = {tree + 1 for link in links for tree in range(link.min(), link.max())}
+        moving = [link[link >= 0] for link in links if link.max() >= 0]
+        follows_on = {tree + 1 for link in moving for tree in range(link.min(), link.max())}
         islands: list[Tree] = []
         for number, tree in enumerate(self.trees):
             if number in follows_on:

@@ -26,7 +26,7 @@ class Paths:
     def span(self, first: int, second: int) -> tuple[int, int]:
         """Where the path starts in `table`, and its length."""
         if (first, second) not in self._spans:
-            ours, theirs = self._moving(second), self._moving(first)
+            ours, theirs = self._model.dofs_moving(second), self._model.dofs_moving(first)
             self._spans[first, second] = len(self._steps), len(ours ^ theirs)
             self._steps += [
                 Step(dof - self._first_dof, 1 if dof in ours else -1) for dof in sorted(ours ^ theirs)
@@ -37,12 +37,3 @@ class Paths:
         """Ask for no new path after this."""
         self._table = self._table or Constants(self._steps)
         return self._table
-
-    def _moving(self, body: int) -> set[int]:
-        model, dofs = self._model, set()
-        body = model.body_weldid[body]
-        dof = model.body_dofadr[body] + model.body_dofnum[body] - 1
-        while dof >= 0:
-            dofs.add(int(dof))
-            dof = model.dof_parentid[dof]
-        return dofs

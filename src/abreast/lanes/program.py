@@ -47,7 +47,15 @@ class Arrays(NamedTuple, Generic[T]):
 
 
 def _rows(model: mujoco.MjModel, request: Request, params: ParamLayout) -> Arrays[Rows]:
-    state = (model.nq, model.nv, model.na, model.nv, 1, params.size, model.nbody + model.nv + model.ntendon)
+    state = (
+        model.nq,
+        model.nv,
+        model.na,
+        model.nv,
+        1,
+        params.size,
+        2 * model.nbody + model.nv + model.ntendon,
+    )
     inputs = (model.nu, 1, 6 * model.nbody, 7 * model.nmocap)
     sensors = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)
     outputs = (model.nq, model.nv, BODY_COLUMNS * len(request.bodies), sensors)
@@ -63,8 +71,10 @@ def step_program(source: mujoco.MjModel, request: Request, substeps: Index) -> N
     if not inverse_mass.DEPENDS_ON.isdisjoint(request.params):
         with when(substeps.real() < 1):
             arrays.inverse_masses.write(join(*inverse_mass.inverse_masses(model)))
-        inverses = np.split(arrays.inverse_masses.read(), [model.nbody, model.nbody + model.nv])
-        model.body_inverse_mass, model.dof_invweight0, model.tendon_invweight0 = inverses
+        inverses = np.split(arrays.inverse_masses.read(), np.cumsum([model.nbody, model.nbody, model.nv]))
+        model.body_inverse_mass, model.body_inverse_inertia, model.dof_invweight0, model.tendon_invweight0 = (
+            inverses
+        )
     tags = functools.partial(sides, model, [reading.sensor for reading in request.readings])
     inputs = Inputs(
         arrays.ctrl.read(), arrays.pushed.column(0) > 0, lambda: arrays.wrench.read().reshape(-1, 6), tags

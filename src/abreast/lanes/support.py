@@ -51,7 +51,7 @@ _CHOICES = {
     "cone": (mujoco.mjtCone, _words("pyramidal elliptic")),
     "fricmix": (mujoco.mjtFricMix, _words("max min geometric")),
     "solmix": (mujoco.mjtSolMix, _words("average series")),
-    "eq_type": (mujoco.mjtEq, _words("joint")),
+    "eq_type": (mujoco.mjtEq, _words("joint connect weld")),
     "jnt_type": (mujoco.mjtJoint, _words("free ball slide hinge")),
     "actuator_trntype": (mujoco.mjtTrn, _words("joint jointinparent tendon")),
     "actuator_dyntype": (mujoco.mjtDyn, _words("none integrator filter filterexact")),
@@ -213,10 +213,13 @@ def _sensors(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
             yield f"{word(type_)} sensor", mjtObj.mjOBJ_SENSOR, sensor
         elif word(type_).startswith("frame") and (others := objects - {*FRAME_OBJECTS, mjtObj.mjOBJ_UNKNOWN}):
             yield f"frame sensor on a {word(others.pop())}", mjtObj.mjOBJ_SENSOR, sensor
-        elif (
-            word(type_) in ("force", "torque")
-            and model.body_treeid[model.site_bodyid[model.sensor_objid[sensor]]] < 0
-        ):
-            yield f"{word(type_)} sensor on a static body", mjtObj.mjOBJ_SENSOR, sensor
+        elif word(type_) in ("force", "torque") and not _can_read_wrench(model, sensor):
+            yield f"{word(type_)} sensor on a static body, or beside a weld", mjtObj.mjOBJ_SENSOR, sensor
         elif has_volume and (shape := mjtGeom(model.site_type[model.sensor_objid[sensor]])) not in VOLUMES:
             yield f"sensor on a {word(shape)} site", mjtObj.mjOBJ_SENSOR, sensor
+
+
+def _can_read_wrench(model: mujoco.MjModel, sensor: int) -> bool:
+    """The forces of connections and welds are not counted."""
+    moves = model.body_treeid[model.site_bodyid[model.sensor_objid[sensor]]] >= 0
+    return moves and (model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value).all()
