@@ -2,6 +2,10 @@ PYTHON ?= python3
 PYTHON38 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.8*/bin/python) python3.8)
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/pip install --no-compile --constraint constraints.txt --editable
+
+# Python compiles what it imports as it goes. Every worker would compile torch again if it kept nothing.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-gpu lint workers
 
@@ -9,7 +13,7 @@ run: $(VENV)/installed
 	$(BIN)/abreast train go2-walk
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadgroup
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadgroup $(PYTEST_FLAGS)
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/pytest tests/gpu --capture no -rs
@@ -20,17 +24,18 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 
 # Environments for the engines that need their own. Without them, their tests are skipped.
-workers: $(VENV)/installed
+workers:
 	$(PYTHON) -m venv $(VENV)/workers/physx
-	$(VENV)/workers/physx/bin/pip install --no-compile "sapien==3.0.*"
+	$(VENV)/workers/physx/bin/pip install --quiet "sapien==3.0.*"
 	$(PYTHON38) -m venv $(VENV)/workers/py38
-	$(VENV)/workers/py38/bin/pip install --no-compile mujoco==3.2.3
+	$(VENV)/workers/py38/bin/pip install --quiet mujoco==3.2.3
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --no-compile --constraint constraints.txt --editable ".[train,view,export]"
+	$(INSTALL) ".[train,view,export]"
 	touch $@
 
-$(VENV)/installed-dev: $(VENV)/installed
-	$(BIN)/pip install --no-compile --constraint constraints.txt --editable ".[dev]"
-	touch $@
+$(VENV)/installed-dev: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) ".[dev]"
+	touch $@ $(VENV)/installed
