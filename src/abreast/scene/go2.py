@@ -4,13 +4,14 @@ Lengths, masses, inertias, joint ranges and torques are those of Unitree's publi
 The shapes are primitives of our own, so nothing needs downloading.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 from mujoco import mjtGeom
 
 from abreast.scene.floor import add_floor
+from abreast.scene.shaping import DARK, RUBBER, add_servo, rod, set_inertia, solid, trim
 from abreast.scene.walker import GO2_LEG, GO2_MASS, Walker, add_sensors
 
 LEGS = ("FL", "FR", "RL", "RR")
@@ -31,7 +32,6 @@ WALKER = Walker(
 
 _SEGMENT = 0.213
 _STIFFNESS, _DAMPING = 30.0, 0.7
-_SHELL, _TRIM, _RUBBER = (0.72, 0.74, 0.78, 1), (0.2, 0.22, 0.25, 1), (0.06, 0.06, 0.07, 1)
 
 
 class _Link(NamedTuple):
@@ -81,7 +81,7 @@ def go2() -> mujoco.MjSpec:
     base.add_freejoint(name="base")
     base.add_site(name="imu", pos=(-0.02557, 0, 0.04232), group=5)
     base.add_site(name="origin", group=5)
-    _set_inertia(base, _BASE_MASS, _BASE_CENTRE, _BASE_INERTIA, np.ones(3))
+    set_inertia(base, _BASE_MASS, _BASE_CENTRE, _BASE_INERTIA, np.ones(3))
     _shape_base(base)
     for leg in LEGS:
         _add_leg(spec, base, leg)
@@ -100,64 +100,40 @@ def _add_leg(spec: mujoco.MjSpec, base: mujoco.MjsBody, leg: str) -> None:
         # Only the hips differ from front to rear: all four knees point backwards.
         mirror = np.array([-1 if link == "hip" and not is_front else 1, side, 1])
         body = bodies[-1].add_body(name=name, pos=mirror * figures.offset)
-        _set_inertia(body, figures.mass, figures.centre, figures.inertia, mirror)
+        set_inertia(body, figures.mass, figures.centre, figures.inertia, mirror)
         limits = _RANGES.get(link) or _RANGES["front thigh" if is_front else "rear thigh"]
         body.add_joint(
             name=name, axis=figures.axis, range=limits, armature=0.01, damping=0.1, frictionloss=0.2
         )
-        torque = (-figures.torque, figures.torque)
-        servo = spec.add_actuator(
-            name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, forcerange=torque
-        )
-        servo.set_to_position(kp=_STIFFNESS, kv=_DAMPING)
+        add_servo(spec, name, _STIFFNESS, _DAMPING, figures.torque)
         bodies.append(body)
     _shape_leg(leg, side, *bodies[1:])
 
 
-def _set_inertia(body: mujoco.MjsBody, mass: float, centre: Any, inertia: Any, mirror: np.ndarray) -> None:
-    x, y, z = mirror
-    body.mass, body.ipos, body.explicitinertial = mass, mirror * centre, True
-    body.fullinertia = np.array([1, 1, 1, x * y, x * z, y * z]) * inertia
-
-
-def _solid(body: mujoco.MjsBody, name: str, type_: mjtGeom, rgba: Any = _SHELL, **shape: Any) -> None:
-    """A shape that collides with the floor, and not with the rest of the robot."""
-    body.add_geom(name=name, type=type_, rgba=rgba, contype=1, conaffinity=0, **shape)
-
-
-def _trim(body: mujoco.MjsBody, type_: mjtGeom, rgba: Any = _SHELL, **shape: Any) -> None:
-    """A shape that is only for looks."""
-    body.add_geom(type=type_, rgba=rgba, contype=0, conaffinity=0, **shape)
-
-
-def _rod(radius: float, start: Any, end: Any) -> dict[str, Any]:
-    return {"size": (radius, 0, 0), "fromto": (*start, *end)}
-
-
 def _shape_base(base: mujoco.MjsBody) -> None:
     capsule = mjtGeom.mjGEOM_CAPSULE
-    _solid(base, "trunk", mjtGeom.mjGEOM_BOX, size=(0.1881, 0.04675, 0.057))
-    _solid(base, "head", capsule, **_rod(0.052, (0.19, 0, 0.008), (0.285, 0, 0.012)))
-    _solid(base, "lidar", mjtGeom.mjGEOM_SPHERE, _TRIM, size=(0.036, 0, 0), pos=(0.285, 0, -0.052))
-    _trim(base, capsule, **_rod(0.05, (0, 0, 0.007), (-0.205, 0, 0.007)))
-    _trim(base, mjtGeom.mjGEOM_ELLIPSOID, _RUBBER, size=(0.012, 0.03, 0.018), pos=(0.328, 0, 0.018))
-    _trim(base, mjtGeom.mjGEOM_BOX, _TRIM, size=(0.11, 0.028, 0.003), pos=(0, 0, 0.058))
+    solid(base, "trunk", mjtGeom.mjGEOM_BOX, size=(0.1881, 0.04675, 0.057))
+    solid(base, "head", capsule, **rod(0.052, (0.19, 0, 0.008), (0.285, 0, 0.012)))
+    solid(base, "lidar", mjtGeom.mjGEOM_SPHERE, DARK, size=(0.036, 0, 0), pos=(0.285, 0, -0.052))
+    trim(base, capsule, **rod(0.05, (0, 0, 0.007), (-0.205, 0, 0.007)))
+    trim(base, mjtGeom.mjGEOM_ELLIPSOID, RUBBER, size=(0.012, 0.03, 0.018), pos=(0.328, 0, 0.018))
+    trim(base, mjtGeom.mjGEOM_BOX, DARK, size=(0.11, 0.028, 0.003), pos=(0, 0, 0.058))
     for side in (1, -1):
-        _trim(base, capsule, **_rod(0.056, (0.085, side * 0.04, 0), (-0.085, side * 0.04, 0)))
+        trim(base, capsule, **rod(0.056, (0.085, side * 0.04, 0), (-0.085, side * 0.04, 0)))
 
 
 def _shape_leg(leg: str, side: int, hip: mujoco.MjsBody, thigh: mujoco.MjsBody, calf: mujoco.MjsBody) -> None:
     capsule, cylinder, sphere = mjtGeom.mjGEOM_CAPSULE, mjtGeom.mjGEOM_CYLINDER, mjtGeom.mjGEOM_SPHERE
-    _solid(hip, f"{leg}_hip", cylinder, **_rod(0.046, (0, side * 0.06, 0), (0, side * 0.1, 0)))
-    _trim(hip, cylinder, _TRIM, **_rod(0.04, (0, 0, 0), (0, side * 0.06, 0)))
+    solid(hip, f"{leg}_hip", cylinder, **rod(0.046, (0, side * 0.06, 0), (0, side * 0.1, 0)))
+    trim(hip, cylinder, DARK, **rod(0.04, (0, 0, 0), (0, side * 0.06, 0)))
 
     knee, shin, foot = (0, 0, -_SEGMENT), (0.018, 0, -0.13), (0, 0, -_SEGMENT)
-    _solid(thigh, f"{leg}_thigh", capsule, **_rod(0.017, (0, 0, -0.03), knee))
-    _trim(thigh, cylinder, **_rod(0.042, (0, 0, 0), (0, side * 0.02, 0)))
-    _trim(thigh, mjtGeom.mjGEOM_ELLIPSOID, size=(0.034, 0.02, 0.115), pos=(0, 0, -0.07))
+    solid(thigh, f"{leg}_thigh", capsule, **rod(0.017, (0, 0, -0.03), knee))
+    trim(thigh, cylinder, **rod(0.042, (0, 0, 0), (0, side * 0.02, 0)))
+    trim(thigh, mjtGeom.mjGEOM_ELLIPSOID, size=(0.034, 0.02, 0.115), pos=(0, 0, -0.07))
 
-    _solid(calf, f"{leg}_calf", capsule, **_rod(0.012, (0, 0, 0), shin))
-    _trim(calf, capsule, _TRIM, **_rod(0.0105, shin, foot))
+    solid(calf, f"{leg}_calf", capsule, **rod(0.012, (0, 0, 0), shin))
+    trim(calf, capsule, DARK, **rod(0.0105, shin, foot))
     # The foot's priority makes its friction the contact's, whatever the floor's is.
     grip = {"friction": (0.8, 0.02, 0.01), "priority": 1}
-    _solid(calf, f"{leg}_foot", sphere, _RUBBER, size=(FOOT_RADIUS, 0, 0), pos=foot, **grip)
+    solid(calf, f"{leg}_foot", sphere, RUBBER, size=(FOOT_RADIUS, 0, 0), pos=foot, **grip)

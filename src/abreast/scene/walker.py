@@ -18,7 +18,7 @@ class Walker:
     base: str
     """The body with the free joint."""
     feet: Sequence[str]
-    """Spherical geoms."""
+    """Geoms: spheres, or boxes that lie flat."""
     trot: Sequence[int]
     """For each foot, 1 or -1: which of two sets it swings with."""
     steady: Sequence[str]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _GROUP = "abreast.tasks"
 _BUILT_IN = {
     "cartpole": "abreast.tasks.cartpole:task",
+    "g1-walk": "abreast.tasks.g1_walk:task",
     "go2-walk": "abreast.tasks.walk:go2_task",
     "go2-walk-robust": "abreast.tasks.walk:robust_go2_task",
     "walk": "abreast.tasks.walk:task",

@@ -65,7 +65,7 @@ class Trot:
         # An even number of steps, so that the mirror image of a stride is the same stride, half a stride on.
         self.stride_steps = 2 * round(12 * robot.pace)
         self._root = int(model.jnt_qposadr[model.body(robot.base).jntadr[0]])
-        self._radii = tuple(model.geom(foot).size[0] for foot in robot.feet)
+        self._soles = tuple(model.geom_aabb[model.geom(foot).id, 5] for foot in robot.feet)
         self._trot = tuple(robot.trot)
         self._steady = tuple(float(name in robot.steady) for name in names(model, mjtObj.mjOBJ_ACTUATOR))
 
@@ -94,7 +94,7 @@ class Trot:
         return torch.stack([env.sim.sensor(f"{foot}_{quantity}") for foot in self.robot.feet], 1)
 
     def foot_heights(self, env: Env) -> Tensor:
-        return self.feet(env, "pos")[:, :, 2] - env.constant(self._radii)
+        return self.feet(env, "pos")[:, :, 2] - env.constant(self._soles)
 
     def height(self, env: Env) -> Tensor:
         return env.sim.qpos[:, self._root + 2]
