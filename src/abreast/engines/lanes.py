@@ -46,7 +46,7 @@ class LanesEngine(Engine):
 
     @staticmethod
     def unsupported(model: mujoco.MjModel, request: Request) -> list[str]:
-        return support.unsupported(model, (reading.sensor for reading in request.readings))
+        return support.unsupported(model, (reading.sensor for reading in request.readings), request.params)
 
     def step(self, substeps: int) -> None:
         self._kernel(np.flatnonzero(~self._arena["paused"]), substeps)

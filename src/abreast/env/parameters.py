@@ -18,6 +18,7 @@ from abreast.env.randomise import Randomise, Variation
 from abreast.scene import describe
 from abreast.scene.pairs import collision_pairs, deciding_geoms
 from abreast.scene.params import NOT_NEGATIVE
+from abreast.scene.scenery import scenery
 
 if TYPE_CHECKING:
     from abreast.env.env import Env
@@ -93,7 +94,7 @@ def _warn_if_masked(model: mujoco.MjModel, name: str, variation: Randomise) -> N
     [places] = (change.places for change in variation.changes(model) if change.param == "geom_friction")
     geoms, column = places[:, 0] // 3, places[0, 0] % 3
     extremes = variation.distribution.quantile(torch.tensor([[0.01], [0.99]]))[:, 0]
-    for pair in collision_pairs(model):
+    for pair in collision_pairs(model, scenery(model)):
         for geom, other in ((pair.first, pair.second), (pair.second, pair.first)):
             if geom not in geoms or (other in geoms and pair.explicit is None):
                 continue

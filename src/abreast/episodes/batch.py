@@ -43,10 +43,15 @@ class Batch:
     def start(self, row: int, episode: Episode) -> None:
         model, qpos, fixed = self.sim.model, self.sim.model.qpos0.copy(), {}
         for name, robot in episode.robots.items():
-            start, own = self.robots[name].placed.start.copy(), self.robots[name].qpos
-            start[:3] = np.add([*robot.pos, 0][:3], [0, 0, start[2]])
-            mujoco.mju_mulQuat(start[3:7], _heading(robot.yaw), start[3:7].copy())
-            qpos[own] = start
+            robots = self.robots[name]
+            qpos[robots.qpos], base = robots.placed.start, model.body(robots.base)
+            pose = np.r_[base.pos, base.quat] if robots.is_mounted else robots.placed.start[:7].copy()
+            pose[:3] = np.add([*robot.pos, 0][:3], [0, 0, pose[2]])
+            mujoco.mju_mulQuat(pose[3:], _heading(robot.yaw), pose[3:].copy())
+            if robots.is_mounted:
+                fixed[robots.base] = pose[None]
+            else:
+                qpos[robots.qpos[:7]] = pose
         for number, each in enumerate(episode.objects):
             body, pose = (
                 model.body(object_name(number)),

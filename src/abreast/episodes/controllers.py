@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from abreast.episodes.parts import Controller, finite_numbers
+from abreast.episodes.parts import DT, Controller, finite_numbers
 from abreast.episodes.robot_batch import RobotBatch
 from abreast.policy import load_policy
 from abreast.policy.run import TRAINED
+from abreast.scene import panda
 
 _POLICY_BATCH = 16
 """A network's rounding depends on its batch's size, so it always gets this one."""
@@ -26,6 +27,29 @@ class JointTargets(Controller):
 
     def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
         return np.array(arguments)
+
+
+@dataclass(frozen=True)
+class EndEffector(Controller):
+    """Takes the arm's hand, pointing down, along a straight line to a place in the world."""
+
+    speed: float = 0.4
+    turn_rate: float = 2.0
+
+    def parse(self, robots: RobotBatch, arguments: Any) -> np.ndarray:
+        return finite_numbers(arguments, (5,), "x, y, z, a yaw, and the opening from 0 to 1")
+
+    def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
+        wanted, moved = np.array(arguments), robots.memory("hand_moved", 4)
+        place = ((wanted[:, :3] - robots.pos[rows])[:, None] @ robots.rot[rows])[:, 0]
+        left = place - panda.HOME - moved[rows, :3]
+        # The gripper is the same after half a turn.
+        turn = (wanted[:, 3] - robots.yaw[rows] + np.pi / 2) % np.pi - np.pi / 2 - moved[rows, 3]
+        stride = self.speed * DT
+        moved[rows, :3] += left * stride / np.maximum(np.linalg.norm(left, axis=1, keepdims=True), stride)
+        moved[rows, 3] += turn.clip(-self.turn_rate * DT, self.turn_rate * DT)
+        joints = panda.hand_down(np, *(moved[rows] + [*panda.HOME, 0]).T)
+        return np.column_stack([*joints, panda.OPEN * wanted[:, 4].clip(0, 1)])
 
 
 class _Velocity(Controller):

@@ -23,10 +23,11 @@ from abreast.scene.plain import binary
 from abreast.user_code import load_object
 
 BUILT_IN: dict[type, dict[str, type]] = {
-    RobotType: {"go2": robots.Go2, "rover": robots.Rover},
+    RobotType: {"go2": robots.Go2, "rover": robots.Rover, "arm": robots.Arm},
     Controller: {
         "joint_targets": controllers.JointTargets,
         "differential_drive": controllers.DifferentialDrive,
+        "end_effector": controllers.EndEffector,
         "move_to": controllers.MoveTo,
         "follow_path": controllers.FollowPath,
     },

@@ -30,11 +30,16 @@ class RobotBatch:
         )
         self.base, self.steps = model.body(placed.base).id, batch.steps
         joints = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == self.base)
-        self.qpos = model.jnt_qposadr[joints[0]] + np.arange(len(placed.start))
-        if model.jnt_type[joints[0]] != mujoco.mjtJoint.mjJNT_FREE.value:
-            raise ValueError(f"the base of a {type(setup.type).__name__} needs a free joint")
+        self.qpos = model.jnt_qposadr[joints[:1]].sum() + np.arange(len(placed.start))
+        self.is_mounted = model.body_mocapid[self.base] >= 0
+        if not self.is_mounted and model.jnt_type[joints[0]] != mujoco.mjtJoint.mjJNT_FREE.value:
+            raise ValueError(f"the base of a {type(setup.type).__name__} needs a free joint, or none")
+        free = int(not self.is_mounted)
         self.actuators = placed.first_actuator + np.arange(len(placed.rest))
-        self._joint_at, self._joint_dofs = self.qpos[7:], np.flatnonzero(np.isin(model.dof_jntid, joints[1:]))
+        self._joint_at, self._joint_dofs = (
+            self.qpos[7 * free :],
+            np.flatnonzero(np.isin(model.dof_jntid, joints[free:])),
+        )
         self._geoms = model.body_rootid[model.geom_bodyid] == self.base
         self._memory: dict[str, np.ndarray] = {}
         self.refresh()

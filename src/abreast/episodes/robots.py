@@ -4,9 +4,17 @@ from dataclasses import dataclass
 
 import mujoco
 
-from abreast.episodes.controllers import DifferentialDrive, FollowPath, Go2Trot, JointTargets, MoveTo
+from abreast.episodes.controllers import (
+    DifferentialDrive,
+    EndEffector,
+    FollowPath,
+    Go2Trot,
+    JointTargets,
+    MoveTo,
+)
 from abreast.episodes.parts import Controller, RobotType
 from abreast.scene.go2 import go2
+from abreast.scene.panda import panda
 
 _ROVER = """
 <mujoco model="rover">
@@ -56,6 +64,17 @@ class Go2(RobotType):
 
     def controllers(self) -> dict[str, Controller]:
         return _driven_by(Go2Trot(), MoveTo())
+
+
+@dataclass(frozen=True)
+class Arm(RobotType):
+    """A Franka Panda, which stays where the episode puts it."""
+
+    def spec(self) -> mujoco.MjSpec:
+        return panda()
+
+    def controllers(self) -> dict[str, Controller]:
+        return {"joint_targets": JointTargets(), "end_effector": EndEffector()}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from msgspec import Meta
 from abreast.episodes.data import Positive
 from abreast.episodes.parts import Sensor
 from abreast.episodes.robot_batch import RobotBatch
+from abreast.scan import fan
 
 Deviation = Annotated[float, Meta(ge=0)]
 Pixels = Annotated[int, Meta(ge=2, le=4096)]
@@ -71,8 +72,8 @@ class Lidar(Sensor):
 
     def read(self, robots: RobotBatch, rows: np.ndarray, name: str) -> list[dict[str, Any]]:
         angles = (np.arange(self.rays) + 0.5 - self.rays / 2) * self.fov / self.rays
-        fan, origin = np.stack([np.cos(angles), np.sin(angles), 0 * angles], 1), np.array([0, 0, self.height])
-        distances = np.array([robots.cast_rays(row, origin, fan, self.range) for row in rows])
+        rays, origin = fan(self.rays, self.fov), np.array([0, 0, self.height])
+        distances = np.array([robots.cast_rays(row, origin, rays, self.range) for row in rows])
         ranges = robots.noisy(rows, distances, self.noise).clip(0, self.range)
         return _by_row(ranges=ranges, angles=np.tile(angles, (len(rows), 1)))
 

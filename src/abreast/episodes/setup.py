@@ -87,7 +87,7 @@ def _scene(archive: bytes | None) -> mujoco.MjSpec:
 def _add_robot(spec: mujoco.MjSpec, robot: RobotSetup, number: int, count: int, ground: list[str]) -> Placed:
     own, prefix, first_actuator = robot.type.spec(), f"robot {number}/", len(spec.actuators)
     model, base = own.compile(), own.worldbody.first_body()
-    base.name = base.name or "base"
+    base.name, base.mocap = base.name or "base", not base.joints
     for element in [*own.sensors, *own.keys]:
         own.delete(element)
     own.option = spec.option

@@ -10,7 +10,7 @@ import mujoco
 
 from abreast.arena import Request
 from abreast.lanes.jit.cache import cached
-from abreast.lanes.jit.codegen import Target, compile_program
+from abreast.lanes.jit.codegen import Program, Target, compile_program
 from abreast.lanes.program import step_program
 from abreast.scene.plain import binary
 
@@ -25,10 +25,15 @@ def step_kernel(model: mujoco.MjModel, request: Request, target: Target) -> byte
     return cached(_key(model, request, target), build)
 
 
-def _key(model: mujoco.MjModel, request: Request, target: Target) -> str:
+def compiled(program: Program, model: mujoco.MjModel, settings: object, target: Target) -> bytes:
+    """Another program on a model. The `repr` of `settings` must hold all else that shapes it."""
+    return cached(_key(model, settings, target), lambda: compile_program(program, target))
+
+
+def _key(model: mujoco.MjModel, settings: object, target: Target) -> str:
     """Covers all that shapes a kernel: the model, the outputs, the CPU and the compiler itself."""
     digest = hashlib.sha256(binary(model).data)
-    digest.update(repr((request, target, mujoco.__version__, llvmlite.__version__)).encode())
+    digest.update(repr((settings, target, mujoco.__version__, llvmlite.__version__)).encode())
     package = Path(__file__).parent.parent
     for source in sorted(
         [*package.glob("lanes/**/*.py"), *package.glob("arena/*.py"), *package.glob("scene/*.py")]

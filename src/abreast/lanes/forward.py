@@ -6,8 +6,9 @@ from typing import NamedTuple
 from mujoco import mjtDisableBit
 
 from abreast.lanes.actuation import Actuation, actuate
+from abreast.lanes.collision.detection import find_contacts
+from abreast.lanes.collision.geoms import Geoms
 from abreast.lanes.contacts import Contacts, Tags
-from abreast.lanes.detection import find_contacts
 from abreast.lanes.dynamics import applied_force, bias_force, body_inertias, mass_matrix, passive_force
 from abreast.lanes.equalities import equality_rows
 from abreast.lanes.jit.flow import when
@@ -36,13 +37,14 @@ class Inputs(NamedTuple):
     """Reads each body's force and torque, which most steps have no need of."""
     tags: Callable[[Pair], Tags]
     """What a pair's contacts carry for the sensors."""
+    geoms: Geoms
 
 
 def forward(state: Kinematics, act: Array, warmstart: Array, inputs: Inputs) -> Forward:
     model, applied = state.model, Variable(zeros(state.model.nv))
     with when(inputs.pushed):
         applied.value = applied_force(state, inputs.wrenches())
-    contacts = [find_contacts(state, island, model.pairs, inputs.tags) for island in model.islands]
+    contacts = [find_contacts(state, island, inputs.geoms, inputs.tags) for island in model.islands]
 
     inertias, actuation = body_inertias(state), actuate(state, inputs.ctrl, act)
     force = passive_force(state) + actuation.joint_force + applied.value - bias_force(state, inertias)

@@ -11,9 +11,9 @@ from mujoco import mjtDisableBit as Flag
 from mujoco import mjtJoint
 
 from abreast.lanes.jit.constants import Constants
-from abreast.lanes.jit.flow import Index
-from abreast.lanes.jit.values import Array, Scalar
+from abreast.lanes.jit.values import Array, Real, Scalar
 from abreast.scene.pairs import Pair, collision_pairs
+from abreast.scene.scenery import scenery
 
 _SIZES = {mjtJoint.mjJNT_FREE: (7, 6), mjtJoint.mjJNT_BALL: (4, 3)}
 
@@ -53,7 +53,8 @@ class Model:
 
     def __init__(self, source: mujoco.MjModel, varying: Mapping[str, Any]) -> None:
         """`varying` gives run-time values in place of some of the fields."""
-        self.source, self.pairs = source, collision_pairs(source)
+        self.source, self.scenery = source, scenery(source, varying)
+        self.pairs = collision_pairs(source, self.scenery)
         self.joints = [self._joint(joint) for joint in range(source.njnt)]
         self.trees = [self._tree(tree) for tree in range(source.ntree)]
         self.islands = self._islands()
@@ -84,10 +85,12 @@ class Model:
 
     def row_of(self, field: str, index: Scalar) -> Array:
         """For an element whose id may be known only at run time."""
-        values, row = getattr(self, field), Index.of(index)
-        if isinstance(values, np.ndarray) and isinstance(row, Index):
-            return Constants([_Values(own) for own in values])[row].values
-        return values[row]
+        values = getattr(self, field)
+        if not isinstance(index, Real):
+            return values[int(index)]
+        if isinstance(values, np.ndarray):
+            return Constants.of_columns(_Values(values)).at(index).values
+        return values[index]
 
     def tendon_weights(self, tendon: int) -> np.ndarray:
         """Of each degree of freedom in a fixed tendon's length."""

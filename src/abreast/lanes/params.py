@@ -7,9 +7,8 @@ import mujoco
 import numpy as np
 
 from abreast.arena import nominal
-from abreast.lanes.jit.flow import Index
 from abreast.lanes.jit.memory import Rows
-from abreast.lanes.jit.values import elementwise
+from abreast.lanes.jit.values import Real, elementwise
 
 # Needed only for a geom that touches, and most don't.
 _READ_ON_DEMAND = frozenset(["geom_friction", "geom_solref", "geom_solimp", "geom_quat"])
@@ -41,8 +40,6 @@ class _LazyField:
         self._read, self._columns = elementwise(rows.column), columns
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, Index):
-            return np.array(
-                [self._read(index * self._columns.shape[1] + int(first)) for first in self._columns[0]]
-            )
+        if isinstance(index, Real):
+            return self._read(self._columns[0].astype(object) + index * self._columns.shape[1])
         return self._read(self._columns[index])

@@ -9,6 +9,7 @@ import numpy as np
 
 from abreast.arena import BODY_COLUMNS, MAX_VALUE, Reading, Request
 from abreast.lanes import inverse_mass
+from abreast.lanes.collision.geoms import Geoms
 from abreast.lanes.contact_sensors import sides
 from abreast.lanes.forward import Forward, Inputs
 from abreast.lanes.integration import Phase, advance
@@ -77,7 +78,11 @@ def step_program(source: mujoco.MjModel, request: Request, substeps: Index) -> N
         )
     tags = functools.partial(sides, model, [reading.sensor for reading in request.readings])
     inputs = Inputs(
-        arrays.ctrl.read(), arrays.pushed.column(0) > 0, lambda: arrays.wrench.read().reshape(-1, 6), tags
+        arrays.ctrl.read(),
+        arrays.pushed.column(0) > 0,
+        lambda: arrays.wrench.read().reshape(-1, 6),
+        tags,
+        Geoms(model),
     )
     stored = (arrays.position, arrays.velocity, arrays.activation, arrays.warmstart)
     now = Variable(before := Phase(*(rows.read() for rows in stored)))

@@ -7,13 +7,14 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom, mjtObj, mjtSensor
 
-from abreast.lanes.collision import SHAPES
+from abreast.lanes.collision.colliders import EXACT
+from abreast.lanes.collision.shapes import SHAPES
 from abreast.lanes.sensors import FORCE_SENSORS, FRAME_OBJECTS, STATE_SENSORS
-from abreast.lanes.shape_collision import COLLIDERS
 from abreast.lanes.volumes import VOLUMES
 from abreast.scene import describe
 from abreast.scene.names import word
-from abreast.scene.pairs import collision_pairs
+from abreast.scene.pairs import Pair, collision_pairs
+from abreast.scene.scenery import scenery
 
 # Code grows with the model, and past these sizes compiling takes minutes.
 MAX_DOFS = 128
@@ -101,24 +102,25 @@ _ELEMENTS = {
 }
 
 
-def unsupported(model: mujoco.MjModel, sensors: Iterable[int]) -> list[str]:
+def unsupported(model: mujoco.MjModel, sensors: Iterable[int], params: Iterable[str]) -> list[str]:
     """What keeps `model` from running on lanes with these sensors, one line for each kind of thing."""
     sensors = set(sensors)
     if too_large := _past_limit(
         {"degrees of freedom": (model.nv, MAX_DOFS), "bodies": (model.nbody, MAX_BODIES)}
     ):
         return too_large
+    pairs = collision_pairs(model, scenery(model, params))
     elements = defaultdict(dict)  # type: defaultdict[str, dict[str, None]]
     for feature, type_, index in (
         *_fields(model, sensors),
-        *_collisions(model),
+        *_collisions(model, pairs),
         *_drives(model),
         *_sensors(model, sensors),
     ):
         elements[feature][describe(model, type_, index)] = None
     reasons = [*_options(model), *_counts(model)]
     reasons += [f"{feature} ({', '.join(names)})" for feature, names in elements.items()]
-    firsts = [model.geom_type[pair.first] for pair in collision_pairs(model)]
+    firsts = [model.geom_type[pair.first] for pair in pairs]
     on_planes = firsts.count(mjtGeom.mjGEOM_PLANE.value)
     return reasons or _past_limit(
         {"pairs of geoms": (len(firsts), MAX_PAIRS), "pairs with a plane": (on_planes, MAX_PLANE_PAIRS)}
@@ -194,12 +196,17 @@ def _drives(model: mujoco.MjModel) -> Iterator[_Use]:
             yield "activation on a ball joint, or of several values", mjtObj.mjOBJ_ACTUATOR, i
 
 
-def _collisions(model: mujoco.MjModel) -> Iterator[_Use]:
-    for pair in collision_pairs(model):
+def _collisions(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[_Use]:
+    by_libccd = model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_NATIVECCD.value
+    for pair in pairs:
         first, second = mjtGeom(model.geom_type[pair.first]), mjtGeom(model.geom_type[pair.second])
-        if not (second in SHAPES if first == mjtGeom.mjGEOM_PLANE else (first, second) in COLLIDERS):
-            for geom in (pair.first, pair.second):
-                yield f"contact of {word(first)} with {word(second)}", mjtObj.mjOBJ_GEOM, geom
+        is_plane, is_field = first == mjtGeom.mjGEOM_PLANE, first == mjtGeom.mjGEOM_HFIELD
+        if second not in SHAPES:
+            yield f"contact of {word(first)} with {word(second)}", mjtObj.mjOBJ_GEOM, pair.second
+        elif (is_plane or is_field) and model.body_treeid[model.geom_bodyid[pair.first]] >= 0:
+            yield f"moving {word(first)}", mjtObj.mjOBJ_GEOM, pair.first
+        elif by_libccd and not is_plane and (first, second) not in EXACT:
+            yield "convex contact with nativeccd disabled", mjtObj.mjOBJ_GEOM, pair.second
 
 
 def _sensors(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:

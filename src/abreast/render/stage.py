@@ -59,7 +59,7 @@ class Marker(NamedTuple):
 
 class Stage:
     def __init__(self, model: mujoco.MjModel, spacing: float | None = None) -> None:
-        """`spacing` is in metres. By default it suits the size of what moves."""
+        """`spacing` is in metres. By default it suits the size of what moves, or on terrain is zero."""
         self.model, self.data = copy.copy(model), mujoco.MjData(model)
         # These say that a frame needs no working out, which a parameter may make untrue.
         self.model.geom_sameframe[:] = self.model.site_sameframe[:] = self.model.body_sameframe[:] = 0
@@ -73,7 +73,9 @@ class Stage:
         """Of all that moves in one environment."""
         self.subject = int(model.tree_bodyadr[model.tree_dofnum.argmax()]) if model.ntree else 0
         """The body for a camera to follow."""
-        self.spacing = 1.8 * self.size if spacing is None else spacing
+        # Robots on terrain have places of their own already.
+        has_terrain = model.nhfield or np.ptp(self.data.geom_xpos, axis=0).max() > 10 * self.size
+        self.spacing = (0.0 if has_terrain else 1.8 * self.size) if spacing is None else spacing
         if not 0 <= self.spacing < math.inf:
             raise ValueError(f"spacing must be zero or more, not {spacing}")
         is_plane = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value

@@ -21,6 +21,10 @@ def add_floor(spec: mujoco.MjSpec) -> None:
     spec.worldbody.add_geom(
         plain(spec), name=FLOOR, type=mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), material=name, contype=0
     )
+    add_light(spec)
+
+
+def add_light(spec: mujoco.MjSpec) -> None:
     if not spec.lights:
         spec.worldbody.add_light(
             pos=(0, 0, 4), dir=(0.3, 0.2, -1), type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL

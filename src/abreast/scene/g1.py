@@ -155,7 +155,9 @@ def _add_chain(
     for link, figures in links.items():
         name, motor, (roll, pitch) = prefix + link, figures.motor, figures.tilt
         body = body.add_body(name=name, pos=mirror * figures.offset / 1000, euler=(side * roll, pitch, 0))
-        set_inertia(body, figures.mass, np.divide(figures.centre, 1e3), np.divide(figures.inertia, 1e6), mirror)
+        set_inertia(
+            body, figures.mass, np.divide(figures.centre, 1e3), np.divide(figures.inertia, 1e6), mirror
+        )
         turn = 1 if figures.axis == "y" else side
         body.add_joint(
             name=name,
@@ -175,7 +177,12 @@ def _add_chain(
 
 def _add_foot(ankle: mujoco.MjsBody, side: str) -> None:
     """A box meets the ground, and a capsule within it meets the other limbs."""
-    sole = {"size": (0.09, 0.03, 0.01), "pos": (0.038, 0, -0.025), "friction": (0.8, 0.02, 0.01), "priority": 1}
+    sole = {
+        "size": (0.09, 0.03, 0.01),
+        "pos": (0.038, 0, -0.025),
+        "friction": (0.8, 0.02, 0.01),
+        "priority": 1,
+    }
     solid(ankle, f"{side}_foot", mjtGeom.mjGEOM_BOX, RUBBER, **sole)
     instep = rod(0.025, (-0.025, 0, -0.006), (0.1, 0, -0.01))
     _shape(ankle, f"{side}_instep", mjtGeom.mjGEOM_CAPSULE, DARK, contype=_SELF, **instep)

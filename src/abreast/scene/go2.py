@@ -1,4 +1,4 @@
-"""The Unitree Go2 on a flat floor.
+"""The Unitree Go2 on a flat floor or on rough ground.
 
 Lengths, masses, inertias, joint ranges and torques are those of Unitree's published robot description.
 The shapes are primitives of our own, so nothing needs downloading.
@@ -12,6 +12,7 @@ from mujoco import mjtGeom
 
 from abreast.scene.floor import add_floor
 from abreast.scene.shaping import DARK, RUBBER, add_servo, rod, set_inertia, solid, trim
+from abreast.scene.terrain import Terrain
 from abreast.scene.walker import GO2_LEG, GO2_MASS, Walker, add_sensors
 
 LEGS = ("FL", "FR", "RL", "RR")
@@ -70,12 +71,12 @@ _RANGES = {
 }
 
 
-def go2() -> mujoco.MjSpec:
+def go2(terrain: Terrain | None = None) -> mujoco.MjSpec:
     """Joints and actuators both run leg by leg, in the order of `LEGS` and `LINKS`."""
     spec = mujoco.MjSpec()
     spec.modelname, spec.compiler.degree = "go2", False
     spec.option.timestep, spec.option.integrator = 0.01, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    add_floor(spec)
+    (add_floor if terrain is None else terrain.add_to)(spec)
 
     base = spec.worldbody.add_body(name="base", pos=(0, 0, STANDING_HEIGHT))
     base.add_freejoint(name="base")

@@ -9,12 +9,13 @@ import mujoco
 
 from abreast.scene.g1 import g1
 from abreast.scene.go2 import go2
+from abreast.scene.panda import panda
 from abreast.scene.urdf import from_urdf, is_urdf
 
 Source: TypeAlias = mujoco.MjSpec | mujoco.MjModel
 Scene: TypeAlias = str | os.PathLike[str] | Source
 
-BUILT_IN = {"go2": go2, "g1": g1}
+BUILT_IN = {"go2": go2, "g1": g1, "panda": panda}
 _MENAGERIE = "menagerie:"
 
 

@@ -1,5 +1,6 @@
 """Which geoms may touch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import mujoco
@@ -19,8 +20,11 @@ class Pair:
     explicit: int | None = None
 
 
-def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
-    """Every pair that MuJoCo's filters let through, in the order of its contacts."""
+def collision_pairs(model: mujoco.MjModel, alike: Mapping[int, np.ndarray] | None = None) -> list[Pair]:
+    """Every pair that MuJoCo's filters let through, in the order of its contacts.
+
+    In `alike`, a geom stands for several, and the others are left out.
+    """
     if model.opt.disableflags & (Flag.mjDSBL_CONTACT.value | Flag.mjDSBL_CONSTRAINT.value):
         return []
 
@@ -33,8 +37,11 @@ def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
         geoms = ordered(model.pair_geom1[i], model.pair_geom2[i])
         pairs.append(Pair(*geoms, int(model.pair_dim[i]), model.pair_margin[i], model.pair_gap[i], i))
     explicit = {(pair.first, pair.second) for pair in pairs}
-    for first in np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist():
-        for second in _partners(model, first):
+    counts = (model.geom_contype | model.geom_conaffinity) != 0
+    for geom, members in (alike or {}).items():
+        counts[members] = members == geom
+    for first in np.flatnonzero(counts).tolist():
+        for second in np.flatnonzero(counts & _partners(model, first)).tolist():
             if (geoms := ordered(first, second)) not in explicit:
                 both = list(geoms)
                 condim = int(model.geom_condim[deciding_geoms(model, *geoms)].max())
@@ -49,7 +56,7 @@ def collision_pairs(model: mujoco.MjModel) -> list[Pair]:
 
 
 def _partners(model: mujoco.MjModel, geom: int) -> np.ndarray:
-    """The later geoms that pass the filters with `geom`."""
+    """Which later geoms pass the filters with `geom`."""
     types, affinities = model.geom_contype, model.geom_conaffinity
     bodies = model.geom_bodyid
     welds = model.body_weldid[bodies]
@@ -60,7 +67,7 @@ def _partners(model: mujoco.MjModel, geom: int) -> np.ndarray:
         # The later geom may be on the parent too, by way of a body that is welded to that.
         allowed &= (parents != welds[geom]) & ((welds != parents[geom]) | (welds == 0))
     allowed[: geom + 1] = False
-    return np.flatnonzero(allowed)
+    return allowed
 
 
 def deciding_geoms(model: mujoco.MjModel, first: int, second: int) -> list[int]:

@@ -53,6 +53,8 @@ def add_sensors(spec: mujoco.MjSpec, base: str, feet: Sequence[str]) -> None:
 
     def add_contact_count(name: str, **subject: Any) -> None:
         floor = {"reftype": mjtObj.mjOBJ_GEOM, "refname": FLOOR}
+        if spec.geom(FLOOR) is None:
+            floor = {"reftype": mjtObj.mjOBJ_BODY, "refname": "world"}
         found_only = (1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1)
         spec.add_sensor(name=name, type=mjtSensor.mjSENS_CONTACT, intprm=found_only, **subject, **floor)
 

@@ -2,46 +2,66 @@
 
 import dataclasses
 
+import mujoco
 from mujoco import mjtObj
 from torch import Tensor
 
 from abreast.env import Action, Env, Recipe, Reward, Task, terms
 from abreast.scene import g1, load_model, names
-from abreast.tasks.walk import walking
+from abreast.tasks.walk import Trot, walking
 
 
-def feet_apart(env: Env) -> Tensor:
-    """How much closer the feet are than they can pass each other."""
-    left, right = (env.sim.sensor(f"{foot}_pos")[:, :2] for foot in g1.WALKER.feet)
-    return (0.18 - (left - right).norm(dim=1)).clamp(min=0)
+class Stride(Trot):
+    lift = 0.045
+
+    def __init__(self, scene: mujoco.MjSpec) -> None:
+        super().__init__(scene, g1.WALKER)
+        self.joints = names(load_model(scene), mjtObj.mjOBJ_ACTUATOR)
+        self._knees = [self.joints.index(f"{side}_knee") for side in g1.SIDES]
+
+    def knee_error(self, env: Env) -> Tensor:
+        """Standing still is hard to leave by chance, so this shows the way to a step."""
+        return (terms.joint_pos(env)[:, self._knees] - 0.6 * self.swing(env).clamp(min=0)).abs().sum(1)
+
+    def feet_close(self, env: Env) -> Tensor:
+        left, right = self.feet(env, "pos")[:, :, :2].unbind(1)
+        return (0.18 - (left - right).norm(dim=1)).clamp(min=0)
 
 
 def task() -> Task:
     """A Unitree G1 humanoid follows velocity commands, with all 29 joints and self-collision."""
-    scene = g1.g1()
-    plain, actuators = walking(scene, g1.WALKER), names(load_model(scene), mjtObj.mjOBJ_ACTUATOR)
-    is_leg = [any(part in name for part in ("hip", "knee", "ankle")) for name in actuators]
+    stride = Stride(scene := g1.g1())
+    plain = walking(scene, g1.WALKER, stride)
     rewards = {
         **plain.rewards,
-        "alive": Reward(lambda env: env.constant(1.0).expand(env.num_envs), 1.0),
-        "feet_apart": Reward(feet_apart, -5.0),
-        "splay": dataclasses.replace(plain.rewards["splay"], weight=-1.0),
-        "action_rate": Reward(terms.action_rate, -0.005),
+        "speed": Reward(stride.speed, 4.0),
+        "turn": Reward(stride.turn, 2.5),
+        "alive": Reward(lambda env: env.constant(1.0).expand(env.num_envs), 2.0),
+        "rhythm": Reward(stride.rhythm, 1.5),
+        "lift_error": Reward(stride.lift_error, -1.0),
+        "knee_error": Reward(stride.knee_error, -1.5),
+        "feet_close": Reward(stride.feet_close, -5.0),
+        "splay": Reward(stride.splay, -1.0),
+        "action_rate": Reward(terms.action_rate, -0.003),
     }
+    reach = {"hip_pitch": 0.3, "knee": 0.35, "ankle": 0.25, "hip": 0.12}
+    scale = [next((reach[part] for part in reach if part in name), 0.05) for name in stride.joints]
     return dataclasses.replace(
         plain,
-        action=Action(scale=[0.25 if leg else 0.08 for leg in is_leg], clip=5),
+        action=Action(scale=scale, clip=5),
         rewards=rewards,
         recipe=Recipe(
-            num_envs=1024,
-            iterations=400,
+            num_envs=512,
+            iterations=500,
             rollout_steps=24,
-            actor_layers=(128, 96),
-            critic_layers=(128, 96),
-            gamma=0.98,
-            gae_lambda=0.92,
+            actor_layers=(96, 64),
+            critic_layers=(96, 64),
+            gamma=0.97,
+            gae_lambda=0.9,
             epochs=3,
-            minibatches=6,
+            kl=0.04,
+            entropy=0.0005,
             action_std=0.6,
+            reward_scale=0.03,
         ),
     )

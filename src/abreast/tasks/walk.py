@@ -59,6 +59,9 @@ def tilt(env: Env) -> Tensor:
 class Trot:
     """The terms that depend on the robot."""
 
+    lift = 0.08
+    """How high a foot should rise, at the Go2's size."""
+
     def __init__(self, scene: Scene, robot: Walker) -> None:
         model, self.robot = load_model(scene), robot
         self.substeps = round(CONTROL_SECONDS / model.opt.timestep)
@@ -110,7 +113,9 @@ class Trot:
 
     def lift_error(self, env: Env) -> Tensor:
         return (
-            (self.foot_heights(env) / (0.08 * self.robot.size) - self.swing(env).clamp(min=0)).abs().mean(1)
+            (self.foot_heights(env) / (self.lift * self.robot.size) - self.swing(env).clamp(min=0))
+            .abs()
+            .mean(1)
         )
 
     def slip(self, env: Env) -> Tensor:
@@ -139,9 +144,9 @@ class Trot:
         return Arrow(base.pos + env.constant((0, 0, 0.15 * self.robot.size)), 0.6 * vector)
 
 
-def walking(scene: Scene, robot: Walker) -> Task:
+def walking(scene: Scene, robot: Walker, trot: Trot | None = None) -> Task:
     """For a scene that has the sensors of `abreast.scene.walker.add_sensors`."""
-    trot, feet, top = Trot(scene, robot), robot.feet, min(robot.pace, 1)
+    trot, feet, top = trot or Trot(scene, robot), robot.feet, min(robot.pace, 1)
     axes = {"forward": (-0.6 * top, top), "sideways": (-0.4 * top, 0.4 * top), "turn": (-0.8, 0.8)}
     sensed = {
         "gyro": Observation(gyro, noise=Uniform(-0.1, 0.1), mirror=mirror.axial),

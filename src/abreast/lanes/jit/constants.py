@@ -1,45 +1,65 @@
 """Tables that are known at compile time and read at run time, so that one loop serves many rows."""
 
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic
 
 import numpy as np
 
 from abreast.lanes.jit.flow import Index, loop, splat
-from abreast.lanes.jit.memory import Record, leaves_of, shaped_like
+from abreast.lanes.jit.memory import Record, gather, leaves_of, shaped_like, whole
 from abreast.lanes.jit.trace import current
-from abreast.lanes.jit.values import Real
+from abreast.lanes.jit.values import Real, Scalar, clip
 
 
 class Constants(Generic[Record]):
     """Named tuples of plain numbers, all of one shape. What is the same in every row stays a plain number."""
 
     def __init__(self, records: Sequence[Record]) -> None:
-        self._records, table = records, np.array([leaves_of(record) for record in records], float)
+        self._store(records[0], np.array([leaves_of(record) for record in records], float))
+
+    @classmethod
+    def of_columns(cls, columns: Record) -> "Constants[Record]":
+        """From one named tuple, each of whose fields is an array with a row for each record."""
+        constants, table = cls.__new__(cls), np.hstack([np.reshape(x, (len(x), -1)) for x in columns])
+        constants._store(type(columns)(*(x[0] for x in columns)), table)
+        return constants
+
+    def _store(self, template: Record, table: np.ndarray) -> None:
+        self._template, self._length = template, len(table)
         self._first, self._varies = table[0].tolist(), (table != table[0]).any(axis=0)
-        stored, trace = table[:, self._varies].astype(np.float32), current()
+        stored, trace = np.ascontiguousarray(table[:, self._varies], "<f4"), current()
         self._name, self._row = f"@{trace.label()}", f"[{stored.shape[1]} x float]"
-        numbers = ", ".join(f"float 0x{struct.pack('>d', x).hex()}" for x in stored.ravel().tolist())
-        trace.declarations[f"{self._name} = private constant [{stored.size} x float] [{numbers}]"] = None
+        escaped = "\\" * bool(stored.size) + stored.tobytes().hex("\\")
+        trace.declarations[
+            f'{self._name} = private constant [{stored.nbytes} x i8] c"{escaped}", align 4'
+        ] = None
 
     def __getitem__(self, row: Index | int) -> Record:
-        trace = current()
+        """The same row in every lane."""
 
         def load(column: int) -> Real:
+            trace = current()
             address = trace.pure(
                 f"getelementptr inbounds {self._row}, ptr {self._name}, i64 {row}, i64 {column}"
             )
             return splat(trace.pure(f"load float, ptr {address}, !invariant.load !{{}}"))
 
-        columns = np.cumsum(self._varies) - 1
-        values = [
-            load(i) if varies else x for x, varies, i in zip(self._first, self._varies, columns, strict=True)
-        ]
-        return shaped_like(self._records[0], iter(values))
+        return self._record(load)
+
+    def at(self, row: Scalar) -> Record:
+        """Each lane's own row, or the nearest that there is."""
+        if not isinstance(row, Real):
+            return self[int(clip(row, 0, self._length - 1))]
+        trace, rows = current(), whole(clip(row, 0.0, self._length - 1.0))
+        start = f"getelementptr inbounds {self._row}, ptr {self._name}, {rows}"
+        return self._record(lambda column: gather(trace.pure(f"{start}, i32 {column}"), "float", trace.pure))
 
     @contextmanager
     def each(self) -> Iterator[Record]:
-        with loop(len(self._records)) as row:
+        with loop(self._length) as row:
             yield self[row]
+
+    def _record(self, load: Callable[[int], Real]) -> Record:
+        columns = zip(self._first, self._varies, np.cumsum(self._varies) - 1, strict=True)
+        return shaped_like(self._template, iter([load(i) if varies else x for x, varies, i in columns]))

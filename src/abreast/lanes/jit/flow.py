@@ -118,3 +118,12 @@ def leave_unless(condition: Condition) -> None:
     """Ends the innermost loop if the condition holds in no lane."""
     trace = current()
     trace.branch(_in_any_lane(condition), trace.loop_exits[-1])
+
+
+@contextmanager
+def while_below(count: Scalar) -> Iterator[tuple[Index, Condition]]:
+    """Loops as often as any lane asks. Gives the number of the pass, and the lanes that asked for it."""
+    with loop(2**24) as index:
+        wanted = index.real() < count
+        leave_unless(wanted)
+        yield index, wanted

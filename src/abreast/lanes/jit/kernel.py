@@ -26,11 +26,14 @@ class Kernel:
         scratch_bytes = ctypes.CFUNCTYPE(c_int64)(self._library.get_function_address("scratch_bytes"))()
 
         self._width = target.width
-        self._arrays = arrays
-        self._addresses = (c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+        self.bind(arrays)
         self._scratch = [np.zeros(scratch_bytes + _ALIGNMENT, np.uint8) for _ in range(threads)]
         self._scratch_addresses = [s.ctypes.data + -s.ctypes.data % _ALIGNMENT for s in self._scratch]
         self._pool = ThreadPoolExecutor(threads, "abreast-lanes")
+
+    def bind(self, arrays: Sequence[np.ndarray]) -> None:
+        self._arrays = arrays
+        self._addresses = (c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
 
     def __call__(self, rows: NDArray[np.integer], argument: int) -> None:
         groups = -(-len(rows) // self._width)

@@ -1,7 +1,7 @@
 """What carries values across branches and loops, and in and out of a kernel."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -22,6 +22,36 @@ def _load(address: str, kind: str) -> Real:
 def _store(address: str, kind: str, value: Scalar) -> None:
     trace = current()
     trace.do(f"store {trace.vector(kind)} {operand(value, kind)}, ptr {address}")
+
+
+def whole(x: Scalar) -> str:
+    """Each lane's whole number as an operand, with its type."""
+    trace = current()
+    ints = trace.vector("i32")
+    return f"{ints} " + trace.pure(f"fptosi {trace.vector('float')} {operand(x, 'float')} to {ints}")
+
+
+def gather(addresses: str, kind: str, record: Callable[[str], str]) -> Real:
+    """Loads from an address for each lane."""
+    trace = current()
+    arguments = (trace.vector("ptr"), addresses), _every_lane(), (trace.vector(kind), "poison")
+    return Real(
+        record(trace.intrinsic(trace.vector(kind), f"masked.gather.{_suffix(kind)}", *arguments)), kind
+    )
+
+
+def _scatter(addresses: str, kind: str, value: Scalar) -> None:
+    trace = current()
+    arguments = (trace.vector(kind), operand(value, kind)), (trace.vector("ptr"), addresses), _every_lane()
+    trace.do(trace.intrinsic("void", f"masked.scatter.{_suffix(kind)}", *arguments))
+
+
+def _every_lane() -> tuple[str, str]:
+    return current().vector("i1"), "splat (i1 true)"
+
+
+def _suffix(kind: str) -> str:
+    return f"v{current().width}f{8 * BYTES[kind]}.v{current().width}p0"
 
 
 def leaves_of(value: Any) -> list[Scalar]:
@@ -45,10 +75,9 @@ def shaped_like(template: Any, leaves: Iterator[Scalar]) -> Any:
 class Variable:
     """A scalar, array or named tuple that can be assigned again, at its first shape and precision."""
 
-    def __init__(self, initial: Any) -> None:
-        trace = current()
-        self._template = initial
-        self._slots = [(trace.local(trace.vector(kind_of(x))), kind_of(x)) for x in leaves_of(initial)]
+    def __init__(self, initial: Any, kind: str | None = None) -> None:
+        trace, kinds = current(), [kind or kind_of(x) for x in leaves_of(initial)]
+        self._template, self._slots = initial, [(trace.local(trace.vector(own)), own) for own in kinds]
         self.value = initial
 
     @property
@@ -90,6 +119,24 @@ class Buffer:
     def __setitem__(self, row: Index | int, values: Any) -> None:
         for address, value in zip(self._addresses(row), values, strict=True):
             _store(address, self._kind, value)
+
+    def _own_addresses(self, row: Scalar) -> Iterator[str]:
+        trace = current()
+        cell, lanes = f"[{trace.width} x {self._kind}]", ", ".join(f"i32 {i}" for i in range(trace.width))
+        own = f"{whole(row)}, i32 0, {trace.vector('i32')} <{lanes}>"
+        start = trace.pure(f"getelementptr [{self._columns} x {cell}], ptr %scratch, {own}")
+        for column in range(self._columns):
+            yield trace.pure(
+                f"getelementptr {cell}, {trace.vector('ptr')} {start}, i64 {self._offset + column}"
+            )
+
+    def gather(self, row: Scalar) -> Array:
+        """Each lane's own row."""
+        return np.array([gather(at, self._kind, current().value) for at in self._own_addresses(row)], object)
+
+    def scatter(self, row: Scalar, values: Any) -> None:
+        for addresses, value in zip(self._own_addresses(row), values, strict=True):
+            _scatter(addresses, self._kind, value)
 
 
 class Table(Generic[Record]):
@@ -143,7 +190,7 @@ class Rows:
     def __init__(self, position: int, columns: int, kind: str = "float") -> None:
         self._position, self._columns, self._kind = position, columns, kind
 
-    def column(self, column: Index | int) -> Real:
+    def column(self, column: Index | Real | int) -> Real:
         """One value, read where it is first needed. The kernel must not change it."""
         trace, lanes = current(), "poison"
         for lane, address in enumerate(self._addresses(column)):
@@ -159,16 +206,20 @@ class Rows:
         return np.array([staged[column][0] for column in range(self._columns)], object)
 
     def write(self, values: Array) -> None:
-        trace, staged = current(), Buffer(self._columns, 1, self._kind)
+        staged = Buffer(self._columns, 1, self._kind)
         for position, value in zip(range(self._columns), values, strict=True):
             staged[position] = [value]
         with loop(self._columns) as column:
-            lanes = f"{trace.vector(self._kind)} {staged[column][0].name}"
-            for lane, address in enumerate(self._addresses(column)):
-                element = trace.value(f"extractelement {lanes}, i64 {lane}")
-                trace.do(f"store {self._kind} {element}, ptr {address}")
+            self.write_column(column, staged[column][0])
 
-    def _addresses(self, column: Index | int) -> Iterator[str]:
+    def write_column(self, column: Index | int, value: Scalar) -> None:
+        trace = current()
+        lanes = f"{trace.vector(self._kind)} {operand(value, self._kind)}"
+        for lane, address in enumerate(self._addresses(column)):
+            element = trace.value(f"extractelement {lanes}, i64 {lane}")
+            trace.do(f"store {self._kind} {element}, ptr {address}")
+
+    def _addresses(self, column: Index | Real | int) -> Iterator[str]:
         trace = current()
         slot = trace.pure(f"getelementptr ptr, ptr %arrays, i64 {self._position}")
         array = trace.pure(f"load ptr, ptr {slot}, !invariant.load !{{}}")
@@ -176,4 +227,7 @@ class Rows:
             slot = trace.pure(f"getelementptr i32, ptr %ids, i64 {lane}")
             row = trace.pure(f"load i32, ptr {slot}, !invariant.load !{{}}")
             start = trace.pure(f"getelementptr [{self._columns} x {self._kind}], ptr {array}, i32 {row}")
-            yield trace.pure(f"getelementptr {self._kind}, ptr {start}, i64 {column}")
+            own = f"i64 {column}"
+            if isinstance(column, Real):
+                own = "i32 " + trace.pure(f"extractelement {whole(column)}, i64 {lane}")
+            yield trace.pure(f"getelementptr {self._kind}, ptr {start}, {own}")

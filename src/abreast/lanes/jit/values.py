@@ -54,6 +54,12 @@ class Mask(_Traced):
     __rand__, __ror__ = __and__, __or__
 
 
+def negation(condition: Condition) -> Condition:
+    return (
+        condition._combine("xor", Mask("splat (i1 true)")) if isinstance(condition, Mask) else not condition
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Real(_Traced):
     """A number in each lane. Mixing a `float` with a `double` gives a `double`."""
@@ -82,7 +88,8 @@ class Real(_Traced):
 
 
 Scalar = Real | float
-Condition = Mask | bool
+Condition = Any
+"""A `Mask` or a `bool`. To a type checker, comparing a product of two arrays gives yet another array."""
 
 
 def kind_of(*values: Scalar) -> str:
@@ -206,6 +213,17 @@ def clip(x: Any, low: Any, high: Any) -> Any:
 @elementwise
 def sqrt(x: Scalar) -> Scalar:
     return _intrinsic("sqrt", x) if isinstance(x, Real) else math.sqrt(x)
+
+
+@elementwise
+def floor(x: Scalar) -> Scalar:
+    return _intrinsic("floor", x) if isinstance(x, Real) else float(math.floor(x))
+
+
+@elementwise
+def sign(x: Scalar) -> Scalar:
+    """One for zero."""
+    return where(x < 0, -1.0, 1.0)
 
 
 def nearest_integer(x: Scalar) -> Scalar:

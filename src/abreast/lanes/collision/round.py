@@ -1,32 +1,14 @@
-"""Where two shapes touch, as in MuJoCo. Each function takes them in MuJoCo's order of geom types."""
-
-from collections.abc import Callable
-from typing import NamedTuple
+"""Spheres and capsules against each other, and spheres against boxes and cylinders."""
 
 import numpy as np
-from mujoco import mjtGeom
 
+from abreast.lanes.collision.solids import NEVER, Query, Solid, Touch
 from abreast.lanes.jit.values import Array, Scalar, clip, less, maximum, where
 from abreast.lanes.spatial import TINY, cross, join, norm, unit, vector
 
 _X, _Z = np.eye(3)[[0, 2]]
 _PARALLEL = 1e-8
 """The squared sine below which two capsules lie along each other, and touch at two points."""
-_NEVER = 1e10
-
-
-class Solid(NamedTuple):
-    pos: Array
-    rot: Array
-    size: Array
-
-
-class Touch(NamedTuple):
-    distance: Scalar
-    pos: Array
-    """Half-way between the two surfaces."""
-    normal: Array
-    """From the first shape to the second."""
 
 
 def _balls(first: Solid, centre: Array, second: Solid, other: Array) -> Touch:
@@ -37,11 +19,11 @@ def _balls(first: Solid, centre: Array, second: Solid, other: Array) -> Touch:
     return Touch(distance, centre + normal * (first.size[0] + distance / 2), normal)
 
 
-def _sphere_sphere(first: Solid, second: Solid) -> list[Touch]:
+def sphere_sphere(first: Solid, second: Solid, _: Query) -> list[Touch]:
     return [_balls(first, first.pos, second, second.pos)]
 
 
-def _sphere_capsule(sphere: Solid, capsule: Solid) -> list[Touch]:
+def sphere_capsule(sphere: Solid, capsule: Solid, _: Query) -> list[Touch]:
     axis, half = capsule.rot[:, 2], capsule.size[1]
     return [
         _balls(
@@ -53,7 +35,7 @@ def _sphere_capsule(sphere: Solid, capsule: Solid) -> list[Touch]:
     ]
 
 
-def _capsule_capsule(first: Solid, second: Solid) -> list[Touch]:
+def capsule_capsule(first: Solid, second: Solid, _: Query) -> list[Touch]:
     (a, b), (half_a, half_b) = (first.rot[:, 2], second.rot[:, 2]), (first.size[1], second.size[1])
     apart, across = second.pos - first.pos, cross(a, b)
 
@@ -69,7 +51,7 @@ def _capsule_capsule(first: Solid, second: Solid) -> list[Touch]:
     other_end = nearest(half_a)
     return [
         nearest(where(is_parallel, -half_a, crossing)),
-        other_end._replace(distance=where(is_parallel, other_end.distance, _NEVER)),
+        other_end.only_if(is_parallel)._replace(rank=1.0),
     ]
 
 
@@ -83,9 +65,9 @@ def _sphere_against(
     return [Touch(distance, sphere.pos + normal * (sphere.size[0] + distance / 2), normal)]
 
 
-def _sphere_box(sphere: Solid, box: Solid) -> list[Touch]:
+def sphere_box(sphere: Solid, box: Solid, _: Query) -> list[Touch]:
     centre = (sphere.pos - box.pos) @ box.rot
-    depth, way_out = _NEVER, _X
+    depth, way_out = NEVER, _X
     for axis, room, side in zip(
         np.eye(3), box.size - abs(centre), where(less(0.0, centre), 1.0, -1.0), strict=True
     ):
@@ -93,7 +75,7 @@ def _sphere_box(sphere: Solid, box: Solid) -> list[Touch]:
     return _sphere_against(sphere, box, centre - clip(centre, -box.size, box.size), depth, way_out)
 
 
-def _sphere_cylinder(sphere: Solid, cylinder: Solid) -> list[Touch]:
+def sphere_cylinder(sphere: Solid, cylinder: Solid, _: Query) -> list[Touch]:
     centre = (sphere.pos - cylinder.pos) @ cylinder.rot
     outwards, upwards = join(unit(centre[:2], _X[:2]), 0.0), _Z * where(centre[2] > 0, 1.0, -1.0)
     to_side, to_cap = cylinder.size[:2] - vector(norm(centre[:2]), abs(centre[2]))
@@ -102,17 +84,3 @@ def _sphere_cylinder(sphere: Solid, cylinder: Solid) -> list[Touch]:
     return _sphere_against(
         sphere, cylinder, outside, where(by_cap, to_cap, to_side), where(by_cap, upwards, outwards)
     )
-
-
-class Collider(NamedTuple):
-    touches: Callable[[Solid, Solid], list[Touch]]
-    most_points: int = 1
-
-
-COLLIDERS = {
-    (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_SPHERE): Collider(_sphere_sphere),
-    (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_CAPSULE): Collider(_sphere_capsule),
-    (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_CYLINDER): Collider(_sphere_cylinder),
-    (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_BOX): Collider(_sphere_box),
-    (mjtGeom.mjGEOM_CAPSULE, mjtGeom.mjGEOM_CAPSULE): Collider(_capsule_capsule, 2),
-}

@@ -1,4 +1,4 @@
-"""Where a shape touches a plane: the same points, and the same contact frames, as in MuJoCo."""
+"""Where a shape touches a plane."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtGeom
 
-from abreast.lanes.jit.values import Array, Scalar, less, where
+from abreast.lanes.collision.hulls import Hulls
+from abreast.lanes.jit.values import Array, Condition, Scalar, less, where
 from abreast.lanes.spatial import Pose, cross, join, norm, unit, vector
 
 _PARALLEL = 1e-6
@@ -17,10 +18,8 @@ _PARALLEL = 1e-6
 class Point(NamedTuple):
     pos: Array
     rank: Scalar
-    """Its place among the pair's contacts, below `RANKS`."""
-
-
-RANKS = 8
+    """Its place among the pair's contacts."""
+    exists: Condition = True
 
 
 class Shape(NamedTuple):
@@ -67,7 +66,18 @@ def _box(size: Array, pose: Pose, normal: Array) -> list[Point]:
     return [Point(pose.point(signs * size), signs @ [0.5, 1, 2] + 3.5) for signs in corners]
 
 
-SHAPES = {
+def mesh_points(hulls: Hulls, hull: Scalar, pose: Pose, normal: Array) -> list[Point]:
+    """The lowest vertex, and up to three more of its flattest face that are below the mesh's centre."""
+    down = -normal @ pose.rot
+    lowest = hulls.furthest(hull, down)
+    points = [Point(pose.point(lowest.pos), 0)]
+    for rank, place in enumerate(hulls.face(lowest, down).quad, 1):
+        local = hulls.point(place)
+        points.append(Point(pose.point(local), rank, (place >= 0) & (local @ down >= 0)))
+    return points
+
+
+PRIMITIVES = {
     mjtGeom.mjGEOM_SPHERE: Shape(_sphere, 1, lambda size: size[0]),
     mjtGeom.mjGEOM_CAPSULE: Shape(_capsule, 2, lambda size: size[0] + size[1]),
     mjtGeom.mjGEOM_ELLIPSOID: Shape(_ellipsoid, 1, norm),

@@ -1,0 +1,1 @@
+"""Finds contacts: the same points, and the same contact frames, as MuJoCo does."""

@@ -1,0 +1,93 @@
+"""The geoms of a model, as the colliders take them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from mujoco import mjtDisableBit, mjtGeom
+
+from abreast.lanes.collision import heightfield
+from abreast.lanes.collision.colliders import collider
+from abreast.lanes.collision.grid import BoxGrid
+from abreast.lanes.collision.heightfield import HeightField
+from abreast.lanes.collision.hulls import Hulls
+from abreast.lanes.collision.planes import PRIMITIVES
+from abreast.lanes.collision.solids import Collider, Solid
+from abreast.lanes.jit.values import Array, Scalar, single
+from abreast.lanes.kinematics import Kinematics
+from abreast.lanes.model import Model
+from abreast.lanes.spatial import Pose, zeros
+from abreast.scene.pairs import Pair
+
+
+class Placed(NamedTuple):
+    solid: Solid
+    offset: Array
+    """Of the origin that its position is about, from the island's."""
+    radius: Scalar
+    inverse_mass: Scalar
+
+
+class Geoms:
+    """Make one for each model, since it holds tables that go into the kernel."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, used = model, {geom for pair in model.pairs for geom in (pair.first, pair.second)}
+        self.several = not model.disabled(mjtDisableBit.mjDSBL_MULTICCD)
+        self.types = {geom: mjtGeom(model.geom_type[geom]) for geom in sorted(used)}
+        self.hulls = Hulls(model.source, (model.geom_dataid[geom] for geom in self._of(mjtGeom.mjGEOM_MESH)))
+        self.fields = {geom: HeightField(model.source, geom) for geom in self._of(mjtGeom.mjGEOM_HFIELD)}
+        self.grids = {geom: BoxGrid(model.source, model.scenery[geom]) for geom in used & set(model.scenery)}
+
+    def _of(self, type_: mjtGeom) -> list[int]:
+        return [geom for geom, own in self.types.items() if own == type_]
+
+    def collider(self, pair: Pair) -> Collider:
+        return collider((self.types[pair.first], self.types[pair.second]), self.hulls, self.several)
+
+    def terrain_of(self, pair: Pair) -> int | None:
+        """The geom that is a height field or stands for a grid of boxes, if either does."""
+        return next(
+            (geom for geom in (pair.first, pair.second) if geom in self.fields or geom in self.grids), None
+        )
+
+    def most_boxes(self, pair: Pair) -> int:
+        grid, moving = sorted((pair.first, pair.second), key=lambda geom: geom not in self.grids)
+        return self.grids[grid].most_near(self.model.geom_rbound[moving] + pair.margin + pair.gap)
+
+    def most_points(self, pair: Pair) -> int:
+        if self.types[pair.first] == mjtGeom.mjGEOM_PLANE:
+            return PRIMITIVES[type_].most_points if (type_ := self.types[pair.second]) in PRIMITIVES else 4
+        if pair.first in self.fields:
+            return heightfield.MOST_POINTS
+        return self.collider(pair).most_points * (
+            1 if self.terrain_of(pair) is None else self.most_boxes(pair)
+        )
+
+    def radius(self, geom: int) -> Scalar:
+        """Of a sphere that holds it."""
+        if self.types[geom] in PRIMITIVES:
+            return PRIMITIVES[self.types[geom]].radius(self.model.geom_size[geom])
+        return self.model.geom_rbound[geom]
+
+    def hull(self, geom: int) -> float:
+        is_mesh = self.types[geom] == mjtGeom.mjGEOM_MESH
+        return self.hulls.numbers[self.model.geom_dataid[geom]] if is_mesh else -1.0
+
+    def pose(self, state: Kinematics, geom: int) -> Pose:
+        model = self.model
+        return state.poses[model.geom_bodyid[geom]] @ Pose.of(model.geom_pos[geom], model.geom_quat[geom])
+
+    def placed(self, state: Kinematics, geom: int, root: int) -> Placed:
+        model, pose = self.model, self.pose(state, geom)
+        body, pos, offset = model.geom_bodyid[geom], pose.pos, state.offset(model.geom_bodyid[geom], root)
+        if model.body_treeid[body] < 0:
+            pos, offset = zeros(3), single(pose.pos - state.origins[root])
+        # What is round about its z axis needs no other.
+        is_round = self.types[geom] in (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_CAPSULE)
+        solid = Solid(
+            pos,
+            pose.rot * np.array([not is_round, not is_round, 1], int),
+            model.geom_size[geom],
+            self.hull(geom),
+        )
+        return Placed(solid, offset, self.radius(geom), model.body_inverse_mass[body])

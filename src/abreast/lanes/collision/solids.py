@@ -1,0 +1,48 @@
+"""What every collider takes and gives."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from abreast.lanes.jit.values import Array, Condition, Scalar, where
+
+NEVER = 1e10
+"""The distance of a contact that is not there."""
+RANKS = 64
+"""More than a pair has contacts."""
+
+
+class Solid(NamedTuple):
+    pos: Array
+    rot: Array
+    size: Array
+    mesh: Scalar = -1.0
+
+
+class Touch(NamedTuple):
+    distance: Scalar
+    pos: Array
+    """Half-way between the two surfaces."""
+    normal: Array
+    """From the first shape to the second."""
+    rank: Scalar = 0.0
+    """Its place among the pair's contacts."""
+
+    def only_if(self, condition: Condition) -> "Touch":
+        return self._replace(distance=where(condition, self.distance, NEVER))
+
+
+def choose(condition: Condition, first: Touch, second: Touch) -> Touch:
+    return Touch(*(where(condition, x, y) for x, y in zip(first, second, strict=True)))
+
+
+class Query(NamedTuple):
+    reach: Scalar
+    """Contacts further apart than this are not wanted."""
+    lanes: Condition
+    """The others may get any answer."""
+
+
+class Collider(NamedTuple):
+    touches: Callable[[Any, Solid, Query], Iterable[Touch]]
+    """It may yield from within a branch or a loop, so use each touch before asking for the next."""
+    most_points: int = 1
