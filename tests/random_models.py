@@ -14,14 +14,18 @@ JOINT_SETS = [["hinge"]] * 3 + [
 ]
 
 
-def random_model(seed, colliding=False):
-    """If `colliding`, its shapes are those that lanes can collide with each other, and they do."""
-    return model_of(Generator(seed, colliding).scene())
+ROUND, EXACT = ["sphere", "capsule"], ["sphere", "capsule", "box"]
+EVERY = [*SHAPES, "mesh"]
+
+
+def random_model(seed, colliding=(), ground="plane"):
+    """If `colliding` names shapes, it is made of those and they touch each other."""
+    return model_of(Generator(seed, colliding, ground).scene())
 
 
 class Generator:
-    def __init__(self, seed, colliding):
-        self.colliding = colliding
+    def __init__(self, seed, colliding, ground):
+        self.colliding, self.ground, self.assets = colliding, ground, ""
         self.rng, self.joints, self.geoms, self.bodies = np.random.default_rng(seed), [], [], []
 
     def numbers(self, low, high, count=1):
@@ -53,14 +57,32 @@ class Generator:
         )
 
     def geom(self):
-        shape, name = self.pick(*list(SHAPES)[: 2 if self.colliding else None]), f"geom{len(self.geoms)}"
+        shape, name = self.pick(*(self.colliding or SHAPES)), f"geom{len(self.geoms)}"
         self.geoms.append(name)
+        form = f'size="{self.numbers(0.04, 0.12, SHAPES[shape])}"' if shape in SHAPES else self.mesh(name)
         return (
-            f'<geom name="{name}" type="{shape}" size="{self.numbers(0.04, 0.12, SHAPES[shape])}" contype="1"'
-            f' conaffinity="{int(self.colliding)}" pos="{self.numbers(-0.05, 0.05, 3)}"'
+            f'<geom name="{name}" type="{shape}" {form} contype="1"'
+            f' conaffinity="{int(bool(self.colliding))}" pos="{self.numbers(-0.05, 0.05, 3)}"'
             f' quat="{self.numbers(-1, 1, 4)}"'
             f" {self.surface()}/>"
         )
+
+    def mesh(self, name):
+        self.assets += f'<mesh name="{name}" vertex="{self.numbers(-0.1, 0.1, 36)}"/>'
+        return f'mesh="{name}"'
+
+    def floor(self, tilt):
+        surface = self.surface()
+        if self.ground == "hfield":
+            heights = f'nrow="9" ncol="11" size="1 .9 .06 .1" elevation="{self.numbers(0, 1, 99)}"'
+            self.assets += f'<hfield name="field" {heights}/>'
+            return f'<geom name="floor" type="hfield" hfield="field" {tilt} {surface}/>'
+        boxes = "".join(
+            f'<geom type="box" pos="{self.numbers([-0.4, -0.4, 0], [0.6, 0.4, 0.02], 3)}"'
+            f' size="{self.numbers(0.02, [0.15, 0.15, 0.05], 3)}" euler="{self.numbers(-0.3, 0.3, 3)}" {surface}/>'
+            for _ in range(30 * (self.ground == "boxes"))
+        )
+        return f'<geom name="floor" type="plane" size="0 0 1" {tilt} {surface}/>{boxes}'
 
     def joint(self, kind):
         name = f"joint{len(self.joints)}"
@@ -133,15 +155,17 @@ class Generator:
             f'<geom type="plane" size="0 0 1" pos="0 -0.15 0" zaxis="0.02 1 0.3" {self.surface()}/>'
         )
         exclude = self.maybe(f'<exclude body1="world" body2="{self.pick(*self.bodies)}"/>', 0.2)
+        floor = self.floor(tilt)
         return f"""
             <mujoco>
               <compiler angle="radian"/>
+              <asset>{self.assets}</asset>
               <option timestep="{self.pick(0.002, 0.005)}" integrator="{self.pick("Euler", "implicitfast")}"
                 cone="{self.pick("pyramidal", "elliptic")}" impratio="{self.pick(1, 1, 10, 100)}"
                 solmix="{self.pick("average", "series")}" fricmix="{self.pick("max", "min", "geometric")}"
                 tolerance="1e-12"/>
               <worldbody>
-                <geom name="floor" type="plane" size="0 0 1" {tilt} {self.surface()}/>{wall}{trees}
+                {floor}{wall}{trees}
               </worldbody>
               <contact>{self.maybe(self.pair())}{exclude}</contact>
               <actuator>{actuators}</actuator>

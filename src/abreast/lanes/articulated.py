@@ -2,6 +2,9 @@
 
 A contact with the world stiffens its body just as more inertia would, and a joint's constraints act as
 more armature. So the step is the acceleration of that heavier robot.
+
+Contacts with the island's held object do the same, with the object's motion carried along to the root as
+six more unknowns. They come first in each vector.
 """
 
 import numpy as np
@@ -11,7 +14,7 @@ from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.linalg import Reduced, eliminate
 from abreast.lanes.loads import Loads
 from abreast.lanes.model import Tree
-from abreast.lanes.spatial import join, symmetric, zeros
+from abreast.lanes.spatial import join, skew, symmetric, zeros
 
 
 class Articulated:
@@ -19,36 +22,59 @@ class Articulated:
         self, state: Kinematics, inertias: Array, island: Tree, loads: Loads, stiffness: Array
     ) -> None:
         """`stiffness` is on the joints, and joins no two of them."""
-        model, axes = state.model, state.axes
-        self._state, self._island, self._eliminated = state, island, dict[int, Reduced]()
-        carried = zeros(model.nbody, 6, 6)
-        for body in reversed(island.bodies):
-            inertia = carried[body] + (inertias[body] + loads.stiffness(body))
+        model, held = state.model, island.held
+        self._state, self._held, self._size = state, held, 6 if held is None else 12
+        self._axes = np.hstack([zeros(model.nv, self._size - 6), state.axes])
+        # From the leaves to the roots, and the held object last.
+        self._order = sorted(island.bodies, key=lambda body: (model.body_rootid[body] == held, -body))
+        self._eliminated, carried = dict[int, Reduced](), zeros(model.nbody, self._size, self._size)
+        for body in self._order:
+            inertia = carried[body]
+            inertia[-6:, -6:] += inertias[body] + loads.stiffness(body)
+            if held is not None:
+                inertia += np.kron([[1, -1], [-1, 1]], loads.grip(body))
             for joint in reversed(model.joints_of(body)):
                 dofs = joint.dofs
-                coupling = axes[dofs] @ inertia
-                own = coupling @ axes[dofs].T + stiffness[dofs, dofs] + np.diag(model.dof_armature[dofs])
+                coupling = self._axes[dofs] @ inertia
+                own = (
+                    coupling @ self._axes[dofs].T + stiffness[dofs, dofs] + np.diag(model.dof_armature[dofs])
+                )
                 system = np.block([[inertia, coupling.T], [coupling, own]])
-                self._eliminated[joint.id] = eliminate(system, keep=6)
+                self._eliminated[joint.id] = eliminate(system, keep=self._size)
                 inertia = symmetric(self._eliminated[joint.id].matrix)
+            if (shift := self._from_held(body)) is not None:
+                carried[held, 6:, 6:] += symmetric(shift.T @ inertia[:6, :6] @ shift)
             carried[model.body_parentid[body]] += inertia
+
+    def _from_held(self, body: int) -> Array | None:
+        """For the root of another tree: what takes the held object's motion to that tree's origin."""
+        model = self._state.model
+        if self._held in (None, body) or model.body_treeid[model.body_parentid[body]] >= 0:
+            return None
+        assert self._held is not None
+        return np.block([[np.eye(3), zeros(3, 3)], [-skew(self._state.offset(body, self._held)), np.eye(3)]])
 
     def solve(self, force: Array, wrenches: Array | None = None) -> tuple[Array, Array, Scalar]:
         """Under forces on the joints and on the bodies: `qacc`, the bodies' accelerations, and the work."""
-        model, axes, constants, work = self._state.model, self._state.axes, {}, 0.0
-        wrenches = zeros(model.nbody, 6) if wrenches is None else wrenches.copy()
-        for body in reversed(self._island.bodies):
-            wrench = wrenches[body]
+        model, axes, constants, work = self._state.model, self._axes, {}, 0.0
+        carried = zeros(model.nbody, self._size)
+        carried[:, -6:] = 0.0 if wrenches is None else wrenches
+        for body in self._order:
+            wrench = carried[body]
             for joint in reversed(model.joints_of(body)):
                 rhs = join(wrench, force[joint.dofs] + axes[joint.dofs] @ wrench)
                 wrench, constants[joint.id], share = self._eliminated[joint.id].reduce(rhs)
                 work += share
-            wrenches[model.body_parentid[body]] += wrench
+            if (shift := self._from_held(body)) is not None:
+                carried[self._held, 6:] += wrench[:6] @ shift
+            carried[model.body_parentid[body]] += wrench
 
-        qacc, motions = zeros(model.nv), zeros(model.nbody, 6)
-        for body in self._island.bodies:
+        qacc, motions = zeros(model.nv), zeros(model.nbody, self._size)
+        for body in reversed(self._order):
             motions[body] = motions[model.body_parentid[body]]
+            if (shift := self._from_held(body)) is not None:
+                motions[body, :6] = shift @ motions[self._held, 6:]
             for joint in model.joints_of(body):
                 qacc[joint.dofs] = self._eliminated[joint.id].substitute(constants[joint.id], motions[body])
                 motions[body] += qacc[joint.dofs] @ axes[joint.dofs]
-        return qacc, motions, work
+        return qacc, motions[:, -6:], work

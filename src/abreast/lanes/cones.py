@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from abreast.lanes.jit.values import Array, Scalar, less, maximum, minimum, sqrt, where
+from abreast.lanes.jit.values import Array, Condition, Scalar, less, maximum, minimum, sqrt, where
 from abreast.lanes.spatial import TINY, join, symmetric
 
 
@@ -21,8 +21,11 @@ class Cone(Protocol):
     def stiffness(self, normal_stiffness: Scalar) -> Scalar:
         """What the other methods take, from the stiffness that the contact would have without friction."""
 
-    def linearise(self, stiffness: Scalar, miss: Array) -> tuple[Array, Array]:
-        """The force in the contact frame, and minus its derivative by the unscaled miss."""
+    def linearise(self, stiffness: Scalar, miss: Array, stuck: Condition) -> tuple[Array, Array]:
+        """The force in the contact frame, and minus its derivative by the unscaled miss.
+
+        If `stuck`, as if the cone had no bounds.
+        """
 
     def along(self, stiffness: Scalar, miss: Array, change: Array) -> tuple[Scalar, Scalar]:
         """The cost's slope and curvature in the direction `change`."""
@@ -44,9 +47,9 @@ class Pyramidal:
         # This grows without bound as friction vanishes. At the cap the contact is rigid to seven digits.
         return normal_stiffness * minimum(self._impratio / (2 * squared * (1 + squared)), 1e6)
 
-    def linearise(self, stiffness: Scalar, miss: Array) -> tuple[Array, Array]:
+    def linearise(self, stiffness: Scalar, miss: Array, stuck: Condition) -> tuple[Array, Array]:
         depths = self._edges @ miss
-        rates = where(less(depths, 0.0), stiffness, 0.0)
+        rates = where(less(depths, where(stuck, math.inf, 0.0)), stiffness, 0.0)
         hessian = self._edges.T * rates @ self._edges * np.outer(self.scale, self.scale)
         return -(rates * depths) @ self._edges * self.scale, symmetric(hessian)
 
@@ -66,16 +69,18 @@ class Elliptic:
     def stiffness(self, normal_stiffness: Scalar) -> Scalar:
         return normal_stiffness / (self._mu * self._mu)
 
-    def _zones(self, stiffness: Scalar, miss: Array) -> tuple[Scalar, Scalar, Scalar, Scalar, Scalar]:
+    def _zones(
+        self, stiffness: Scalar, miss: Array, stuck: Condition = False
+    ) -> tuple[Scalar, Scalar, Scalar, Scalar, Scalar]:
         """The stiffness if sticking, and if sliding; the depth and the drag if sliding; and 1 / slip."""
         mu, normal = self._mu, miss[0]
         slip = maximum(sqrt(miss[1:] @ miss[1:]), TINY)
-        depth, sticks = normal - mu * slip, mu * normal + slip <= 0
+        depth, sticks = normal - mu * slip, stuck | (mu * normal + slip <= 0)
         sliding = where(sticks, 0.0, where(depth < 0, stiffness / (1 + mu * mu), 0.0))
         return where(sticks, stiffness, 0.0), sliding, depth, -mu * sliding * depth / slip, 1 / slip
 
-    def linearise(self, stiffness: Scalar, miss: Array) -> tuple[Array, Array]:
-        sticking, sliding, depth, drag, inverse_slip = self._zones(stiffness, miss)
+    def linearise(self, stiffness: Scalar, miss: Array, stuck: Condition) -> tuple[Array, Array]:
+        sticking, sliding, depth, drag, inverse_slip = self._zones(stiffness, miss, stuck)
         mu, friction = self._mu, self.scale[1:]
         tangential = friction * miss[1:]
         force = -join(mu * (sticking * miss[0] + sliding * depth), (sticking + drag) * tangential)

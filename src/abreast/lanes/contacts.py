@@ -2,9 +2,11 @@
 
 A contact joins the group's list only if it touches in some lane; in the others its stiffness is zero.
 A contact with the world needs no Jacobian over the joints: it hands its body a spatial force and a 6x6
-stiffness, and reads back the body's motion. One between two moving bodies is coupled: see `low_rank`.
+stiffness, and reads back the body's motion. The same goes for the island's held object. Any other
+between two moving bodies is coupled: see `low_rank`.
 """
 
+import enum
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -28,6 +30,25 @@ from abreast.scene.pairs import Pair
 
 Tags = Mapping[int, Scalar]
 """What each sensor makes of a pair of geoms."""
+
+
+class Against(enum.IntEnum):
+    """What a contact's own body touches."""
+
+    WORLD = 0
+    HELD = 1
+    OTHER = 2
+
+
+class Round(NamedTuple):
+    """Of the solver."""
+
+    lanes: Condition
+    """Those that take part. The others get no contact forces, so their step stays finite."""
+    stuck: Condition
+    """Whether to take every contact for one that presses and does not slide."""
+    cast: Callable[[Any], Any]
+    """To its precision."""
 
 
 class Coupling(NamedTuple):
@@ -80,8 +101,10 @@ class Contact(NamedTuple):
 class _List:
     """The contacts of one `condim`, which share their code, and the solver's values for each."""
 
-    def __init__(self, condim: int, capacity: int, cone_type: type[Cone], impratio: float) -> None:
-        self.condim, self._cone_type, self._impratio = condim, cone_type, impratio
+    def __init__(
+        self, against: Against, condim: int, capacity: int, cone_type: type[Cone], impratio: float
+    ) -> None:
+        self.against, self.condim, self._cone_type, self._impratio = against, condim, cone_type, impratio
         self.table: Table[Contact] = Table(capacity)
         self.stiffness = Buffer(capacity, 1)
         self.miss, self.change = Buffer(capacity, condim), Buffer(capacity, condim)
@@ -94,6 +117,14 @@ class _List:
     def cone(self, contact: Contact) -> Cone:
         return self._cone_type(contact.material.friction, self._impratio)
 
+    def pressing(self, row: Index, round_: Round) -> Scalar:
+        return where(round_.lanes, self.stiffness[row][0], 0.0)
+
+    def linearise(self, row: Index, cone: Cone, round_: Round) -> tuple[Array, Array]:
+        return cone.linearise(
+            round_.cast(self.pressing(row, round_)), round_.cast(self.miss[row]), round_.stuck
+        )
+
 
 class Contacts:
     def __init__(self, state: Kinematics, island: Tree, pairs: list[tuple[Pair, int]]) -> None:
@@ -104,27 +135,45 @@ class Contacts:
         self._velocities, self._motions = Buffer(len(self.bodies), 6), Buffer(len(self.bodies), 6)
         self._may_be_stiff = False
 
-        capacities = Counter[tuple[bool, int]]()
+        capacities, self.pressed = (
+            Counter[tuple[Against, int]](),
+            {against: set[int]() for against in Against},
+        )
+        """The bodies that may have a contact of their own with each."""
         for pair, most in pairs:
-            capacities[self._key(pair)] += most
+            capacities[self.against(pair), pair.condim] += most
+            self.pressed[self.against(pair)].add(
+                model.geom_bodyid[(pair.first, pair.second)[self.own_side(pair)]]
+            )
         self._lists = {}
-        for (is_coupled, condim), capacity in sorted(capacities.items()):
+        for (against, condim), capacity in sorted(capacities.items()):
             elliptic = condim > 1 and model.opt.cone == mjtCone.mjCONE_ELLIPTIC.value
-            self._lists[is_coupled, condim] = _List(
-                condim, capacity, Elliptic if elliptic else Pyramidal, model.opt.impratio
+            self._lists[against, condim] = _List(
+                against, condim, capacity, Elliptic if elliptic else Pyramidal, model.opt.impratio
             )
         self.lists = list(self._lists.values())
-        self.coupled_lists = [own for (is_coupled, _), own in self._lists.items() if is_coupled]
+        self.coupled_lists = [own for own in self.lists if own.against == Against.OTHER]
         self._axes = Buffer(island.dofs.stop - island.dofs.start, 6)
-        for dof, axis in enumerate(state.axes[island.dofs] if self.coupled_lists else []):
+        for dof, axis in enumerate(state.axes[island.dofs] if any(own.against for own in self.lists) else []):
             self._axes[dof] = axis
 
-    def _key(self, pair: Pair) -> tuple[bool, int]:
-        return len(self._state.model.moving_bodies(pair)) == 2, pair.condim
+    def against(self, pair: Pair) -> Against:
+        model = self._state.model
+        if len(moving := model.moving_bodies(pair)) < 2:
+            return Against.WORLD
+        return Against.HELD if self.island.held in model.body_rootid[moving] else Against.OTHER
+
+    def own_side(self, pair: Pair) -> int:
+        """Whether a contact belongs to the first geom's body or the second's."""
+        model = self._state.model
+        body, is_held = model.geom_bodyid[pair.second], self.against(pair) == Against.HELD
+        return int(
+            model.body_treeid[body] >= 0 and not (is_held and model.body_rootid[body] == self.island.held)
+        )
 
     def add(self, contact: Contact, pair: Pair) -> None:
-        """`pair` may stand for others of its `condim` that have as many moving bodies."""
-        contacts = self._lists[self._key(pair)]
+        """`pair` may stand for others of its `condim` that are against the same."""
+        contacts = self._lists[self.against(pair), pair.condim]
         contacts.table.append(contact)
         cone = contacts.cone(contact)
         worst = contact.is_stiff(
@@ -133,7 +182,7 @@ class Contacts:
         self._may_be_stiff |= isinstance(worst, Mask) or bool(worst)
 
     def coupled_rows(self) -> Scalar:
-        """After `start`: the sum of `condim` over the contacts that press two moving bodies together."""
+        """After `start`: the sum of `condim` over the contacts that are coupled and press."""
         if not self.coupled_lists:
             return 0.0
         total = Variable(0.0)
@@ -201,6 +250,6 @@ class Contacts:
         """Calls `visitor` with each contact, about the island's origin, and its own force and velocity."""
         for contacts in self.lists:
             with contacts.each() as (row, contact, cone):
-                force, _ = cone.linearise(contacts.stiffness[row][0], contacts.miss[row])
+                force, _ = cone.linearise(contacts.stiffness[row][0], contacts.miss[row], False)
                 placed = contact._replace(pos=contact.pos + contact.offset)
                 visitor(placed, join(force, zeros(6 - contacts.condim)), contact.motion(self._velocities))

@@ -5,11 +5,11 @@ The Hessian is a dense matrix in memory, and loops at run time fill it and solve
 
 import numpy as np
 
-from abreast.lanes.contacts import Contacts
+from abreast.lanes.contacts import Contacts, Round
 from abreast.lanes.dynamics import mass_matrix
 from abreast.lanes.jit.flow import Index, loop, when
 from abreast.lanes.jit.memory import Buffer, Variable
-from abreast.lanes.jit.values import Array, Condition, Scalar, double, maximum, where
+from abreast.lanes.jit.values import Array, Scalar, double, maximum, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.loads import Loads
 from abreast.lanes.spatial import TINY
@@ -68,7 +68,7 @@ def newton_step(
     loads: Loads,
     stiffness: Array,
     force: Array,
-    lanes: Condition,
+    round_: Round,
 ) -> tuple[Array, Scalar]:
     """The change in the island's `qacc`, and the decrement. `stiffness` and `force` are on the joints."""
     dofs, heavier = contacts.island.dofs, inertias + [loads.stiffness(body) for body in range(len(inertias))]
@@ -78,19 +78,17 @@ def newton_step(
     )
     system = System(hessian[dofs, dofs], gradient[dofs])
     # A contact between two bodies involves only the joints on the path from one to the other.
-    for coupled in contacts.coupled_lists:
+    for coupled in (own for own in contacts.lists if own.against):
         columns = Buffer(dofs.stop - dofs.start, coupled.condim, "double")
-        with coupled.each() as (row, contact, cone):
-            pressing = where(lanes, coupled.stiffness[row][0], 0.0)
-            with when(pressing > 0):
-                _, rates = cone.linearise(double(pressing), double(coupled.miss[row]))
-                own, other = (
-                    contact.jacobian(coupled.condim),
-                    contact.seen_by_other().jacobian(coupled.condim),
-                )
-                with contacts.path_of(contact) as (place, i, side, axis):
-                    column = columns[place] = where(side > 0, own, -other) @ double(axis)
-                    weighted = rates @ column
-                    with contacts.path_of(contact, place + 1) as (earlier, j, _, _):
-                        system.add(i, j, weighted @ columns[earlier])
+        with coupled.each() as (row, contact, cone), when(coupled.pressing(row, round_) > 0):
+            _, rates = coupled.linearise(row, cone, round_)
+            own, other = (
+                contact.jacobian(coupled.condim),
+                contact.seen_by_other().jacobian(coupled.condim),
+            )
+            with contacts.path_of(contact) as (place, i, side, axis):
+                column = columns[place] = where(side > 0, own, -other) @ double(axis)
+                weighted = rates @ column
+                with contacts.path_of(contact, place + 1) as (earlier, j, _, _):
+                    system.add(i, j, weighted @ columns[earlier])
     return system.solve()

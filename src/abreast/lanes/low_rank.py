@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abreast.lanes.contacts import Contacts
+from abreast.lanes.contacts import Contacts, Round
 from abreast.lanes.jit.flow import loop, when
 from abreast.lanes.jit.memory import Buffer, Table, Variable
 from abreast.lanes.jit.trace import current
-from abreast.lanes.jit.values import Array, Condition, Scalar, maximum, where
+from abreast.lanes.jit.values import Array, Scalar, maximum, where
 from abreast.lanes.spatial import TINY, join, zeros
 
 MOST = 12
@@ -27,32 +27,30 @@ class Term(NamedTuple):
     """Over the island's degrees of freedom."""
 
 
-def coupling_terms(contacts: Contacts, known: list[Term], lanes: Condition) -> Table[Term]:
+def coupling_terms(contacts: Contacts, known: list[Term], round_: Round) -> Table[Term]:
     """`known`, and those of the contacts. A term that one lane needs has no weight in the others."""
     terms, size = Table[Term](MOST * current().width), contacts.island.dofs.stop - contacts.island.dofs.start
     for term in known:
-        weight = where(lanes, term.weight, 0.0)
+        weight = where(round_.lanes, term.weight, 0.0)
         with when(weight > 0):
             terms.append(term._replace(weight=weight))
     direction = Buffer(size, 1)
     for coupled in contacts.coupled_lists:
         parts = Buffer(coupled.condim, 1 + coupled.condim)
-        with coupled.each() as (row, contact, cone):
-            stiffness = where(lanes, coupled.stiffness[row][0], 0.0)
-            with when(stiffness > 0):
-                for i, part in enumerate(_rank_ones(cone.linearise(stiffness, coupled.miss[row])[1])):
-                    parts[i] = part
-                own, other = (
-                    contact.jacobian(coupled.condim),
-                    contact.seen_by_other().jacobian(coupled.condim),
-                )
-                with loop(coupled.condim) as part_number:
-                    weight, along = parts[part_number][0], parts[part_number][1:]
-                    with when(weight > 0):
-                        direction.in_rows_of(size)[0], wrenches = zeros(size), (along @ own, along @ other)
-                        with contacts.path_of(contact) as (_, dof, side, axis):
-                            direction[dof] = [where(side > 0, wrenches[0], -wrenches[1]) @ axis]
-                        terms.append(Term(weight, direction.in_rows_of(size)[0]))
+        with coupled.each() as (row, contact, cone), when(coupled.pressing(row, round_) > 0):
+            for i, part in enumerate(_rank_ones(coupled.linearise(row, cone, round_)[1])):
+                parts[i] = part
+            own, other = (
+                contact.jacobian(coupled.condim),
+                contact.seen_by_other().jacobian(coupled.condim),
+            )
+            with loop(coupled.condim) as part_number:
+                weight, along = parts[part_number][0], parts[part_number][1:]
+                with when(weight > 0):
+                    direction.in_rows_of(size)[0], wrenches = zeros(size), (along @ own, along @ other)
+                    with contacts.path_of(contact) as (_, dof, side, axis):
+                        direction[dof] = [where(side > 0, wrenches[0], -wrenches[1]) @ axis]
+                    terms.append(Term(weight, direction.in_rows_of(size)[0]))
     return terms
 
 

@@ -1,6 +1,8 @@
 """The model as the physics reads it: `MjModel`'s own fields, with its flags already applied."""
 
+import dataclasses
 import functools
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -37,6 +39,8 @@ class Tree:
     bodies: range
     joints: list[Joint]
     dofs: slice
+    held: int | None = None
+    """In an island: the root of the lone free body that the most others may touch."""
 
 
 class _Values(NamedTuple):
@@ -178,7 +182,25 @@ class Model:
                 )
                 tree = Tree(bodies, last.joints + tree.joints, dofs)
             islands.append(tree)
-        return islands
+        return [dataclasses.replace(island, held=self._held(island)) for island in islands]
+
+    def _held(self, island: Tree) -> int | None:
+        touched = Counter(
+            int(self.body_rootid[body])
+            for pair in self.pairs
+            if len(both := self.moving_bodies(pair)) == 2
+            for body in both
+        )
+        lone = [
+            tree.bodies[0]
+            for tree in self.trees
+            if [joint.type for joint in tree.joints] == [mjtJoint.mjJNT_FREE]
+        ]
+        return max(
+            (root for root in lone if root in island.bodies and touched[root]),
+            key=touched.__getitem__,
+            default=None,
+        )
 
     def _reflect_actuators(self) -> None:
         """An actuator's own damping and armature act on its joint, through the square of its gear."""

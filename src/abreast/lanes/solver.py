@@ -7,10 +7,20 @@ from typing import NamedTuple
 
 from abreast.lanes import dense, joint_constraints, low_rank
 from abreast.lanes.articulated import Articulated
-from abreast.lanes.contacts import Contacts
+from abreast.lanes.contacts import Contacts, Round
 from abreast.lanes.jit.flow import leave_unless, loop, when
 from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.values import Array, Condition, Scalar, maximum, minimum, single, where
+from abreast.lanes.jit.values import (
+    Array,
+    Condition,
+    Scalar,
+    double,
+    maximum,
+    minimum,
+    negation,
+    single,
+    where,
+)
 from abreast.lanes.joint_constraints import Row
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.linalg import solve
@@ -23,6 +33,8 @@ USUAL_ITERATIONS = 10
 """MuJoCo has mostly converged by then, so a lower cap in a scene changes its results."""
 TOLERANCE = 1e-5
 """The last step is the first whose decrement, per unit of the tree's inertia, is below this."""
+ROUNDING = 2e-6
+"""So is one that leaves no slope but this share of its decrement: no constraint let go or took hold."""
 LINE_ITERATIONS = 30
 LINE_TOLERANCE = 0.05
 """A line search ends when the slope is down to this share of its start."""
@@ -58,13 +70,15 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
 
     def iterate(converging: Variable, newton_step: Callable[..., Step], precise: bool) -> None:
         """Lanes that are not `converging` take steps of size zero, so a result is the same in any company."""
-        loads = Loads(contacts, precise)
-        with loop(ITERATIONS):
+        loads = Loads(contacts, "double" if precise else "float")
+        with loop(ITERATIONS) as number:
             current, active = in_model(qacc.value), converging.value > 0
             leave_unless(active)
-            loads.gather(active)
+            # Contacts are too stiff for the guess to tell which of them hold, and mostly they all do.
+            round_ = Round(active, number.real() < 1, double if precise else single)
+            loads.gather(round_)
             force = joint_constraints.linearise(rows, current)[0] + in_model(unbalanced.value)
-            step = newton_step(smooth, contacts, loads, rows, current, force, active)
+            step = newton_step(smooth, contacts, loads, rows, current, force, round_)
             loads.clear()
 
             change = step.qacc[dofs]
@@ -72,13 +86,16 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
             contacts.aim(step.motions)
             line = _line(rows, contacts, current, step.qacc, unbalanced.value @ change, momentum @ change)
             # Where the step is negligible, the slope is rounding noise that no search would settle.
-            size = _line_search(line, step.decrement, active & (step.decrement > tolerance / 1000))
+            searching = active & negation(round_.stuck) & (step.decrement > tolerance / 1000)
+            size, slope = _line_search(line, step.decrement, searching)
             size = where(active, size, 0.0)
 
             contacts.advance(size)
             qacc.value += size * change
             unbalanced.value -= size * momentum
-            converging.value = where(active & (step.decrement * maximum(size, 1.0) > tolerance), 1.0, 0.0)
+            is_short = negation(round_.stuck) & (step.decrement * maximum(size, 1.0) <= tolerance)
+            is_exact = abs(slope) <= ROUNDING * step.decrement + tolerance / 20
+            converging.value = where(active & negation(is_short | is_exact), 1.0, 0.0)
 
     # The rare lanes that are stiff, or have many couplings, take a slower way in double precision.
     is_rare, joining = contacts.start(smooth.state.motions(guess)), sum(row.joins for row in rows)
@@ -104,7 +121,7 @@ def _articulated_step(
     rows: list[Row],
     qacc: Array,
     force: Array,
-    lanes: Condition,
+    round_: Round,
 ) -> Step:
     state, island, joining = smooth.state, contacts.island, [row for row in rows if row.joins]
     stiffness = joint_constraints.linearise([row for row in rows if not row.joins], qacc)[1]
@@ -115,7 +132,7 @@ def _articulated_step(
             low_rank.Term(row.respond(row.shortfall(qacc))[1], row.direction(len(qacc))[island.dofs])
             for row in joining
         ]
-        terms = low_rank.coupling_terms(contacts, known, lanes)
+        terms = low_rank.coupling_terms(contacts, known, round_)
         change[island.dofs], decrement = low_rank.corrected(
             change[island.dofs],
             decrement,
@@ -133,11 +150,11 @@ def _dense_step(
     rows: list[Row],
     qacc: Array,
     force: Array,
-    lanes: Condition,
+    round_: Round,
 ) -> Step:
     stiffness = joint_constraints.linearise(rows, qacc)[1]
     own, decrement = dense.newton_step(
-        smooth.state, smooth.inertias, contacts, loads, stiffness, force, lanes
+        smooth.state, smooth.inertias, contacts, loads, stiffness, force, round_
     )
     change = _in_model(smooth.state, contacts.island, single(own))
     return Step(change, smooth.state.motions(change), single(decrement))
@@ -163,11 +180,14 @@ def _line(
     return derivatives
 
 
-def _line_search(derivatives: Callable[[Scalar], Array], decrement: Scalar, active: Condition) -> Scalar:
-    """The step size at which the slope vanishes, by Newton's method inside a shrinking bracket."""
-    size, low, high = Variable(1.0), Variable(0.0), Variable(math.inf)
-    with loop(LINE_ITERATIONS):
+def _line_search(
+    derivatives: Callable[[Scalar], Array], decrement: Scalar, active: Condition
+) -> tuple[Scalar, Scalar]:
+    """The step size at which the slope vanishes, by Newton's method in a bracket, and the slope at one."""
+    size, low, high, at_one = Variable(1.0), Variable(0.0), Variable(math.inf), Variable(0.0)
+    with loop(LINE_ITERATIONS) as number:
         slope, curvature = derivatives(size.value)
+        at_one.value = where(number.real() < 1, slope, at_one.value)
         resolvable = high.value - low.value > 1e-6 * size.value
         searching = active & resolvable & (abs(slope) > LINE_TOLERANCE * decrement)
         leave_unless(searching)
@@ -177,4 +197,4 @@ def _line_search(derivatives: Callable[[Scalar], Array], decrement: Scalar, acti
         halfway = (low.value + minimum(high.value, 4 * size.value)) / 2
         inside = (low.value < newton) & (newton < high.value)
         size.value = where(searching, where(inside, newton, halfway), size.value)
-    return size.value
+    return size.value, at_one.value

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from abreast.lanes.contacts import Round
 from abreast.lanes.forward import Forward
-from abreast.lanes.jit.values import Array
+from abreast.lanes.jit.values import Array, single
 from abreast.lanes.loads import Loads
 from abreast.lanes.spatial import cross, cross_force, force_at, join, translation_along, zeros
 
@@ -15,8 +16,8 @@ def transmitted(step: Forward, body: int, point: Array) -> tuple[Array, Array]:
     outside, applied, total = zeros(model.nbody, 6), step.applied(), zeros(6)
     for contacts in step.contacts:
         if body in contacts.island.bodies:
-            loads = Loads(contacts, precise=False)
-            loads.gather(True)
+            loads = Loads(contacts, "float")
+            loads.gather(Round(True, False, single))
             outside = loads.wrenches(model.nbody)
     for own in model.subtree(body):
         inertia, velocity, (force, torque) = (

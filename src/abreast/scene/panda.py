@@ -112,7 +112,8 @@ def _add_gripper(spec: mujoco.MjSpec, flange: mujoco.MjsBody) -> None:
 def hand_down(xp: ModuleType, x: Any, y: Any, z: Any, yaw: Any) -> list[Any]:
     """The joint angles that put the grip there, pointing down, or as near as it reaches.
 
-    With the third and fifth joints at zero the arm lies in one plane, and is a triangle. `xp` is NumPy or torch.
+    With the third and fifth joints at zero the arm lies in one plane, and is a triangle.
+    `xp` is NumPy or torch.
     """
     upper, fore = math.hypot(_UPPER_ARM, _ELBOW), math.hypot(_FOREARM, _ELBOW)
     upper_lean, fore_lean = math.atan2(_ELBOW, _UPPER_ARM), math.atan2(_ELBOW, _FOREARM)

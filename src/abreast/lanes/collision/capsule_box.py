@@ -63,9 +63,14 @@ def _far_end(
     """Where the axis leaves the face or the edge that it lies along, unless it points at the box."""
     point = centre + axis * nearest
     beyond = where(less(size - _ROUNDING, abs(point)), sign(point), 0.0)
-    inwards, by_face = -beyond * axis, beyond @ beyond < 2
+    by_face, on_box = beyond @ beyond < 2, clip(point, -size, size)
+    # MuJoCo takes an edge for its corner if the axis, drawn on, would pass nearest to it beyond that.
+    passing = point - axis * ((point - on_box) @ axis / maximum(abs(beyond) @ (axis * axis), 1e-12))
+    overshoots = less(size + where(by_face, NEVER, abs(beyond) * NEVER), abs(passing))
+    beyond, on_box = where(overshoots, [sign(passing), sign(passing) * size], [beyond, on_box])
+    inwards = -beyond * axis
     way = where(by_face, -sign(nearest), sign(inwards @ abs(inwards)))
-    room = (size - sign(way * axis) * clip(point, -size, size)) / maximum(abs(axis), 1e-12)
+    room = (size - sign(way * axis) * on_box) / maximum(abs(axis), 1e-12)
     room = where(less(0.0, way * axis * beyond), NEVER, room)
     room = where(less(abs(axis), _ROUNDING), NEVER, room)
     ways = where(less(0.0, abs(beyond)), inwards, NEVER), where(less(0.0, abs(beyond)), -inwards, NEVER)

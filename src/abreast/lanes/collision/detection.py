@@ -20,7 +20,7 @@ from abreast.lanes.contacts import Contact, Contacts, Coupling, Tags
 from abreast.lanes.jit.constants import Constants
 from abreast.lanes.jit.flow import Index, when
 from abreast.lanes.jit.memory import Lookup
-from abreast.lanes.jit.values import Array, Scalar, double, single, where
+from abreast.lanes.jit.values import Array, Condition, Scalar, double, single, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.materials import SURFACE_FIELDS, Material, material, mixed_material
 from abreast.lanes.model import Model, Tree
@@ -37,14 +37,17 @@ def find_contacts(state: Kinematics, island: Tree, geoms: Geoms, tags: Callable[
         if geoms.types[pair.first] == mjtGeom.mjGEOM_PLANE:
             _collide_with_plane(state, geoms, contacts, pair, rank, tags(pair))
         else:
-            kinds[_kind(geoms, pair)][rank] = pair
+            kinds[_kind(geoms, contacts, pair)][rank] = pair
     if kinds:
         ids = sorted(
             {g for kind in kinds.values() for pair in kind.values() for g in (pair.first, pair.second)}
         )
-        placed = Lookup([geoms.placed(state, geom, island.bodies[0]) for geom in ids])
+        placed = [geoms.placed(state, geom, island.bodies[0]) for geom in ids]
+        places = _Places(
+            ids, Lookup(placed), Lookup([_Ball(own.solid.pos + own.offset, own.radius) for own in placed])
+        )
         for pairs in kinds.values():
-            _Loop(state, geoms, contacts, pairs).trace(placed, ids, tags)
+            _Loop(state, geoms, contacts, pairs).trace(places, tags)
     return contacts
 
 
@@ -82,14 +85,14 @@ def _collide_with_plane(
                 contacts.add(contact, pair)
 
 
-def _kind(geoms: Geoms, pair: Pair) -> tuple[Any, ...]:
+def _kind(geoms: Geoms, contacts: Contacts, pair: Pair) -> tuple[Any, ...]:
     """What the pairs of one loop have in common."""
     model, both = geoms.model, [pair.first, pair.second]
-    moves = tuple(model.body_treeid[model.geom_bodyid[both]] >= 0)
+    sides = contacts.against(pair), contacts.own_side(pair)
     return (
         *(geoms.types[geom] for geom in both),
         pair.condim,
-        moves,
+        *sides,
         _deciding(model, pair),
         geoms.terrain_of(pair),
     )
@@ -102,13 +105,28 @@ def _deciding(model: Model, pair: Pair) -> tuple[int, ...]:
     return tuple(map([pair.first, pair.second].index, deciding_geoms(model.source, pair.first, pair.second)))
 
 
+class _Ball(NamedTuple):
+    """Around a geom, about the island's origin."""
+
+    centre: Array
+    radius: Scalar
+
+
+class _Places(NamedTuple):
+    """Of geoms, by their number among `ids`."""
+
+    ids: list[int]
+    placed: Lookup[Placed]
+    balls: Lookup[_Ball]
+
+
 class _Row(NamedTuple):
     """Of a pair, in its kind's table."""
 
     numbers: Array
     geoms: Array
     bodies: Array
-    """Among the contacts' own. The second moves."""
+    """Among the contacts' bodies. The second is its own."""
     path: Array
     rank: Scalar
     margin: Scalar
@@ -124,22 +142,28 @@ class _Loop:
     def __init__(self, state: Kinematics, geoms: Geoms, contacts: Contacts, pairs: dict[int, Pair]) -> None:
         self._state, self._geoms, self._contacts, self._pairs = state, geoms, contacts, pairs
         self._example = next(iter(pairs.values()))
-        *self._types, _, self._moves, self._deciding, self._terrain = _kind(geoms, self._example)
-        # A contact belongs to its second body. If that is static, the contact is turned round.
-        self._own, self._side = (1, 1.0) if self._moves[1] else (0, -1.0)
+        *self._types, _, self._against, self._own, self._deciding, self._terrain = _kind(
+            geoms, contacts, self._example
+        )
+        # A contact that belongs to its first body is turned round.
+        self._side = 1.0 if self._own else -1.0
 
-    def trace(self, placed: Lookup[Placed], ids: list[int], tags: Callable[[Pair], Tags]) -> None:
-        with Constants(
-            [self._row(rank, pair, ids, tags(pair)) for rank, pair in self._pairs.items()]
-        ).each() as row:
-            both = [placed[Index.of(number)] for number in row.numbers]
-            for touch, geoms in self._touches(row, both):
-                with when(touch.distance <= row.reach):
-                    self._contacts.add(self._contact(row, both, touch, geoms), self._example)
+    def trace(self, places: _Places, tags: Callable[[Pair], Tags]) -> None:
+        rows = Constants(
+            [self._row(rank, pair, places.ids, tags(pair)) for rank, pair in self._pairs.items()]
+        )
+        with rows.each() as row:
+            first, second = (places.balls[Index.of(number)] for number in row.numbers)
+            apart, reach = second.centre - first.centre, first.radius + second.radius + row.reach
+            with when(near := self._terrain is not None or apart @ apart <= reach * reach):
+                both = [places.placed[Index.of(number)] for number in row.numbers]
+                for touch, geoms in self._touches(row, both, near):
+                    with when(touch.distance <= row.reach):
+                        self._contacts.add(self._contact(row, both, touch, geoms), self._example)
 
     def _row(self, rank: int, pair: Pair, ids: list[int], tags: Tags) -> _Row:
         model, contacts = self._state.model, self._contacts
-        both, moving = [pair.first, pair.second], model.moving_bodies(pair)
+        both, moving = [pair.first, pair.second], model.moving_bodies(pair)[:: int(self._side)]
         return _Row(
             numbers=vector(*map(ids.index, both)),
             geoms=vector(*both),
@@ -153,17 +177,13 @@ class _Loop:
             tags={sensor: self._side * tag for sensor, tag in tags.items()},
         )
 
-    def _touches(self, row: _Row, both: list[Placed]) -> Iterator[tuple[Touch, Array]]:
+    def _touches(self, row: _Row, both: list[Placed], near: Condition) -> Iterator[tuple[Touch, Array]]:
         """About the origin of the contact's own body, each with its two geoms."""
         geoms, own = self._geoms, both[self._own]
         if self._terrain is None:
             solids = [geom.solid._replace(pos=geom.solid.pos + (geom.offset - own.offset)) for geom in both]
-            apart, reach = solids[1].pos - solids[0].pos, both[0].radius + both[1].radius + row.reach
-            with when(near := apart @ apart <= reach * reach):
-                for touch in geoms.collider(self._example).touches(
-                    solids[0], solids[1], Query(row.reach, near)
-                ):
-                    yield touch.only_if(near), row.geoms
+            for touch in geoms.collider(self._example).touches(solids[0], solids[1], Query(row.reach, near)):
+                yield touch.only_if(near), row.geoms
             return
 
         origin = double(own.offset) + self._state.origins[self._contacts.island.bodies[0]]
@@ -210,5 +230,7 @@ class _Loop:
             material=row.material
             or mixed_material(self._state.model, self._example.condim, geoms[list(self._deciding)]),
             tags=row.tags,
-            coupling=Coupling(row.bodies[0], home - both[0].offset, *row.path) if all(self._moves) else (),
+            coupling=Coupling(row.bodies[0], home - both[1 - self._own].offset, *row.path)
+            if self._against
+            else (),
         )

@@ -1,8 +1,11 @@
 """Spheres and capsules against each other, and spheres against boxes and cylinders."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from abreast.lanes.collision.solids import NEVER, Query, Solid, Touch
+from abreast.lanes.jit.flow import when
 from abreast.lanes.jit.values import Array, Scalar, clip, less, maximum, where
 from abreast.lanes.spatial import TINY, cross, join, norm, unit, vector
 
@@ -35,7 +38,7 @@ def sphere_capsule(sphere: Solid, capsule: Solid, _: Query) -> list[Touch]:
     ]
 
 
-def capsule_capsule(first: Solid, second: Solid, _: Query) -> list[Touch]:
+def capsule_capsule(first: Solid, second: Solid, _: Query) -> Iterator[Touch]:
     (a, b), (half_a, half_b) = (first.rot[:, 2], second.rot[:, 2]), (first.size[1], second.size[1])
     apart, across = second.pos - first.pos, cross(a, b)
 
@@ -48,11 +51,9 @@ def capsule_capsule(first: Solid, second: Solid, _: Query) -> list[Touch]:
 
     is_parallel = across @ across <= _PARALLEL
     crossing = clip(across @ cross(apart, b) / maximum(across @ across, TINY), -half_a, half_a)
-    other_end = nearest(half_a)
-    return [
-        nearest(where(is_parallel, -half_a, crossing)),
-        other_end.only_if(is_parallel)._replace(rank=1.0),
-    ]
+    yield nearest(where(is_parallel, -half_a, crossing))
+    with when(is_parallel):
+        yield nearest(half_a).only_if(is_parallel)._replace(rank=1.0)
 
 
 def _sphere_against(
