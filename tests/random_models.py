@@ -79,7 +79,8 @@ class Generator:
             return f'<geom name="floor" type="hfield" hfield="field" {tilt} {surface}/>'
         boxes = "".join(
             f'<geom type="box" pos="{self.numbers([-0.4, -0.4, 0], [0.6, 0.4, 0.02], 3)}"'
-            f' size="{self.numbers(0.02, [0.15, 0.15, 0.05], 3)}" euler="{self.numbers(-0.3, 0.3, 3)}" {surface}/>'
+            f' size="{self.numbers(0.02, [0.15, 0.15, 0.05], 3)}" {surface}'
+            f' euler="{self.numbers(-0.3, 0.3, 3)}"/>'
             for _ in range(30 * (self.ground == "boxes"))
         )
         return f'<geom name="floor" type="plane" size="0 0 1" {tilt} {surface}/>{boxes}'

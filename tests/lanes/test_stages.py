@@ -8,6 +8,7 @@ from oracle import assert_close, forwarded, random_states
 from random_models import random_model
 
 from abreast.lanes import dynamics
+from abreast.lanes.collision.geoms import Geoms
 from abreast.lanes.forward import Inputs, forward
 from abreast.lanes.jit.memory import Variable
 from abreast.lanes.jit.values import where
@@ -32,9 +33,8 @@ def contact_totals(step):
 
 def our_stages(source, qpos, qvel, ctrl):
     state = Kinematics(Model(source, {}), qpos, qvel)
-    step = forward(
-        state, zeros(0), zeros(source.nv), Inputs(ctrl, False, lambda: zeros(source.nbody, 6), lambda _: {})
-    )
+    inputs = Inputs(ctrl, False, lambda: zeros(source.nbody, 6), lambda _: {}, Geoms(state.model))
+    step = forward(state, zeros(0), zeros(source.nv), inputs)
     totals = contact_totals(step)
     return {
         "positions": state.origins + [pose.pos for pose in state.poses],

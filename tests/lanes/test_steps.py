@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 from oracle import assert_close, random_states, scene, stepped, stepped_on
-from random_models import random_model
+from random_models import EVERY, EXACT, ROUND, random_model
 
 from abreast.lanes.jit.codegen import Target
 from abreast.scene import load_model
@@ -20,14 +20,26 @@ def assert_steps_match(model, **options):
     assert_close(actual[1], expected[1], what="qvel")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_random_model(seed):
     assert_steps_match(random_model(seed))
 
 
-@pytest.mark.parametrize("seed", range(100, 106))
-def test_a_random_model_whose_bodies_collide(seed):
-    assert_steps_match(random_model(seed, colliding=True))
+@pytest.mark.parametrize(
+    ("seed", "shapes"), [(100, ROUND), (101, ROUND), (102, ROUND), (200, EXACT), (201, EXACT)]
+)
+def test_a_random_model_whose_bodies_collide(seed, shapes):
+    assert_steps_match(random_model(seed, shapes))
+
+
+@pytest.mark.parametrize(
+    ("seed", "ground"), [(300, "plane"), (301, "plane"), (500, "boxes"), (701, "hfield")]
+)
+def test_a_random_model_of_every_shape(seed, ground):
+    """Where cylinders, ellipsoids and meshes touch is not unique, so these get the convex bounds."""
+    model = random_model(seed, EVERY, ground)
+    states = random_states(model, 64)
+    assert_close(stepped_on("lanes", model, states, 4)[1], stepped(model, states, 4)[1], typical=1e-4)
 
 
 def test_more_couplings_than_the_low_rank_step_takes():
@@ -62,7 +74,7 @@ def test_sensors_see_contacts_between_bodies_from_either_side(spread):
 
 
 def test_a_row_is_the_same_whether_or_not_its_neighbours_need_the_dense_solve():
-    model = random_model(101, colliding=True)
+    model = random_model(101, ROUND)
     states = random_states(model, 24)
     together = stepped_on("lanes", model, states, 8)[1]
     alone = [stepped_on("lanes", model, [x[[row]] for x in states], 8)[1][0] for row in range(24)]

@@ -20,7 +20,10 @@ PLAIN = ARM.format("")
         ({"option": 'density="1"'}, "density"),
         ({"option": 'actuatorgroupdisable="1"'}, "disableactuator"),
         (
-            {"body": PLAIN + '<geom name="wall" type="ellipsoid" size="1 1 1" conaffinity="1"/>'},
+            {
+                "body": PLAIN + '<geom name="wall" type="ellipsoid" size="1 1 1" conaffinity="1"/>',
+                "flags": 'nativeccd="disable"',
+            },
             "geom 'wall'",
         ),
         ({"flags": 'override="enable"'}, "flag override"),
@@ -67,7 +70,7 @@ def test_auto_says_why_in_one_line(caplog):
     caplog.set_level(logging.INFO, "abreast.engines")
     assert abreast.Sim(scene(PLAIN, option='solver="PGS"'), 1).backend == "mujoco"
     assert abreast.Sim(scene(PLAIN), 1).backend == "lanes"
-    fallback, covered = caplog.messages
+    fallback, covered = (r.message for r in caplog.records if r.name.startswith("abreast.engines"))
     assert "solver=pgs" in fallback and "lanes" in covered
 
 

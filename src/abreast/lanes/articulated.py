@@ -9,7 +9,7 @@ six more unknowns. They come first in each vector.
 
 import numpy as np
 
-from abreast.lanes.jit.values import Array, Scalar
+from abreast.lanes.jit.values import Array
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.linalg import Reduced, eliminate
 from abreast.lanes.loads import Loads
@@ -28,6 +28,7 @@ class Articulated:
         # From the leaves to the roots, and the held object last.
         self._order = sorted(island.bodies, key=lambda body: (model.body_rootid[body] == held, -body))
         self._eliminated, carried = dict[int, Reduced](), zeros(model.nbody, self._size, self._size)
+        self.inverse = zeros(model.nv)
         for body in self._order:
             inertia = carried[body]
             inertia[-6:, -6:] += inertias[body] + loads.stiffness(body)
@@ -42,6 +43,7 @@ class Articulated:
                 system = np.block([[inertia, coupling.T], [coupling, own]])
                 self._eliminated[joint.id] = eliminate(system, keep=self._size)
                 inertia = symmetric(self._eliminated[joint.id].matrix)
+                self.inverse[dofs] = self._eliminated[joint.id].inverse
             if (shift := self._from_held(body)) is not None:
                 carried[held, 6:, 6:] += symmetric(shift.T @ inertia[:6, :6] @ shift)
             carried[model.body_parentid[body]] += inertia
@@ -54,27 +56,33 @@ class Articulated:
         assert self._held is not None
         return np.block([[np.eye(3), zeros(3, 3)], [-skew(self._state.offset(body, self._held)), np.eye(3)]])
 
-    def solve(self, force: Array, wrenches: Array | None = None) -> tuple[Array, Array, Scalar]:
-        """Under forces on the joints and on the bodies: `qacc`, the bodies' accelerations, and the work."""
-        model, axes, constants, work = self._state.model, self._axes, {}, 0.0
+    def inwards(self, force: Array, wrenches: Array | None = None) -> Array:
+        """What each degree of freedom is left to bear, of forces on the joints and on the bodies.
+
+        In these terms the system is diagonal: its solution is that times `inverse`.
+        """
+        model, borne = self._state.model, zeros(self._state.model.nv)
         carried = zeros(model.nbody, self._size)
         carried[:, -6:] = 0.0 if wrenches is None else wrenches
         for body in self._order:
             wrench = carried[body]
             for joint in reversed(model.joints_of(body)):
-                rhs = join(wrench, force[joint.dofs] + axes[joint.dofs] @ wrench)
-                wrench, constants[joint.id], share = self._eliminated[joint.id].reduce(rhs)
-                work += share
+                rhs = join(wrench, force[joint.dofs] + self._axes[joint.dofs] @ wrench)
+                wrench, borne[joint.dofs] = self._eliminated[joint.id].reduce(rhs)
             if (shift := self._from_held(body)) is not None:
                 carried[self._held, 6:] += wrench[:6] @ shift
             carried[model.body_parentid[body]] += wrench
+        return borne
 
+    def outwards(self, solution: Array) -> tuple[Array, Array]:
+        """From the diagonal system's solution: `qacc`, and the bodies' accelerations."""
+        model = self._state.model
         qacc, motions = zeros(model.nv), zeros(model.nbody, self._size)
         for body in reversed(self._order):
             motions[body] = motions[model.body_parentid[body]]
             if (shift := self._from_held(body)) is not None:
                 motions[body, :6] = shift @ motions[self._held, 6:]
             for joint in model.joints_of(body):
-                qacc[joint.dofs] = self._eliminated[joint.id].substitute(constants[joint.id], motions[body])
-                motions[body] += qacc[joint.dofs] @ axes[joint.dofs]
-        return qacc, motions[:, -6:], work
+                qacc[joint.dofs] = self._eliminated[joint.id].substitute(solution[joint.dofs], motions[body])
+                motions[body] += qacc[joint.dofs] @ self._axes[joint.dofs]
+        return qacc, motions[:, -6:]

@@ -6,7 +6,7 @@ In that order a tree's mass matrix gains no entries, so its zeros fold away with
 from typing import NamedTuple
 
 from abreast.lanes.jit.values import Array, Scalar, is_zero, maximum
-from abreast.lanes.spatial import TINY, join, zeros
+from abreast.lanes.spatial import TINY, join, vector, zeros
 
 
 class Pivot(NamedTuple):
@@ -24,19 +24,22 @@ class Reduced(NamedTuple):
     pivots: list[Pivot]
     """The last unknown's first."""
 
-    def reduce(self, rhs: Array) -> tuple[Array, list[Scalar], Scalar]:
-        """The `rhs` that is left, what `substitute` needs, and the eliminated share of rhs . solution."""
-        constants, work = [], 0.0
-        for pivot in self.pivots:
-            own, rhs = rhs[-1], rhs[:-1] - pivot.column * rhs[-1]
-            constants.append(own * pivot.inverse)
-            work += own * constants[-1]
-        return rhs, constants, work
+    @property
+    def inverse(self) -> Array:
+        """Of each eliminated unknown's diagonal entry."""
+        return vector(*(pivot.inverse for pivot in reversed(self.pivots)))
 
-    def substitute(self, constants: list[Scalar], kept: Array) -> Array:
-        """The eliminated unknowns, given the others."""
+    def reduce(self, rhs: Array) -> tuple[Array, Array]:
+        """The right-hand side that is left for the others, and each eliminated unknown's own."""
+        own = zeros(0)
+        for pivot in self.pivots:
+            own, rhs = join(rhs[-1], own), rhs[:-1] - pivot.column * rhs[-1]
+        return rhs, own
+
+    def substitute(self, constants: Array, kept: Array) -> Array:
+        """The eliminated unknowns, given the others. `constants` are their own sides times `inverse`."""
         solution = kept
-        for constant, pivot in zip(constants[::-1], self.pivots[::-1], strict=True):
+        for constant, pivot in zip(constants, self.pivots[::-1], strict=True):
             solution = join(solution, constant - pivot.row @ solution)
         return solution[len(kept) :]
 
@@ -56,4 +59,4 @@ def eliminate(matrix: Array, keep: int, symmetric: bool = True) -> Reduced:
 
 def solve(matrix: Array, rhs: Array, symmetric: bool = True) -> Array:
     reduced = eliminate(matrix, 0, symmetric)
-    return reduced.substitute(reduced.reduce(rhs.astype(object))[1], zeros(0))
+    return reduced.substitute(reduced.reduce(rhs.astype(object))[1] * reduced.inverse, zeros(0))

@@ -5,10 +5,34 @@ import numpy as np
 from abreast.lanes.contacts import Against, Contacts, Round
 from abreast.lanes.jit.flow import Index
 from abreast.lanes.jit.memory import Buffer
-from abreast.lanes.jit.values import Array
+from abreast.lanes.jit.values import Array, Scalar
 from abreast.lanes.spatial import symmetric, zeros
 
 _TRIANGLE = np.tril_indices(6)
+
+
+class _Sums:
+    """A row for each body. The bodies that nothing touches share one row of zeros, which spares the cache."""
+
+    def __init__(self, bodies: int, columns: int, kind: str) -> None:
+        self._rows, self._where, self._zeros = (
+            Buffer(bodies + 1, columns, kind),
+            Buffer(bodies, 1),
+            zeros(columns),
+        )
+        self._rows[bodies] = self._zeros
+        for slot in range(bodies):
+            self._where[slot] = [float(bodies)]
+
+    def clear(self, slot: Scalar) -> None:
+        """Comes before any `add` to that body."""
+        self._rows[Index.of(slot)], self._where[Index.of(slot)] = self._zeros, [slot]
+
+    def add(self, slot: Scalar, values: Array) -> None:
+        self._rows[Index.of(slot)] += values
+
+    def __getitem__(self, slot: int) -> Array:
+        return self._rows[Index.of(self._where[slot][0])]
 
 
 class Loads:
@@ -16,31 +40,33 @@ class Loads:
 
     def __init__(self, contacts: Contacts, kind: str) -> None:
         self._contacts, self._bodies = contacts, contacts.bodies
-        self._forces = Buffer(len(self._bodies), 6, kind)
+        self._forces = _Sums(len(self._bodies), 6, kind)
         self._stiffnesses = {
-            against: Buffer(len(self._bodies), len(_TRIANGLE[0]), kind)
+            against: _Sums(len(self._bodies), len(_TRIANGLE[0]), kind)
             for against in (Against.WORLD, Against.HELD)
+            if contacts.pressed[against]
         }
-        for slot, body in enumerate(self._bodies):
-            self._forces[slot] = zeros(6)
-            for against, stiffnesses in self._stiffnesses.items():
-                if body in contacts.pressed[against]:
-                    stiffnesses[slot] = zeros(len(_TRIANGLE[0]))
 
     def gather(self, round_: Round) -> None:
         """Adds up the loads at the current misses."""
         for contacts in self._contacts.lists:
+            with contacts.each() as (_, contact, _):
+                self._forces.clear(contact.body)
+                if contact.coupling:
+                    self._forces.clear(contact.coupling.body)
+                if contacts.against in self._stiffnesses:
+                    self._stiffnesses[contacts.against].clear(contact.body)
+        for contacts in self._contacts.lists:
             with contacts.each() as (row, contact, cone):
                 force, hessian = contacts.linearise(row, cone, round_)
-                jacobian, slot = contact.jacobian(contacts.condim), Index.of(contact.body)
-                self._forces[slot] += force @ jacobian
+                jacobian = contact.jacobian(contacts.condim)
+                self._forces.add(contact.body, force @ jacobian)
                 if contact.coupling:
                     other = contact.seen_by_other()
-                    self._forces[Index.of(other.body)] -= force @ other.jacobian(contacts.condim)
+                    self._forces.add(other.body, -force @ other.jacobian(contacts.condim))
                 if contacts.against in self._stiffnesses:
-                    self._stiffnesses[contacts.against][slot] += (jacobian.T @ (hessian @ jacobian))[
-                        _TRIANGLE
-                    ]
+                    stiffness = jacobian.T @ (hessian @ jacobian)
+                    self._stiffnesses[contacts.against].add(contact.body, stiffness[_TRIANGLE])
 
     def wrenches(self, nbody: int) -> Array:
         wrenches = zeros(nbody, 6)
@@ -61,12 +87,3 @@ class Loads:
         if body in self._contacts.pressed[against]:
             stiffness[_TRIANGLE] = self._stiffnesses[against][self._bodies.index(body)]
         return symmetric(stiffness)
-
-    def clear(self) -> None:
-        for contacts in self._contacts.lists:
-            with contacts.each() as (_, contact, _):
-                self._forces[Index.of(contact.body)] = zeros(6)
-                if contact.coupling:
-                    self._forces[Index.of(contact.coupling.body)] = zeros(6)
-                if contacts.against in self._stiffnesses:
-                    self._stiffnesses[contacts.against][Index.of(contact.body)] = zeros(len(_TRIANGLE[0]))

@@ -1,7 +1,7 @@
 """A few constraints that join two bodies, as corrections to the articulated-body step.
 
 Each adds `weight * outer(direction, direction)` to the Hessian. By Sherman and Morrison's formula,
-that costs one more solve.
+that costs half a solve.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from abreast.lanes.jit.flow import loop, when
 from abreast.lanes.jit.memory import Buffer, Table, Variable
 from abreast.lanes.jit.trace import current
 from abreast.lanes.jit.values import Array, Scalar, maximum, where
-from abreast.lanes.spatial import TINY, join, zeros
+from abreast.lanes.spatial import TINY, dot, join, zeros
 
 MOST = 12
 """A lane that may need more terms than this takes the dense step."""
@@ -66,21 +66,18 @@ def _rank_ones(hessian: Array) -> list[Array]:
 
 
 def corrected(
-    solution: Array, work: Scalar, terms: Table[Term], solve: Callable[[Array], Array]
-) -> tuple[Array, Scalar]:
-    """The solution and its work with the terms, given both, and a way to `solve`, without them."""
-    size, result, total = len(solution), Variable(solution), Variable(work)
+    solution: Array, inverse: Array, terms: Table[Term], inwards: Callable[[Array], Array]
+) -> Array:
+    """The solution of a diagonal system with the terms. `inwards` takes a direction to its unknowns."""
+    size, result = len(solution), Variable(solution)
     earlier = Buffer(terms.capacity, 1 + size)
-    with terms.each() as (row, (weight, direction)):
-        response = Variable(solve(direction))
+    with terms.each() as (row, (weight, on_joints)):
+        direction = inwards(on_joints)
+        response = Variable(direction * inverse)
         with loop(row) as before:
             gain, other = earlier[before][0], earlier[before][1:]
-            response.value -= other * (gain * (direction @ other))
-        gain, reach = (
-            weight / (1 + weight * maximum(direction @ response.value, 0.0)),
-            direction @ result.value,
-        )
+            response.value -= other * (gain * dot(direction, other))
+        gain = weight / (1 + weight * maximum(dot(direction, response.value), 0.0))
         earlier[row] = join(gain, response.value)
-        result.value -= response.value * (gain * reach)
-        total.value -= gain * reach * reach
-    return result.value, total.value
+        result.value -= response.value * (gain * dot(direction, result.value))
+    return result.value

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from abreast.lanes import dense, joint_constraints, low_rank
 from abreast.lanes.articulated import Articulated
 from abreast.lanes.contacts import Contacts, Round
@@ -26,15 +28,13 @@ from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.linalg import solve
 from abreast.lanes.loads import Loads
 from abreast.lanes.model import Tree
-from abreast.lanes.spatial import TINY, join, vector, zeros
+from abreast.lanes.spatial import TINY, dot, join, vector, zeros
 
 ITERATIONS = 50
 USUAL_ITERATIONS = 10
 """MuJoCo has mostly converged by then, so a lower cap in a scene changes its results."""
 TOLERANCE = 1e-5
 """The last step is the first whose decrement, per unit of the tree's inertia, is below this."""
-ROUNDING = 2e-6
-"""So is one that leaves no slope but this share of its decrement: no constraint let go or took hold."""
 LINE_ITERATIONS = 30
 LINE_TOLERANCE = 0.05
 """A line search ends when the slope is down to this share of its start."""
@@ -48,6 +48,15 @@ class Smooth(NamedTuple):
     mass: Array
     force: Array
 
+    def momentum(self, rates: Array, motions: Array) -> Array:
+        """`mass @ rates`. Long chains are quicker by way of the `motions` that those give the bodies."""
+        if self.state.model.mass_pattern.sum() < 24 * self.state.model.nbody:
+            return self.mass @ rates
+        wrenches = np.array(
+            [inertia @ motion for inertia, motion in zip(self.inertias, motions, strict=True)]
+        )
+        return self.state.generalised(wrenches) + self.state.model.dof_armature * rates
+
 
 class Step(NamedTuple):
     qacc: Array
@@ -60,13 +69,13 @@ class Step(NamedTuple):
 def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, guess: Array) -> Array:
     """The acceleration of one island's degrees of freedom, starting from the whole model's `guess`."""
     dofs = tree.dofs
-    mass = smooth.mass[dofs, dofs]
     if not rows and not contacts.lists:
-        return solve(mass, smooth.force[dofs])
+        return solve(smooth.mass[dofs, dofs], smooth.force[dofs])
 
     in_model = functools.partial(_in_model, smooth.state, tree)
-    tolerance = TOLERANCE * mass.trace()
-    qacc, unbalanced = Variable(guess[dofs]), Variable(smooth.force[dofs] - mass @ guess[dofs])
+    tolerance, accelerations = TOLERANCE * smooth.state.model.dof_M0[dofs].sum(), smooth.state.motions(guess)
+    qacc = Variable(guess[dofs])
+    unbalanced = Variable((smooth.force - smooth.momentum(guess, accelerations))[dofs])
 
     def iterate(converging: Variable, newton_step: Callable[..., Step], precise: bool) -> None:
         """Lanes that are not `converging` take steps of size zero, so a result is the same in any company."""
@@ -79,12 +88,13 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
             loads.gather(round_)
             force = joint_constraints.linearise(rows, current)[0] + in_model(unbalanced.value)
             step = newton_step(smooth, contacts, loads, rows, current, force, round_)
-            loads.clear()
 
             change = step.qacc[dofs]
-            momentum = mass @ change
+            momentum = smooth.momentum(step.qacc, step.motions)[dofs]
             contacts.aim(step.motions)
-            line = _line(rows, contacts, current, step.qacc, unbalanced.value @ change, momentum @ change)
+            line = _line(
+                rows, contacts, current, step.qacc, dot(unbalanced.value, change), dot(momentum, change)
+            )
             # Where the step is negligible, the slope is rounding noise that no search would settle.
             searching = active & negation(round_.stuck) & (step.decrement > tolerance / 1000)
             size, slope = _line_search(line, step.decrement, searching)
@@ -94,11 +104,12 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
             qacc.value += size * change
             unbalanced.value -= size * momentum
             is_short = negation(round_.stuck) & (step.decrement * maximum(size, 1.0) <= tolerance)
-            is_exact = abs(slope) <= ROUNDING * step.decrement + tolerance / 20
+            # With no slope left at its end, no constraint let go or took hold on the way.
+            is_exact = abs(slope) <= tolerance / 20
             converging.value = where(active & negation(is_short | is_exact), 1.0, 0.0)
 
     # The rare lanes that are stiff, or have many couplings, take a slower way in double precision.
-    is_rare, joining = contacts.start(smooth.state.motions(guess)), sum(row.joins for row in rows)
+    is_rare, joining = contacts.start(accelerations), sum(row.joins for row in rows)
     is_coupled = bool(joining or contacts.coupled_lists)
     if is_coupled:
         is_rare |= contacts.coupled_rows() + joining > low_rank.MOST
@@ -126,20 +137,20 @@ def _articulated_step(
     state, island, joining = smooth.state, contacts.island, [row for row in rows if row.joins]
     stiffness = joint_constraints.linearise([row for row in rows if not row.joins], qacc)[1]
     system = Articulated(state, smooth.inertias, island, loads, stiffness)
-    change, motions, decrement = system.solve(force, loads.wrenches(state.model.nbody))
+    borne = system.inwards(force, loads.wrenches(state.model.nbody))[island.dofs]
+    solution = borne * system.inverse[island.dofs]
     if joining or contacts.coupled_lists:
         known = [
             low_rank.Term(row.respond(row.shortfall(qacc))[1], row.direction(len(qacc))[island.dofs])
             for row in joining
         ]
-        terms = low_rank.coupling_terms(contacts, known, round_)
-        change[island.dofs], decrement = low_rank.corrected(
-            change[island.dofs],
-            decrement,
-            terms,
-            lambda own: system.solve(_in_model(state, island, own))[0][island.dofs],
+        solution = low_rank.corrected(
+            solution,
+            system.inverse[island.dofs],
+            low_rank.coupling_terms(contacts, known, round_),
+            lambda own: system.inwards(_in_model(state, island, own))[island.dofs],
         )
-        motions = state.motions(change)
+    (change, motions), decrement = system.outwards(_in_model(state, island, solution)), dot(borne, solution)
     return Step(single(change), single(motions), single(decrement))
 
 

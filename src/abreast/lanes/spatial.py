@@ -39,6 +39,11 @@ def cross(a: Array, b: Array) -> Array:
     return skew(a) @ b
 
 
+def dot(a: Array, b: Array) -> Scalar:
+    """For long vectors: four sums side by side need not wait for each other."""
+    return vector(*(a[i::4] @ b[i::4] for i in range(min(4, len(a))))).sum()
+
+
 def norm(v: Array) -> Scalar:
     return sqrt(v @ v)
 

@@ -1,14 +1,12 @@
 """Trains into a run folder, and never loses what it has learned."""
 
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from torch.utils.tensorboard import SummaryWriter
 
-from abreast import storage
+from abreast import interrupts, storage
 from abreast.learn import checkpoint
 from abreast.learn.distributed import DistributedTrainer
 from abreast.learn.trainer import Trainer
@@ -34,7 +32,10 @@ def train(
         run.save_policy(trainer.policy())
         return time.monotonic()
 
-    with storage.sole_writer(run.folder / ".lock", run.folder), _deferred_interrupts() as interrupted:
+    with (
+        storage.sole_writer(run.folder / ".lock", run.folder),
+        interrupts.deferred(signal.SIGINT, signal.SIGTERM) as interrupted,
+    ):
         for leftover in run.folder.glob(".partial-*.safetensors"):
             leftover.unlink()
         if path.exists():
@@ -52,22 +53,3 @@ def train(
             save()
     if interrupted.is_set():
         raise KeyboardInterrupt
-
-
-@contextmanager
-def _deferred_interrupts() -> Iterator[threading.Event]:
-    """A second one is not deferred."""
-    interrupted = threading.Event()
-
-    def handle(*_: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {kind: signal.signal(kind, handle) for kind in (signal.SIGINT, signal.SIGTERM) if is_main}
-    try:
-        yield interrupted
-    finally:
-        for kind, handler in before.items():
-            signal.signal(kind, handler)

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 from mujoco import mjtObj, mjtSensor
 
-FEWEST = 6
+FEWEST = 24
 _PLACING = frozenset(["geom_pos", "geom_quat", "geom_size", "body_pos", "body_quat"])
 _SURFACE = ("contype", "conaffinity", "condim", "priority", "friction", "solref", "solimp", "margin", "gap")
 

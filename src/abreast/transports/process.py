@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import select
 import shutil
 import signal
 import socket
@@ -17,6 +16,7 @@ from typing import Any
 import numpy as np
 
 import abreast.worker
+from abreast import interrupts
 from abreast.engines.contract import UnsupportedSceneError
 from abreast.worker import messages
 from abreast.worker.cleanup import WorkerError
@@ -58,7 +58,16 @@ class Process:
     def call(
         self, verb: str, arrays: Mapping[str, np.ndarray] | None = None, **arguments: Any
     ) -> tuple[dict, dict]:
-        """After one fault, every call raises."""
+        """After one fault, every call raises. As in this process, Ctrl-C lets the engine finish its call."""
+        with interrupts.deferred(*[signal.SIGINT] * (verb != "start")) as interrupted:
+            answer = self._exchange(verb, arrays, arguments)
+        if interrupted.is_set():
+            signal.raise_signal(signal.SIGINT)
+        return answer
+
+    def _exchange(
+        self, verb: str, arrays: Mapping[str, np.ndarray] | None, arguments: dict
+    ) -> tuple[dict, dict]:
         if self.fault:
             raise WorkerError(f"this Sim's worker failed earlier, so make a new Sim: {self.fault}")
         usual = _DEFAULT_TIMEOUT if verb in self._verbs else _START_TIMEOUT
@@ -69,7 +78,7 @@ class Process:
         self.fault = f"{verb} was interrupted"
         try:
             messages.send(self._channel, {"number": self._number, "verb": verb, **arguments}, arrays)
-            reply, arrays = self._receive(timeout)
+            reply, arrays = messages.receive(self._channel)
         except TimeoutError:
             self.fault = f"the worker hung in {verb} for {timeout:g} s (see {TIMEOUT_VARIABLE})"
         except (EOFError, ConnectionError):
@@ -94,19 +103,6 @@ class Process:
                 raise
         finally:
             self._stop()
-
-    def _receive(self, timeout: float) -> tuple[dict, dict]:
-        """As in this process, Ctrl-C lets the engine finish its call, which keeps the two in step."""
-        poller = select.poll()
-        poller.register(self._channel, select.POLLIN)
-        try:
-            if not poller.poll(1000 * timeout):
-                raise TimeoutError
-        except KeyboardInterrupt:
-            if poller.poll(1000 * _CLOSE_TIMEOUT) and "error" not in messages.receive(self._channel)[0]:
-                self.fault = ""
-            raise
-        return messages.receive(self._channel)
 
     def _ending(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):

@@ -101,6 +101,8 @@ class PhysxEngine(RowwiseEngine):
             if kinds & {"touch", "accelerometer"}
             else []
         )
+        # Setting the state drops what PhysX remembers of its contacts, which no snapshot could hold.
+        world.set_state(qpos, qvel)
         world.step(forces, self.arena["wrench"][row])
         world.get_state(qpos, qvel)
         contacts = world.contacts() if kinds & {"touch", "contact"} else []
@@ -135,8 +137,8 @@ class PhysxEngine(RowwiseEngine):
         return bodies, np.hstack([qpos[:, :0], *columns])
 
     def changed(self, row: int, params: bool) -> None:
-        model, world = self.model, self._worlds[row]
         if params:
+            model, world = self.model, self._worlds[row]
             for body in world.links:
                 world.set_inertia(
                     body,
@@ -153,7 +155,6 @@ class PhysxEngine(RowwiseEngine):
                 drive.set_drive_properties(
                     drives.stiffness[joint], drives.damping[joint], drives.limit[joint]
                 )
-        world.set_state(self.qpos[row], self.qvel[row])
 
     def _joint_drives(self, row: int) -> _Drives:
         model = self.model

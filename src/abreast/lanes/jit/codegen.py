@@ -54,7 +54,10 @@ def compile_program(program: Program, target: Target) -> bytes:
 
 
 def _module(trace: Trace) -> str:
-    """Wraps a trace in `run`, which takes groups from a shared counter until none is left."""
+    """Wraps a trace in `run`, which takes groups from a shared counter until none is left.
+
+    Left to itself, LLVM spills vectors to a stack that is aligned to only 16 bytes.
+    """
     declarations, body = "\n".join(trace.declarations), "\n".join(trace.locals + trace.lines)
     return f"""
 {declarations}
@@ -64,7 +67,8 @@ define i64 @scratch_bytes() nounwind {{
 }}
 
 define internal void @group(ptr %arrays, ptr %ids, i64 %argument, ptr noalias %scratch)
-    nounwind "min-legal-vector-width"="{32 * trace.width}" "prefer-vector-width"="{32 * trace.width}" {{
+    nounwind alignstack(64)
+    "min-legal-vector-width"="{32 * trace.width}" "prefer-vector-width"="{32 * trace.width}" {{
 {body}
   ret void
 }}

@@ -1,0 +1,25 @@
+"""Holds Ctrl-C back from work that must not be cut in two."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def deferred(*kinds: signal.Signals) -> Iterator[threading.Event]:
+    """The first of these signals only sets the event. A second one raises `KeyboardInterrupt`."""
+    interrupted = threading.Event()
+
+    def handle(*_: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {kind: signal.signal(kind, handle) for kind in kinds if is_main}
+    try:
+        yield interrupted
+    finally:
+        for kind, handler in before.items():
+            signal.signal(kind, handler)
