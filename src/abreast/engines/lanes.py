@@ -41,7 +41,7 @@ class LanesEngine(Engine):
         self._params = params.views(self._state["params"])
         for name, values in self._params.items():
             values[:] = nominal(model, name)
-        arrays = [{**arena, **self._state}[name] for name in Arrays._fields]
+        arrays = [{**arena, **self._state}[name].ctypes.data for name in Arrays._fields]
         self._kernel = Kernel(step_kernel(model, request, target), target, arrays, threads)
 
     @staticmethod

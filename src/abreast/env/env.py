@@ -9,14 +9,16 @@ import os
 from collections.abc import Callable
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
-import mujoco
 import numpy as np
 import torch
 from torch import Tensor
 
+from abreast.env.actions import Actuated, Controls
+from abreast.env.compiler import Compiler
 from abreast.env.contacts import ContactTimes
 from abreast.env.dumps import Dumps
-from abreast.env.guard import Guard, bad_rows, tamed
+from abreast.env.endings import Endings
+from abreast.env.guard import Guard, tamed
 from abreast.env.mirror import Reflection
 from abreast.env.observations import Observations, Observer
 from abreast.env.parameters import Parameters
@@ -24,10 +26,9 @@ from abreast.env.random import Draw, Streams
 from abreast.env.randomise import Variation
 from abreast.env.schedule import Schedule
 from abreast.env.scores import Scores
-from abreast.env.signals import Channel
 from abreast.env.task import Event, Task
 from abreast.env.timing import Stopwatch
-from abreast.scene import describe, initial_state
+from abreast.scene import initial_state
 from abreast.sim import Ids, Sim, Snapshot, Values, checks
 from abreast.sim.selection import Selection
 
@@ -48,13 +49,6 @@ class Step(NamedTuple):
     final_obs: Observations
     """In the rows that finished, their last observation. In the others, the same as `obs`."""
     info: dict[str, Any]
-
-
-class Actuated(NamedTuple):
-    """Where each actuator's joint is in `qpos` and in `qvel`."""
-
-    qpos: Tensor | slice
-    dofs: Tensor | slice
 
 
 class EnvSnapshot(NamedTuple):
@@ -130,27 +124,35 @@ class Env:
         self.actions, self.previous_actions = (
             self.buffer(f"actions/{n}", self.num_actions) for n in ("now", "before")
         )
-        self._terminated, self._truncated = (
-            self.buffer(f"ended/{n}", dtype=torch.bool) for n in ("for good", "early")
+        self.compiler = Compiler(
+            self, self._every_row, lambda: [*self._buffers.values(), *self.sim.outputs()]
         )
+        self._endings, self._controls = Endings(self), Controls(self)
         self.levels = {name: self.buffer(f"levels/{name}") for name in task.curricula}
         self.contacts = {name: ContactTimes(self, name, group) for name, group in task.contacts.items()}
-        self._action = Channel(self, "action", task.action, self.num_actions)
         self._parameters = Parameters(self, variations)
         self.commands: dict[str, Tensor] = {}
         self._schedule = self._plan()
 
         self.observer, self.scores, self.guard = Observer(self), Scores(self), Guard(self, dumps)
-        for name, term in {**task.terminations, **task.truncations}.items():
-            self.checked(f"the episode end {name!r}", term(self))
-        if self._ctrl(self.actions).shape != (self.num_envs, model.nu):
-            raise ValueError(
-                f"the action must give {model.nu} controls for each environment: see Action.to_ctrl"
-            )
+        self._endings.check()
+        self._controls.check()
         self._obs = {
             g: self.buffer(f"obs/{g}", sum(sizes.values())) for g, sizes in self.observer.layout().items()
         }
         self.mirror = None if task.mirror is None else Reflection(self, task.mirror)
+
+        part, samples = self.compiler.part, [command.sample for command in task.commands.values()]
+        self._act = part(self._controls.take, task.action.to_ctrl)
+        # As one kernel if it can be. A term that is left to torch must run between the two.
+        age, read = part(self._grow_older), part(self._read_scores)
+        self._judge = part(lambda everyone: age(everyone) | read(everyone))
+        self._settle, self._summarise = part(self._end_step), part(self.scores.summary)
+        self._draw_start, self._draw_params = (
+            part(self._new_state, task.start),
+            part(self._parameters.restart),
+        )
+        self._draw_goals, self._first_look = part(self._new_goals, *samples), part(self._new_observations)
 
     @_on_device
     def reset(self, ids: Ids = None, seed: int | None = None) -> Observations:
@@ -176,49 +178,35 @@ class Env:
         actions = checks.floats("actions", actions, (self.num_envs, self.num_actions)).to(
             self.device, torch.float32
         )
-        running = ~(self._terminated | self._truncated)
-        ctrl = self._act(actions)
+        everyone = self.draw(self._every_row)
+        ctrl = self._act(everyone, actions)["ctrl"]
+        if self.guard.recorder is not None:
+            self.guard.recorder.record(actions, ctrl)
         watch.lap("action")
         sim.step(ctrl, task.substeps)
         watch.lap("physics")
 
-        self.age += running
-        for times in self.contacts.values():
-            times.update()
-        failures = {name: running & term(self).bool() for name, term in task.terminations.items()}
-        cuts = {name: running & term(self).bool() for name, term in task.truncations.items()}
-        cuts["time_limit"] = running & (self.age >= self.max_episode_steps)
-        scores = self.scores.read()
-        ended = functools.reduce(torch.logical_or, [*failures.values(), *cuts.values()])
-        self._schedule.tick(running & ~ended & ~sim.diverged)
-
-        raw = self.observer.read()
-        diverged = failures["diverged"] = self.guard.check(running, actions, scores, raw)
-        healthy = running & ~diverged
-        reward = self.scores.add(torch.where(healthy[:, None], scores, 0.0), running)
-        # A row that has gone bad keeps its last good observation.
-        for group, values in self.observer.advance(self.draw(self._every_row), raw).items():
-            torch.where(healthy[:, None], values, self._obs[group], out=self._obs[group])
-        self._terminated |= functools.reduce(torch.logical_or, failures.values())
-        self._truncated |= ended & ~self._terminated
-        final_obs, terminated, truncated = self.observe(), self._terminated.clone(), self._truncated.clone()
-        finished = (ended | diverged).nonzero()[:, 0]
-        counts = (
-            torch.stack([*failures.values(), *(cut & truncated for cut in cuts.values())]).sum(1).tolist()
-        )
+        reasons, scores, due = self._judge(everyone).values()
+        self._schedule.fire(due)
+        results = self._settle(everyone, actions, reasons, scores)
+        self.guard.dump(diverged := results["diverged"], actions, scores)
+        finished = results["finished"].nonzero()[:, 0]
         info = {
-            "episodes": self.scores.episodes(finished, diverged),
-            "terminations": dict(zip([*failures, *cuts], counts, strict=True)),
+            "episodes": self.scores.episodes(finished, self._summarise(self.draw(finished), diverged)),
+            "terminations": dict(
+                zip(self._endings.names, results["reasons"][finished].sum(0).tolist(), strict=True)
+            ),
             "diverged": diverged,
         }
         watch.lap("terms")
 
-        self._finish(finished, healthy)
+        self._finish(finished, diverged)
         obs = self.observe()
         watch.lap("reset")
         if self.timing:
             info["timing"] = watch.report(sim.engine_seconds - engine_before)
-        return Step(obs, reward, terminated, truncated, final_obs, info)
+        final_obs = {group: results[f"obs/{group}"] for group in obs}
+        return Step(obs, results["reward"], results["terminated"], results["truncated"], final_obs, info)
 
     @_on_device
     def stagger(self) -> None:
@@ -284,26 +272,11 @@ class Env:
     @property
     def action_names(self) -> list[str]:
         """Each actuator's name, or else that of its joint. Actions that `to_ctrl` translates are numbered."""
-        model = self.sim.model
-        if self.task.action.to_ctrl is not None or model.nu != model.nactuator:
-            return [str(i) for i in range(self.num_actions)]
-        on_joint = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value
-        joints = [
-            model.joint(j).name if on else ""
-            for j, on in zip(model.actuator_trnid[:, 0], on_joint, strict=True)
-        ]
-        return [model.actuator(i).name or joint or str(i) for i, joint in enumerate(joints)]
+        return self._controls.names()
 
     @functools.cached_property
     def actuated(self) -> Actuated:
-        model = self.sim.model
-        for actuator, joint in enumerate(joints := model.actuator_trnid[:, 0]):
-            on_joint = model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT.value
-            if not on_joint or len(model.joint(joint).qpos0) != 1:
-                raise ValueError(
-                    f"{describe(model, mujoco.mjtObj.mjOBJ_ACTUATOR, actuator)} drives no hinge or slide"
-                )
-        return Actuated(*(_columns(at[joints], self.device) for at in (model.jnt_qposadr, model.jnt_dofadr)))
+        return Actuated.of(self.sim.model, self.device)
 
     def _plan(self) -> Schedule:
         """Commands come first, so that events can read them."""
@@ -313,14 +286,13 @@ class Env:
             self.checked(f"command {name!r}", example, columns=True)
             self.commands[name] = self.buffer(f"commands/{name}", *example.shape[1:], dtype=example.dtype)
             if command.every is not None:
-                schedule.add(
-                    f"commands/{name}", Event(functools.partial(Env._command, name=name), command.every)
-                )
+                anew = self.compiler.part(functools.partial(self._command, name=name), command.sample)
+                schedule.add(f"commands/{name}", anew, command.every)
         for name, term in self.task.randomise.items():
             if isinstance(term, Event):
-                schedule.add(f"randomise/{name}", term)
+                schedule.add_event(f"randomise/{name}", term)
             elif term.when not in ("start", "reset"):
-                schedule.add(f"randomise/{name}", Event(functools.partial(Env._vary, name=name), term.when))
+                schedule.add(f"randomise/{name}", functools.partial(self._vary, name=name), term.when)
         return schedule
 
     def _command(self, draw: Draw, name: str) -> None:
@@ -329,59 +301,74 @@ class Env:
     def _vary(self, draw: Draw, name: str) -> None:
         self.sim.set_params(draw.ids, self._parameters.redraw([name], draw))
 
-    def _ctrl(self, action: Tensor) -> Tensor:
-        to_ctrl = self.task.action.to_ctrl
-        if to_ctrl is None and self.num_actions != len(self.default_ctrl):
-            raise ValueError("an action with a size of its own needs Action.to_ctrl")
-        return self.default_ctrl + action if to_ctrl is None else to_ctrl(self, action)
+    def _grow_older(self, _: Draw) -> None:
+        self.age += self._endings.running
+        for times in self.contacts.values():
+            times.update()
 
-    def _act(self, actions: Tensor) -> Tensor:
-        """Takes in the policy's actions, and gives the controls."""
-        limit = self.task.action.clip or math.inf
-        self.previous_actions.copy_(self.actions)
-        self.actions.copy_(tamed(actions).clamp(-limit, limit))
-        noise = self.draw(self._every_row).shares(self._action.noise_size)
-        ctrl = self._ctrl(self._action.push(self.actions, noise, slice(None)))
-        # Neither clipping nor a delay may hide a bad action from the engine.
-        ctrl = ctrl.masked_fill(bad_rows([actions])[:, None], math.nan)
-        if self.guard.recorder is not None:
-            self.guard.recorder.record(actions, ctrl)
-        return ctrl
+    def _read_scores(self, _: Draw) -> dict[str, Tensor]:
+        reasons, scores = self._endings.read(), self.scores.read()
+        due = self._schedule.tick(self._endings.running & ~reasons.any(1) & ~self.sim.diverged)
+        return {"reasons": reasons, "scores": scores, "due": due}
 
-    def _finish(self, finished: Tensor, healthy: Tensor) -> None:
-        if len(judged := finished[healthy[finished]]):
+    def _end_step(
+        self, everyone: Draw, actions: Tensor, reasons: Tensor, scores: Tensor
+    ) -> dict[str, Tensor]:
+        raw, endings, running = self.observer.read(), self._endings, self._endings.running
+        diverged = self.guard.check(running, [actions, scores, *raw.values()])
+        healthy = (running & ~diverged)[:, None]
+        reward = self.scores.add(torch.where(healthy, scores, 0.0), running)
+        # A row that has gone bad keeps its last good observation.
+        for group, values in self.observer.advance(everyone, raw).items():
+            torch.where(healthy, values, self._obs[group], out=self._obs[group])
+        reasons = endings.end(reasons, diverged)
+        return {
+            **{f"obs/{group}": values for group, values in self.observe().items()},
+            "reward": reward,
+            "terminated": endings.terminated.clone(),
+            "truncated": endings.truncated.clone(),
+            "diverged": diverged,
+            "reasons": reasons,
+            "finished": reasons.any(1),
+        }
+
+    def _finish(self, finished: Tensor, diverged: Tensor) -> None:
+        if self.task.curricula and len(judged := finished[~diverged[finished]]):
             for name, curriculum in self.task.curricula.items():
                 self.levels[name][judged] = curriculum.update(self, self.levels[name].clone())[judged].float()
         if self.autoreset:
-            self._restart((self._terminated | self._truncated).nonzero()[:, 0])
+            self._restart((~self._endings.running).nonzero()[:, 0])
         else:
             self.sim.pause(finished)
 
     def _restart(self, ids: Tensor, newly_seeded: bool = False) -> None:
         if not len(ids):
             return
-        task, draw = self.task, self.draw(ids)
-        for values in (self.age, self.actions, self.previous_actions, self._terminated, self._truncated):
-            values.index_fill_(0, ids, 0)
-        self.scores.restart(ids)
-        for times in self.contacts.values():
-            times.restart(ids)
         if self.guard.recorder is not None:
             self.guard.recorder.forget(ids)
+        draw = self.draw(ids)
+        params = self._parameters.redraw_all(draw) if newly_seeded else self._draw_params(draw)
+        self.sim.reset(ids, **self._draw_start(draw), params=params)
+        self._draw_goals(draw)
+        self._schedule.begin(draw, newly_seeded)
+        self._first_look(draw)
 
-        params = self._parameters.restart(draw, newly_seeded)
-        qpos, qvel = task.start(self, draw) if task.start else (None, None)
-        self.sim.reset(ids, qpos, qvel, params)
-        for name in task.commands:
+    def _new_state(self, draw: Draw) -> dict[str, Tensor]:
+        endings = self._endings
+        for values in (self.age, self.actions, self.previous_actions, endings.terminated, endings.truncated):
+            values.index_fill_(0, draw.ids, 0)
+        self.scores.restart(draw.ids)
+        for times in self.contacts.values():
+            times.restart(draw.ids)
+        state = self.task.start(self, draw) if self.task.start else (None, None)
+        return {name: x for name, x in zip(("qpos", "qvel"), state, strict=True) if x is not None}
+
+    def _new_goals(self, draw: Draw) -> None:
+        for name in self.task.commands:
             self._command(draw, name)
-        self._action.restart(draw)
-        self._schedule.restart(draw, newly_seeded)
+        self._controls.channel.restart(draw)
+        self._schedule.wind(draw)
+
+    def _new_observations(self, draw: Draw) -> None:
         for group, values in self.observer.restart(draw).items():
-            self._obs[group].index_copy_(0, ids, tamed(values))
-
-
-def _columns(indices: np.ndarray, device: torch.device) -> Tensor | slice:
-    """A slice where one will do, since it costs nothing to take."""
-    if len(indices) and (np.diff(indices) == 1).all():
-        return slice(int(indices[0]), int(indices[-1]) + 1)
-    return torch.tensor(indices, device=device).long()
+            self._obs[group].index_copy_(0, draw.ids, tamed(values))

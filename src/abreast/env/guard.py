@@ -10,7 +10,6 @@ from torch import Tensor
 
 from abreast.arena import MAX_VALUE
 from abreast.env.dumps import Dumps, Recorder
-from abreast.env.task import Term
 
 if TYPE_CHECKING:
     from abreast.env.env import Env
@@ -35,17 +34,20 @@ class Guard:
         """How often each environment has gone bad."""
         self.recorder = None if dumps is None else Recorder(env, dumps)
 
-    def check(self, running: Tensor, actions: Tensor, scores: Tensor, raw: dict[Term, Tensor]) -> Tensor:
-        """Which running rows went bad in this step. They are counted, and dumped if that was asked for."""
-        bad = running & (self._env.sim.diverged | bad_rows([actions, scores, *raw.values()]))
+    def check(self, running: Tensor, tables: Iterable[Tensor]) -> Tensor:
+        """Which running rows went bad in this step. They are counted."""
+        bad = running & (self._env.sim.diverged | bad_rows(tables))
         self.counts += bad
-        if self.recorder is not None:
-            for row in bad.nonzero()[: self.recorder.remaining, 0].tolist():
-                self.recorder.dump(row, self._cause(row, actions, scores, raw))
         return bad
 
-    def _cause(self, row: int, actions: Tensor, scores: Tensor, raw: dict[Term, Tensor]) -> str:
-        env = self._env
+    def dump(self, bad: Tensor, actions: Tensor, scores: Tensor) -> None:
+        """If that was asked for."""
+        if self.recorder is not None:
+            for row in bad.nonzero()[: self.recorder.remaining, 0].tolist():
+                self.recorder.dump(row, self._cause(row, actions, scores))
+
+    def _cause(self, row: int, actions: Tensor, scores: Tensor) -> str:
+        env, raw = self._env, self._env.observer.read()
         if bad_rows([actions[row, None]]):
             return "an action was not finite, or huge"
         if env.sim.diverged[row]:

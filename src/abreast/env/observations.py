@@ -47,16 +47,17 @@ class Observer:
     def read(self) -> dict[Term, Tensor]:
         """Each term's raw values. One that several groups share is called once."""
         terms = dict.fromkeys(entry.spec.term for entry in self.entries)
-        return {term: term(self._env).reshape(self._env.num_envs, -1).float() for term in terms}
+        return {term: self._env.compiler.term(term).reshape(self._env.num_envs, -1).float() for term in terms}
 
     def advance(self, draw: Draw, raw: dict[Term, Tensor]) -> Observations:
         """One more step, for the environments in `draw`."""
         return self._push(draw, raw, first=False)
 
     def restart(self, draw: Draw) -> Observations:
+        raw = self.read()
         for entry in self.entries:
             entry.channel.restart(draw)
-        return self._push(draw, self.read(), first=True)
+        return self._push(draw, raw, first=True)
 
     def _push(self, draw: Draw, raw: dict[Term, Tensor], first: bool) -> Observations:
         rows = slice(None) if len(draw.ids) == self._env.num_envs else draw.ids

@@ -59,11 +59,12 @@ class Parameters:
             if isinstance(variation, Randomise) and "geom_friction" in variation.params:
                 _warn_if_masked(model, name, variation)
 
-    def restart(self, draw: Draw, newly_seeded: bool) -> dict[str, Tensor]:
+    def restart(self, draw: Draw) -> dict[str, Tensor]:
         """The parameters for new episodes."""
-        return self.redraw(
-            [n for n, v in self._variations.items() if newly_seeded or v.when != "start"], draw
-        )
+        return self.redraw([n for n, v in self._variations.items() if v.when != "start"], draw)
+
+    def redraw_all(self, draw: Draw) -> dict[str, Tensor]:
+        return self.redraw(self._variations, draw)
 
     def redraw(self, names: Collection[str], draw: Draw) -> dict[str, Tensor]:
         """New draws for some variations, and the parameters that change with them."""

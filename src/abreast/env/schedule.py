@@ -15,49 +15,63 @@ from abreast.env.task import Event, Every, Moment
 if TYPE_CHECKING:
     from abreast.env.env import Env
 
+Act = Callable[[Draw], object]
+
 
 class Schedule:
     """Counts down in whole steps, for each environment, to whatever comes round at intervals."""
 
     def __init__(self, env: Env) -> None:
         self._env = env
-        self._once: dict[Moment, list[Callable[[Draw], None]]] = {"start": [], "reset": []}
-        self._timers: list[tuple[Tensor, Callable[[Draw], None]]] = []
-        self._on_restart: list[Callable[[Draw], None]] = []
+        self._once: dict[Moment, list[Act]] = {"start": [], "reset": []}
+        self._timers: list[tuple[Tensor, Act]] = []
+        self._windings: list[Act] = []
 
-    def add(self, name: str, event: Event) -> None:
-        env, when = self._env, event.when
-        apply: Callable[[Draw], None] = functools.partial(event.apply, env)
+    def add_event(self, name: str, event: Event) -> None:
+        env = self._env
+        apply: Act = functools.partial(event.apply, env)
         if (undo := event.undo) is not None:
             left = self._timer(f"{name}/ends", lambda draw: undo(env, draw.ids))
-            self._on_restart.append(lambda draw: _set(left, draw.ids, 0))
+            self._windings.append(lambda draw: _set(left, draw.ids, 0))
             apply = _then(apply, lambda draw: _set(left, draw.ids, self._steps(event.lasts)))
+        self.add(name, apply, event.when)
+
+    def add(self, name: str, act: Act, when: Moment) -> None:
         if isinstance(when, Every):
             span = self._steps(when.seconds), self._steps(when.up_to or when.seconds)
 
             def wind(draw: Draw) -> None:
                 due[draw.ids] = draw.integers(*span)
 
-            due = self._timer(f"{name}/due", _then(apply, wind))
-            self._on_restart.append(wind)
+            due = self._timer(f"{name}/due", _then(act, self._env.compiler.part(wind)))
+            self._windings.append(wind)
         elif when in self._once:
-            self._once[when].append(apply)
+            self._once[when].append(act)
         else:
             raise ValueError(f"{name} happens at {when!r}; use 'start', 'reset' or Every(seconds)")
 
-    def restart(self, draw: Draw, newly_seeded: bool) -> None:
-        for act in self._on_restart + self._once["start"] * newly_seeded + self._once["reset"]:
+    def wind(self, draw: Draw) -> None:
+        """Sets the timers for new episodes."""
+        for wind in self._windings:
+            wind(draw)
+
+    def begin(self, draw: Draw, newly_seeded: bool) -> None:
+        for act in self._once["start"] * newly_seeded + self._once["reset"]:
             act(draw)
 
-    def tick(self, rows: Tensor) -> None:
-        """One step passes in the rows of this mask."""
-        for left, act in self._timers:
-            due = (rows & (left == 1)).nonzero()[:, 0]
+    def tick(self, rows: Tensor) -> Tensor:
+        """One step passes in the rows of this mask. Gives a column for each timer: where it has run out."""
+        due = [(rows & (left == 1))[:, None] for left, _ in self._timers]
+        for left, _ in self._timers:
             left -= (rows & (left > 0)).long()
-            if len(due):
-                act(self._env.draw(due))
+        return torch.cat([rows[:, None][:, :0], *due], 1)
 
-    def _timer(self, name: str, act: Callable[[Draw], None]) -> Tensor:
+    def fire(self, due: Tensor) -> None:
+        for column, (_, act) in enumerate(self._timers):
+            if len(ids := due[:, column].nonzero()[:, 0]):
+                act(self._env.draw(ids))
+
+    def _timer(self, name: str, act: Act) -> Tensor:
         """The steps left until `act`, or zero for never."""
         left = self._env.buffer(name, dtype=torch.long)
         self._timers.append((left, act))
@@ -71,7 +85,7 @@ def _set(timer: Tensor, ids: Tensor, steps: int) -> None:
     timer[ids] = steps
 
 
-def _then(first: Callable[[Draw], None], second: Callable[[Draw], None]) -> Callable[[Draw], None]:
+def _then(first: Act, second: Act) -> Act:
     def both(draw: Draw) -> None:
         first(draw)
         second(draw)

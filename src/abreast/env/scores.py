@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from abreast.env.random import Draw
+
 if TYPE_CHECKING:
     from abreast.env.env import Env
 
@@ -32,7 +34,7 @@ class Scores:
 
     def read(self) -> Tensor:
         """A column for each weighted reward, and then for each metric."""
-        columns = [term(self._env).float() for term in self._terms.values()]
+        columns = [self._env.compiler.term(term).float() for term in self._terms.values()]
         return (
             torch.stack(columns, 1) * self._weights
             if columns
@@ -52,20 +54,25 @@ class Scores:
             raise ValueError(f"the task has no reward or metric named {name!r}; it has {', '.join(names)}")
         return (self._sums[:, names.index(name)] / self._lengths.clamp(min=1)).float()
 
-    def episodes(self, ids: Tensor, diverged: Tensor) -> dict[str, Any]:
-        """A summary of the episodes that these rows have just finished."""
-        task, lengths = self._env.task, self._lengths[ids]
-        rewards, metrics = self._sums[ids].float().split([len(task.rewards), len(task.metrics)], 1)
-        summary = {
+    def summary(self, draw: Draw, diverged: Tensor) -> dict[str, Tensor]:
+        """Of the episodes that these rows have just finished."""
+        success = self._env.task.success
+        summary = {"sums": self._sums[draw.ids].float(), "length": self._lengths[draw.ids]}
+        if success is not None:
+            summary["success"] = (self._env.compiler.term(success).bool() & ~diverged)[draw.ids]
+        return summary
+
+    def episodes(self, ids: Tensor, summary: dict[str, Tensor]) -> dict[str, Any]:
+        """A summary, by each term's name."""
+        task = self._env.task
+        rewards, metrics = summary.pop("sums").split([len(task.rewards), len(task.metrics)], 1)
+        return {
             "ids": ids,
             "return": rewards.sum(1),
-            "length": lengths,
             "rewards": dict(zip(task.rewards, rewards.unbind(1), strict=True)),
-            "metrics": dict(zip(task.metrics, (metrics / lengths[:, None]).unbind(1), strict=True)),
+            "metrics": dict(zip(task.metrics, (metrics / summary["length"][:, None]).unbind(1), strict=True)),
+            **summary,
         }
-        if task.success is not None:
-            summary["success"] = (task.success(self._env).bool() & ~diverged)[ids]
-        return summary
 
     def restart(self, ids: Tensor) -> None:
         self._sums.index_fill_(0, ids, 0)

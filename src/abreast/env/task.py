@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from torch import Tensor
@@ -149,3 +149,25 @@ class Task:
     """Plain data that goes into the run folder and the exported policy."""
     recipe: Recipe = field(default_factory=Recipe)
     """How `abreast train` learns it, unless flags say otherwise."""
+    pure: Sequence[Callable] = ()
+    """The functions that may be compiled. `compiled` fills it in."""
+
+    def compiled(self) -> Task:
+        """The same task, several times as fast on the CPU. Functions that are added later stay with torch.
+
+        Each function that it has now is run once and compiled. So it must depend on nothing that changes
+        but the `Sim`'s outputs and the environment's buffers: a Python variable keeps its first value.
+        """
+        observed = [term for group in self.observations.values() for term in group.values()]
+        functions = [
+            *(term.term if isinstance(term, Observation) else term for term in observed),
+            *(reward.term for reward in self.rewards.values()),
+            *(command.sample for command in self.commands.values()),
+            *(
+                term
+                for group in (self.terminations, self.truncations, self.metrics)
+                for term in group.values()
+            ),
+            *(function for function in (self.start, self.action.to_ctrl, self.success) if function),
+        ]
+        return replace(self, pure=functions)

@@ -5,7 +5,6 @@ import hashlib
 import logging
 from pathlib import Path
 
-import llvmlite
 import mujoco
 
 from abreast.arena import Request
@@ -33,7 +32,7 @@ def compiled(program: Program, model: mujoco.MjModel, settings: object, target: 
 def _key(model: mujoco.MjModel, settings: object, target: Target) -> str:
     """Covers all that shapes a kernel: the model, the outputs, the CPU and the compiler itself."""
     digest = hashlib.sha256(binary(model).data)
-    digest.update(repr((settings, target, mujoco.__version__, llvmlite.__version__)).encode())
+    digest.update(repr((settings, target.signature, mujoco.__version__)).encode())
     package = Path(__file__).parent.parent
     for source in sorted(
         [*package.glob("lanes/**/*.py"), *package.glob("arena/*.py"), *package.glob("scene/*.py")]

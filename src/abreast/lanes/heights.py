@@ -1,4 +1,4 @@
-"""A kernel that finds the ground's height at a pattern of points, for one pose in each lane."""
+"""Finds the ground's height at a pattern of points, for one pose in each lane."""
 
 from typing import Any, NamedTuple
 
@@ -10,16 +10,21 @@ from abreast.lanes.collision.grid import BoxGrid
 from abreast.lanes.collision.heightfield import HeightField
 from abreast.lanes.collision.solids import NEVER
 from abreast.lanes.jit.constants import Constants
-from abreast.lanes.jit.flow import Index, loop, when
-from abreast.lanes.jit.functions import sincos
-from abreast.lanes.jit.memory import Rows, Variable
-from abreast.lanes.jit.values import maximum, where
-from abreast.lanes.spatial import vector
+from abreast.lanes.jit.flow import loop, when
+from abreast.lanes.jit.memory import Buffer, Lookup, Variable
+from abreast.lanes.jit.values import Array, Scalar, maximum, where
+from abreast.lanes.spatial import TINY, norm, vector
 from abreast.scene.scenery import placements
 
 
 class _Point(NamedTuple):
     xy: Any
+
+
+class _Frame(NamedTuple):
+    origin: Array
+    ahead: Array
+    left: Array
 
 
 def covers(model: mujoco.MjModel, geoms: np.ndarray) -> bool:
@@ -29,19 +34,20 @@ def covers(model: mujoco.MjModel, geoms: np.ndarray) -> bool:
     return bool((is_simple | (types == mjtGeom.mjGEOM_HFIELD.value) & is_level).all())
 
 
-def heights_program(
-    model: mujoco.MjModel, geoms: np.ndarray, points: np.ndarray, missing: float, _: Index
-) -> None:
-    """Its arrays are x, y and yaw for each pose, and the heights."""
-    (x, y, yaw), heights, (places, rotations) = Rows(0, 3).read(), Rows(1, len(points)), placements(model)
+def heights_around(
+    model: mujoco.MjModel, geoms: np.ndarray, points: np.ndarray, missing: float, poses: Array
+) -> Array:
+    """A row of heights for each pose, which is x, y and a quaternion. The points turn with its heading."""
+    places, rotations = placements(model)
     planes, fields, boxes = (
         geoms[model.geom_type[geoms] == type_.value]
         for type_ in (mjtGeom.mjGEOM_PLANE, mjtGeom.mjGEOM_HFIELD, mjtGeom.mjGEOM_BOX)
     )
-    (sin, cos), pattern = sincos(yaw), Constants.of_columns(_Point(points))
-    with loop(len(points)) as number:
-        ahead, left = pattern[number].xy
-        xy, highest = vector(x + cos * ahead - sin * left, y + sin * ahead + cos * left), Variable(-NEVER)
+    frames, pattern = Lookup([_frame(*pose) for pose in poses]), Constants.of_columns(_Point(points))
+    heights = Buffer(len(poses) * len(points), 1)
+    with loop(len(poses)) as pose, loop(len(points)) as point:
+        (origin, ahead, left), (along, across) = frames[pose], pattern[point].xy
+        xy, highest = origin + ahead * along + left * across, Variable(-NEVER)
         for plane in planes[rotations[planes, 2, 2] > 0]:
             up, place = rotations[plane, :, 2], places[plane]
             highest.value = maximum(highest.value, place[2] - (xy - place[:2]) @ up[:2] / up[2])
@@ -51,4 +57,11 @@ def heights_program(
                 highest.value = maximum(highest.value, field.height(local) + places[geom, 2])
         if len(boxes):
             highest.value = maximum(highest.value, BoxGrid(model, boxes).height(xy))
-        heights.write_column(number, where(highest.value > -NEVER / 2, highest.value, missing))
+        heights[pose * len(points) + point] = [where(highest.value > -NEVER / 2, highest.value, missing)]
+    return np.array([heights.in_rows_of(len(points))[pose] for pose in range(len(poses))])
+
+
+def _frame(east: Scalar, north: Scalar, w: Scalar, x: Scalar, y: Scalar, z: Scalar) -> _Frame:
+    heading = vector(w * w + x * x - y * y - z * z, 2 * (w * z + x * y))
+    cos, sin = heading / maximum(norm(heading), TINY)
+    return _Frame(vector(east, north), vector(cos, sin), vector(-sin, cos))

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from abreast.arena import nominal
-from abreast.lanes.jit.memory import Rows
+from abreast.lanes.jit.rows import Rows
 from abreast.lanes.jit.values import Real, elementwise
 
 # Needed only for a geom that touches, and most don't.

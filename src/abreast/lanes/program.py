@@ -14,7 +14,8 @@ from abreast.lanes.contact_sensors import sides
 from abreast.lanes.forward import Forward, Inputs
 from abreast.lanes.integration import Phase, advance
 from abreast.lanes.jit.flow import Index, loop, when
-from abreast.lanes.jit.memory import Rows, Variable
+from abreast.lanes.jit.memory import Variable
+from abreast.lanes.jit.rows import Rows
 from abreast.lanes.jit.values import Array, Condition, Scalar, less, maximum, single, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Model

@@ -11,10 +11,14 @@ from mujoco.batch import Batch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from abreast import fuse
 from abreast.lanes import heights
 from abreast.lanes.build import compiled
 from abreast.lanes.jit.codegen import Target
+from abreast.lanes.jit.flow import Index
 from abreast.lanes.jit.kernel import Kernel
+from abreast.lanes.jit.rows import Rows
+from abreast.lanes.jit.values import Array
 from abreast.scene import Scene, load_model
 from abreast.scene.scenery import is_fixed, placements
 from abreast.sim.threads import usable_cpus
@@ -37,42 +41,52 @@ class HeightScan:
             raise ValueError("a height scan's points are rows of two finite numbers: ahead, and to the left")
         collides = (self._model.geom_contype | self._model.geom_conaffinity) != 0
         self._geoms = np.flatnonzero(is_fixed(self._model) & collides)
-        self._poses, self._heights = (
-            np.zeros((0, 3), np.float32),
-            np.zeros((0, len(self._points)), np.float32),
-        )
+        self._is_on_lanes = heights.covers(self._model, self._geoms)
+        self._traced: weakref.WeakKeyDictionary[fuse.Tracer, dict[str, Array]] = weakref.WeakKeyDictionary()
 
     def __call__(self, pos: Tensor, quat: Tensor | None = None) -> Tensor:
-        """For each row of `pos`, with the pattern turned to the heading of `quat`, or else facing along x."""
-        poses = np.zeros((len(pos), 3), np.float32)
-        poses[:, :2] = pos[:, :2].cpu()
-        if quat is not None:
-            w, x, y, z = quat.cpu().numpy().T
-            poses[:, 2] = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
-        if len(poses) != len(self._poses):
-            self._poses, self._heights = (
-                np.full_like(poses, np.nan),
-                np.zeros((len(poses), len(self._points)), np.float32),
-            )
-        # A task asks several times a step, mostly about the same poses.
-        changed, self._poses = np.flatnonzero((poses != self._poses).any(1)), poses
-        if self._kernel is None:
-            self._heights[changed] = self._by_rays(poses[changed])
-        else:
-            self._kernel.bind([poses, self._heights])
-            self._kernel(changed, 0)
-        return torch.tensor(self._heights, device=pos.device)
+        """Around each position in `pos`, turned to the heading of `quat`, or else facing along x.
+
+        The two broadcast against each other, and the result has a last axis for the points.
+        """
+        facing = pos.new_tensor([1, 0, 0, 0]) if quat is None else quat
+        poses = torch.cat([pos[..., :2], facing.expand(*pos.shape[:-1], 4)], -1).float()
+        if self._is_on_lanes and (tracer := fuse.active()):
+            return tracer.on_lanes(functools.partial(self._once, self._traced.setdefault(tracer, {})), poses)
+        flat = poses.reshape(-1, 6).cpu().numpy()
+        found = self._by_kernel(flat) if self._is_on_lanes else self._by_rays(flat)
+        return torch.from_numpy(found).to(pos.device, torch.float32).view(*pos.shape[:-1], len(self._points))
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        """A task goes to remote workers with its scans, but without their kernels."""
+        return HeightScan, (self._model, self._points, self._missing)
+
+    def _around(self, poses: Array) -> Array:
+        found = heights.heights_around(
+            self._model, self._geoms, self._points, self._missing, poses.reshape(-1, 6)
+        )
+        return found.reshape(*poses.shape[:-1], -1)
+
+    def _once(self, known: dict[str, Array], poses: Array) -> Array:
+        """A task's terms ask about the same poses several times."""
+        if (key := repr(poses.tolist())) not in known:
+            known[key] = self._around(poses)
+        return known[key]
+
+    def _by_kernel(self, poses: np.ndarray) -> np.ndarray:
+        found = np.empty((len(poses), len(self._points)), np.float32)
+        self._kernel.addresses[0], self._kernel.addresses[1] = poses.ctypes.data, found.ctypes.data
+        self._kernel(np.arange(len(poses)), 0)
+        return found
 
     @functools.cached_property
-    def _kernel(self) -> Kernel | None:
-        if not heights.covers(self._model, self._geoms):
-            return None
-        arguments, target = (self._geoms, self._points, self._missing), Target.host()
-        program = functools.partial(heights.heights_program, self._model, *arguments)
+    def _kernel(self) -> Kernel:
+        def program(_: Index) -> None:
+            Rows(1, len(self._points)).write(self._around(Rows(0, 6).read()))
+
+        target = Target.host()
         code = compiled(program, self._model, (self._points.tobytes(), self._missing), target)
-        kernel = Kernel(code, target, [], usable_cpus())
-        weakref.finalize(self, kernel.close)
-        return kernel
+        return Kernel(code, target, [0, 0], usable_cpus())
 
     @functools.cached_property
     def _ground(self) -> Batch:
@@ -84,8 +98,10 @@ class HeightScan:
     def _by_rays(self, poses: np.ndarray) -> np.ndarray:
         """MuJoCo knows every shape, but tries each geom for each ray."""
         if not len(poses):
-            return self._heights[:0]
-        places = poses[:, :1] + 1j * poses[:, 1:2] + np.exp(1j * poses[:, 2:]) * (self._points @ [1, 1j])
+            return np.zeros((0, len(self._points)))
+        east, north, w, x, y, z = poses.T[:, :, None]
+        yaw = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+        places = east + 1j * north + np.exp(1j * yaw) * (self._points @ [1, 1j])
         top = (placements(self._model)[0][self._geoms, 2] + self._model.geom_rbound[self._geoms]).max() + 1
         origins = np.stack([places.real, places.imag, np.full(places.shape, top)], 2).reshape(-1, 3)
         depths = self._ground.ray(

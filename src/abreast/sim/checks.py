@@ -25,7 +25,7 @@ def floats(name: str, values: Values, shape: tuple[int, ...]) -> torch.Tensor:
     if isinstance(values, torch.Tensor):
         if values.is_complex() or values.dtype == torch.bool:
             raise TypeError(f"{name} must be real numbers, not {values.dtype}")
-        tensor = values.detach()
+        tensor = values.detach() if values.requires_grad else values
     else:
         array = np.asarray(values)
         if array.dtype.kind not in "fiu":
@@ -35,7 +35,7 @@ def floats(name: str, values: Values, shape: tuple[int, ...]) -> torch.Tensor:
         tensor = torch.from_numpy(np.require(array, dtype, ["C", "W"]))
     if tensor.shape != shape and not (tensor.numel() == 0 == shape[0]):
         raise ValueError(f"{name} must have shape {shape}, not {tuple(tensor.shape)}")
-    return tensor.reshape(shape)
+    return tensor if tensor.shape == shape else tensor.reshape(shape)
 
 
 def device(name: str | torch.device) -> torch.device:

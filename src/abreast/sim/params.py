@@ -16,7 +16,7 @@ def checked(model: mujoco.MjModel, name: str, values: Values, selection: Selecti
     if name in QUATERNIONS:
         rows = selection.unit_quaternions(name, rows)
     if name in NOT_NEGATIVE:
-        selection.require(rows >= 0, f"{name} is negative")
+        selection.require_within(rows, 0, f"{name} is negative")
     if name == "actuator_forcerange":
         selection.require(rows[..., 0] <= rows[..., 1], f"{name} has its bounds the wrong way round")
     if name in INERTIAL_FRAME:

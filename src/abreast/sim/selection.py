@@ -28,18 +28,24 @@ class Selection:
         else:
             order = _ascending_order(given, num_envs)
             rows = given[order].astype(np.int64)
-        self._given, self._order = len(given), torch.from_numpy(order).to(device)
+        is_in_order = len(order) == len(given) and (order == np.arange(len(order))).all()
+        self._given, self._order = len(given), None if is_in_order else torch.from_numpy(order).to(device)
         self.rows = self.ids = torch.from_numpy(rows).to(device)
         """In ascending order."""
         self.refused: Tensor | bool = False
 
     def take(self, name: str, values: Values, shape: tuple[int, ...], finite: bool = True) -> Tensor:
-        """The values for `rows`, in double precision."""
+        """The values for `rows`, in double precision. They may share the memory of those given."""
         given = checks.floats(name, values, (self._given, *shape)).to(self.rows.device)
-        taken = given.index_select(0, self._order).double()
+        taken = (given if self._order is None else given.index_select(0, self._order)).double()
         if finite:
-            self.require(taken.abs() <= _FLOAT32_MAX, f"{name} is not finite")
+            self.require_within(taken, -_FLOAT32_MAX, f"{name} is not finite")
         return taken
+
+    def require_within(self, values: Tensor, least: float, complaint: str) -> None:
+        """That they are finite, and no less than `least`."""
+        if values.numel() and not all(least <= end.item() <= _FLOAT32_MAX for end in values.aminmax()):
+            self.require((least <= values) & (values <= _FLOAT32_MAX), complaint)
 
     def unit_quaternions(self, name: str, quats: Tensor) -> Tensor:
         lengths = quats.norm(dim=-1, keepdim=True)
@@ -64,8 +70,11 @@ class DeviceMask(Selection):
         self._mask = torch.as_tensor(mask, device=device)
         _check_mask(self._mask.shape, num_envs)
         self.is_mask, self._given, self.refused = True, num_envs, torch.zeros_like(self._mask)
-        self.rows = self._order = torch.arange(num_envs, device=device)
+        self.rows, self._order = torch.arange(num_envs, device=device), None
         self.ids = torch.where(self._mask, self.rows, -1)
+
+    def require_within(self, values: Tensor, least: float, complaint: str) -> None:
+        self.require((least <= values) & (values <= _FLOAT32_MAX), complaint)
 
     def require(self, holds: Tensor, complaint: str) -> None:
         self.refused = self.refused | ~holds.reshape(len(holds), -1).all(1)

@@ -138,6 +138,10 @@ class Sim:
         [row] = Selection([env], self.num_envs, self.device).rows
         return with_params(self.model, {name: self._arena[name][row].cpu().numpy() for name in self.params})
 
+    def outputs(self) -> list[torch.Tensor]:
+        """The live arrays that all that is reported is a view of."""
+        return [self._arena[name] for name in self._layout.names_in("outputs")]
+
     def inputs(self) -> dict[str, torch.Tensor]:
         """Copies of what holds until it is changed: `ctrl`, each body's `wrench`, and the `mocap` poses."""
         return {name: self._arena[name].clone() for name in ("ctrl", "wrench", "mocap")}

@@ -122,4 +122,4 @@ def task() -> Task:
         recipe=Recipe(
             num_envs=256, iterations=200, rollout_steps=20, gamma=0.9, gae_lambda=0.85, action_std=0.6
         ),
-    )
+    ).compiled()

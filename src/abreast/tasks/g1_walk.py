@@ -64,4 +64,4 @@ def task() -> Task:
             action_std=0.6,
             reward_scale=0.03,
         ),
-    )
+    ).compiled()

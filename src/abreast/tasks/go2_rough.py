@@ -25,9 +25,7 @@ class Scramble(Trot):
     def __init__(self, scene: mujoco.MjSpec, terrain: Terrain) -> None:
         super().__init__(scene, go2.WALKER)
         self._middles, self._levels = torch.tensor(terrain.middles, dtype=torch.float32), terrain.levels
-        self._around_body, self._around_feet, self._at_start = (
-            HeightScan(scene, p) for p in (_BODY, _FOOT, _BODY)
-        )
+        self._around_body, self._around_feet = HeightScan(scene, _BODY), HeightScan(scene, _FOOT)
 
     def middle(self, env: Env) -> Tensor:
         """Of each robot's tile."""
@@ -40,7 +38,7 @@ class Scramble(Trot):
         self.middle(env)[draw.ids] = middles = self._middles.to(env.device)[levels, kinds]
         qpos, qvel = super().start(env, draw)
         qpos[:, :2] = middles + draw.uniform(-0.35 * TILE, 0.35 * TILE, 2)
-        qpos[:, 2] += self._at_start(qpos, qpos[:, 3:7])[:, _UNDER_BODY].amax(1)
+        qpos[:, 2] += self._around_body(qpos, qpos[:, 3:7])[:, _UNDER_BODY].amax(1)
         return qpos, qvel
 
     def ground(self, env: Env) -> Tensor:
@@ -54,11 +52,8 @@ class Scramble(Trot):
 
     def clearances(self, env: Env) -> Tensor:
         """Of each foot, above the ground under it and around it."""
-        quats = env.sim.qpos[:, 3:7].repeat_interleave(len(self.robot.feet), 0)
-        ground = self._around_feet(self.feet(env, "pos").flatten(0, 1), quats)
-        return (super().foot_heights(env)[:, :, None] - ground.view(env.num_envs, -1, len(_FOOT))).clamp(
-            -0.3, 0.3
-        )
+        ground = self._around_feet(self.feet(env, "pos"), env.sim.qpos[:, None, 3:7])
+        return (super().foot_heights(env)[:, :, None] - ground).clamp(-0.3, 0.3)
 
     def foot_heights(self, env: Env) -> Tensor:
         return self.clearances(env)[:, :, 0]
@@ -114,7 +109,7 @@ def _rough(terrain: Terrain) -> tuple[Task, Scramble]:
             action_std=0.5,
             reward_scale=0.06,
         ),
-    ), scramble
+    ).compiled(), scramble
 
 
 def task() -> Task:
@@ -143,4 +138,4 @@ def stairs_task() -> Task:
         truncations={"crossed": crossed},
         curricula={},
         success=crossed,
-    )
+    ).compiled()

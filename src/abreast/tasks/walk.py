@@ -213,7 +213,7 @@ def walking(scene: Scene, robot: Walker, trot: Trot | None = None) -> Task:
             epochs=3,
             action_std=0.6,
         ),
-    )
+    ).compiled()
 
 
 def task(**options: Any) -> Task:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import llvmlite
 import llvmlite.binding as llvm
 
 from abreast.lanes.jit.flow import Index
@@ -12,6 +13,9 @@ from abreast.lanes.jit.trace import Trace, tracing
 
 Program = Callable[[Index], None]
 """Traces the work of one group of lanes, given the whole number that the kernel is called with."""
+
+_SHARES = 64
+"""About how many pieces a job is taken in. Threads on neighbouring rows would fight over cache lines."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,11 @@ class Target:
         flags = ",".join(sorted(features.flatten().split(",")))
         return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), flags, width)
 
+    @property
+    def signature(self) -> str:
+        """With a program's source, this decides its code."""
+        return f"{self} {llvmlite.__version__}"
+
     def machine(self) -> llvm.TargetMachine:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
@@ -39,10 +48,19 @@ class Target:
 
 
 def compile_program(program: Program, target: Target) -> bytes:
+    return assemble(source_of(program, target), target)
+
+
+def source_of(program: Program, target: Target) -> str:
+    """As LLVM's text."""
     with tracing(target.width) as trace:
         program(Index("%argument"))
+    return _module(trace)
+
+
+def assemble(source: str, target: Target) -> bytes:
     machine = target.machine()
-    with llvm.create_context() as context, llvm.parse_assembly(_module(trace), context) as module:
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         module.verify()
         # Tracing has folded constants and shared subexpressions already, so two passes are enough.
@@ -54,35 +72,69 @@ def compile_program(program: Program, target: Target) -> bytes:
 
 
 def _module(trace: Trace) -> str:
-    """Wraps a trace in `run`, which takes groups from a shared counter until none is left.
+    """Wraps a trace in `run`, which takes groups of rows from a shared counter until none is left.
 
+    Its job is the arrays, the rows, their count, the argument, the scratch memory, and two counters at zero.
     Left to itself, LLVM spills vectors to a stack that is aligned to only 16 bytes.
     """
     declarations, body = "\n".join(trace.declarations), "\n".join(trace.locals + trace.lines)
+    scratch_bytes = -(-trace.scratch_bytes // 256) * 256
+    fields = "\n".join(
+        f"%{name} = extractvalue {{ptr, ptr, i64, i64, ptr}} %given, {i}"
+        for i, name in enumerate(["arrays", "rows", "count", "argument", "scratches"])
+    )
+    # Spare lanes repeat the last row. They write what its own lane writes, so no mask is needed.
+    own_rows = "\n".join(
+        f"""%wanted{lane} = add i64 %first, {lane}
+            %beyond{lane} = icmp sgt i64 %wanted{lane}, %last
+            %place{lane} = select i1 %beyond{lane}, i64 %last, i64 %wanted{lane}
+            %from{lane} = getelementptr i64, ptr %rows, i64 %place{lane}
+            %to{lane} = getelementptr i32, ptr %ids, i64 {lane}
+            %row{lane} = load i32, ptr %from{lane}
+            store i32 %row{lane}, ptr %to{lane}"""
+        for lane in range(trace.width)
+    )
     return f"""
 {declarations}
 
 define i64 @scratch_bytes() nounwind {{
-  ret i64 {trace.scratch_bytes}
+  ret i64 {scratch_bytes}
 }}
 
 define internal void @group(ptr %arrays, ptr %ids, i64 %argument, ptr noalias %scratch)
-    nounwind alignstack(64)
+    nounwind noinline alignstack(64)
     "min-legal-vector-width"="{32 * trace.width}" "prefer-vector-width"="{32 * trace.width}" {{
 {body}
   ret void
 }}
 
-define void @run(ptr %arrays, ptr %ids, i64 %groups, ptr %next, i64 %argument, ptr %scratch) nounwind {{
+define void @run(ptr %job) nounwind {{
+  %ids = alloca [{trace.width} x i32]
+  %given = load {{ptr, ptr, i64, i64, ptr}}, ptr %job
+  {fields}
+  %threads = getelementptr i64, ptr %job, i64 5
+  %thread = atomicrmw add ptr %threads, i64 1 monotonic
+  %scratch = getelementptr [{scratch_bytes} x i8], ptr %scratches, i64 %thread
+  %claimed = getelementptr i64, ptr %job, i64 6
+  %last = sub i64 %count, 1
+  %few = udiv i64 %count, {_SHARES * trace.width}
+  %groups = add i64 %few, 1
+  %share = mul i64 %groups, {trace.width}
   br label %claim
 claim:
-  %group = atomicrmw add ptr %next, i64 1 monotonic
-  %left = icmp slt i64 %group, %groups
+  %start = atomicrmw add ptr %claimed, i64 %share monotonic
+  br label %next
+next:
+  %first = phi i64 [%start, %claim], [%following, %work]
+  %left = icmp slt i64 %first, %count
   br i1 %left, label %work, label %done
 work:
-  %own = getelementptr [{trace.width} x i32], ptr %ids, i64 %group
-  call void @group(ptr %arrays, ptr %own, i64 %argument, ptr %scratch)
-  br label %claim
+  {own_rows}
+  call void @group(ptr %arrays, ptr %ids, i64 %argument, ptr %scratch)
+  %following = add i64 %first, {trace.width}
+  %taken = sub i64 %following, %start
+  %more = icmp slt i64 %taken, %share
+  br i1 %more, label %next, label %claim
 done:
   ret void
 }}

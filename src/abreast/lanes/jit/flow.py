@@ -48,6 +48,10 @@ class Index:
 
     __radd__ = __add__
 
+    def at_most(self, most: int) -> Index:
+        trace = current()
+        return Index(trace.pure(trace.intrinsic("i64", "smin.i64", ("i64", self.name), ("i64", str(most)))))
+
 
 def _whole(opcode: str, x: Index | int, y: Index | int) -> Index:
     return Index(current().pure(f"{opcode} i64 {x}, {y}"))

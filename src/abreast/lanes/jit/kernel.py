@@ -1,8 +1,9 @@
 """Runs an object file on chosen rows of a set of arrays, on several threads, without the GIL."""
 
 import ctypes
+import math
+import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from ctypes import c_int64, c_void_p
 
 import llvmlite.binding as llvm
@@ -10,51 +11,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abreast.lanes.jit.codegen import Target
+from abreast.lanes.jit.threads import Team
 
 _ALIGNMENT = 256
-_RUN = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_int64, c_void_p, c_int64, c_void_p)
+_WORTH_A_THREAD = 5e-5
+"""Seconds of work. With less, the job is done by the time that the thread has woken."""
 
 
 class Kernel:
-    """Loaded code, bound to the C-contiguous arrays that its program numbered."""
+    """Loaded code, with the `addresses` of the C-contiguous arrays that its program numbered."""
 
-    def __init__(self, code: bytes, target: Target, arrays: Sequence[np.ndarray], threads: int) -> None:
+    def __init__(self, code: bytes, target: Target, addresses: Sequence[int], threads: int) -> None:
         self._library = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
         self._library.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._library.finalize_object()
-        self._run = _RUN(self._library.get_function_address("run"))
+        self._run = ctypes.CFUNCTYPE(None, c_void_p)(self._library.get_function_address("run"))
         scratch_bytes = ctypes.CFUNCTYPE(c_int64)(self._library.get_function_address("scratch_bytes"))()
 
-        self._width = target.width
-        self.bind(arrays)
-        self._scratch = [np.zeros(scratch_bytes + _ALIGNMENT, np.uint8) for _ in range(threads)]
-        self._scratch_addresses = [s.ctypes.data + -s.ctypes.data % _ALIGNMENT for s in self._scratch]
-        self._pool = ThreadPoolExecutor(threads, "abreast-lanes")
-
-    def bind(self, arrays: Sequence[np.ndarray]) -> None:
-        self._arrays = arrays
-        self._addresses = (c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+        self.addresses = (c_void_p * len(addresses))(*addresses)
+        self._width, self._threads, self._team = target.width, threads, Team(threads)
+        self._scratch = np.zeros(threads * scratch_bytes + _ALIGNMENT, np.uint8)
+        self._scratch_address = self._scratch.ctypes.data + -self._scratch.ctypes.data % _ALIGNMENT
+        self._seconds_a_group: dict[int, float] = {}
 
     def __call__(self, rows: NDArray[np.integer], argument: int) -> None:
-        groups = -(-len(rows) // self._width)
-        if not groups:
+        if not (groups := -(-len(rows) // self._width)):
             return
-        # Spare lanes repeat the last row. They write what its own lane writes, so no mask is needed.
-        padded = np.full(groups * self._width, rows[-1], np.int32)
-        padded[: len(rows)] = rows
-        next_group = c_int64(0)
-
-        def work(scratch: int) -> None:
-            self._run(
-                self._addresses, padded.ctypes.data, groups, ctypes.byref(next_group), argument, scratch
-            )
-
-        own, *others = self._scratch_addresses[:groups]
-        helpers = [self._pool.submit(work, scratch) for scratch in others]
-        try:
-            work(own)
-        finally:
-            wait([helper for helper in helpers if not helper.cancel()])
+        rows, expected = (
+            np.ascontiguousarray(rows, np.int64),
+            groups * self._seconds_a_group.get(argument, math.inf),
+        )
+        threads = max(1, int(min(self._threads, groups, expected / _WORTH_A_THREAD)))
+        job = (
+            ctypes.addressof(self.addresses),
+            rows.ctypes.data,
+            len(rows),
+            argument,
+            self._scratch_address,
+            0,
+            0,
+        )
+        began = time.perf_counter()
+        self._team.run(self._run, (c_int64 * len(job))(*job), threads)
+        self._seconds_a_group[argument] = (time.perf_counter() - began) * threads / groups
 
     def close(self) -> None:
-        self._pool.shutdown()
+        self._team.close()

@@ -1,4 +1,4 @@
-"""What carries values across branches and loops, and in and out of a kernel."""
+"""What carries values across branches and loops."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -182,52 +182,3 @@ def _folded(records: Sequence[Record], stored: Array) -> Record:
         for column, value in zip(columns, stored, strict=True)
     )
     return shaped_like(records[0], leaves)
-
-
-class Rows:
-    """The kernel's array number `position`, which has a row for each environment. A lane sees its own."""
-
-    def __init__(self, position: int, columns: int, kind: str = "float") -> None:
-        self._position, self._columns, self._kind = position, columns, kind
-
-    def column(self, column: Index | Real | int) -> Real:
-        """One value, read where it is first needed. The kernel must not change it."""
-        trace, lanes = current(), "poison"
-        for lane, address in enumerate(self._addresses(column)):
-            element = f"{self._kind} {trace.pure(f'load {self._kind}, ptr {address}')}"
-            lanes = trace.pure(f"insertelement {trace.vector(self._kind)} {lanes}, {element}, i64 {lane}")
-        return Real(lanes, self._kind)
-
-    def read(self) -> Array:
-        """The whole row, in a loop, which compiles faster than a `column` for each value."""
-        staged = Buffer(self._columns, 1, self._kind)
-        with loop(self._columns) as column:
-            staged[column] = [self.column(column)]
-        return np.array([staged[column][0] for column in range(self._columns)], object)
-
-    def write(self, values: Array) -> None:
-        staged = Buffer(self._columns, 1, self._kind)
-        for position, value in zip(range(self._columns), values, strict=True):
-            staged[position] = [value]
-        with loop(self._columns) as column:
-            self.write_column(column, staged[column][0])
-
-    def write_column(self, column: Index | int, value: Scalar) -> None:
-        trace = current()
-        lanes = f"{trace.vector(self._kind)} {operand(value, self._kind)}"
-        for lane, address in enumerate(self._addresses(column)):
-            element = trace.value(f"extractelement {lanes}, i64 {lane}")
-            trace.do(f"store {self._kind} {element}, ptr {address}")
-
-    def _addresses(self, column: Index | Real | int) -> Iterator[str]:
-        trace = current()
-        slot = trace.pure(f"getelementptr ptr, ptr %arrays, i64 {self._position}")
-        array = trace.pure(f"load ptr, ptr {slot}, !invariant.load !{{}}")
-        for lane in range(trace.width):
-            slot = trace.pure(f"getelementptr i32, ptr %ids, i64 {lane}")
-            row = trace.pure(f"load i32, ptr {slot}, !invariant.load !{{}}")
-            start = trace.pure(f"getelementptr [{self._columns} x {self._kind}], ptr {array}, i32 {row}")
-            own = f"i64 {column}"
-            if isinstance(column, Real):
-                own = "i32 " + trace.pure(f"extractelement {whole(column)}, i64 {lane}")
-            yield trace.pure(f"getelementptr {self._kind}, ptr {start}, {own}")

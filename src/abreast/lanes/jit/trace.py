@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
 
-BYTES = {"float": 4, "double": 8}
+BYTES = {"float": 4, "double": 8, "i8": 1, "i32": 4, "i64": 8}
 
 
 class Trace:
@@ -51,8 +51,13 @@ class Trace:
 
     def intrinsic(self, returns: str, name: str, *arguments: tuple[str, str]) -> str:
         """The text of a call to one of LLVM's own functions, given each argument's type and value."""
-        self.declarations[f"declare {returns} @llvm.{name}({', '.join(t for t, _ in arguments)})"] = None
-        return f"call {returns} @llvm.{name}({', '.join(map(' '.join, arguments))})"
+        return self.call(returns, f"llvm.{name}", *arguments)
+
+    def call(self, returns: str, name: str, *arguments: tuple[str, str], attributes: str = "") -> str:
+        self.declarations[f"declare {returns} @{name}({', '.join(t for t, _ in arguments)}){attributes}"] = (
+            None
+        )
+        return f"call {returns} @{name}({', '.join(map(' '.join, arguments))})"
 
     def branch(self, condition: str, otherwise: str) -> None:
         """Carries on if `condition` holds, and jumps to `otherwise` if not."""

@@ -26,13 +26,13 @@ def _scalar_operator(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], 
     return lambda self, other: NotImplemented if isinstance(other, np.ndarray) else method(self, other)
 
 
-class _Traced:
+class Traced:
     def __bool__(self) -> NoReturn:
         raise TypeError("a lane's value is unknown at compile time: use where() or when()")
 
 
 @dataclass(frozen=True, eq=False)
-class Mask(_Traced):
+class Mask(Traced):
     """A truth value in each lane."""
 
     name: str
@@ -61,7 +61,7 @@ def negation(condition: Condition) -> Condition:
 
 
 @dataclass(frozen=True, eq=False)
-class Real(_Traced):
+class Real(Traced):
     """A number in each lane. Mixing a `float` with a `double` gives a `double`."""
 
     name: str
@@ -150,6 +150,10 @@ def _multiply(x: Real, y: Scalar) -> Scalar:
 def _compare(predicate: str, x: Scalar, y: Scalar) -> Condition:
     if _equals(x, -math.inf) or _equals(y, math.inf):
         return True
+    return compared(predicate, x, y)
+
+
+def compared(predicate: str, x: Scalar, y: Scalar) -> Mask:
     trace, kind = current(), kind_of(x, y)
     return Mask(trace.pure(f"fcmp {predicate} {trace.vector(kind)} {operand(x, kind)}, {operand(y, kind)}"))
 
@@ -158,6 +162,24 @@ def _intrinsic(name: str, x: Real) -> Real:
     trace = current()
     type_, suffix = trace.vector(x.kind), f"v{trace.width}f{8 * BYTES[x.kind]}"
     return Real(trace.pure(trace.intrinsic(type_, f"{name}.{suffix}", (type_, operand(x, x.kind)))), x.kind)
+
+
+def from_library(name: str, *arguments: Scalar) -> Real:
+    """A function of the C library's, called for each lane in turn. It is slow, and right for every input."""
+    trace, kind, lanes = current(), kind_of(*arguments), "poison"
+    type_, function = trace.vector(kind), name + "f" * (kind == "float")
+    for lane in range(trace.width):
+        own = [
+            (kind, trace.pure(f"extractelement {type_} {operand(x, kind)}, i64 {lane}")) for x in arguments
+        ]
+        result = trace.pure(trace.call(kind, function, *own, attributes=" nounwind willreturn memory(none)"))
+        lanes = trace.pure(f"insertelement {type_} {lanes}, {kind} {result}, i64 {lane}")
+    return Real(lanes, kind)
+
+
+def quotient(x: Scalar, y: Scalar) -> Real:
+    """Correctly rounded, which `x / y` is not: that shares one reciprocal among all that `y` divides."""
+    return _signed("fdiv", x, y)
 
 
 def _equals(x: Scalar, constant: float) -> bool:

@@ -1,0 +1,97 @@
+"""A kernel's arrays. Each has a row for an environment, so a lane's values lie far from its neighbour's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from abreast.lanes.jit.flow import Index, loop
+from abreast.lanes.jit.memory import Buffer, whole
+from abreast.lanes.jit.trace import BYTES, current
+from abreast.lanes.jit.values import Array, Real, Scalar, operand
+
+
+class Rows:
+    """The kernel's array number `position`. A lane sees its own row."""
+
+    def __init__(self, position: int, columns: int, kind: str = "float") -> None:
+        self._position, self._columns, self._kind = position, columns, kind
+
+    def column(self, column: Index | Real | int) -> Real:
+        """One value, read where it is first needed. The kernel must not have changed it."""
+        trace, lanes = current(), "poison"
+        for lane, address in enumerate(self._addresses(column)):
+            element = f"{self._kind} {trace.pure(f'load {self._kind}, ptr {address}')}"
+            lanes = trace.pure(f"insertelement {trace.vector(self._kind)} {lanes}, {element}, i64 {lane}")
+        return Real(lanes, self._kind)
+
+    def write_column(self, column: Index | int, value: Scalar) -> None:
+        trace = current()
+        lanes = f"{trace.vector(self._kind)} {operand(value, self._kind)}"
+        for lane, address in enumerate(self._addresses(column)):
+            element = trace.value(f"extractelement {lanes}, i64 {lane}")
+            trace.do(f"store {self._kind} {element}, ptr {address}")
+
+    def read(self) -> Array:
+        trace = current()
+        if not 1 < trace.width <= self._columns:
+            return np.array([self.column(column) for column in range(self._columns)], object)
+        staged, vector = Buffer(self._columns, 1, self._kind), trace.vector(self._kind)
+        with self._squares() as first:
+            rows = [
+                trace.value(f"load {vector}, ptr {at}, align {BYTES[self._kind]}")
+                for at in self._addresses(first)
+            ]
+            for i, column in enumerate(self._transposed(rows)):
+                staged[first + i] = [Real(column, self._kind)]
+        return np.array([staged[column][0] for column in range(self._columns)], object)
+
+    def write(self, values: Array) -> None:
+        trace = current()
+        if not 1 < trace.width <= self._columns:
+            for column, value in zip(range(self._columns), values, strict=True):
+                self.write_column(column, value)
+            return
+        staged, vector = Buffer(self._columns, 1, self._kind), trace.vector(self._kind)
+        for column, value in zip(range(self._columns), values, strict=True):
+            staged[column] = [value]
+        with self._squares() as first:
+            rows = self._transposed([staged[first + i][0].name for i in range(trace.width)])
+            for row, at in zip(rows, self._addresses(first), strict=True):
+                trace.do(f"store {vector} {row}, ptr {at}, align {BYTES[self._kind]}")
+
+    @contextmanager
+    def _squares(self) -> Iterator[Index]:
+        """Loops over blocks of as many columns as there are lanes. The last overlaps the one before."""
+        width = current().width
+        with loop(-(-self._columns // width)) as block:
+            yield (block * width).at_most(self._columns - width)
+
+    def _transposed(self, vectors: list[str]) -> list[str]:
+        """Swaps the square's two off-diagonal quarters, then those within each quarter, and so on."""
+        trace, vectors = current(), list(vectors)
+        width, type_ = trace.width, trace.vector(self._kind)
+        for span in (2**power for power in reversed(range(width.bit_length() - 1))):
+            for upper in (row for row in range(width) if not row & span):
+                pair = f"{type_} {vectors[upper]}, {type_} {vectors[upper + span]}"
+                for shift in (0, span):
+                    order = ", ".join(
+                        f"i32 {shift + (width + i - span if i & span else i)}" for i in range(width)
+                    )
+                    vectors[upper + shift] = trace.pure(
+                        f"shufflevector {pair}, {trace.vector('i32')} <{order}>"
+                    )
+        return vectors
+
+    def _addresses(self, column: Index | Real | int) -> Iterator[str]:
+        trace = current()
+        slot = trace.pure(f"getelementptr ptr, ptr %arrays, i64 {self._position}")
+        array = trace.pure(f"load ptr, ptr {slot}, !invariant.load !{{}}")
+        for lane in range(trace.width):
+            slot = trace.pure(f"getelementptr i32, ptr %ids, i64 {lane}")
+            row = trace.pure(f"load i32, ptr {slot}, !invariant.load !{{}}")
+            start = trace.pure(f"getelementptr [{self._columns} x {self._kind}], ptr {array}, i32 {row}")
+            own = f"i64 {column}"
+            if isinstance(column, Real):
+                own = "i32 " + trace.pure(f"extractelement {whole(column)}, i64 {lane}")
+            yield trace.pure(f"getelementptr {self._kind}, ptr {start}, {own}")
