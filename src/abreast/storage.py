@@ -16,19 +16,28 @@ if TYPE_CHECKING:
 
 
 class Format(NamedTuple):
-    """A kind of folder, which `<name>.json` describes."""
+    """A kind of JSON file. In a folder that it describes, it is `<name>.json`."""
 
     name: str
     version: int
 
+    @property
+    def header(self) -> dict[str, Any]:
+        return {"format": f"abreast-{self.name}", "version": self.version}
+
     def write(self, folder: Path, facts: dict[str, Any]) -> None:
-        content = {"format": f"abreast-{self.name}", "version": self.version, **facts}
-        write_atomically(folder / f"{self.name}.json", json.dumps(content, indent=2).encode() + b"\n")
+        self.write_file(folder / f"{self.name}.json", facts)
+
+    def write_file(self, path: Path, facts: dict[str, Any]) -> None:
+        write_atomically(path, json.dumps(self.header | facts, indent=2).encode() + b"\n")
 
     def read(self, folder: Path, required: Iterable[str]) -> dict[str, Any]:
         path = folder / f"{self.name}.json"
         if not path.is_file():
             raise FileNotFoundError(f"{folder} is not a {self.name} folder: it has no {path.name}")
+        return self.read_file(path, required)
+
+    def read_file(self, path: Path, required: Iterable[str]) -> dict[str, Any]:
         try:
             facts = json.loads(path.read_bytes())
         except ValueError as error:

@@ -96,7 +96,7 @@ def test_check_and_bench(run):
     save(Path("arm.xml"), '<mujoco><option solver="PGS"/></mujoco>')
     assert "solver=pgs" in run("check arm.xml")
     assert "3 kg, 2 degrees of freedom" in run("check --fixed-base", save(Path("arm.urdf"), arm()))
-    assert "1.0x" in run("bench physics go2 --num-envs 8 --steps 2 --blocks 1")
+    assert "mujoco 1x" in run("bench physics go2 --num-envs 8 --steps 2 --blocks 1")
 
 
 def test_replay_shows_the_first_bad_step(run):

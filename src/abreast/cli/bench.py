@@ -1,58 +1,263 @@
 import argparse
-import statistics
+import contextlib
+import dataclasses
+import importlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
-from abreast.arena import Request
-from abreast.bench.physics import physics_rates
-from abreast.bench.workload import SUBSTEPS, converged
+from abreast import bench
+from abreast.bench.comparison import leaves
+from abreast.bench.report import Report
 from abreast.cli.flags import parse
 from abreast.cli.output import say, show_table
-from abreast.engines.registry import load_engine
-from abreast.scene import load_model
-from abreast.sim import checks, usable_cpus
+from abreast.env import Env
+from abreast.policy import Run
+from abreast.sim import usable_cpus
+from abreast.tasks import load_task, make
+
+_MODES = {
+    "host_return": "Timed until each call returns.",
+    "serialized_synchronized": "Synchronised: steps and physics wait for the device, which lowers the rate.",
+    "synchronized_blocks": "Timed in blocks, each of which waits for the device.",
+}
+_FIGURES = ("outside_simulation_step_fraction", "success_rate", "episodes_completed", "unfinished_envs")
+_MORE_FIGURES = ("total_wall_time_s", "time_to_score_s", "peak_ram_gb")
+
+
+def runtime(
+    task: str,
+    /,
+    num_envs: int = 1024,
+    backend: str = "auto",
+    device: str = "cpu",
+    threads: int | None = None,
+    steps: int = 200,
+    warmup: int = 20,
+    seed: int = 0,
+    synchronise: bool = False,
+    out: Path | None = None,
+) -> None:
+    """Time an environment's steps under seeded random actions.
+
+    Args:
+        task: A task's name or file, or gym:ID for one of Gymnasium's environments.
+        threads: By default, every CPU that this process may use.
+        warmup: Steps that come first, and are not counted.
+        synchronise: Split each step into physics and the rest. This waits for the device.
+        out: A JSON file for the report.
+    """
+    if task.startswith("gym:"):
+        env = _gymnasium_env(task.removeprefix("gym:"), num_envs)
+    else:
+        env = make(task, num_envs, backend, device, seed, threads)
+    with contextlib.closing(env):
+        _conclude(bench.runtime(env, steps, warmup, seed, synchronise, name=task), out)
+
+
+def startup(
+    task: str,
+    /,
+    num_envs: int = 1024,
+    backend: str = "auto",
+    device: str = "cpu",
+    threads: int | None = None,
+    repeats: int = 3,
+    out: Path | None = None,
+) -> None:
+    """Time a task's start in a new process: with an empty kernel cache, and then with a full one.
+
+    Args:
+        task: A task's name or file.
+        threads: By default, every CPU that this process may use.
+        repeats: Starts with a full cache.
+        out: A JSON file for the report.
+    """
+    _conclude(bench.startup(task, num_envs, repeats, backend=backend, device=device, threads=threads), out)
+
+
+def play(
+    run: Path,
+    /,
+    num_envs: int = 1024,
+    backend: str = "auto",
+    device: str = "cpu",
+    threads: int | None = None,
+    episodes: int = 1,
+    steps: int = 10_000,
+    seed: int = 0,
+    synchronise: bool = False,
+    out: Path | None = None,
+) -> None:
+    """Time a trained policy and its environment, and judge its completed episodes.
+
+    Args:
+        run: A folder that `abreast train` made, or go2-walk for the policy that comes with Abreast.
+        threads: By default, every CPU that this process may use.
+        episodes: How many in each environment.
+        steps: The most to take.
+        synchronise: Split each step into physics and the rest. This waits for the device.
+        out: A JSON file for the report.
+    """
+    opened = Run.open(run)
+    with opened.make_env(num_envs, backend=backend, device=device, threads=threads) as env:
+        policy = opened.policy().to(env.device)
+        _conclude(
+            bench.play(env, policy, episodes, steps, seed=seed, synchronise=synchronise, name=str(run)), out
+        )
+
+
+def train(
+    task: str,
+    /,
+    num_envs: int | None = None,
+    backend: str = "auto",
+    device: str = "cpu",
+    threads: int | None = None,
+    iterations: int | None = None,
+    seed: int = 0,
+    score: float | None = None,
+    curve: str = "step/reward",
+    lower_is_better: bool = False,
+    out: Path | None = None,
+) -> None:
+    """Time a task's training with its own recipe. No policy is kept.
+
+    Args:
+        task: A task's name or file.
+        threads: By default, every CPU that this process may use.
+        score: Also report how long the curve takes to reach this.
+        curve: Such as episode/success or metrics/speed_error.
+        out: A JSON file for the report.
+    """
+    built, changes = load_task(task), {"num_envs": num_envs, "iterations": iterations}
+    given: dict[str, Any] = {name: value for name, value in changes.items() if value is not None}
+    recipe = dataclasses.replace(built.recipe, **given)
+    with Env(built, recipe.num_envs, backend, device, seed, threads) as env:
+        _conclude(bench.train(env, recipe, seed, score, curve, lower_is_better, task), out)
 
 
 def physics(
     scene: str,
     /,
-    backend: tuple[str, ...] = ("lanes",),
     num_envs: int = 1024,
+    backend: tuple[str, ...] = ("lanes",),
+    device: str = "cpu",
     threads: int | None = None,
     steps: int = 25,
     blocks: int = 5,
+    out: Path | None = None,
 ) -> None:
     """Time engines on a scene, under the same random controls and a converged solver.
 
     Args:
-        scene: An MJCF or URDF file, menagerie:NAME, or go2 for the built-in robot.
+        scene: An MJCF or URDF file, menagerie:NAME, or a built-in robot: go2, g1 or panda.
         backend: The engines to set beside mujoco.
-        num_envs: Environments stepped together.
         threads: By default, every CPU that this process may use.
         steps: Control steps in a block.
-        blocks: How often the engines take turns. The median block counts.
+        blocks: How often the engines take turns.
+        out: A JSON file for the report.
     """
-    model, backends = converged(load_model(scene)), []
-    for name in dict.fromkeys([*backend, "mujoco"]):
-        if reasons := load_engine(name).unsupported(model, Request()):
-            say(f"{name} does not cover: {'; '.join(reasons)}")
-        else:
-            backends.append(name)
-    steps, blocks = checks.count("steps", steps, 1, 10_000), checks.count("blocks", blocks, 1, 1000)
-    rates = physics_rates(model, backends, num_envs, threads, steps, blocks)
-    medians = {name: statistics.median(rates[name]) for name in backends}
-    say(f"{scene}: {num_envs:,} environments, {threads or usable_cpus()} threads, {SUBSTEPS} substeps\n")
-    rows = [
-        (
-            name,
-            f"{rate:,.0f}",
-            f"{min(rates[name]):,.0f} to {max(rates[name]):,.0f}",
-            f"{rate / medians['mujoco']:.1f}x",
+    report = bench.physics(scene, [*backend, "mujoco"], num_envs, threads, steps, blocks, device)
+    rates = {name: engine["physics_step_fps"]["mean"] for name, engine in report["engines"].items()}
+    _conclude(report, out)
+    for name, reasons in report["refused"].items():
+        say(f"{name} does not cover: {'; '.join(reasons)}")
+    say(
+        "Against mujoco: "
+        + ", ".join(f"{name} {rate / rates['mujoco']:.3g}x" for name, rate in rates.items())
+    )
+
+
+def sweep(
+    subject: str,
+    /,
+    num_envs: tuple[int, ...] = (16, 64, 256, 1024, 4096),
+    backend: tuple[str, ...] = ("lanes", "mujoco"),
+    device: str = "cpu",
+    threads: tuple[int, ...] | None = None,
+    steps: int = 25,
+    plot: Path = Path("sweep.png"),
+    out: Path | None = None,
+) -> None:
+    """Time a task or a scene at several batch sizes and thread counts, and draw a plot.
+
+    Args:
+        subject: A task, for its whole steps, or a scene, for its physics.
+        threads: By default, one and every CPU that this process may use.
+        plot: A PNG, SVG or PDF file to draw.
+        out: A JSON file for the report.
+    """
+    kinds = importlib.import_module("matplotlib.backend_bases").FigureCanvasBase.get_supported_filetypes()
+    if plot.suffix[1:].lower() not in kinds:
+        raise ValueError(f"{plot} is no kind of picture: end it in .png, .svg or .pdf")
+    _conclude(
+        report := bench.sweep(
+            subject, num_envs, threads or sorted({1, usable_cpus()}), backend, steps, device
+        ),
+        out,
+    )
+    bench.plot(report, plot)
+    say(f"The plot is {plot}.")
+
+
+def compare(first: Path, second: Path, /) -> None:
+    """Show the ratios of two reports' figures, with their noise."""
+    ratios, differences = bench.compare(bench.read_report(first), bench.read_report(second))
+    rows = []
+    for name, (a, b, ratio, noise) in ratios.items():
+        verdict = (
+            "one sample" if noise is None else f"± {noise:.2g}" + ", within noise" * (abs(ratio - 1) <= noise)
         )
-        for name, rate in medians.items()
-    ]
-    show_table(["backend", "physics steps/s", "range over blocks", "against mujoco"], rows)
+        rows.append((_short(name), _number(a), _number(b), f"{ratio:.3g}", verdict))
+    show_table(["", "first", "second", "ratio", "95% noise"], rows)
+    for name, (a, b) in differences.items():
+        say(f"{name} differs: {a} and {b}")
+
+
+def _gymnasium_env(name: str, count: int) -> Any:
+    import gymnasium
+
+    try:
+        return gymnasium.make_vec(name, count)
+    except gymnasium.error.Error as error:
+        raise ValueError(str(error)) from None
+
+
+def _conclude(report: Report, out: Path | None) -> None:
+    facts = dict(leaves(report))
+    last = {name.rpartition(".")[2]: value for name, value in facts.items()}
+    shown = ("num_envs", "threads", "substeps", "instruction_set") if report["kind"] != "sweep" else ()
+    say(", ".join([report["run"]["task"], *(f"{name} {last[name]}" for name in shown if last.get(name))]))
+    say(_MODES.get(last.get("measurement_mode", ""), "") + "\n")
+    columns = ("mean", "std", "p50", "p99", "peak")
+    spreads = {name: figure for name, figure in facts.items() if isinstance(figure, dict)}
+    show_table(["", *columns], [(_short(n), *(_number(x[c]) for c in columns)) for n, x in spreads.items()])
+    for name in (*_FIGURES, *_MORE_FIGURES):
+        if last.get(name) is not None:
+            say(f"{name}: {_number(last[name])}")
+    if last.get("score") is not None and last["time_to_score_s"] is None:
+        say(f"{last['curve']} never reached {last['score']:g}.")
+    if out is not None:
+        bench.write_report(out, report)
+
+
+def _short(name: str) -> str:
+    grouping = ("runtime", "environment_step_timing", "engines", "points")
+    return " ".join(part for part in name.split(".") if part not in grouping)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
 def main(arguments: list[str]) -> None:
+    commands: list[Callable[..., None]] = [runtime, startup, play, train, physics, sweep, compare]
     parser = argparse.ArgumentParser("abreast bench", description="Measure speed.")
-    parser.add_argument("what", choices=["physics"])
-    parse(physics, f"bench {parser.parse_args(arguments[:1]).what}", arguments[1:])
+    choices = parser.add_subparsers(required=True, metavar="WHAT")
+    for command in commands:
+        choices.add_parser(command.__name__, help=(command.__doc__ or "").partition("\n")[0]).set_defaults(
+            run=command
+        )
+    chosen = parser.parse_args(arguments[:1] or ["--help"]).run
+    parse(chosen, f"bench {chosen.__name__}", arguments[1:])

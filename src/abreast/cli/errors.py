@@ -11,6 +11,8 @@ _EXTRAS = {
     **dict.fromkeys(["onnx", "onnxruntime"], "export"),
     **dict.fromkeys(["warp", "mujoco_warp"], "warp"),
     "cuda": "cuda",
+    "gymnasium": "gymnasium",
+    "matplotlib": "bench",
     "ray": "ray",
     "mujoco_menagerie": "menagerie",
 }

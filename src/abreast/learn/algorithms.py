@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 import torch
 from rsl_rl.algorithms import SAC
 from rsl_rl.models import MLPModel, QMLPModel
-from rsl_rl.modules import GaussianDistribution, SquashedGaussianDistribution
+from rsl_rl.modules import SquashedGaussianDistribution
 
 from abreast.adapters.rsl_rl import PPO, RslRlEnv, with_mirrored
 from abreast.env import Recipe
+from abreast.learn.quick import QuickGaussian, QuickPPO
 from abreast.policy import Policy
 
 Algorithm: TypeAlias = PPO | SAC
@@ -29,7 +30,7 @@ def build_algorithm(env: RslRlEnv, recipe: Recipe, group: dict[str, int] | None)
             "use_mirror_loss": recipe.symmetry == "loss",
             "mirror_loss_coeff": recipe.mirror_loss,
         }
-    network = {"activation": "elu", "obs_normalization": True}
+    network = {"activation": "relu", "obs_normalization": True}
     config = {
         "algorithm": {**algorithm, "gamma": recipe.gamma},
         "actor": {
@@ -53,7 +54,7 @@ def build_algorithm(env: RslRlEnv, recipe: Recipe, group: dict[str, int] | None)
 
 def _ppo(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any], type]:
     algorithm = {
-        "class_name": PPO,
+        "class_name": QuickPPO,
         "num_learning_epochs": recipe.epochs,
         "num_mini_batches": recipe.minibatches,
         "lam": recipe.gae_lambda,
@@ -64,7 +65,7 @@ def _ppo(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any],
     }
     return (
         algorithm,
-        {"class_name": GaussianDistribution, "init_std": recipe.action_std, "std_type": "log"},
+        {"class_name": QuickGaussian, "init_std": recipe.action_std, "std_type": "log"},
         MLPModel,
     )
 

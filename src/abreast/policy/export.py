@@ -40,7 +40,7 @@ def to_onnx(policy: Policy) -> onnx.ModelProto:
     """From "obs" to "actions", each with any number of rows."""
     steps: list[tuple[str, list[str], dict[str, Any]]] = [("Sub", ["mean"], {}), ("Div", ["std"], {})]
     for i in range(len(policy.layers)):
-        steps += [("Elu", [], {})] * (i > 0) + [
+        steps += [("Relu", [], {})] * (i > 0) + [
             ("Gemm", [f"layers.{i}.weight", f"layers.{i}.bias"], {"transB": 1})
         ]
     if policy.squash.any():

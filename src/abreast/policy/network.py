@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class Policy(nn.Module):
-    """Normalises the "actor" observation, and takes it through linear layers with ELU between them."""
+    """Normalises the "actor" observation, and takes it through linear layers with ReLU between them."""
 
     mean: Tensor
     std: Tensor
@@ -40,6 +40,6 @@ class Policy(nn.Module):
         x = (x - self.mean) / self.std
         *hidden, last = self.layers
         for layer in hidden:
-            x = nn.functional.elu(layer(x))
+            x = layer(x).relu()
         x = last(x)
         return torch.where(self.squash > 0, self.squash * x.tanh(), x).to(given.device)

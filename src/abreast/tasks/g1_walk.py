@@ -34,8 +34,8 @@ def task() -> Task:
     plain = walking(scene, g1.WALKER, stride)
     rewards = {
         **plain.rewards,
-        "speed": Reward(stride.speed, 4.0),
-        "turn": Reward(stride.turn, 2.5),
+        "speed": Reward(stride.speed, 3.0),
+        "turn": Reward(stride.turn, 1.5),
         "alive": Reward(lambda env: env.constant(1.0).expand(env.num_envs), 2.0),
         "rhythm": Reward(stride.rhythm, 1.5),
         "lift_error": Reward(stride.lift_error, -1.0),
@@ -56,12 +56,12 @@ def task() -> Task:
             rollout_steps=24,
             actor_layers=(96, 64),
             critic_layers=(96, 64),
-            gamma=0.97,
+            gamma=0.975,
             gae_lambda=0.9,
             epochs=3,
-            kl=0.04,
+            kl=0.02,
             entropy=0.0005,
             action_std=0.6,
-            reward_scale=0.03,
+            reward_scale=0.04,
         ),
     ).compiled()

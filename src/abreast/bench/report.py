@@ -1,0 +1,111 @@
+"""What every report holds. Where Isaac Lab's benchmarks have a name for a field, it is theirs."""
+
+import datetime
+import os
+import platform
+import resource
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from abreast import storage
+from abreast.lanes.jit.codegen import Target
+from abreast.scene.names import word
+from abreast.sim import Sim, usable_cpus
+
+FORMAT = storage.Format("benchmark", 1)
+Report = dict[str, Any]
+Spread = dict[str, Any]
+
+_BLOCKS = 10
+_INSTRUCTION_SETS = {"+avx512f": "AVX-512", "+avx2": "AVX2", "+avx": "AVX", "+sse2": "SSE2"}
+
+
+def spread(samples: ArrayLike) -> Spread | None:
+    """`stderr` is the mean's. It comes from blocks of samples, since a busy machine slows many in a row."""
+    values = np.asarray(samples, float)
+    if not values.size:
+        return None
+    blocks = [block.mean() for block in np.array_split(values, min(_BLOCKS, len(values)))]
+    return {
+        "mean": float(values.mean()),
+        "std": float(values.std()),
+        "stderr": float(np.std(blocks, ddof=1) / len(blocks) ** 0.5) if len(blocks) > 1 else None,
+        **{f"p{share}": float(np.percentile(values, share)) for share in (50, 90, 99)},
+        "peak": float(values.max()),
+        "count": len(values),
+    }
+
+
+def rate(work: float, seconds: ArrayLike) -> Spread | None:
+    """Of `work` done in each of these times. The mean is all the work over all the time."""
+    times, rates = spread(seconds), spread(work / np.asarray(seconds, float))
+    if times is None or rates is None:
+        return None
+    mean = work / times["mean"]
+    return rates | {"mean": mean, "stderr": times["stderr"] and mean * times["stderr"] / times["mean"]}
+
+
+def sim_settings(sim: Sim) -> dict[str, Any]:
+    options = sim.model.opt
+    return {
+        "physics_backend": sim.backend,
+        "device": str(sim.device),
+        "threads": sim.threads,
+        "timestep": options.timestep,
+        "integrator": word(mujoco.mjtIntegrator(options.integrator)),
+        "solver": word(mujoco.mjtSolver(options.solver)),
+        "cone": word(mujoco.mjtCone(options.cone)),
+        **{name: getattr(options, name) for name in ("iterations", "ls_iterations", "tolerance")},
+    }
+
+
+def new_report(kind: str, run: dict[str, Any], **results: Any) -> Report:
+    """Made once the measuring is done. The peak memory is that of the process's whole life."""
+    target, gpus = Target.host(), range(torch.cuda.device_count())
+    features = target.features.split(",")
+    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    return {
+        **FORMAT.header,
+        "kind": kind,
+        "run": {**run, "end_time_utc": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")},
+        **results,
+        "resources": {
+            "peak_ram_gb": peak_bytes / 1e9,
+            "peak_gpu_mem_gb": torch.cuda.max_memory_allocated() / 1e9
+            if torch.cuda.is_initialized()
+            else None,
+        },
+        "hardware": {
+            "system": platform.platform(),
+            "cpu_name": target.cpu,
+            "cpu_count": usable_cpus(),
+            "instruction_set": next(
+                (name for flag, name in _INSTRUCTION_SETS.items() if flag in features), "NEON"
+            ),
+            "lanes": target.width,
+            "torch_threads": torch.get_num_threads(),
+            "ram_gb": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9,
+            "gpu_devices": [torch.cuda.get_device_name(gpu) for gpu in gpus],
+        },
+        "versions": {
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("abreast", "mujoco", "llvmlite", "torch", "numpy")},
+        },
+    }
+
+
+def write_report(path: str | os.PathLike[str], report: Report) -> None:
+    FORMAT.write_file(Path(path).expanduser(), report)
+
+
+def read_report(path: str | os.PathLike[str]) -> Report:
+    return FORMAT.read_file(Path(path).expanduser(), ["kind", "run", "hardware", "versions"])

@@ -1,0 +1,67 @@
+"""RSL-RL's PPO with the same mathematics, less the work that shows in a profile on a CPU."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from rsl_rl.modules import GaussianDistribution
+from torch import Tensor
+
+from abreast.adapters.rsl_rl import PPO
+
+_LOG_ROOT_TAU = math.log(math.tau) / 2
+
+
+class QuickPPO(PPO):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.optimizer: torch.optim.Adam = torch.optim.Adam(
+            self.optimizer.param_groups[0]["params"], self.learning_rate, fused=True
+        )
+        shuffled = self.storage.mini_batch_generator
+
+        def gathered_once(minibatches: int, epochs: int) -> Iterator[Any]:
+            """Each pass has the same minibatches anyway."""
+            return map(copy.copy, list(shuffled(minibatches, 1)) * epochs)
+
+        self.storage.mini_batch_generator = gathered_once
+
+
+class QuickGaussian(GaussianDistribution):
+    """The deviation is the same in every row, so its logarithm is taken once."""
+
+    def update(self, mlp_output: Tensor) -> None:
+        self._mean, self._log_std = mlp_output, self.log_std_param.clamp(*self.log_std_range)
+        self._std = self._log_std.exp()
+
+    def sample(self) -> Tensor:
+        """While it learns, PPO asks for a sample only to set the distribution."""
+        return (
+            self._mean
+            if torch.is_grad_enabled()
+            else torch.randn_like(self._mean).mul_(self._std).add_(self._mean)
+        )
+
+    @property
+    def mean(self) -> Tensor:
+        return self._mean
+
+    @property
+    def std(self) -> Tensor:
+        return self._std.expand_as(self._mean)
+
+    @property
+    def entropy(self) -> Tensor:
+        return (self._log_std + (0.5 + _LOG_ROOT_TAU)).sum().expand(len(self._mean))
+
+    def log_prob(self, outputs: Tensor) -> Tensor:
+        return (outputs - self._mean).square() @ (-0.5 / self._std.square()) - (
+            self._log_std + _LOG_ROOT_TAU
+        ).sum()
+
+    def kl_divergence(self, old_params: tuple[Tensor, ...], new_params: tuple[Tensor, ...]) -> Tensor:
+        (old_mean, old_std), (mean, std) = old_params, new_params
+        ratio = (old_std[0] / std[0]).square()
+        return (old_mean - mean).square() @ (0.5 / std[0].square()) + 0.5 * (ratio - 1 - ratio.log()).sum()
