@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from abreast.lanes.jit.codegen import Target, compile_program
+from abreast.lanes.jit.codegen import Target
 from abreast.lanes.jit.kernel import Kernel
 from abreast.lanes.jit.rows import Rows
 
@@ -22,7 +22,7 @@ def run_compiled(function, inputs, sizes, width=None):
     target = dataclasses.replace(target, width=width or target.width)
     outputs = {name: np.zeros((count, size), np.float32) for name, size in sizes.items()}
     arrays = [*map(np.ascontiguousarray, inputs), *outputs.values()]
-    kernel = Kernel(compile_program(program, target), target, [x.ctypes.data for x in arrays], threads=2)
+    kernel = Kernel(target.compile(program), target, [x.ctypes.data for x in arrays], threads=2)
     kernel(np.arange(count), 0)
     kernel.close()
     return outputs

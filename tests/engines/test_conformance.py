@@ -6,6 +6,7 @@ from abreast.engines.contract import UnsupportedSceneError
 
 PLACEMENTS = {
     "lanes": lambda: Subject("lanes"),
+    "lanes for CUDA, one thread at a time": lambda: Subject("abreast.engines.lanes_cuda:CudaLanesEngine"),
     "mujoco": lambda: Subject("mujoco"),
     "warp": lambda: Subject("warp"),
     "lanes in a worker, over the bridge": lambda: Subject("lanes", worker=True, bridge=True),

@@ -17,6 +17,7 @@ COMMANDS = {
     "replay": "run a dump again, and show the first bad step",
     "episodes": "run an agent over a list of episodes, here or on Ray",
     "check": "show which engines cover a scene, and their error against MuJoCo",
+    "compile": "compile a scene for lanes, for this CPU or for CUDA",
     "conform": "run the conformance suite on an engine",
     "bench": "measure speed",
 }

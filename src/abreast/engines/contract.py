@@ -19,6 +19,8 @@ class Engine(ABC):
     on_device: ClassVar[bool] = False
     """Whether its arena is torch tensors on the caller's device. Masks then stay there too, so it must skip
     a reset row whose id is -1, and flag as diverged one that is `refused`, taking none of its values."""
+    on_cuda: ClassVar[str | None] = None
+    """As "module:Class", an engine with the same physics to use where the caller's tensors are on a GPU."""
     bit_exact: ClassVar[bool] = False
     """Whether a row's result is the same to the bit, whatever the other rows do."""
     approximations: ClassVar[tuple[str, ...]] = ()

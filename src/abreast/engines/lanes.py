@@ -14,31 +14,29 @@ from abreast.lanes.build import step_kernel
 from abreast.lanes.jit.codegen import Target
 from abreast.lanes.jit.kernel import Kernel
 from abreast.lanes.params import ParamLayout
-from abreast.lanes.program import Arrays
+from abreast.lanes.program import Arrays, private_columns
 
 log = logging.getLogger(__name__)
 
 
+def warn_if_cut_short(model: mujoco.MjModel) -> None:
+    if (most := model.opt.iterations) < solver.USUAL_ITERATIONS:
+        log.warning("lanes solves to convergence, so it will differ from MuJoCo at iterations=%d.", most)
+
+
 class LanesEngine(Engine):
-    bit_exact = True
+    bit_exact, on_cuda = True, "abreast.engines.lanes_cuda:CudaLanesEngine"
 
     def __init__(self, model: mujoco.MjModel, request: Request, arena: Arena, threads: int) -> None:
-        if (most := model.opt.iterations) < solver.USUAL_ITERATIONS:
-            log.warning("lanes solves to convergence, so it will differ from MuJoCo at iterations=%d.", most)
+        warn_if_cut_short(model)
         self._model, self._arena = model, arena
         self._sensors = SensorColumns(model, request)
 
-        count, target, params = arena.num_envs, Target.host(), ParamLayout(model, request.params)
         self._state = {
-            "position": np.zeros((count, model.nq)),
-            "velocity": np.zeros((count, model.nv), np.float32),
-            "activation": np.zeros((count, model.na), np.float32),
-            "warmstart": np.zeros((count, model.nv), np.float32),
-            "diverged": np.zeros(count, np.float32),
-            "params": np.zeros((count, params.size), np.float32),
-            "inverse_masses": np.zeros((count, 2 * model.nbody + model.nv + model.ntendon), np.float32),
+            name: np.zeros((arena.num_envs, columns), float if name == "position" else np.float32)
+            for name, columns in private_columns(model, request).items()
         }
-        self._params = params.views(self._state["params"])
+        self._params, target = ParamLayout(model, request.params).views(self._state["params"]), Target.host()
         for name, values in self._params.items():
             values[:] = nominal(model, name)
         arrays = [{**arena, **self._state}[name].ctypes.data for name in Arrays._fields]
@@ -50,7 +48,7 @@ class LanesEngine(Engine):
 
     def step(self, substeps: int) -> None:
         self._kernel(np.flatnonzero(~self._arena["paused"]), substeps)
-        np.greater(self._state["diverged"], 0, out=self._arena["diverged"])
+        np.greater(self._state["diverged"][:, 0], 0, out=self._arena["diverged"])
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
         arena, state, rows = self._arena, self._state, ResetRows(self._model, self._arena, count, fields)
@@ -66,7 +64,7 @@ class LanesEngine(Engine):
 
         readings = arena["sensors"][ids]
         self._kernel(ids, 0)
-        arena["diverged"][ids] = state["diverged"][ids]
+        arena["diverged"][ids] = state["diverged"][ids, 0]
         if not restart:
             arena["sensors"][ids] = self._sensors.without_a_step(arena["sensors"][ids], readings, restart)
 

@@ -12,8 +12,9 @@ import torch
 import warp as wp
 from torch import Tensor
 
-from abreast.arena import MAX_VALUE, Request, initial_state
+from abreast.arena import Request, initial_state
 from abreast.engines.contract import Engine, SensorColumns
+from abreast.engines.device_rows import DeviceRows, out_of_bounds, set_rows, where_rows
 from abreast.scene.names import word
 
 wp.config.log_level = wp.LOG_WARNING
@@ -79,9 +80,9 @@ class WarpEngine(Engine):
 
     def step(self, substeps: int) -> None:
         arena, state, columns, running = self._arena, self._state, self._columns, ~self._arena["paused"]
-        self._diverged |= running & _out_of_bounds(arena["ctrl"])
+        self._diverged |= running & out_of_bounds(arena["ctrl"])
         before = {name: values.clone() for name, values in state.items()}
-        self._view("ctrl").copy_(_where(self._diverged, 0.0, arena["ctrl"]))
+        self._view("ctrl").copy_(where_rows(self._diverged, 0.0, arena["ctrl"]))
         self._view("xfrc_applied").copy_(arena["wrench"])
         overflow, peak, total = (
             self._view("overflow").zero_(),
@@ -97,22 +98,22 @@ class WarpEngine(Engine):
                     self._observe()
                     last = torch.where(columns["is_force"], last, self._readings())
                 peak, total = torch.where(last.abs() > peak.abs(), last, peak), total + last
-            exploded = _out_of_bounds(state["qpos"], state["qvel"]) | (
+            exploded = out_of_bounds(state["qpos"], state["qvel"]) | (
                 overflow & int(mjw.OverflowType.BADQACC) > 0
             )
             self._diverged |= running & exploded
             held = self._diverged | ~running
             self._ever_overflowed.copy_(
-                self._ever_overflowed.maximum(_where(held, 0, overflow & ~int(_HARMLESS)).max())
+                self._ever_overflowed.maximum(where_rows(held, 0, overflow & ~int(_HARMLESS)).max())
             )
             for name, values in state.items():
-                values.copy_(_where(held, before[name], values))
+                values.copy_(where_rows(held, before[name], values))
             self._observe()
         now = self._readings()
         stepped = torch.where(
             columns["is_peak"], peak, torch.where(columns["is_mean"], total / substeps, last)
         )
-        sensors = _where(
+        sensors = where_rows(
             held, now.masked_fill(columns["is_force"], 0), torch.where(columns["of_last_step"], stepped, now)
         )
         self._report(running, sensors)
@@ -125,34 +126,23 @@ class WarpEngine(Engine):
             )
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
-        arena, state = self._arena, self._state
-        # Which reset row each environment takes. An id of -1 lands in the spare place at the end.
-        source = torch.full((arena.num_envs + 1,), -1, device=self._device)
-        source[arena["reset_ids"][:count].long()] = torch.arange(count, device=self._device)
-        chosen, given = (
-            source[:-1] >= 0,
-            {name: arena[f"reset_{name}"][source[:-1].clamp(min=0)] for name in fields},
-        )
+        arena, state, rows = self._arena, self._state, DeviceRows(self._arena, count, fields, self._initial)
         if restart:
             for values in (self._diverged, *state.values()):
-                values.copy_(_where(chosen, torch.zeros_like(values), values))
-            state["act"].copy_(_where(chosen, self._initial["act"], state["act"]))
-        moved: list[str] = [name for name in ("qpos", "qvel") if name in given]
-        refused = arena["reset_refused"][source[:-1].clamp(min=0)] > 0
-        bad = chosen & (refused | _out_of_bounds(arena["qpos"][:, :0], *(given[name] for name in moved)))
-        self._diverged |= bad
-        for name in moved:
-            values = _where(bad, self._initial[name], given.pop(name))
-            state[name].copy_(_where(chosen, values, state[name]))
+                set_rows(values, rows.chosen, torch.zeros_like(values))
+            set_rows(state["act"], rows.chosen, self._initial["act"])
+        self._diverged |= rows.bad
+        for name, values in rows.state.items():
+            set_rows(state[name], rows.chosen, values)
             if name == "qpos":
-                state["places"].copy_(_where(chosen, values[:, self._places], state["places"]))
-        for name, values in given.items():
-            self._params[name].copy_(_where(chosen & ~bad, values, self._params[name]))
+                set_rows(state["places"], rows.chosen, values[:, self._places])
+        for name, values in rows.params.items():
+            set_rows(self._params[name], rows.chosen & ~rows.bad, values)
             arena[name].copy_(self._params[name])
-        self._settle(bool(given))
+        self._settle(bool(rows.params))
         now, columns = self._readings(), self._columns
         self._report(
-            chosen,
+            rows.chosen,
             now.masked_fill(columns["is_force"], 0)
             if restart
             else torch.where(columns["of_last_step"], arena["sensors"], now),
@@ -234,7 +224,7 @@ class WarpEngine(Engine):
             "diverged": self._diverged,
         }
         for name, values in (outputs | {name: self._state[name] for name in ("qpos", "qvel")}).items():
-            self._arena[name].copy_(_where(rows, values, self._arena[name]))
+            self._arena[name].copy_(where_rows(rows, values, self._arena[name]))
 
     def _private(self) -> dict[str, Tensor]:
         return {**self._state, **self._params, "diverged": self._diverged}
@@ -247,11 +237,3 @@ class WarpEngine(Engine):
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.tensor(values, device=self._device)
-
-
-def _where(rows: Tensor, chosen: Tensor | float, others: Tensor) -> Tensor:
-    return torch.where(rows.view(-1, *[1] * (others.ndim - 1)), chosen, others)
-
-
-def _out_of_bounds(*tables: Tensor) -> Tensor:
-    return ~(torch.cat(tables, 1).abs() <= MAX_VALUE).all(1)

@@ -10,7 +10,7 @@ from torch import Tensor
 from abreast.fuse.cells import UntraceableError
 from abreast.fuse.tracer import Tracer, active
 from abreast.lanes.jit.cache import cached
-from abreast.lanes.jit.codegen import Target, assemble, source_of
+from abreast.lanes.jit.codegen import Target
 from abreast.lanes.jit.flow import Index
 from abreast.lanes.jit.kernel import Kernel
 
@@ -61,14 +61,14 @@ class Fused:
     def _compile(self, arguments: tuple[Tensor, ...]) -> None:
         target = Target.host()
         try:
-            source = source_of(lambda index: self._trace(arguments, index), target)
+            source = target.source(lambda index: self._trace(arguments, index))
         except UntraceableError as obstacle:
             self.obstacle = str(obstacle)
             log.debug("%s stays with torch, because of %s.", self._function, obstacle)
             return
         key = hashlib.sha256(f"{target.signature}{source}".encode()).hexdigest()
         addresses = [tensor.data_ptr() for tensor in self._lasting]
-        self._kernel = Kernel(cached(key, lambda: assemble(source, target)), target, addresses, self._threads)
+        self._kernel = Kernel(cached(key, lambda: target.assemble(source)), target, addresses, self._threads)
 
     def _trace(self, arguments: tuple[Tensor, ...], _: Index) -> None:
         tracer = Tracer(self._every_row, self._state)

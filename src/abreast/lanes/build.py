@@ -9,7 +9,7 @@ import mujoco
 
 from abreast.arena import Request
 from abreast.lanes.jit.cache import cached
-from abreast.lanes.jit.codegen import Program, Target, compile_program
+from abreast.lanes.jit.codegen import Program, Target
 from abreast.lanes.program import step_program
 from abreast.scene.plain import binary
 
@@ -19,14 +19,14 @@ log = logging.getLogger(__name__)
 def step_kernel(model: mujoco.MjModel, request: Request, target: Target) -> bytes:
     def build() -> bytes:
         log.info("Compiling this scene for lanes; later starts will find it in the cache.")
-        return compile_program(functools.partial(step_program, model, request), target)
+        return target.compile(functools.partial(step_program, model, request))
 
     return cached(_key(model, request, target), build)
 
 
 def compiled(program: Program, model: mujoco.MjModel, settings: object, target: Target) -> bytes:
     """Another program on a model. The `repr` of `settings` must hold all else that shapes it."""
-    return cached(_key(model, settings, target), lambda: compile_program(program, target))
+    return cached(_key(model, settings, target), lambda: target.compile(program))
 
 
 def _key(model: mujoco.MjModel, settings: object, target: Target) -> str:

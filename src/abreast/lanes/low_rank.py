@@ -29,7 +29,7 @@ class Term(NamedTuple):
 
 def coupling_terms(contacts: Contacts, known: list[Term], round_: Round) -> Table[Term]:
     """`known`, and those of the contacts. A term that one lane needs has no weight in the others."""
-    terms, size = Table[Term](MOST * current().width), contacts.island.dofs.stop - contacts.island.dofs.start
+    terms, size = Table[Term](MOST * current().group), contacts.island.dofs.stop - contacts.island.dofs.start
     for term in known:
         weight = where(round_.lanes, term.weight, 0.0)
         with when(weight > 0):

@@ -1,5 +1,6 @@
 """The model's fields that vary by environment, side by side in one row."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,11 +24,13 @@ class ParamLayout:
             self._columns[name] = self.size + np.arange(field.size).reshape(field.shape)
             self.size += field.size
 
-    def views(self, table: np.ndarray) -> Mapping[str, np.ndarray]:
-        """Each field's part of a table of rows, shaped (rows, *the field's shape)."""
-        ends = np.cumsum([columns.size for columns in self._columns.values()], dtype=int)
-        parts = zip(self._columns.items(), np.split(table, ends, axis=1), strict=False)
-        return {name: part.reshape(len(table), *columns.shape) for (name, columns), part in parts}
+    def views(self, table: Any) -> Mapping[str, Any]:
+        """Each field's part of an array or a tensor of rows, shaped (rows, *the field's shape)."""
+        ends = itertools.accumulate(columns.size for columns in self._columns.values())
+        return {
+            name: table[:, end - columns.size : end].reshape(len(table), *columns.shape)
+            for (name, columns), end in zip(self._columns.items(), ends, strict=True)
+        }
 
     def fields(self, rows: Rows) -> dict[str, Any]:
         """Each field as the physics reads it."""

@@ -48,27 +48,33 @@ class Arrays(NamedTuple, Generic[T]):
     sensors: T
 
 
-def _rows(model: mujoco.MjModel, request: Request, params: ParamLayout) -> Arrays[Rows]:
-    state = (
+def private_columns(model: mujoco.MjModel, request: Request) -> dict[str, int]:
+    inverse_masses = 2 * model.nbody + model.nv + model.ntendon
+    sizes = (
         model.nq,
         model.nv,
         model.na,
         model.nv,
         1,
-        params.size,
-        2 * model.nbody + model.nv + model.ntendon,
+        ParamLayout(model, request.params).size,
+        inverse_masses,
     )
+    return dict(zip(Arrays._fields, sizes, strict=False))
+
+
+def _rows(model: mujoco.MjModel, request: Request) -> Arrays[Rows]:
+    private = private_columns(model, request).values()
     inputs = (model.nu, 1, 6 * model.nbody, 7 * model.nmocap)
     sensors = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)
     outputs = (model.nq, model.nv, BODY_COLUMNS * len(request.bodies), sensors)
-    return Arrays(*(Rows(i, n, "float" if i else "double") for i, n in enumerate(state + inputs + outputs)))
+    sizes = enumerate([*private, *inputs, *outputs])
+    return Arrays(*(Rows(i, size, "float" if i else "double", private=i < len(private)) for i, size in sizes))
 
 
 def step_program(source: mujoco.MjModel, request: Request, substeps: Index) -> None:
     """With no substeps it only reports, which is what a reset needs."""
-    params = ParamLayout(source, request.params)
-    arrays = _rows(source, request, params)
-    model = Model(source, params.fields(arrays.params))
+    arrays = _rows(source, request)
+    model = Model(source, ParamLayout(source, request.params).fields(arrays.params))
     model.place_mocap_bodies(arrays.mocap.read().reshape(-1, 7))
     if not inverse_mass.DEPENDS_ON.isdisjoint(request.params):
         with when(substeps.real() < 1):

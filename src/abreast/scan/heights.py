@@ -19,6 +19,7 @@ from abreast.lanes.jit.flow import Index
 from abreast.lanes.jit.kernel import Kernel
 from abreast.lanes.jit.rows import Rows
 from abreast.lanes.jit.values import Array
+from abreast.lanes.jit.warp_kernel import WarpKernel, target_for
 from abreast.scene import Scene, load_model
 from abreast.scene.scenery import is_fixed, placements
 from abreast.sim.threads import usable_cpus
@@ -42,6 +43,7 @@ class HeightScan:
         collides = (self._model.geom_contype | self._model.geom_conaffinity) != 0
         self._geoms = np.flatnonzero(is_fixed(self._model) & collides)
         self._is_on_lanes = heights.covers(self._model, self._geoms)
+        self._warp_kernels: dict[torch.device, WarpKernel] = {}
         self._traced: weakref.WeakKeyDictionary[fuse.Tracer, dict[str, Array]] = weakref.WeakKeyDictionary()
 
     def __call__(self, pos: Tensor, quat: Tensor | None = None) -> Tensor:
@@ -53,9 +55,19 @@ class HeightScan:
         poses = torch.cat([pos[..., :2], facing.expand(*pos.shape[:-1], 4)], -1).float()
         if self._is_on_lanes and (tracer := fuse.active()):
             return tracer.on_lanes(functools.partial(self._once, self._traced.setdefault(tracer, {})), poses)
+        if self._is_on_lanes and pos.is_cuda:
+            return self.on_warps(poses)
         flat = poses.reshape(-1, 6).cpu().numpy()
         found = self._by_kernel(flat) if self._is_on_lanes else self._by_rays(flat)
         return torch.from_numpy(found).to(pos.device, torch.float32).view(*pos.shape[:-1], len(self._points))
+
+    def on_warps(self, poses: Tensor) -> Tensor:
+        """By the CUDA target, on the device of `poses`: x, y and a quaternion for each."""
+        if (device := poses.device) not in self._warp_kernels:
+            self._warp_kernels[device] = WarpKernel(self._compiled(target_for(device)), device)
+        found = poses.new_empty(*poses.shape[:-1], len(self._points))
+        self._warp_kernels[device]([poses, found], poses.new_ones(poses.numel() // 6, dtype=torch.bool), 0)
+        return found
 
     def __reduce__(self) -> tuple[type, tuple]:
         """A task goes to remote workers with its scans, but without their kernels."""
@@ -81,12 +93,13 @@ class HeightScan:
 
     @functools.cached_property
     def _kernel(self) -> Kernel:
+        return Kernel(self._compiled(target := Target.host()), target, [0, 0], usable_cpus())
+
+    def _compiled(self, target: Target) -> bytes:
         def program(_: Index) -> None:
             Rows(1, len(self._points)).write(self._around(Rows(0, 6).read()))
 
-        target = Target.host()
-        code = compiled(program, self._model, (self._points.tobytes(), self._missing), target)
-        return Kernel(code, target, [0, 0], usable_cpus())
+        return compiled(program, self._model, (self._points.tobytes(), self._missing), target)
 
     @functools.cached_property
     def _ground(self) -> Batch:

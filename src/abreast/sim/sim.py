@@ -92,16 +92,18 @@ class Sim:
         self._request = request = Request(tuple(body_ids.values()), tuple(readings.values()), self.params)
         self._layout = plan(self.model, request, self.num_envs)
         self.backend = choose(backend, self.model, request)
-        engine = load_engine(self.backend)
-        launch = Launch(engine, self.source, self.model, request, self._layout, self.threads)
+        launch = Launch(
+            load_engine(self.backend), self.source, self.model, request, self._layout, self.threads
+        )
         # Ordinary tensors even if made during inference, so that they can be written to afterwards.
         with torch.inference_mode(False):
-            self._running: Transport | None = place(
-                launch, self.device, _python(worker, self.backend), bridge
+            placed = place(
+                launch, self.device, _python(worker, self.backend), bridge, insist=backend != "auto"
             )
+            self._running: Transport | None = placed.transport
             self._arena = Arena(self._layout, self._transport.buffer)
         self.transfer_stats, self._last_input = self._transport.stats, "paused"
-        self._keeps_masks = engine.on_device and not bridge
+        self._keeps_masks = placed.is_resident
 
         self.qpos, self.qvel, self.diverged = (self._arena[name] for name in ("qpos", "qvel", "diverged"))
         states = self._arena["bodies"].unbind(1)

@@ -35,7 +35,7 @@ def task() -> Task:
     rewards = {
         **plain.rewards,
         "speed": Reward(stride.speed, 3.0),
-        "turn": Reward(stride.turn, 1.5),
+        "turn": Reward(stride.turn, 2.0),
         "alive": Reward(lambda env: env.constant(1.0).expand(env.num_envs), 2.0),
         "rhythm": Reward(stride.rhythm, 1.5),
         "lift_error": Reward(stride.lift_error, -1.0),
@@ -52,7 +52,7 @@ def task() -> Task:
         rewards=rewards,
         recipe=Recipe(
             num_envs=512,
-            iterations=500,
+            iterations=1300,
             rollout_steps=24,
             actor_layers=(96, 64),
             critic_layers=(96, 64),

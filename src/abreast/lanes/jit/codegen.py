@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import llvmlite
@@ -46,29 +47,39 @@ class Target:
             self.cpu, self.features, opt=2, reloc="pic", codemodel="small"
         )
 
+    def compile(self, program: Program) -> bytes:
+        return self.assemble(self.source(program))
 
-def compile_program(program: Program, target: Target) -> bytes:
-    return assemble(source_of(program, target), target)
+    def source(self, program: Program) -> str:
+        """As LLVM's text."""
+        with tracing(trace := Trace(self.width)):
+            program(Index("%argument"))
+        return _module(trace)
+
+    def assemble(self, source: str) -> bytes:
+        with lowered(source, machine := self.machine()) as module:
+            return machine.emit_object(module)
 
 
-def source_of(program: Program, target: Target) -> str:
-    """As LLVM's text."""
-    with tracing(target.width) as trace:
-        program(Index("%argument"))
-    return _module(trace)
-
-
-def assemble(source: str, target: Target) -> bytes:
-    machine = target.machine()
+@contextmanager
+def lowered(source: str, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef]:
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         # Tracing has folded constants and shared subexpressions already, so two passes are enough.
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
         passes.add_aggressive_dce_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        return machine.emit_object(module)
+        yield module
+
+
+def load(code: bytes, target: Target) -> llvm.ExecutionEngine:
+    """An object file's functions last as long as this does."""
+    library = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
+    library.add_object_file(llvm.ObjectFileRef.from_data(code))
+    library.finalize_object()
+    return library
 
 
 def _module(trace: Trace) -> str:

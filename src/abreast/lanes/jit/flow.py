@@ -25,7 +25,7 @@ class Index:
         if not isinstance(value, Real):
             return int(value)
         trace = current()
-        first = trace.pure(f"extractelement {trace.vector('float')} {operand(value, 'float')}, i64 0")
+        first = trace.first_lane(operand(value, "float"))
         return Index(trace.pure(f"fptosi float {first} to i64"))
 
     def real(self) -> Real:
@@ -86,9 +86,7 @@ class Counter:
 def _in_any_lane(condition: Condition) -> str:
     if not isinstance(condition, Mask):
         return "true" if condition else "false"
-    trace = current()
-    bits = trace.pure(f"bitcast {trace.vector('i1')} {condition.name} to i{trace.width}")
-    return trace.pure(f"icmp ne i{trace.width} {bits}, 0")
+    return current().in_any_lane(condition.name)
 
 
 @contextmanager

@@ -6,11 +6,10 @@ import time
 from collections.abc import Sequence
 from ctypes import c_int64, c_void_p
 
-import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
 
-from abreast.lanes.jit.codegen import Target
+from abreast.lanes.jit.codegen import Target, load
 from abreast.lanes.jit.threads import Team
 
 _ALIGNMENT = 256
@@ -22,9 +21,7 @@ class Kernel:
     """Loaded code, with the `addresses` of the C-contiguous arrays that its program numbered."""
 
     def __init__(self, code: bytes, target: Target, addresses: Sequence[int], threads: int) -> None:
-        self._library = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
-        self._library.add_object_file(llvm.ObjectFileRef.from_data(code))
-        self._library.finalize_object()
+        self._library = load(code, target)
         self._run = ctypes.CFUNCTYPE(None, c_void_p)(self._library.get_function_address("run"))
         scratch_bytes = ctypes.CFUNCTYPE(c_int64)(self._library.get_function_address("scratch_bytes"))()
 

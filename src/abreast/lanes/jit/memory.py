@@ -95,7 +95,7 @@ class Buffer:
 
     def __init__(self, rows: int, columns: int, kind: str = "float") -> None:
         trace = current()
-        size = BYTES[kind] * trace.width
+        size = BYTES[kind] * trace.group
         self._columns, self._kind = columns, kind
         self._offset = -(-trace.scratch_bytes // size)
         trace.scratch_bytes = (self._offset + rows * columns) * size
@@ -108,10 +108,11 @@ class Buffer:
 
     def _addresses(self, row: Index | int) -> Iterator[str]:
         trace = current()
-        vector = trace.vector(self._kind)
-        start = trace.value(f"getelementptr inbounds [{self._columns} x {vector}], ptr %scratch, i64 {row}")
+        cell = f"[{trace.group} x {self._kind}]"
+        start = trace.value(f"getelementptr inbounds [{self._columns} x {cell}], ptr %scratch, i64 {row}")
+        start = trace.own_part(start, self._kind)
         for column in range(self._columns):
-            yield trace.value(f"getelementptr inbounds {vector}, ptr {start}, i64 {self._offset + column}")
+            yield trace.value(f"getelementptr inbounds {cell}, ptr {start}, i64 {self._offset + column}")
 
     def __getitem__(self, row: Index | int) -> Array:
         return np.array([_load(address, self._kind) for address in self._addresses(row)], object)
@@ -122,8 +123,8 @@ class Buffer:
 
     def _own_addresses(self, row: Scalar) -> Iterator[str]:
         trace = current()
-        cell, lanes = f"[{trace.width} x {self._kind}]", ", ".join(f"i32 {i}" for i in range(trace.width))
-        own = f"{whole(row)}, i32 0, {trace.vector('i32')} <{lanes}>"
+        cell = f"[{trace.group} x {self._kind}]"
+        own = f"{whole(row)}, i32 0, {trace.vector('i32')} {trace.lane_numbers()}"
         start = trace.pure(f"getelementptr [{self._columns} x {cell}], ptr %scratch, {own}")
         for column in range(self._columns):
             yield trace.pure(

@@ -14,8 +14,9 @@ from abreast.lanes.jit.values import Array, Real, Scalar, operand
 class Rows:
     """The kernel's array number `position`. A lane sees its own row."""
 
-    def __init__(self, position: int, columns: int, kind: str = "float") -> None:
-        self._position, self._columns, self._kind = position, columns, kind
+    def __init__(self, position: int, columns: int, kind: str = "float", private: bool = False) -> None:
+        """The target decides how a `private` array is laid out."""
+        self._position, self._columns, self._kind, self._private = position, columns, kind, private
 
     def column(self, column: Index | Real | int) -> Real:
         """One value, read where it is first needed. The kernel must not have changed it."""
@@ -85,13 +86,10 @@ class Rows:
 
     def _addresses(self, column: Index | Real | int) -> Iterator[str]:
         trace = current()
-        slot = trace.pure(f"getelementptr ptr, ptr %arrays, i64 {self._position}")
-        array = trace.pure(f"load ptr, ptr {slot}, !invariant.load !{{}}")
         for lane in range(trace.width):
-            slot = trace.pure(f"getelementptr i32, ptr %ids, i64 {lane}")
-            row = trace.pure(f"load i32, ptr {slot}, !invariant.load !{{}}")
-            start = trace.pure(f"getelementptr [{self._columns} x {self._kind}], ptr {array}, i32 {row}")
-            own = f"i64 {column}"
+            own = str(column)
             if isinstance(column, Real):
-                own = "i32 " + trace.pure(f"extractelement {whole(column)}, i64 {lane}")
-            yield trace.pure(f"getelementptr {self._kind}, ptr {start}, {own}")
+                own = trace.pure(
+                    f"sext i32 {trace.pure(f'extractelement {whole(column)}, i64 {lane}')} to i64"
+                )
+            yield trace.element(self._position, self._columns, self._kind, lane, own, self._private)

@@ -13,6 +13,8 @@ class Trace:
 
     def __init__(self, width: int) -> None:
         self.width = width
+        self.group = width
+        """How many lanes branch together. On a GPU that is more than a register holds."""
         self.lines: list[str] = []
         self.locals: list[str] = []
         self.declarations: dict[str, None] = {}
@@ -64,6 +66,30 @@ class Trace:
         then = self.label()
         self.do(f"br i1 {condition}, label %{then}, label %{otherwise}\n{then}:")
 
+    def in_any_lane(self, mask: str) -> str:
+        bits = self.pure(f"bitcast {self.vector('i1')} {mask} to i{self.width}")
+        return self.pure(f"icmp ne i{self.width} {bits}, 0")
+
+    def first_lane(self, floats: str) -> str:
+        return self.pure(f"extractelement {self.vector('float')} {floats}, i64 0")
+
+    def own_part(self, cell: str, kind: str) -> str:
+        """Of a cell in scratch memory, which has a value for each lane of the group."""
+        return cell
+
+    def lane_numbers(self) -> str:
+        return f"<{', '.join(f'i32 {lane}' for lane in range(self.width))}>"
+
+    def element(self, array: int, columns: int, kind: str, lane: int, column: str, private: bool) -> str:
+        """The address of a value in a lane's row of one of the kernel's arrays."""
+        first, row = self._entry("ptr", "%arrays", array), self._entry("i32", "%ids", lane)
+        start = self.pure(f"getelementptr [{columns} x {kind}], ptr {first}, i32 {row}")
+        return self.pure(f"getelementptr {kind}, ptr {start}, i64 {column}")
+
+    def _entry(self, type_: str, table: str, number: int) -> str:
+        slot = self.pure(f"getelementptr {type_}, ptr {table}, i64 {number}")
+        return self.pure(f"load {type_}, ptr {slot}, !invariant.load !{{}}")
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Code that may be skipped, so that what it computes cannot be reused after it."""
@@ -77,9 +103,9 @@ current = _current.get
 
 
 @contextmanager
-def tracing(width: int) -> Iterator[Trace]:
-    token = _current.set(Trace(width))
+def tracing(trace: Trace) -> Iterator[None]:
+    token = _current.set(trace)
     try:
-        yield current()
+        yield
     finally:
         _current.reset(token)

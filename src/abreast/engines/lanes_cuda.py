@@ -1,0 +1,133 @@
+"""Lanes with its state on a GPU, where no call waits. This has not run on a GPU yet.
+
+On CPU tensors it runs the same program one thread at a time, which is how it is tested.
+"""
+
+import hashlib
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+
+from abreast.arena import Arena, Request, initial_state, nominal, plan
+from abreast.engines.contract import Engine, SensorColumns, UnsupportedSceneError
+from abreast.engines.device_rows import DeviceRows, set_rows
+from abreast.engines.lanes import LanesEngine, warn_if_cut_short
+from abreast.engines.trial import difference
+from abreast.lanes.build import step_kernel
+from abreast.lanes.jit.cache import cached
+from abreast.lanes.jit.warp_kernel import WarpKernel, target_for
+from abreast.lanes.params import ParamLayout
+from abreast.lanes.program import Arrays, private_columns
+
+log = logging.getLogger(__name__)
+
+_TRIAL_ENVS = 72
+"""Two warps and a part of one."""
+
+
+class CudaLanesEngine(Engine):
+    on_device = bit_exact = True
+
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        request: Request,
+        arena: Any,
+        threads: int,
+        kernel: WarpKernel | None = None,
+    ) -> None:
+        self._arena, device = arena, arena["qpos"].device
+        self._kernel = kernel or _trusted_kernel(model, request, device, threads)
+        self._state = {
+            name: torch.zeros(
+                columns,
+                arena.num_envs,
+                dtype=torch.float64 if name == "position" else torch.float32,
+                device=device,
+            ).T
+            for name, columns in private_columns(model, request).items()
+        }
+        self._arrays = [{**arena, **self._state}[name] for name in Arrays._fields]
+        self._params = ParamLayout(model, request.params).views(self._state["params"])
+        for name, values in self._params.items():
+            values.copy_(torch.tensor(nominal(model, name)))
+        initial = {
+            **initial_state(model),
+            "activation": model.key_act[0] if model.nkey else np.zeros(model.na),
+        }
+        self._initial = {name: torch.tensor(values, device=device) for name, values in initial.items()}
+        self._of_last_step = torch.tensor(SensorColumns(model, request).of_last_step, device=device)
+
+    unsupported = staticmethod(LanesEngine.unsupported)
+
+    def step(self, substeps: int) -> None:
+        self._run(~self._arena["paused"], substeps)
+
+    def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
+        arena, state, rows = self._arena, self._state, DeviceRows(self._arena, count, fields, self._initial)
+        for name, values in rows.state.items():
+            set_rows(state["position" if name == "qpos" else "velocity"], rows.chosen, values)
+        for name, values in rows.params.items():
+            set_rows(self._params[name], rows.chosen & ~rows.bad, values)
+            arena[name].copy_(self._params[name])
+        if restart:
+            for name in ("warmstart", "diverged", "activation"):
+                set_rows(state[name], rows.chosen, self._initial.get(name, 0.0))
+        set_rows(state["diverged"], rows.bad, 1.0)
+
+        readings = arena["sensors"].clone()
+        self._run(rows.chosen, 0)
+        if not restart:
+            arena["sensors"].copy_(torch.where(self._of_last_step, readings, arena["sensors"]))
+
+    def save(self) -> dict[str, np.ndarray]:
+        return {name: values.cpu().numpy().copy() for name, values in self._state.items()}
+
+    def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        for name, values in self._state.items():
+            values.copy_(torch.tensor(saved[name]))
+
+    def close(self) -> None:
+        self._kernel.close()
+
+    def _run(self, rows: torch.Tensor, substeps: int) -> None:
+        self._kernel(self._arrays, rows, substeps)
+        torch.gt(self._state["diverged"][:, 0], 0, out=self._arena["diverged"])
+
+
+def _trusted_kernel(
+    model: mujoco.MjModel, request: Request, device: torch.device, threads: int
+) -> WarpKernel:
+    """At its first use on a kind of GPU and driver, a kernel must take some steps as the CPU's does."""
+
+    def refusal(cause: object) -> UnsupportedSceneError:
+        return UnsupportedSceneError(
+            f"lanes cannot run this scene on {device}: {cause}. With bridge=True its physics runs on the CPU."
+        )
+
+    def trial() -> bytes:
+        log.info("Checking this scene's kernel on %s against the CPU's.", kernel.module.hardware)
+        layout = plan(model, request, _TRIAL_ENVS)
+        ours, theirs = (
+            Arena(layout, torch.zeros(layout.nbytes, dtype=torch.uint8, device=d)) for d in (device, "cpu")
+        )
+        reference = LanesEngine(model, request, Arena(layout, theirs.buffer.numpy()), threads)
+        if found := difference(
+            model, (CudaLanesEngine(model, request, ours, 1, kernel), ours), (reference, theirs)
+        ):
+            kernel.close()
+            raise refusal(f"its {found} from the CPU's")
+        return b"passed"
+
+    warn_if_cut_short(model)
+    code = step_kernel(model, request, target_for(device))
+    try:
+        kernel = WarpKernel(code, device)
+        cached(hashlib.sha256(code + kernel.module.hardware.encode()).hexdigest(), trial)
+    except OSError as error:
+        raise refusal(error) from error
+    return kernel

@@ -1,0 +1,61 @@
+"""Runs a program of the CUDA target on torch tensors: on their GPU, or else one thread at a time."""
+
+import ctypes
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from abreast.lanes.jit.codegen import load
+from abreast.lanes.jit.warps import WARP, WarpTarget, split
+
+_MOST_SCRATCH_BYTES = 2**31
+
+
+def target_for(device: torch.device) -> WarpTarget:
+    return WarpTarget.cuda() if device.type == "cuda" else WarpTarget.emulated()
+
+
+class WarpKernel:
+    def __init__(self, compiled: bytes, device: torch.device) -> None:
+        self._scratch_bytes, code = split(compiled)
+        if device.type == "cuda":
+            from abreast.lanes.jit.driver import Module
+
+            self.module: Module | _Emulation = Module(code, device)
+        else:
+            self.module = _Emulation(code)
+        self._scratch = torch.zeros(0, dtype=torch.uint8, device=device)
+
+    def __call__(self, arrays: Sequence[Tensor], wanted: Tensor, argument: int) -> None:
+        """For the rows of the mask `wanted`. It neither waits for the GPU nor copies anything."""
+        affordable = max(1, _MOST_SCRATCH_BYTES // max(1, self._scratch_bytes))
+        if warps := min(-(-len(wanted) // WARP), self.module.most_warps, affordable):
+            if len(self._scratch) < warps * self._scratch_bytes:
+                self._scratch = self._scratch.new_zeros(warps * self._scratch_bytes)
+            fixed = (wanted.data_ptr(), len(wanted), argument, self._scratch.data_ptr())
+            self.module.launch(warps, [*fixed, *(array.data_ptr() for array in arrays)])
+
+    def close(self) -> None:
+        self.module.close()
+
+
+class _Emulation:
+    most_warps, hardware = 2, "the CPU"
+
+    def __init__(self, code: bytes) -> None:
+        self._library = load(code, WarpTarget.emulated())
+        self._become = ctypes.CFUNCTYPE(None, *[ctypes.c_int32] * 3)(
+            self._library.get_function_address("become")
+        )
+
+    def launch(self, warps: int, arguments: Sequence[int]) -> None:
+        run = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * len(arguments))(
+            self._library.get_function_address("run")
+        )
+        for thread in range(warps * WARP):
+            self._become(thread % WARP, thread // WARP, warps)
+            run(*arguments)
+
+    def close(self) -> None:
+        pass
