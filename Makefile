@@ -2,18 +2,23 @@ PYTHON ?= python3
 PYTHON38 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.8*/bin/python) python3.8)
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadgroup
 INSTALL := $(BIN)/pip install --no-compile --constraint constraints.txt --editable
 
 # Python compiles what it imports as it goes. Every worker would compile torch again if it kept nothing.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-gpu lint workers
+.PHONY: run test test-slow test-gpu lint workers
 
 run: $(VENV)/installed
 	$(BIN)/abreast train go2-walk
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadgroup $(PYTEST_FLAGS)
+	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)
+
+# Ray, the browser, other engines, CUDA's assembler, and whole training runs.
+test-slow: $(VENV)/installed-dev
+	$(PYTEST) -m slow $(PYTEST_FLAGS)
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/pytest tests/gpu --capture no -rs

@@ -1,18 +1,34 @@
+import os
 import signal
+import sys
+from pathlib import Path
 
 import mujoco
 import pytest
 import torch
+
+# Last, so that the real packages win wherever they are installed.
+sys.path.append(str(Path(__file__).parent / "gpu" / "stand_ins"))
+
 from scenes import hopper
 
 import abreast
 from abreast.conformance.scenes import HOPPER_SENSORS
 
 
+def pytest_collection_modifyitems(items):
+    """Other people's engines take minutes to compile or to run."""
+    for item in items:
+        if "warp" in item.name or "physx" in item.name or item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_kernel_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ABREAST_CACHE", str(tmp_path_factory.mktemp("cache")))
+        own = tmp_path_factory.getbasetemp()
+        shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+        patch.setenv("ABREAST_CACHE", str(shared / "cache"))
         yield
 
 

@@ -53,6 +53,7 @@ def test_train_then_eval_resume_and_export(run):
     assert "my run/policy.onnx" in run("export", "my run")
 
 
+@pytest.mark.slow
 def test_the_example_task_learns_and_its_run_needs_no_original(run):
     shutil.copy(EXAMPLE, "random.py")
     run("train random.py --iterations 30 --threads 1 --out a")
@@ -70,6 +71,7 @@ def test_a_walking_run_opens_without_the_robots_files_or_this_mujoco(run):
         assert env.sim.model.actuator_biasprm[0, 1:3].tolist() == [-22, -0.3] and env.sim.model.nmesh == 2
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(run):
     flags = "train cartpole --num-envs 8 --rollout-steps 4 --threads 1 --epochs 1 --iterations 40 --out"
     run(flags, "whole")

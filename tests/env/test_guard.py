@@ -3,6 +3,7 @@ import shutil
 import pytest
 import torch
 from oracle import scene
+from soak import soak
 from tasks import age, counting, idle, lively, rollout
 
 from abreast import Env
@@ -80,3 +81,7 @@ def test_a_dump_that_cannot_be_written_does_not_stop_the_run(tmp_path, caplog):
     (tmp_path / "file").touch()
     assert Env(counting(), 1, dumps=Dumps(tmp_path / "file")).step([[torch.nan]]).terminated
     assert "could not be written" in caplog.text
+
+
+def test_a_short_soak():
+    assert soak(lively().compiled(), seconds=0, steps_a_reading=40)[1] > 40

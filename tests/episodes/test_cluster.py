@@ -20,7 +20,7 @@ from abreast.policy import Run
 from abreast.policy.evaluate import evaluate
 from abreast.tasks import load_task
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray")]
 NODE = {
     "num_cpus": 1,
     "num_gpus": 0,
@@ -127,11 +127,11 @@ def test_two_trainers_keep_identical_weights_and_learn_through_the_loss_of_one(n
         if len(reported) == 3:
             ray.kill(trainer._actors[1])
 
-    train(trainer, run, 25, report)
+    train(trainer, run, 40, report)
     first, second = trainer.policies()
     trainer.close()
     torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
-    assert reported[-1] == 25 and set(reported) == set(range(1, 26))
+    assert reported[-1] == 40 and set(reported) == set(range(1, 41))
     assert evaluate(env, abreast.load_policy(run.folder))["success"].mean > 0.9
 
 

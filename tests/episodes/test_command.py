@@ -56,6 +56,7 @@ def test_an_agent_class_from_a_file_and_videos_under_safe_names():
     )
 
 
+@pytest.mark.slow
 def test_the_example_mostly_succeeds_and_ray_is_not_imported():
     assert sum(len(episode.robots) == 2 for episode in EpisodeList(EXAMPLE)) == 20
     Path("five.jsonl").write_text("\n".join(EXAMPLE.read_text().splitlines()[:5]))
@@ -71,6 +72,7 @@ def test_more_workers_than_fit_fail_at_once_with_the_numbers():
 
 
 @pytest.mark.xdist_group("ray")
+@pytest.mark.slow
 def test_a_local_ray_keeps_to_loopback_and_takes_the_users_files_to_its_workers():
     Path("mine.py").write_text("""if True:
         import psutil

@@ -1,4 +1,6 @@
 import json
+import math
+import random
 
 import pytest
 import yaml
@@ -83,3 +85,50 @@ def test_poses_and_goals_are_not_part_of_the_model_and_only_shared_models_go_to_
         "auto",
         "mujoco",
     ]
+
+
+def places(tree):
+    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        yield tree, key
+        if isinstance(value, dict | list):
+            yield from places(value)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_value_anywhere_is_read_or_else_refused_with_its_line(tmp_path, seed):
+    rng, path, refused = random.Random(seed), tmp_path / "trips.jsonl", 0
+    box = {"shape": "box", "size": [1, 1, 1], "pos": [3, 3], "mass": 1}
+    sound = trip(
+        1,
+        sensors={"lidar": {"rays": 4}},
+        controllers={"move_to": {"speed": 1}, "velocity": {}},
+        objects=[box],
+    )
+    junk = [
+        None,
+        True,
+        -1,
+        0,
+        10**30,
+        1e308,
+        math.nan,
+        "",
+        "<a/>\0",
+        [],
+        [[]],
+        [None] * 3,
+        {},
+        {"": {}},
+        {"type": 1},
+    ]
+    for _ in range(60):
+        episode = json.loads(json.dumps(sound | {"metrics": ["time"], "seed": 1, "scene": "floor"}))
+        holder, key = rng.choice(list(places(episode)))
+        holder[key] = rng.choice(junk)
+        path.write_text(f"{json.dumps(trip('first'))}\n{json.dumps(episode)}")
+        try:
+            assert len(list(EpisodeList(path))) == 2
+        except ValueError as error:
+            assert "trips.jsonl, line 2: " in str(error)
+            refused += 1
+    assert 30 < refused < 60

@@ -6,7 +6,6 @@ import pytest
 from oracle import scene
 
 import abreast
-from abreast.lanes import build
 from abreast.lanes.jit.codegen import Target
 
 BALL = '<body name="ball" pos="0 0 1"><freejoint/><geom size=".1" mass="{}"/></body>'
@@ -26,7 +25,7 @@ def fall(mass=1, **options):
 
 def test_a_second_start_compiles_nothing(kernels, monkeypatch):
     first = fall()
-    monkeypatch.delattr(build, "compile_program")
+    monkeypatch.delattr(Target, "compile")
     assert fall(num_envs=50, threads=1) == first == pytest.approx(-0.0981)
 
 

@@ -7,6 +7,8 @@ import pytest
 from oracle import assert_close, random_states, scene, stepped, stepped_on
 from random_models import EVERY, EXACT, ROUND, random_model
 
+from abreast.arena import Request
+from abreast.lanes.build import step_kernel
 from abreast.lanes.jit.codegen import Target
 from abreast.scene import load_model
 
@@ -104,3 +106,12 @@ def test_a_contact_too_stiff_for_single_precision():
 def test_a_scene_in_which_nothing_moves():
     qpos, *_ = stepped_on("lanes", scene(), [np.zeros((3, 0))] * 3, 2)
     assert qpos.shape == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("triple", "magic"), [("aarch64-linux-gnu", b"\x7fELF"), ("arm64-apple-macosx", b"\xcf\xfa\xed\xfe")]
+)
+def test_a_kernel_cross_compiles_for_aarch64(triple, magic):
+    code = step_kernel(random_model(701, EXACT, "hfield"), Request(), Target(triple, "generic", "+neon", 4))
+    processor = code[18] == 183 if magic == b"\x7fELF" else code[4:8] == b"\x0c\0\0\x01"
+    assert code.startswith(magic) and processor

@@ -75,6 +75,7 @@ def test_a_device_that_is_not_there_is_named(hoppers):
         hoppers(device="cuda:99")
 
 
+@pytest.mark.slow
 def test_a_task_and_its_learner_run_on_a_second_device(tmp_path):
     flags = "train go2-walk-robust --device elsewhere --backend mujoco --num-envs 4"
     flags += " --iterations 1 --symmetry augment"

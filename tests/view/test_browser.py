@@ -23,6 +23,7 @@ def free_port():
 
 
 @pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
+@pytest.mark.slow
 def test_the_viewer_shows_robots_and_obeys_its_controls():
     player = PolicyPlayer(Run.open("go2-walk"), 2)
     env = player.env

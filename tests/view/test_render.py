@@ -67,6 +67,7 @@ def test_play_records_a_video(tmp_path, monkeypatch, name):
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
+@pytest.mark.slow
 def test_without_opengl_training_works_and_video_says_what_to_install(tmp_path):
     (tmp_path / "OpenGL.py").write_text("raise ImportError('no OpenGL here')")
     bare = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "MUJOCO_GL")}

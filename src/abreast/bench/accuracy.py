@@ -8,7 +8,7 @@ from abreast.sim import Sim
 
 
 def step_errors(
-    model: mujoco.MjModel, backend: str, count: int = 32, steps: int = 40, seed: int = 0
+    model: mujoco.MjModel, backend: str, count: int = 32, steps: int = 40, seed: int = 0, device: str = "cpu"
 ) -> np.ndarray:
     """For steps from states along MuJoCo's own trajectories: max |qvel difference| / (1 + max |qvel|).
 
@@ -16,7 +16,7 @@ def step_errors(
     """
     rng, data, errors = np.random.default_rng(seed), mujoco.MjData(model), []
     qpos, qvel = starting_poses(model, count, rng), np.zeros((count, model.nv))
-    with Sim(model, count, backend) as sim:
+    with Sim(model, count, backend, device) as sim:
         for step in range(steps):
             ctrl = random_controls(model, count, rng)
             if step % 10 == 0:
@@ -34,6 +34,8 @@ def step_errors(
                 )
                 if stable[row]:
                     qpos[row], qvel[row] = data.qpos, data.qvel
-            gaps = np.abs(sim.qvel.numpy() - qvel).max(1, initial=0) / (1 + np.abs(qvel).max(1, initial=0))
-            errors.append(np.where(sim.diverged.numpy(), 1.0, gaps)[stable])
+            gaps = np.abs(sim.qvel.cpu().numpy() - qvel).max(1, initial=0) / (
+                1 + np.abs(qvel).max(1, initial=0)
+            )
+            errors.append(np.where(sim.diverged.cpu().numpy(), 1.0, gaps)[stable])
     return np.concatenate(errors)

@@ -11,10 +11,11 @@ from typing import Any
 
 import mujoco
 import numpy as np
+import psutil
 import torch
 from numpy.typing import ArrayLike
 
-from abreast import storage
+from abreast import __version__, storage
 from abreast.lanes.jit.codegen import Target
 from abreast.scene.names import word
 from abreast.sim import Sim, usable_cpus
@@ -85,7 +86,7 @@ def new_report(kind: str, run: dict[str, Any], **results: Any) -> Report:
             else None,
         },
         "hardware": {
-            "system": platform.platform(),
+            "system": f"{platform.system()} {platform.machine()}",
             "cpu_name": target.cpu,
             "cpu_count": usable_cpus(),
             "instruction_set": next(
@@ -93,12 +94,13 @@ def new_report(kind: str, run: dict[str, Any], **results: Any) -> Report:
             ),
             "lanes": target.width,
             "torch_threads": torch.get_num_threads(),
-            "ram_gb": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9,
+            "ram_gb": psutil.virtual_memory().total / 1e9,
             "gpu_devices": [torch.cuda.get_device_name(gpu) for gpu in gpus],
         },
         "versions": {
             "python": platform.python_version(),
-            **{name: version(name) for name in ("abreast", "mujoco", "llvmlite", "torch", "numpy")},
+            "abreast": __version__,
+            **{name: version(name) for name in ("mujoco", "llvmlite", "torch", "numpy")},
         },
     }
 

@@ -25,12 +25,14 @@ def difference(model: mujoco.MjModel, subject: Running, reference: Running) -> s
         "qpos": torch.tensor(initial_state(model)["qpos"]),
         "qvel": torch.tensor(rng.normal(0, 0.5, (count, model.nv))),
     }
-    for _ in range(_ROUNDS):
+    for round_ in range(_ROUNDS):
         given = {
             "reset_ids": torch.arange(count),
             **{f"reset_{name}": values for name, values in state.items()},
         }
         given["ctrl"] = torch.tensor(resting + rng.uniform(-0.25, 0.25, (count, model.nu)))
+        # On a GPU, rows that sit a step out leave holes in each warp, at its first lane too.
+        given["paused"] = torch.arange(count) % 4 < round_ % 2
         for engine, arena in (subject, reference):
             for name, values in given.items():
                 arena[name].copy_(values)

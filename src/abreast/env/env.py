@@ -152,6 +152,7 @@ class Env:
             part(self._new_state, task.start),
             part(self._parameters.restart),
         )
+        self._promote = part(self._new_levels, *(curriculum.update for curriculum in task.curricula.values()))
         self._draw_goals, self._first_look = part(self._new_goals, *samples), part(self._new_observations)
 
     @_on_device
@@ -334,12 +335,15 @@ class Env:
 
     def _finish(self, finished: Tensor, diverged: Tensor) -> None:
         if self.task.curricula and len(judged := finished[~diverged[finished]]):
-            for name, curriculum in self.task.curricula.items():
-                self.levels[name][judged] = curriculum.update(self, self.levels[name].clone())[judged].float()
+            self._promote(self.draw(judged))
         if self.autoreset:
             self._restart((~self._endings.running).nonzero()[:, 0])
         else:
             self.sim.pause(finished)
+
+    def _new_levels(self, draw: Draw) -> None:
+        for name, curriculum in self.task.curricula.items():
+            self.levels[name][draw.ids] = curriculum.update(self, self.levels[name].clone())[draw.ids].float()
 
     def _restart(self, ids: Tensor, newly_seeded: bool = False) -> None:
         if not len(ids):

@@ -168,6 +168,7 @@ class Task:
                 for group in (self.terminations, self.truncations, self.metrics)
                 for term in group.values()
             ),
+            *(curriculum.update for curriculum in self.curricula.values()),
             *(function for function in (self.start, self.action.to_ctrl, self.success) if function),
         ]
         return replace(self, pure=functions)

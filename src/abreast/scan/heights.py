@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import logging
 import weakref
 
 import mujoco
@@ -24,6 +25,8 @@ from abreast.scene import Scene, load_model
 from abreast.scene.scenery import is_fixed, placements
 from abreast.sim.threads import usable_cpus
 
+log = logging.getLogger(__name__)
+
 
 def grid(ahead: ArrayLike, left: ArrayLike) -> np.ndarray:
     """A point for each pair of these distances."""
@@ -33,7 +36,7 @@ def grid(ahead: ArrayLike, left: ArrayLike) -> np.ndarray:
 class HeightScan:
     """Of the highest fixed geom that collides, at `points`: each is metres ahead and to the left.
 
-    Where there is no ground it reads `missing`.
+    Where there is no ground it reads `missing`. Use one from one thread and one CUDA stream at a time.
     """
 
     def __init__(self, scene: Scene, points: ArrayLike, missing: float = -1.0) -> None:
@@ -42,7 +45,7 @@ class HeightScan:
             raise ValueError("a height scan's points are rows of two finite numbers: ahead, and to the left")
         collides = (self._model.geom_contype | self._model.geom_conaffinity) != 0
         self._geoms = np.flatnonzero(is_fixed(self._model) & collides)
-        self._is_on_lanes = heights.covers(self._model, self._geoms)
+        self._is_on_lanes = self._fits_gpu = heights.covers(self._model, self._geoms)
         self._warp_kernels: dict[torch.device, WarpKernel] = {}
         self._traced: weakref.WeakKeyDictionary[fuse.Tracer, dict[str, Array]] = weakref.WeakKeyDictionary()
 
@@ -51,12 +54,16 @@ class HeightScan:
 
         The two broadcast against each other, and the result has a last axis for the points.
         """
-        facing = pos.new_tensor([1, 0, 0, 0]) if quat is None else quat
+        facing = torch.eye(4, dtype=pos.dtype, device=pos.device)[0] if quat is None else quat
         poses = torch.cat([pos[..., :2], facing.expand(*pos.shape[:-1], 4)], -1).float()
         if self._is_on_lanes and (tracer := fuse.active()):
             return tracer.on_lanes(functools.partial(self._once, self._traced.setdefault(tracer, {})), poses)
-        if self._is_on_lanes and pos.is_cuda:
-            return self.on_warps(poses)
+        if self._fits_gpu and pos.is_cuda:
+            try:
+                return self.on_warps(poses)
+            except (ImportError, OSError) as error:
+                log.warning("A height scan runs on the CPU: %s", error)
+                self._fits_gpu = False
         flat = poses.reshape(-1, 6).cpu().numpy()
         found = self._by_kernel(flat) if self._is_on_lanes else self._by_rays(flat)
         return torch.from_numpy(found).to(pos.device, torch.float32).view(*pos.shape[:-1], len(self._points))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 
 Values = torch.Tensor | np.ndarray | Sequence[Any]
@@ -18,6 +19,15 @@ def count(name: str, value: Any, least: int, most: int) -> int:
     if not least <= operator.index(value) <= most:
         raise ValueError(f"{name} must be from {least} to {most:,}, not {value}")
     return operator.index(value)
+
+
+def room(num_envs: int, arena_bytes: int) -> None:
+    """An engine's own state and a task's buffers take about as much again as the arena."""
+    if (needed := 2 * arena_bytes) > (total := psutil.virtual_memory().total):
+        raise MemoryError(
+            f"{num_envs:,} environments need about {needed / 1e9:,.0f} GB, "
+            f"and this machine has {total / 1e9:,.0f} GB: use fewer"
+        )
 
 
 def floats(name: str, values: Values, shape: tuple[int, ...]) -> torch.Tensor:

@@ -91,6 +91,7 @@ class Sim:
         readings = dict(_reading(self.model, name) for name in _listed("sensors", sensors))
         self._request = request = Request(tuple(body_ids.values()), tuple(readings.values()), self.params)
         self._layout = plan(self.model, request, self.num_envs)
+        checks.room(self.num_envs, self._layout.nbytes)
         self.backend = choose(backend, self.model, request)
         launch = Launch(
             load_engine(self.backend), self.source, self.model, request, self._layout, self.threads

@@ -111,6 +111,7 @@ def task() -> Task:
             "reach": Reward(lambda env: torch.exp(to_cube(env).norm(dim=1) / -0.08), 1.0),
             "square": Reward(lambda env: twist(env)[:, 1], 0.15),
             "hold": Reward(holding, 1.0),
+            "lift": Reward(lambda env: holding(env) * ((cube(env)[:, 2] - CUBE) / 0.08).clamp(0, 1), 1.5),
             "carry": Reward(lambda env: holding(env) * torch.exp(miss(env) / -0.2), 3.0),
             "arrive": Reward(lambda env: torch.exp(miss(env) / -WITHIN), 2.0),
             "action_rate": Reward(terms.action_rate, -0.02),
@@ -120,6 +121,13 @@ def task() -> Task:
         success=lambda env: miss(env) < WITHIN,
         overlays={"target": lambda env: Ball(target(env), WITHIN)},
         recipe=Recipe(
-            num_envs=256, iterations=200, rollout_steps=20, gamma=0.9, gae_lambda=0.85, action_std=0.6
+            num_envs=256,
+            iterations=400,
+            rollout_steps=20,
+            gamma=0.9,
+            gae_lambda=0.85,
+            action_std=0.6,
+            kl=0.012,
+            entropy=0.001,
         ),
     ).compiled()

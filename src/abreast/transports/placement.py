@@ -11,6 +11,7 @@ from abreast.transports.bridge import Bridge
 from abreast.transports.contract import Launch, Transport
 from abreast.transports.local import LocalTransport
 from abreast.transports.remote import RemoteTransport
+from abreast.worker.cleanup import WorkerError
 from abreast.worker.ipc import Driver
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def place(launch: Launch, device: torch.device, python: str | None, bridge: bool
         try:
             twin = launch._replace(engine=load_engine(launch.engine.on_cuda))
             return Placed(_transport(twin, device, python), True)
-        except (UnsupportedSceneError, ImportError) as refusal:
+        except (UnsupportedSceneError, ImportError, OSError, WorkerError) as refusal:
             if insist:
                 raise
             log.warning("The physics runs on the CPU, over the host bridge: %s", refusal)

@@ -79,7 +79,9 @@ class CudaDriver:
             for function, given in (("cudaSetDevice", (self._device.index,)), (name, arguments)):
                 status, *results = getattr(runtime, function)(*given)
                 if status != runtime.cudaError_t.cudaSuccess:
-                    raise OSError(f"{function} failed with {status.name}")
+                    is_old = status == runtime.cudaError_t.cudaErrorInsufficientDriver
+                    hint = ': for a driver before 580, pip install "cuda-bindings<13"' * is_old
+                    raise OSError(f"{function} failed with {status.name}{hint}")
         return results[0] if results else None
 
 

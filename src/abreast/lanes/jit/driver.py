@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from cuda.bindings import driver
 from abreast.lanes.jit.warps import WARP
 
 _WARPS_A_PROCESSOR = 16
-"""More would not fit in its registers, and would only need scratch memory of their own."""
+"""At 255 registers a thread only half of these fit at once. More would only need more scratch memory."""
 
 
 class Module:
@@ -26,11 +27,12 @@ class Module:
             gpu = _call("cuDeviceGet", device.index)
             self._context = _call("cuDevicePrimaryCtxRetain", gpu)
             undo.callback(_call, "cuDevicePrimaryCtxRelease", gpu)
-            with self._current():
+            with _current(self._context):
                 module = _call("cuModuleLoadData", ptx + b"\0")
-                undo.callback(self._unload, module)
+                undo.callback(_unload, self._context, module)
                 self._function = _call("cuModuleGetFunction", module, b"run")
-            self.close = undo.pop_all().close
+            self.close = weakref.finalize(self, undo.pop_all().close)
+        self.close.atexit = False
 
     def launch(self, warps: int, arguments: Sequence[int]) -> None:
         """On torch's current stream, without waiting. Each argument is 64 bits wide."""
@@ -39,25 +41,30 @@ class Module:
             *(ctypes.addressof(values) + 8 * i for i in range(len(values)))
         )
         shape, stream = (warps, 1, 1, WARP, 1, 1), torch.cuda.current_stream(self._device).cuda_stream
-        with self._current():
+        with _current(self._context):
             _call("cuLaunchKernel", self._function, *shape, 0, stream, ctypes.addressof(pointers), 0)
 
-    def _unload(self, module: Any) -> None:
-        with self._current():
-            _call("cuCtxSynchronize")
-            _call("cuModuleUnload", module)
 
-    @contextlib.contextmanager
-    def _current(self) -> Iterator[None]:
-        _call("cuCtxPushCurrent", self._context)
-        try:
-            yield
-        finally:
-            _call("cuCtxPopCurrent")
+def _unload(context: Any, module: Any) -> None:
+    with _current(context):
+        _call("cuCtxSynchronize")
+        _call("cuModuleUnload", module)
+
+
+@contextlib.contextmanager
+def _current(context: Any) -> Iterator[None]:
+    _call("cuCtxPushCurrent", context)
+    try:
+        yield
+    finally:
+        _call("cuCtxPopCurrent")
 
 
 def _call(name: str, *arguments: Any) -> Any:
-    status, *results = getattr(driver, name)(*arguments)
+    try:
+        status, *results = getattr(driver, name)(*arguments)
+    except RuntimeError as error:
+        raise OSError(f"CUDA's driver is not there: {str(error).partition(chr(10))[0]}") from error
     if status != driver.CUresult.CUDA_SUCCESS:
         raise OSError(f"{name} failed with {status.name}")
     return results[0] if results else None

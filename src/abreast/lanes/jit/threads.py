@@ -9,17 +9,17 @@ _FIRST_PROCESS = os.getpid()
 
 
 class Team:
-    """Where torch has loaded OpenMP, these are its threads: they spin when idle, and would starve others."""
+    """Where torch has OpenMP threads, it uses those: they spin when idle, and would starve any others."""
 
     def __init__(self, most: int) -> None:
-        self._parallel = getattr(ctypes.CDLL(None), "GOMP_parallel", None) if os.name == "posix" else None
+        self._symbols: Any = ctypes.CDLL(None) if os.name == "posix" else None
+        self._has_openmp = hasattr(self._symbols, "GOMP_parallel")
         self._pool = ThreadPoolExecutor(most, "abreast-lanes")
 
     def run(self, function: Any, job: ctypes.Array, threads: int) -> None:
         """The function shares the job out by itself, so a thread that comes late is not needed."""
-        # A forked process has lost its parent's threads, and OpenMP would wait for them for ever.
-        if threads > 1 and self._parallel and os.getpid() == _FIRST_PROCESS:
-            self._parallel(function, job, threads, 0)
+        if threads > 1 and self._torch_has_threads():
+            self._symbols.GOMP_parallel(function, job, threads, 0)
             return
         helpers = [self._pool.submit(function, job) for _ in range(threads - 1)]
         try:
@@ -30,3 +30,7 @@ class Team:
 
     def close(self) -> None:
         self._pool.shutdown()
+
+    def _torch_has_threads(self) -> bool:
+        """A forked process has lost its parent's, and OpenMP would wait for them for ever."""
+        return self._has_openmp and self._symbols.omp_get_max_threads() > 1 and os.getpid() == _FIRST_PROCESS

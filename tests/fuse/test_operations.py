@@ -1,0 +1,87 @@
+"""Each compiled function against torch itself."""
+
+import math
+
+import pytest
+import torch
+
+from abreast.fuse import Fused
+
+TABLE = torch.arange(24.0).view(3, 4, 2)
+COLUMNS = torch.tensor([3, 0])
+
+
+def written_into_a_constant(x, n):
+    result = torch.ones(len(x), 6)
+    result[:, 1:3], result[:, COLUMNS + 2] = x[:, :2], x[:, 2:] + n[:, None]
+    return result.mul_(2)
+
+
+FUNCTIONS = {
+    "arithmetic": lambda x, n: (2 - x) * x[:, :1] / (x.abs() + 1) - 1 / (x.square() + 2) + -(x**3),
+    "library": lambda x, n: x.sin() + x.exp().log1p() + x.tanh().acos() + x.atan2(x[:, :1]) + x.abs() ** 1.5,
+    "wholes": lambda x, n: torch.stack([n % 3, (n * 2**62) >> 7, n ^ 5, ~n, n.abs(), n.clamp(0, 2)], 1),
+    "casts": lambda x, n: (
+        n[:, None] * 0.5 + torch.where(x.isfinite(), 3 * x, 0).long().double() + x.floor() % 2
+    ),
+    "truths": lambda x, n: ((x > 0) ^ (x[:, :1] <= 0.5)) | ~(x != x) & (n == 1)[:, None] & x.isfinite(),
+    "nan": lambda x, n: torch.stack([x.amax(1), x.amin(1), x.clamp(-1, 1)[:, 0], x[:, 0].maximum(n)], 1),
+    "sums": lambda x, n: x.view(-1, 2, 2).sum((1, 2)) + x.mean(-1) + x.norm(dim=1) + (x > 0).sum(1),
+    "any": lambda x, n: torch.stack([(x > 0).any(1), (x > -1).all(1), (x[:, :0] > 0).any(1)], 1),
+    "products": lambda x, n: torch.linalg.cross(x[:, 1:], x[:, :3])[:, :2] + x @ (TABLE[0] + 1),
+    "choice": lambda x, n: torch.where(x > 0, x, 0.0).masked_fill(n[:, None] > 0, 7),
+    "columns": lambda x, n: torch.cat([x[:, COLUMNS], x.view(-1, 2, 2).transpose(1, 2).flatten(1)], 1),
+    "table": lambda x, n: TABLE[n % 3, n % 4 - 2] + x.take_along_dim(n[:, None] % 4, 1),
+    "writes": written_into_a_constant,
+}
+ACROSS_ROWS = {
+    "mean": lambda x, n: x - x.mean(0),
+    "first row": lambda x, n: x - x[:1],
+    "transposed": lambda x, n: x.T + 1,
+    "along columns": lambda x, n: x + n,
+    "rolled": lambda x, n: x[n % 4],
+    "branch": lambda x, n: x if n.sum() > 0 else -x,
+    "through NumPy": lambda x, n: torch.tensor(x.numpy() * 2),
+    "other state": lambda x, n: x + torch.arange(16.0).view(4, 4),
+    "unknown option": lambda x, n: torch.div(x, 0.3, rounding_mode="floor"),
+}
+
+
+def inputs(count, seed):
+    generator = torch.Generator().manual_seed(seed)
+    x = torch.randn(count, 4, generator=generator)
+    x[4:7, 0] = torch.tensor([math.nan, math.inf, -math.inf])[: max(0, count - 4)]
+    return x, torch.randint(-5, 6, (count,), generator=generator)
+
+
+def checked(function, count):
+    rows = torch.arange(count)
+    fused = Fused(lambda _, *given: {"result": function(*given)}, rows, list, threads=2)
+    for seed in range(3):
+        given = inputs(count, seed)
+        torch.testing.assert_close(fused(rows, *given)["result"], function(*given), equal_nan=True)
+    return fused
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_is_compiled_and_gives_what_torch_does(name):
+    assert checked(FUNCTIONS[name], 21).obstacle == ""
+
+
+@pytest.mark.parametrize("name", ACROSS_ROWS)
+def test_what_one_row_cannot_stand_for_stays_with_torch(name):
+    """With as many environments as columns, where shapes alone would not tell."""
+    assert checked(ACROSS_ROWS[name], 4).obstacle
+
+
+def test_state_changes_once_and_only_in_the_rows_given():
+    counts = torch.zeros(11, 2, dtype=torch.int32)
+
+    def count(ids):
+        counts[ids] = counts[ids] + torch.tensor([1, 10], dtype=torch.int32)
+        return {"sum": counts[ids].sum(1) + ids}
+
+    fused = Fused(count, torch.arange(11), lambda: [counts], threads=1)
+    assert fused(torch.tensor([2, 9]))["sum"].tolist() == [13, 20] and not fused.obstacle
+    assert fused(torch.tensor([9]))["sum"].tolist() == [31]
+    assert counts[:, 0].tolist() == [0, 0, 1, 0, 0, 0, 0, 0, 0, 2, 0]

@@ -1,0 +1,2 @@
+def when_imported(_):
+    return lambda hook: hook

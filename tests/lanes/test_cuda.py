@@ -1,0 +1,62 @@
+"""The CUDA target, as far as it can be tested without a GPU. Its conformance is in tests/engines."""
+
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+from oracle import assert_close, random_states, stepped_on
+from random_models import EVERY, random_model
+from scenes import box
+
+import abreast
+from abreast.cli import main
+from abreast.engines import lanes_cuda
+from abreast.engines.contract import UnsupportedSceneError
+from abreast.transports import placement
+
+EMULATED = "abreast.engines.lanes_cuda:CudaLanesEngine"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs CUDA's ptxas")
+@pytest.mark.parametrize("robot", os.environ.get("SCENES", "go2 panda g1").split())
+def test_a_scenes_ptx_assembles(robot, tmp_path):
+    main(["compile", robot, "--target", "cuda", "--out", str(ptx := tmp_path / "step.ptx")])
+    assert "vote.sync.any" in ptx.read_text()
+    for gpu in ("sm_80", "sm_90"):
+        # The quickest level. The others refuse nothing more.
+        subprocess.run(["ptxas", "-O1", "-arch", gpu, ptx, "-o", tmp_path / "step.cubin"], check=True)
+
+
+@pytest.mark.parametrize(("seed", "shapes", "ground"), [(500, EVERY, "boxes"), (701, EVERY, "hfield")])
+def test_contacts_and_terrain_are_as_on_the_cpu(seed, shapes, ground):
+    """With more rows than the two warps take at once."""
+    model = random_model(seed, shapes, ground)
+    states = random_states(model, 70)
+    assert_close(stepped_on(EMULATED, model, states, 4)[1], stepped_on("lanes", model, states, 4)[1])
+
+
+@pytest.fixture
+def cpu_as_gpu(monkeypatch):
+    monkeypatch.setattr(placement, "is_gpu", lambda _: True)
+
+
+def test_a_sim_on_a_gpu_keeps_its_masks_there(cpu_as_gpu):
+    sim = abreast.Sim(box(height=1), 3, params=["body_mass"])
+    sim.reset(torch.tensor([True, True, False]), params={"body_mass": [[0, -1], [0, 2], [0, 3]]})
+    assert sim.diverged.tolist() == [True, False, False]
+    assert sim.param("body_mass")[:, 1].tolist() == [1, 2, 1]
+
+
+def test_a_kernel_that_differs_from_the_cpus_is_refused_and_auto_goes_on(cpu_as_gpu, monkeypatch, caplog):
+    right = lanes_cuda.step_kernel
+    monkeypatch.setattr(lanes_cuda, "step_kernel", lambda _, *rest: right(box('gravity="0 0 -3"'), *rest))
+    with pytest.raises(UnsupportedSceneError, match=r"qvel differs by .* from the CPU's.*bridge=True"):
+        abreast.Sim(box(height=1), 1, "lanes")
+    sim = abreast.Sim(box(height=1), 1)
+    sim.step()
+    assert "over the host bridge" in caplog.text
+    np.testing.assert_allclose(sim.qvel[0, 2], -9.81 * 0.002, 1e-5)
