@@ -113,7 +113,7 @@ def test_replay_shows_the_first_bad_step(run):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("train go3-walk", "one of: cartpole"),
+        ("train go3-walk", "one of: arm-lift, cartpole"),
         ("train walk", "give --robot"),
         ("train cartpole --robot a.urdf", "for the task walk"),
         ("train cartpole --backend bullet", "lanes, mujoco"),

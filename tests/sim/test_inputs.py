@@ -3,10 +3,10 @@ import os
 import loky
 import mujoco
 import numpy as np
+import oracle
 import pytest
 import torch
 from numpy.testing import assert_array_equal
-from oracle import scene
 from scenes import hopper
 
 import abreast
@@ -126,6 +126,6 @@ def test_threads_follow_the_quota_and_not_the_visible_cpus(monkeypatch, backend)
 
 
 def test_more_environments_than_memory_holds_are_refused_before_anything_is_made():
-    model = scene('<body><joint/><geom size=".1"/></body>' + '<geom size=".1"/>' * 9000)
+    model = oracle.scene('<body><joint/><geom size=".1"/></body>' + '<geom size=".1"/>' * 9000)
     with pytest.raises(MemoryError, match=r"4,000,000 environments need about [\d,]+ GB"):
         abreast.Sim(model, 4_000_000, params=["geom_solimp"])

@@ -4,7 +4,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_close, forwarded, random_states, scene, stepped
-from random_models import random_model
+from random_models import ROUND, random_model
 from scenes import hopper
 
 import abreast
@@ -50,7 +50,7 @@ def test_every_parameter_at_once_on_a_random_model(backend, seed):
 
 
 def test_every_parameter_at_once_where_bodies_collide(backend):
-    assert_each_row_matches_its_model(backend, random_model(101, colliding=True), PARAMS)
+    assert_each_row_matches_its_model(backend, random_model(101, ROUND), PARAMS)
 
 
 def test_the_softness_of_a_tendon_and_a_weld_follows_the_masses(backend):

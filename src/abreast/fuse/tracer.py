@@ -24,6 +24,8 @@ _active: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 active = _active.get
 """The tracer that is following this code, if any is."""
 
+MOST_COLUMNS = 2000
+"""Each element is an instruction. Wider rows compile slowly, and torch is quick with them anyway."""
 _UNSEEN_READS = (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__)
 
 
@@ -108,6 +110,7 @@ class Tracer:
         result = target if is_lasting else operation(*arguments, **options)
         if not isinstance(result, Tensor) or result.shape[:1] != (self._count,) or _varies(lifted[1]):
             raise UntraceableError(f"{operation} across environments")
+        self._check_width(result)
         if result.numel():
             dtype = torch.result_type(*arguments) if name in COMPARISONS else result.dtype
             values = OPERATIONS[name](dtype, *operands, **own_options)
@@ -155,9 +158,14 @@ class Tracer:
         region = self._made[result.untyped_storage()] = Region(result, lambda: np.zeros(size))
         region.write(result, values)
 
+    def _check_width(self, tensor: Tensor) -> None:
+        if tensor.numel() > MOST_COLUMNS * self._count:
+            raise UntraceableError(f"a row of more than {MOST_COLUMNS} values")
+
     def _rows(self, tensor: Tensor) -> Rows:
         if tensor.dtype not in KINDS:
             raise UntraceableError(str(tensor.dtype))
+        self._check_width(tensor)
         self.arrays.append(tensor)
         return Rows(len(self.arrays) - 1, tensor.numel() // self._count, KINDS[tensor.dtype])
 

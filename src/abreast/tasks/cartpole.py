@@ -66,6 +66,12 @@ def task() -> Task:
         success=lambda env: ~fell(env),
         mirror=Mirror({}, axis="x"),
         recipe=Recipe(
-            num_envs=256, iterations=40, learning_rate=3e-3, actor_layers=(32, 32), critic_layers=(32, 32)
+            num_envs=256,
+            iterations=50,
+            gamma=0.99,
+            reward_scale=0.03,
+            learning_rate=3e-3,
+            actor_layers=(32, 32),
+            critic_layers=(32, 32),
         ),
     )

@@ -98,7 +98,7 @@ def _rough(terrain: Terrain) -> tuple[Task, Scramble]:
         mirror=None,
         recipe=Recipe(
             num_envs=512,
-            iterations=500,
+            iterations=550,
             actor_layers=(96, 64),
             critic_layers=(96, 64),
             gamma=0.97,
