@@ -2,6 +2,7 @@ import dataclasses
 
 import pytest
 import torch
+from rsl_rl.modules import GaussianDistribution
 from tasks import counting
 from tensordict import TensorDict
 
@@ -9,6 +10,7 @@ import abreast
 from abreast import Env
 from abreast.env import Event, Every, Recipe
 from abreast.learn import Trainer
+from abreast.learn.quick import QuickGaussian
 from abreast.policy.evaluate import evaluate
 from abreast.tasks import load_task
 
@@ -71,3 +73,22 @@ def test_bad_actions_leave_the_normaliser_and_the_weights_finite(backend):
     trainer.iterate()
     assert env.guard.counts.tolist() == [0, 24, 0, 24]
     assert all(values.isfinite().all() for values in trainer.policy().state_dict().values())
+
+
+def test_the_quick_gaussian_is_rsl_rls_own():
+    rng, results = torch.Generator().manual_seed(0), []
+    means, actions, old_means = torch.randn(3, 50, 4, generator=rng)
+    log_std, old_std = torch.randn(4, generator=rng), torch.rand(4, generator=rng).expand(50, 4) + 0.2
+    for kind in (QuickGaussian, GaussianDistribution):
+        gaussian = kind(4, std_type="log")
+        gaussian.log_std_param.data = log_std.clone()
+        gaussian.update(means)
+        kl = gaussian.kl_divergence((old_means, old_std), gaussian.params)
+        (gaussian.log_prob(actions) + gaussian.entropy).sum().backward(retain_graph=True)
+        with torch.no_grad(), torch.random.fork_rng():
+            torch.manual_seed(0)
+            sample = gaussian.sample()
+        results.append(
+            [gaussian.log_prob(actions), gaussian.entropy, kl, gaussian.log_std_param.grad, sample]
+        )
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
