@@ -1,5 +1,6 @@
 """What users stored with a release must open in every later one. Add samples to stored/, and change none."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -44,3 +45,20 @@ def test_episode_results(run):
 def test_a_benchmark_report(run):
     run("bench runtime cartpole --num-envs 8 --steps 3 --out new.json")
     assert "run.num_envs differs: 4 and 8" in run("bench compare benchmark-1.json new.json")
+
+
+@pytest.mark.parametrize(
+    ("file", "field", "words"),
+    [
+        ("run-1/run.json", "observations", "eval run-1"),
+        ("run-1/run.json", "recipe", "train --resume run-1"),
+        ("dump-1/dump.json", "first_step", "replay dump-1"),
+        ("benchmark-1.json", "run", "bench compare benchmark-1.json benchmark-1.json"),
+        ("results-1.jsonl", "metrics", "episodes episodes.jsonl --out results-1.jsonl"),
+    ],
+)
+def test_a_field_of_the_wrong_type_is_named(run, file, field, words):
+    facts = json.JSONDecoder().raw_decode(Path(file).read_text())[0]
+    Path(file).write_text(json.dumps(facts | {field: "oops"}))
+    with pytest.raises(SystemExit, match=f"{file}.* is damaged: .*{field}"):
+        run(words)

@@ -56,7 +56,9 @@ class Cluster:
             if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
                 if self.address is None:
                     self._check([{"CPU": usable_cpus(), "GPU": torch.cuda.device_count()}], "this machine")
-                    _start_locally(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray"))))
+                    # Ray's sockets need a short path, which macOS's own temporary folder is not.
+                    folder = tempfile.TemporaryDirectory("", "ray", os.environ.get("RAY_TMPDIR", "/tmp"))
+                    _start_locally(Path(stack.enter_context(folder)))
                 else:
                     import ray
 

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,12 +14,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from torch import Tensor
 
+_PARTIAL = ".partial-"
+
 
 class Format(NamedTuple):
     """A kind of JSON file. In a folder that it describes, it is `<name>.json`."""
 
     name: str
     version: int
+    fields: type
+    """A `TypedDict` of what such a file must hold."""
 
     @property
     def header(self) -> dict[str, Any]:
@@ -31,26 +35,46 @@ class Format(NamedTuple):
     def write_file(self, path: Path, facts: dict[str, Any]) -> None:
         write_atomically(path, json.dumps(self.header | facts, indent=2).encode() + b"\n")
 
-    def read(self, folder: Path, required: Iterable[str]) -> dict[str, Any]:
+    def read(self, folder: Path) -> dict[str, Any]:
         path = folder / f"{self.name}.json"
         if not path.is_file():
             raise FileNotFoundError(f"{folder} is not a {self.name} folder: it has no {path.name}")
-        return self.read_file(path, required)
+        return self.read_file(path)
 
-    def read_file(self, path: Path, required: Iterable[str]) -> dict[str, Any]:
-        try:
+    def read_file(self, path: Path) -> dict[str, Any]:
+        with parsing(path):
             facts = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise ValueError(f"{path} is damaged: {error}") from None
+        return self.checked(facts, path)
+
+    def checked(self, facts: Any, path: Path | str) -> dict[str, Any]:
+        import msgspec
+
         if not isinstance(facts, dict) or facts.get("format") != f"abreast-{self.name}":
             raise ValueError(f"{path} does not describe an Abreast {self.name}")
         if facts.get("version") != self.version:
             raise ValueError(
                 f"{path} has version {facts.get('version')}; upgrade Abreast, which reads {self.version}"
             )
-        if missing := [key for key in required if key not in facts]:
-            raise ValueError(f"{path} is damaged: it lacks {', '.join(missing)}")
+        with parsing(path):
+            msgspec.convert(facts, self.fields)
         return facts
+
+
+@contextmanager
+def parsing(path: Path | str) -> Iterator[None]:
+    """What goes wrong within is the file's fault."""
+    try:
+        yield
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged: it lacks {error}") from None
+    except (ValueError, TypeError, AttributeError, IndexError, RuntimeError) as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+
+
+def check_suffix(path: Path, *suffixes: str) -> None:
+    """So that a slip cannot write over a file of another kind."""
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"the file to write must end in {' or '.join(suffixes)}, and {path} does not")
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -75,7 +99,8 @@ def new_file(path: Path) -> Iterator[Path]:
     """A file to write in the place of `path`. Readers see the old one or the new one, never a part."""
     partial = _beside(path)
     try:
-        yield partial
+        with writing(path):
+            yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -88,8 +113,9 @@ def new_folder(path: Path) -> Iterator[Path]:
     fills = path.is_dir() and not any(path.iterdir())
     partial = _beside(path / "folder" if fills else path)
     try:
-        partial.mkdir()
-        yield partial
+        with writing(path):
+            partial.mkdir()
+            yield partial
         if not fills:
             partial.rename(path)
         elif len(list(path.iterdir())) > 1:
@@ -99,6 +125,17 @@ def new_folder(path: Path) -> Iterator[Path]:
                 file.rename(path / file.name)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Has an error such as a full disk name this file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or _PARTIAL in str(error.filename)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
 
 
 @contextmanager
@@ -116,4 +153,4 @@ def sole_writer(lock: Path, subject: Path) -> Iterator[None]:
 
 def _beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
+    return path.with_name(f"{_PARTIAL}{uuid.uuid4().hex}{path.suffix}")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from disks import small_disk
 from robots import arm, quadruped, save
 from tasks import counting
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -93,6 +94,18 @@ def test_an_empty_folder_may_be_the_run_and_a_full_one_is_left_alone(run):
     assert Path("policy.safetensors").read_bytes() == before
 
 
+def test_a_full_disk_names_the_run_and_leaves_no_part_of_it(run):
+    with small_disk(3000), pytest.raises(SystemExit, match="File too large: 'a'"):
+        run(f"train cartpole {BRIEFLY} --backend mujoco --out a")
+    assert not any(Path().iterdir())
+
+
+def test_a_missing_extra_names_what_to_install(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
+    with pytest.raises(SystemExit, match=r"pip install 'imageio-ffmpeg>=.*' 'viser>="):
+        run("play go2-walk --backend mujoco --num-envs 1 --video a.mp4")
+
+
 def test_check_and_bench(run):
     assert "lanes: covers it, with error" in run("check go2")
     save(Path("arm.xml"), '<mujoco><option solver="PGS"/></mujoco>')
@@ -125,6 +138,10 @@ def test_replay_shows_the_first_bad_step(run):
         ("play go2-walk --video a.avi", ".mp4 or .gif"),
         ("play go2-walk --command 1", "forward, sideways, turn"),
         ("check typo.py", "cannot load"),
+        ("export go2-walk --out typo.py", "must end in .onnx"),
+        ("compile go2 --out typo.py", "must end in .o"),
+        ("bench physics go2 --out typo.py", "must end in .json"),
+        ("train cartpole --backend mujoco --rollout-steps 9999999999999", "not enough memory"),
         ("replay .", "has no dump.json"),
     ],
 )

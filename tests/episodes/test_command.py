@@ -38,9 +38,34 @@ def test_it_carries_on_after_an_interruption_in_mid_line(capsys):
 def test_a_file_that_holds_something_else_is_left_alone():
     for content in (Path("trips.jsonl").read_text(), "my notes"):
         Path("out").write_text(content)
-        with pytest.raises(SystemExit, match="not an episode's result"):
+        with pytest.raises(SystemExit, match="left alone"):
             main(["episodes", "trips.jsonl", "--out", "out"])
         assert Path("out").read_text() == content
+
+
+def test_results_are_not_carried_on_from_other_episodes_agents_or_engines():
+    Path("trips.jsonl").write_text(json.dumps(trip(0, time_limit=0.1)))
+    Path("longer.jsonl").write_text(json.dumps(trip(0, time_limit=0.2)))
+    Path("mine.py").write_text("act = lambda *_: {}")
+    main(["episodes", "trips.jsonl"])
+    Path("twice.jsonl").write_text(Path("results.jsonl").read_text() * 2)
+    Path("empty.jsonl").touch()
+    for words, message in {
+        "longer.jsonl": "another version of it",
+        "trips.jsonl --agent mine.py:act": "another --agent",
+        "trips.jsonl --backend lanes": "another --backend",
+        "trips.jsonl --out twice.jsonl": "line 2 is a second result",
+        "empty.jsonl": "holds no episodes",
+    }.items():
+        with pytest.raises(SystemExit, match=message):
+            main(["episodes", *words.split()])
+
+
+def test_each_id_gets_a_video_of_its_own():
+    ids = [1, "1", "x" * 300]
+    Path("trips.jsonl").write_text("\n".join(json.dumps(trip(id_, time_limit=0.04)) for id_ in ids))
+    main(["episodes", "trips.jsonl", "--videos", "films"])
+    assert len(list(Path("films").iterdir())) == 3
 
 
 def test_an_agent_class_from_a_file_and_videos_under_safe_names():

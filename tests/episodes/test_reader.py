@@ -132,3 +132,35 @@ def test_any_value_anywhere_is_read_or_else_refused_with_its_line(tmp_path, seed
             assert "trips.jsonl, line 2: " in str(error)
             refused += 1
     assert 30 < refused < 60
+
+
+def test_yaml_reads_no_octal_or_minutes_into_an_id(tmp_path):
+    ids = ["010", "1_2", "1:30", 12]
+    (path := tmp_path / "a.yaml").write_text(
+        "".join(f"- {{id: {i}, robots: {{a: {{type: rover}}}}}}\n" for i in ids)
+    )
+    assert [episode.id for episode in EpisodeList(path)] == ids
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        (
+            "a.jsonl",
+            '{"id": 1, "robots": {"a": {"type": "rover"}, "a": {"type": "go2"}}}',
+            "'a' is given twice",
+        ),
+        ("a.jsonl", '{"scene": ' + "[" * 10**5, "nested too deeply"),
+        ("a.yaml", "- &a [*a]", "alias within itself"),
+        (
+            "a.yaml",
+            "- &a0 [1]\n" + "".join(f"- &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60)),
+            "written out",
+        ),
+    ],
+    ids=["repeat", "deep", "loop", "aliases"],
+)
+def test_an_ambiguous_or_endless_file_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(ValueError, match=message):
+        EpisodeList(tmp_path / name)

@@ -1,7 +1,9 @@
 """Each compiled function against torch itself."""
 
 import math
+import random
 
+import numpy as np
 import pytest
 import torch
 
@@ -15,6 +17,13 @@ def written_into_a_constant(x, n):
     result = torch.ones(len(x), 6)
     result[:, 1:3], result[:, COLUMNS + 2] = x[:, :2], x[:, 2:] + n[:, None]
     return result.mul_(2)
+
+
+def with_a_fallback(x, n):
+    try:
+        return x.cumsum(0)
+    except Exception:
+        return x
 
 
 FUNCTIONS = {
@@ -32,6 +41,7 @@ FUNCTIONS = {
     "choice": lambda x, n: torch.where(x > 0, x, 0.0).masked_fill(n[:, None] > 0, 7),
     "columns": lambda x, n: torch.cat([x[:, COLUMNS], x.view(-1, 2, 2).transpose(1, 2).flatten(1)], 1),
     "table": lambda x, n: TABLE[n % 3, n % 4 - 2] + x.take_along_dim(n[:, None] % 4, 1),
+    "overflow": lambda x, n: n.int() * 2**30 > 0,
     "writes": written_into_a_constant,
 }
 ACROSS_ROWS = {
@@ -42,6 +52,8 @@ ACROSS_ROWS = {
     "rolled": lambda x, n: x[n % 4],
     "branch": lambda x, n: x if n.sum() > 0 else -x,
     "through NumPy": lambda x, n: torch.tensor(x.numpy() * 2),
+    "through a list": lambda x, n: x * torch.tensor([x[0, 0], 1, 1, 1]),
+    "caught": with_a_fallback,
     "other state": lambda x, n: x + torch.arange(16.0).view(4, 4),
     "unknown option": lambda x, n: torch.div(x, 0.3, rounding_mode="floor"),
 }
@@ -72,6 +84,12 @@ def test_a_function_is_compiled_and_gives_what_torch_does(name):
 def test_what_one_row_cannot_stand_for_stays_with_torch(name):
     """With as many environments as columns, where shapes alone would not tell."""
     assert checked(ACROSS_ROWS[name], 4).obstacle
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand])
+def test_a_draw_from_outside_torch_is_not_frozen(draw):
+    fused = Fused(lambda ids: {"result": ids * draw()}, rows := torch.arange(3), list, threads=1)
+    assert fused(rows)["result"][1] != fused(rows)["result"][1]
 
 
 def test_state_changes_once_and_only_in_the_rows_given():

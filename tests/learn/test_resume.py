@@ -56,6 +56,20 @@ def test_ctrl_c_saves_the_iteration_that_it_lands_in(tmp_path):
     assert checkpoint.read(tmp_path / "run" / checkpoint.FILE)["iteration"] == 2
 
 
+def test_without_its_checkpoint_a_run_is_left_as_it_is(tmp_path):
+    trained_into(folder := tmp_path / "run", "mujoco", 1)
+    (folder / checkpoint.FILE).unlink()
+    before = [(folder / name).read_bytes() for name in ("run.json", "policy.safetensors")]
+    with pytest.raises(FileNotFoundError, match="would lose the policy"):
+        trained_into(folder, "mujoco", 2)
+    assert [(folder / name).read_bytes() for name in ("run.json", "policy.safetensors")] == before
+
+
+def test_a_recipe_names_a_known_algorithm():
+    with pytest.raises(ValueError, match="one of ppo, sac"):
+        Recipe(algo="PPO")
+
+
 def test_a_run_has_one_trainer_at_a_time(tmp_path):
     with pytest.raises(OSError, match="another process"):
         trained_into(

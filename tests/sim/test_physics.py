@@ -71,7 +71,7 @@ def test_an_unstable_spring_diverges_alone(backend):
     assert sim.diverged.tolist() == [True, False]
 
 
-@pytest.mark.parametrize("engine", ["mujoco", "warp"])
+@pytest.mark.parametrize("engine", ["lanes", "mujoco", "warp"])
 def test_a_reset_starts_at_the_keyframes_activation(engine):
     slider = '<body pos="0 0 1"><joint name="j" type="slide" axis="1 0 0"/><geom size=".1" mass="1"/></body>'
     rest = '<actuator><general joint="j" dyntype="integrator"/></actuator><keyframe><key act="5"/></keyframe>'

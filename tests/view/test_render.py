@@ -6,13 +6,14 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 import torch
+from disks import small_disk
 from oracle import scene
 from tasks import counting
 
 import abreast
 from abreast.cli import main
 from abreast.env import Ball
-from abreast.render import Camera, Renderer, State
+from abreast.render import Camera, Renderer, State, write_video
 
 RED_BALL = '<light pos="0 0 5"/><body pos="0 0 1"><freejoint/><geom size=".1" rgba="1 0 0 1"/></body>'
 FROM_ABOVE = Camera(160, 120, "fixed", distance=2, azimuth=0, elevation=-90, spacing=1, shadows=False)
@@ -67,7 +68,16 @@ def test_play_records_a_video(tmp_path, monkeypatch, name):
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
+def test_a_video_that_ffmpeg_cannot_finish_is_an_error_and_leaves_the_old_one(tmp_path):
+    (path := tmp_path / "old.mp4").write_text("old")
+    noise = np.random.default_rng(0).integers(0, 255, (20, 64, 64, 3), np.uint8)
+    with small_disk(3000), pytest.raises(OSError, match=r"could not write .*old\.mp4"):
+        write_video(path, noise, 25)
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have OpenGL")
 def test_without_opengl_training_works_and_video_says_what_to_install(tmp_path):
     (tmp_path / "OpenGL.py").write_text("raise ImportError('no OpenGL here')")
     bare = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "MUJOCO_GL")}

@@ -1,10 +1,9 @@
 """Two reports side by side."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from abreast.bench.report import Report
+from abreast.bench.report import Report, leaves
 
 # Student's t for 95%, by the number of blocks that a standard error came from.
 _STUDENT = {2: 12.71, 3: 4.3, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36, 9: 2.31, 10: 2.26}
@@ -43,16 +42,7 @@ def compare(first: Report, second: Report) -> Comparison:
     return Comparison(ratios, differences)
 
 
-def leaves(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """By dotted names. A mean with its spread is one leaf."""
-    for name, value in tree.items():
-        if isinstance(value, dict) and "mean" not in value:
-            yield from leaves(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
-
-
 def _relative_noise(figure: dict[str, Any]) -> float | None:
-    if figure.get("stderr") is None:
+    if figure["stderr"] is None or figure["count"] < 2:
         return None
     return _STUDENT[min(figure["count"], max(_STUDENT))] * figure["stderr"] / figure["mean"]

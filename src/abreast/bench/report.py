@@ -5,10 +5,12 @@ import os
 import platform
 import resource
 import sys
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
+import msgspec
 import mujoco
 import numpy as np
 import psutil
@@ -20,7 +22,21 @@ from abreast.lanes.jit.codegen import Target
 from abreast.scene.names import word
 from abreast.sim import Sim, usable_cpus
 
-FORMAT = storage.Format("benchmark", 1)
+
+class _Spread(TypedDict):
+    mean: float
+    stderr: float | None
+    count: int
+
+
+class _Facts(TypedDict):
+    kind: str
+    run: dict[str, Any]
+    hardware: dict[str, Any]
+    versions: dict[str, Any]
+
+
+FORMAT = storage.Format("benchmark", 1, _Facts)
 Report = dict[str, Any]
 Spread = dict[str, Any]
 
@@ -110,4 +126,16 @@ def write_report(path: str | os.PathLike[str], report: Report) -> None:
 
 
 def read_report(path: str | os.PathLike[str]) -> Report:
-    return FORMAT.read_file(Path(path).expanduser(), ["kind", "run", "hardware", "versions"])
+    report = FORMAT.read_file(path := Path(path).expanduser())
+    with storage.parsing(path):
+        msgspec.convert([x for _, x in leaves(report) if isinstance(x, dict)], list[_Spread])
+    return report
+
+
+def leaves(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """By dotted names. A mean with its spread is one leaf."""
+    for name, value in tree.items():
+        if isinstance(value, dict) and "mean" not in value:
+            yield from leaves(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value

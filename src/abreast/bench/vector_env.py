@@ -38,9 +38,10 @@ class VectorEnv:
     def reset(self, seed: int) -> Any:
         if not hasattr(self.env, "reset"):
             return self.env.get_observations()
-        first = self.env.reset(
-            **{"seed": seed} if "seed" in inspect.signature(self.env.reset).parameters else {}
-        )
+        takes_seed = "seed" in inspect.signature(self.env.reset).parameters
+        if not takes_seed and callable(getattr(self.env, "seed", None)):
+            self.env.seed(seed)
+        first = self.env.reset(seed=seed) if takes_seed else self.env.reset()
         return (
             first[0]
             if isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], Mapping)
@@ -81,7 +82,7 @@ class VectorEnv:
     def _action_space(self) -> Any:
         """For all environments and agents at once. It is a copy, so seeding it leaves the original alone."""
         names = ("action_spaces", "single_action_space", "action_space")
-        spaces = (getattr(env, name, None) for env in (self.env, self._inner) for name in names)
+        spaces = (getattr(env, name, None) for name in names for env in (self.env, self._inner))
         if (single := next((space for space in spaces if space is not None), None)) is None:
             return None
         import gymnasium

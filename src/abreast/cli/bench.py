@@ -4,12 +4,13 @@ import dataclasses
 import importlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from abreast import bench
-from abreast.bench.comparison import leaves
-from abreast.bench.report import Report
-from abreast.cli.flags import parse
+from tyro.conf import arg
+
+from abreast import bench, storage
+from abreast.bench.report import Report, leaves
+from abreast.cli.flags import Backend, Device, NumEnvs, Seed, Threads, parse
 from abreast.cli.output import say, show_table
 from abreast.env import Env
 from abreast.policy import Run
@@ -25,28 +26,33 @@ _FIGURES = ("outside_simulation_step_fraction", "success_rate", "episodes_comple
 _MORE_FIGURES = ("total_wall_time_s", "time_to_score_s", "peak_ram_gb")
 
 
+Out = Annotated[Path | None, arg(help="A JSON file for the report. It may replace only another report.")]
+Synchronise = Annotated[
+    bool, arg(help="Split each step into physics and the rest. This waits for the device.")
+]
+
+
 def runtime(
     task: str,
     /,
-    num_envs: int = 1024,
-    backend: str = "auto",
-    device: str = "cpu",
-    threads: int | None = None,
+    num_envs: NumEnvs = 1024,
+    backend: Backend = "auto",
+    device: Device = "cpu",
+    threads: Threads = None,
     steps: int = 200,
     warmup: int = 20,
-    seed: int = 0,
-    synchronise: bool = False,
-    out: Path | None = None,
+    seed: Seed = 0,
+    synchronise: Synchronise = False,
+    out: Out = None,
 ) -> None:
     """Time an environment's steps under seeded random actions.
 
     Args:
         task: A task's name or file, or gym:ID for one of Gymnasium's environments.
-        threads: By default, every CPU that this process may use.
+        steps: How many to time.
         warmup: Steps that come first, and are not counted.
-        synchronise: Split each step into physics and the rest. This waits for the device.
-        out: A JSON file for the report.
     """
+    _check_out(out)
     if task.startswith("gym:"):
         env = _gymnasium_env(task.removeprefix("gym:"), num_envs)
     else:
@@ -58,47 +64,44 @@ def runtime(
 def startup(
     task: str,
     /,
-    num_envs: int = 1024,
-    backend: str = "auto",
-    device: str = "cpu",
-    threads: int | None = None,
+    num_envs: NumEnvs = 1024,
+    backend: Backend = "auto",
+    device: Device = "cpu",
+    threads: Threads = None,
     repeats: int = 3,
-    out: Path | None = None,
+    out: Out = None,
 ) -> None:
     """Time a task's start in a new process: with an empty kernel cache, and then with a full one.
 
     Args:
         task: A task's name or file.
-        threads: By default, every CPU that this process may use.
         repeats: Starts with a full cache.
-        out: A JSON file for the report.
     """
+    _check_out(out)
     _conclude(bench.startup(task, num_envs, repeats, backend=backend, device=device, threads=threads), out)
 
 
 def play(
     run: Path,
     /,
-    num_envs: int = 1024,
-    backend: str = "auto",
-    device: str = "cpu",
-    threads: int | None = None,
+    num_envs: NumEnvs = 1024,
+    backend: Backend = "auto",
+    device: Device = "cpu",
+    threads: Threads = None,
     episodes: int = 1,
     steps: int = 10_000,
-    seed: int = 0,
-    synchronise: bool = False,
-    out: Path | None = None,
+    seed: Seed = 0,
+    synchronise: Synchronise = False,
+    out: Out = None,
 ) -> None:
     """Time a trained policy and its environment, and judge its completed episodes.
 
     Args:
         run: A folder that `abreast train` made, or go2-walk for the policy that comes with Abreast.
-        threads: By default, every CPU that this process may use.
         episodes: How many in each environment.
         steps: The most to take.
-        synchronise: Split each step into physics and the rest. This waits for the device.
-        out: A JSON file for the report.
     """
+    _check_out(out)
     opened = Run.open(run)
     with opened.make_env(num_envs, backend=backend, device=device, threads=threads) as env:
         policy = opened.policy().to(env.device)
@@ -111,25 +114,27 @@ def train(
     task: str,
     /,
     num_envs: int | None = None,
-    backend: str = "auto",
-    device: str = "cpu",
-    threads: int | None = None,
+    backend: Backend = "auto",
+    device: Device = "cpu",
+    threads: Threads = None,
     iterations: int | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     score: float | None = None,
     curve: str = "step/reward",
     lower_is_better: bool = False,
-    out: Path | None = None,
+    out: Out = None,
 ) -> None:
     """Time a task's training with its own recipe. No policy is kept.
 
     Args:
         task: A task's name or file.
-        threads: By default, every CPU that this process may use.
+        num_envs: By default, the recipe's.
+        iterations: By default, the recipe's.
         score: Also report how long the curve takes to reach this.
         curve: Such as episode/success or metrics/speed_error.
-        out: A JSON file for the report.
+        lower_is_better: The curve must fall to the score.
     """
+    _check_out(out)
     built, changes = load_task(task), {"num_envs": num_envs, "iterations": iterations}
     given: dict[str, Any] = {name: value for name, value in changes.items() if value is not None}
     recipe = dataclasses.replace(built.recipe, **given)
@@ -140,24 +145,23 @@ def train(
 def physics(
     scene: str,
     /,
-    num_envs: int = 1024,
+    num_envs: NumEnvs = 1024,
     backend: tuple[str, ...] = ("lanes",),
-    device: str = "cpu",
-    threads: int | None = None,
+    device: Device = "cpu",
+    threads: Threads = None,
     steps: int = 25,
     blocks: int = 5,
-    out: Path | None = None,
+    out: Out = None,
 ) -> None:
     """Time engines on a scene, under the same random controls and a converged solver.
 
     Args:
         scene: An MJCF or URDF file, menagerie:NAME, or a built-in robot: go2, g1 or panda.
         backend: The engines to set beside mujoco.
-        threads: By default, every CPU that this process may use.
         steps: Control steps in a block.
         blocks: How often the engines take turns.
-        out: A JSON file for the report.
     """
+    _check_out(out)
     report = bench.physics(scene, [*backend, "mujoco"], num_envs, threads, steps, blocks, device)
     rates = {name: engine["physics_step_fps"]["mean"] for name, engine in report["engines"].items()}
     _conclude(report, out)
@@ -174,23 +178,25 @@ def sweep(
     /,
     num_envs: tuple[int, ...] = (16, 64, 256, 1024, 4096),
     backend: tuple[str, ...] = ("lanes", "mujoco"),
-    device: str = "cpu",
+    device: Device = "cpu",
     threads: tuple[int, ...] | None = None,
     steps: int = 25,
     plot: Path = Path("sweep.png"),
-    out: Path | None = None,
+    out: Out = None,
 ) -> None:
     """Time a task or a scene at several batch sizes and thread counts, and draw a plot.
 
     Args:
         subject: A task, for its whole steps, or a scene, for its physics.
+        num_envs: The batch sizes.
+        backend: The physics engines.
+        steps: How many to time at each point.
         threads: By default, one and every CPU that this process may use.
         plot: A PNG, SVG or PDF file to draw.
-        out: A JSON file for the report.
     """
-    kinds = importlib.import_module("matplotlib.backend_bases").FigureCanvasBase.get_supported_filetypes()
-    if plot.suffix[1:].lower() not in kinds:
-        raise ValueError(f"{plot} is no kind of picture: end it in .png, .svg or .pdf")
+    _check_out(out)
+    importlib.import_module("matplotlib")  # If it is missing, say so before measuring.
+    storage.check_suffix(plot, ".png", ".svg", ".pdf")
     _conclude(
         report := bench.sweep(
             subject, num_envs, threads or sorted({1, usable_cpus()}), backend, steps, device
@@ -202,7 +208,7 @@ def sweep(
 
 
 def compare(first: Path, second: Path, /) -> None:
-    """Show the ratios of two reports' figures, with their noise."""
+    """Show the second report's figures over the first's, with their noise."""
     ratios, differences = bench.compare(bench.read_report(first), bench.read_report(second))
     rows = []
     for name, (a, b, ratio, noise) in ratios.items():
@@ -210,9 +216,16 @@ def compare(first: Path, second: Path, /) -> None:
             "one sample" if noise is None else f"± {noise:.2g}" + ", within noise" * (abs(ratio - 1) <= noise)
         )
         rows.append((_short(name), _number(a), _number(b), f"{ratio:.3g}", verdict))
-    show_table(["", "first", "second", "ratio", "95% noise"], rows)
+    show_table(["", "first", "second", "second / first", "95% noise"], rows)
     for name, (a, b) in differences.items():
         say(f"{name} differs: {a} and {b}")
+
+
+def _check_out(out: Path | None) -> None:
+    if out is not None:
+        storage.check_suffix(out, ".json")
+        if out.expanduser().exists():
+            bench.read_report(out)
 
 
 def _gymnasium_env(name: str, count: int) -> Any:

@@ -15,7 +15,7 @@ def check(scene: str, /, backend: tuple[str, ...] = ("lanes", "mujoco"), fixed_b
     """Show which engines cover a scene, why not, and their error against MuJoCo.
 
     Args:
-        scene: An MJCF or URDF file, menagerie:NAME, or go2 for the built-in robot.
+        scene: An MJCF or URDF file, menagerie:NAME, or a built-in robot: go2, g1 or panda.
         backend: The engines whose error to measure.
         fixed_base: For a URDF, fix the base in place of giving it a free joint.
     """

@@ -21,8 +21,10 @@ def compile_(scene: str, /, target: Literal["cpu", "cuda"] = "cpu", out: Path | 
     Args:
         scene: An MJCF or URDF file, menagerie:NAME, or a built-in robot: go2, g1 or panda.
         target: This CPU, or any NVIDIA GPU. Compiling for a GPU needs none.
-        out: Also write the kernel here: an object file, or PTX.
+        out: Also write the kernel here: a .o file, or .ptx for a GPU.
     """
+    if out is not None:
+        storage.check_suffix(out, ".ptx" if target == "cuda" else ".o")
     model, began = load_model(scene), time.perf_counter()
     choose("lanes", model, Request())
     code = step_kernel(model, Request(), WarpTarget.cuda() if target == "cuda" else Target.host())

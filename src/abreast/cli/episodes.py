@@ -8,8 +8,8 @@ from abreast.cli.flags import parse
 from abreast.cli.output import console, say, show_table
 from abreast.cluster import Cluster
 from abreast.engines.registry import load_engine
-from abreast.episodes import EpisodeList, head_for_goal, run_episodes
-from abreast.episodes.results import Results, open_results
+from abreast.episodes import EpisodeList, run_episodes
+from abreast.episodes.results import Origin, Results, open_results
 from abreast.user_code import load_object
 
 
@@ -18,7 +18,7 @@ def episodes(
     /,
     cluster: OmitArgPrefixes[Cluster],
     out: Path = Path("results.jsonl"),
-    agent: str | None = None,
+    agent: str = "abreast.episodes:head_for_goal",
     slots: int = 32,
     backend: str = "mujoco",
     videos: Path | None = None,
@@ -28,32 +28,36 @@ def episodes(
     Args:
         file: Episodes, as JSON Lines or YAML.
         out: Gets a line of JSON for each episode.
-        agent: file.py:name or module:name. By default, one that heads for the goal.
+        agent: file.py:name or module:name.
         slots: Episodes that each worker runs at once.
         backend: The physics engine. With auto, lanes runs the models that many episodes share, if it can.
         videos: A folder to write a video of each episode into.
     """
     load_engine("lanes" if backend == "auto" else backend)
-    listed, chosen = EpisodeList(file, backend), load_object(agent) if agent else head_for_goal
+    listed, chosen = EpisodeList(file, backend), load_object(agent)
+    if not listed:
+        raise ValueError(f"{file} holds no episodes")
     with open_results(out.expanduser()) as results:
-        if foreign := results.ids - listed.ids:
-            raise ValueError(
-                f"{out} has episode {foreign.pop()!r}, which {file} does not: choose another --out"
+        for id_ in (done := results.origins):
+            if id_ not in listed.digests:
+                raise ValueError(f"{out} has episode {id_!r}, which {file} does not: choose another --out")
+            results.check_origin(
+                id_, Origin(listed.digests[id_], agent, None if backend == "auto" else backend)
             )
-        if results.ids:
-            say(f"{len(results.ids):,} episodes are in {out} already.")
+        if done:
+            say(f"{len(done):,} episodes are in {out} already.")
         columns = *Progress.get_default_columns(), MofNCompleteColumn()
         with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-            bar = progress.add_task("", total=len(listed), completed=len(results.ids))
-            for result in run_episodes(listed, chosen, slots, cluster, results.ids, videos):
-                results.add(result)
+            bar = progress.add_task("", total=len(listed), completed=len(done))
+            for result in run_episodes(listed, chosen, slots, cluster, done, videos):
+                results.add(result | {"agent": agent, "digest": listed.digests[result["id"]]})
                 progress.advance(bar)
     _summarise(results, out)
 
 
 def _summarise(results: Results, out: Path) -> None:
     ends = ", ".join(f"{count:,} {end}" for end, count in results.ends.most_common())
-    say(f"{len(results.ids):,} episodes are in {out}: {ends or 'none'}\n")
+    say(f"{len(results.origins):,} episodes are in {out}: {ends}\n")
     rows = [
         (name, f"{results.sums[name] / count:.4g}", f"{count:,}") for name, count in results.counts.items()
     ]

@@ -1,6 +1,8 @@
 """One line for a user's mistake. Anything else is our bug, and keeps its traceback."""
 
 import os
+import re
+import shlex
 import traceback
 
 from abreast.user_code import MODULE_PREFIX
@@ -25,7 +27,9 @@ def explain(error: Exception) -> str | None:
     if isinstance(error, ModuleNotFoundError) and (
         extra := _EXTRAS.get((error.name or "").partition(".")[0])
     ):
-        return f'{message}. In a checkout of Abreast, run: pip install ".[{extra}]"'
+        return f"{message}. It is in Abreast's extra {extra!r}. Run: pip install {_requirements(extra)}"
+    if "can't allocate memory" in message or "CUDA out of memory" in message:
+        return f"there is not enough memory: use fewer environments or steps, or smaller layers ({message})"
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}: {error.msg}"
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
@@ -34,3 +38,11 @@ def explain(error: Exception) -> str | None:
     return (
         message if isinstance(error, ValueError | TypeError | OSError | MemoryError | ImportError) else None
     )
+
+
+def _requirements(extra: str) -> str:
+    """Spelled out, since that works however Abreast itself was installed."""
+    from importlib.metadata import requires
+
+    lines = [line for line in requires("abreast") or [] if re.search(f"extra == .{extra}.", line)]
+    return shlex.join(line.partition(";")[0] for line in lines)

@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from json import dumps
 from pathlib import Path
 
-from abreast.cli.flags import parse
+from abreast.cli.flags import Device, NumEnvs, Seed, Threads, parse
 from abreast.cli.output import say, show_table
 from abreast.policy import Run
 from abreast.policy.evaluate import SHARES, Estimate, evaluate
@@ -15,11 +15,12 @@ def eval_(
     run: Path,
     /,
     backend: tuple[str, ...] = ("auto",),
-    num_envs: int = 128,
+    num_envs: NumEnvs = 128,
     episodes: int = 1,
     task: str | None = None,
-    seed: int = 1000,
-    threads: int | None = None,
+    seed: Seed = 1000,
+    threads: Threads = None,
+    device: Device = "cpu",
     json: bool = False,
 ) -> None:
     """Measure a trained policy, over the same number of episodes in each environment.
@@ -27,18 +28,15 @@ def eval_(
     Args:
         run: A folder that `abreast train` made, or go2-walk for the policy that comes with Abreast.
         backend: One physics engine, or several to set side by side.
-        num_envs: How many environments.
-        episodes: How many episodes in each.
+        episodes: How many episodes in each environment.
         task: Another task that the policy fits.
-        seed: For the starting states, the commands and the randomisation.
-        threads: By default, every CPU that this process may use.
         json: Print JSON in place of a table.
     """
     opened, results = Run.open(run), {}
     policy, built = opened.policy(), load_task(task) if task else opened.task()
     for name in backend or ["auto"]:
-        with opened.make_env(num_envs, built, backend=name, seed=seed, threads=threads) as env:
-            results[env.sim.backend] = evaluate(env, policy, episodes)
+        with opened.make_env(num_envs, built, backend=name, device=device, seed=seed, threads=threads) as env:
+            results[env.sim.backend] = evaluate(env, policy.to(env.device), episodes)
     if json:
         facts = {"run": str(run), "num_envs": num_envs, "episodes": episodes, "seed": seed, "dt": env.dt}
         by_engine = {

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from abreast import storage
 from abreast.cli.flags import parse
 from abreast.cli.output import say
 from abreast.policy import Run
@@ -11,10 +12,11 @@ def export_(run: Path, /, out: Path | None = None) -> None:
 
     Args:
         run: A folder that `abreast train` made, or go2-walk for the policy that comes with Abreast.
-        out: By default, policy.onnx in the run folder.
+        out: By default, policy.onnx in the run folder, or here for the policy that comes with Abreast.
     """
     opened = Run.open(run)
     path = out or (Path() if opened.ships_with_package else opened.folder) / "policy.onnx"
+    storage.check_suffix(path, ".onnx")
     policy = opened.policy()
     with opened.make_env(1, backend="mujoco") as env:
         error = export(policy, env, path.expanduser())

@@ -5,11 +5,18 @@ import functools
 import io
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import tyro
+from tyro.conf import arg
 
 T = TypeVar("T")
+
+Backend = Annotated[str, arg(help="The physics engine.")]
+Device = Annotated[str, arg(help="Where the tensors live, such as cuda.")]
+NumEnvs = Annotated[int, arg(help="How many environments.")]
+Seed = Annotated[int, arg(help="For all that is drawn at random.")]
+Threads = Annotated[int | None, arg(help="By default, every CPU that this process may use.")]
 
 
 def parse(
@@ -23,8 +30,9 @@ def parse(
     except SystemExit as exit_:
         if exit_.code != 2:
             raise
-        plain = re.sub(r"\x1b\[[0-9;]*m|[─│╭╮╰╯]|-{4,}", " ", complaint.getvalue().strip().partition("\n")[2])
-        raise ValueError(plain) from None
+        plain = re.sub(r"\x1b\[[0-9;]*m|[│╭╮╰╯]", " ", complaint.getvalue().strip().partition("\n")[2])
+        parts = (part.strip().rstrip(".") for part in re.split("─+|-{4,}", plain))
+        raise ValueError(". ".join(filter(None, parts))) from None
     return call()
 
 

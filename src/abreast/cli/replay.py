@@ -7,11 +7,17 @@ from abreast.cli.output import say, show_table
 from abreast.cli.watching import Watching, watch
 from abreast.env.dumps import Dump
 from abreast.env.replay import replay
+from abreast.render import Camera
 from abreast.view import DumpPlayer
 
 
 def replay_(
-    dump: Path, /, watching: OmitArgPrefixes[Watching], backend: str | None = None, view: bool = False
+    dump: Path,
+    /,
+    watching: OmitArgPrefixes[Watching],
+    picture: OmitArgPrefixes[Camera],
+    backend: str | None = None,
+    view: bool = False,
 ) -> None:
     """Run a dump again, and show the first bad step.
 
@@ -32,7 +38,7 @@ def replay_(
     else:
         say(f"\nOn {backend} the physics stays finite. As recorded, the first bad step is {last}.")
     if view or watching.video:
-        watch(player := DumpPlayer(opened), watching, player.seconds)
+        watch(player := DumpPlayer(opened), watching, picture, player.seconds)
 
 
 def main(arguments: list[str]) -> None:

@@ -12,7 +12,7 @@ import torch
 from tyro.conf import OmitArgPrefixes, Positional
 
 from abreast.cli.eval import show_results
-from abreast.cli.flags import parse
+from abreast.cli.flags import Backend, Device, Threads, parse
 from abreast.cli.output import say
 from abreast.cli.progress import training_progress
 from abreast.cluster import Cluster
@@ -29,14 +29,11 @@ _TRIAL_ENVS, _TRIAL_STEPS = 64, 250
 
 @dataclass(frozen=True, kw_only=True)
 class Running:
-    backend: str = "auto"
-    """The physics engine."""
-    device: str = "cpu"
-    """Where the task's tensors and the learner live, such as cuda."""
+    backend: Backend = "auto"
+    device: Device = "cpu"
     worker: str | None = None
     """The path of a Python to run the engine in."""
-    threads: int | None = None
-    """For physics and learning. By default, every CPU that this process may use."""
+    threads: Threads = None
     dumps: int = 0
     """How many dumps of diverging environments to write into the run folder."""
     cluster: OmitArgPrefixes[Cluster] = field(default_factory=Cluster)
@@ -116,7 +113,7 @@ def _resume(flags: Resume) -> None:
         run.make_env(_own_envs(flags, recipe), task, seed=seed, **_env_options(flags, run.folder)) as env,
         _trainer(env, recipe, seed, flags) as trainer,
     ):
-        _train(trainer, run.with_recipe(recipe), recipe.iterations)
+        _train(trainer, run, recipe.iterations)
     _conclude(run, task, env, flags)
 
 

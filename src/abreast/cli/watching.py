@@ -1,9 +1,7 @@
 """The flags and the last step that `play` and `replay` share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-
-from tyro.conf import OmitArgPrefixes
 
 from abreast.cli.output import say
 from abreast.render import Camera
@@ -21,20 +19,19 @@ class Watching:
     """Where the viewer listens. It has no password."""
     port: int = 8080
     """The viewer's port, or else the next free one."""
-    picture: OmitArgPrefixes[Camera] = field(default_factory=Camera)
 
     def __post_init__(self) -> None:
         if self.video is not None:
             check_video_path(self.video)
 
 
-def watch(player: Player, how: Watching, seconds: float) -> None:
+def watch(player: Player, how: Watching, picture: Camera, seconds: float) -> None:
     if how.video is not None:
-        record(player, how.video.expanduser(), seconds, how.picture, how.fps)
+        record(player, how.video.expanduser(), seconds, picture, how.fps)
         say(f"Wrote {how.video}")
         return
     from abreast.view.browser import Viewer
 
-    with Viewer(player, how.host, how.port, how.picture.spacing) as viewer:
+    with Viewer(player, how.host, how.port, picture.spacing) as viewer:
         say(f"Open {viewer.url} in a browser. Ctrl-C ends it.")
         viewer.run()

@@ -8,7 +8,7 @@ import os
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import safetensors.torch
 import torch
@@ -22,7 +22,17 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FORMAT = storage.Format("dump", 1)
+
+class _Facts(TypedDict):
+    env: int
+    cause: str
+    backend: str
+    substeps: int
+    first_step: int
+
+
+FORMAT = storage.Format("dump", 1, _Facts)
+_STEPS = ("qpos", "qvel", "actions", "ctrl", "wrench", "mocap")
 _PARAM = "params/"
 
 
@@ -99,8 +109,11 @@ class Dump:
     @staticmethod
     def read(path: str | os.PathLike[str]) -> Dump:
         folder = Path(path)
-        facts = FORMAT.read(folder, ["env", "cause", "backend", "substeps", "first_step"])
-        steps = storage.read_tensors(folder / "steps.safetensors")
+        facts = FORMAT.read(folder)
+        steps = storage.read_tensors(file := folder / "steps.safetensors")
+        with storage.parsing(file):
+            if len(lengths := {len(steps[name]) for name in _STEPS}) > 1 or 0 in lengths:
+                raise ValueError("its arrays differ in length, or are empty")
         params = {
             name.removeprefix(_PARAM): steps.pop(name) for name in list(steps) if name.startswith(_PARAM)
         }

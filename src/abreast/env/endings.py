@@ -15,7 +15,7 @@ class Endings:
     def __init__(self, env: Env) -> None:
         self._env, task = env, env.task
         self.terminated, self.truncated = (
-            env.buffer(f"ended/{n}", dtype=torch.bool) for n in ("for good", "early")
+            env.buffer(f"ended/{n}", dtype=torch.bool) for n in ("terminated", "truncated")
         )
         self.names = [*task.terminations, "diverged", *task.truncations, "time_limit"]
         self._failures = len(task.terminations)

@@ -187,10 +187,10 @@ class Env:
         sim.step(ctrl, task.substeps)
         watch.lap("physics")
 
-        reasons, scores, due = self._judge(everyone).values()
-        self._schedule.fire(due)
-        results = self._settle(everyone, actions, reasons, scores)
-        self.guard.dump(diverged := results["diverged"], actions, scores)
+        judged = self._judge(everyone)
+        self._schedule.fire(judged["due"])
+        results = self._settle(everyone, actions, judged["reasons"], judged["scores"])
+        self.guard.dump(diverged := results["diverged"], actions, judged["scores"])
         finished = results["finished"].nonzero()[:, 0]
         info = {
             "episodes": self.scores.episodes(finished, self._summarise(self.draw(finished), diverged)),
@@ -236,6 +236,8 @@ class Env:
 
     def close(self) -> None:
         self.sim.close()
+        for part in self.compiler.parts:
+            part.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,7 +1,7 @@
 """A task's default training settings. Each is also a flag of `abreast train`."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import Literal, get_args
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,10 @@ class Recipe:
     """SAC: how many steps it remembers."""
 
     def __post_init__(self) -> None:
+        for field in fields(self):
+            value, choices = getattr(self, field.name), get_args(field.type)
+            if isinstance(field.default, str) and value not in choices:
+                raise ValueError(f"{field.name} must be one of {', '.join(choices)}, not {value!r}")
         for name, value in vars(self).items():
             may_be_zero = name in ("gamma", "gae_lambda", "entropy", "mirror_loss")
             for number in value if isinstance(value, tuple) else () if isinstance(value, str) else (value,):

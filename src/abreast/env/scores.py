@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class Scores:
     def __init__(self, env: Env) -> None:
         task, self._env = env.task, env
+        if taken := task.metrics.keys() & {"return", "length", "success", "diverged"}:
+            raise ValueError(f"every episode reports its {min(taken)!r}: give that metric another name")
         self._terms = {f"reward {name!r}": reward.term for name, reward in task.rewards.items()}
         self._terms |= {f"metric {name!r}": term for name, term in task.metrics.items()}
         for name, term in self._terms.items():

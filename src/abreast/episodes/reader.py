@@ -1,6 +1,7 @@
 """A finite list of episodes, from Python or from a file. All are checked at once, and then read as needed."""
 
-import functools
+import hashlib
+import json
 import os
 import re
 from collections import Counter
@@ -9,18 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 
 from abreast.episodes.data import Episode, Robot
 from abreast.episodes.resolve import FieldError, Job, Resolver
+from abreast.episodes.yaml_file import Entry, yaml_entries
 
-MAX_YAML_BYTES = 2 * 10**6
 MANY = 200
 """With the backend "auto", this many episodes of one model make compiling it for lanes worth while."""
 
 Episodes = str | os.PathLike[str] | Iterable[Episode | dict[str, Any]]
-_Entry = tuple[Any, Callable[[list[str | int]], str]]
-"""An episode as it was given, and a function that says where a field of it is."""
 
 
 class EpisodeList:
@@ -29,19 +27,20 @@ class EpisodeList:
         self._resolver = Resolver(
             Path(episodes).expanduser().parent if isinstance(episodes, str | os.PathLike) else None
         )
-        self.ids: set[str | int] = set()
+        self.digests: dict[str | int, str] = {}
+        """By id. Each changes if its episode does."""
         self._sharing = Counter[str]()
         for job, where in self._checked():
-            if job.episode.id in self.ids:
+            if job.episode.id in self.digests:
                 raise ValueError(
                     f"{where(['id'])}: id: {job.episode.id!r} is the id of an earlier episode too"
                 )
-            self.ids.add(job.episode.id)
+            self.digests[job.episode.id] = hashlib.sha256(repr(job.episode).encode()).hexdigest()[:12]
             if backend == "auto":
                 self._sharing[job.setup.key] += 1
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.digests)
 
     def __iter__(self) -> Iterator[Episode]:
         return (job.episode for job in self.jobs())
@@ -63,8 +62,12 @@ class EpisodeList:
 def _typed(given: Any) -> Episode:
     try:
         if isinstance(given, str):
-            return msgspec.json.decode(given, type=Episode)
+            episode = msgspec.json.decode(given, type=Episode)
+            _REPEAT_FINDER.decode(given)
+            return episode
         return msgspec.convert(_plain(given), Episode)
+    except RecursionError:
+        raise FieldError([], "it is nested too deeply") from None
     except (msgspec.DecodeError, msgspec.ValidationError) as error:
         problem, _, at = str(error).partition(" - at `$")
         path = _path_to_robot(given, at) if "[...]" in at else at
@@ -72,6 +75,15 @@ def _typed(given: Any) -> Episode:
         if unknown := re.search("unknown field `(.*)`", problem):
             steps, problem = [*steps, unknown[1]], "there is no such field"
         raise FieldError(steps, problem) from None
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+    """msgspec would keep the last, and so lose a robot without a word."""
+    if len(dict(pairs)) < len(pairs):
+        raise FieldError([], f"{Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
+
+
+_REPEAT_FINDER = json.JSONDecoder(object_pairs_hook=_refuse_repeats)
 
 
 def _plain(value: Any) -> Any:
@@ -96,18 +108,14 @@ def _path_to_robot(given: Any, at: str) -> str:
     return at
 
 
-def _entries(episodes: Episodes) -> Callable[[], Iterable[_Entry]]:
+def _entries(episodes: Episodes) -> Callable[[], Iterable[Entry]]:
     if not isinstance(episodes, str | os.PathLike):
         listed = [(given, _constant(f"episode {number}")) for number, given in enumerate(episodes)]
         return lambda: listed
     path = Path(episodes).expanduser()
     if path.suffix.lower() not in (".yaml", ".yml"):
         return lambda: _json_lines(path)
-    if path.stat().st_size > MAX_YAML_BYTES:
-        raise ValueError(
-            f"{path} is over {MAX_YAML_BYTES // 10**6} MB, which is slow as YAML: use JSON Lines"
-        )
-    documents = list(_yaml(path))
+    documents = list(yaml_entries(path))
     return lambda: documents
 
 
@@ -115,7 +123,7 @@ def _constant(text: str) -> Callable[[list[str | int]], str]:
     return lambda _: text
 
 
-def _json_lines(path: Path) -> Iterator[_Entry]:
+def _json_lines(path: Path) -> Iterator[Entry]:
     try:
         with path.open(encoding="utf-8-sig") as lines:
             for number, line in enumerate(lines, 1):
@@ -123,50 +131,3 @@ def _json_lines(path: Path) -> Iterator[_Entry]:
                     yield line, _constant(f"{path}, line {number}")
     except UnicodeDecodeError:
         raise ValueError(f"{path} must be saved as UTF-8") from None
-
-
-class _Loader(yaml.SafeLoader):
-    """Reads 1e-3 as a number, as YAML 1.2 does, and refuses a key that is given twice."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
-        if len(set(keys)) < len(keys) and not getattr(node, "is_merged", False):
-            raise yaml.MarkedYAMLError(
-                problem=f"{max(keys, key=keys.count)!r} is given twice", problem_mark=node.start_mark
-            )
-        return super().construct_mapping(node, deep)
-
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        super().flatten_mapping(node)
-        node.is_merged = True  # type: ignore[attr-defined]
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?[\d.]*\d\.?[eE][-+]?\d+$"), list("-+0123456789.")
-)
-
-
-def _yaml(path: Path) -> Iterator[_Entry]:
-    """A list of episodes, or a document for each."""
-    try:
-        loader = _Loader(path.read_bytes())
-        while loader.check_node():
-            root: Any = loader.get_node()
-            for node in root.value if isinstance(root, yaml.SequenceNode) else [root]:
-                if (given := loader.construct_document(node)) is not None:
-                    yield (
-                        [given] if isinstance(given, str) else given,
-                        functools.partial(_line_of, path, node),
-                    )
-    except yaml.YAMLError as error:
-        problem = " ".join(str(error).replace('in "<byte string>",', "at").split())
-        raise ValueError(f"{path} is not valid YAML: {problem}") from None
-
-
-def _line_of(path: Path, node: yaml.Node, steps: list[str | int]) -> str:
-    for step in steps:
-        if isinstance(node, yaml.MappingNode):
-            node = next((value for key, value in node.value if key.value == str(step)), node)
-        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-            node = node.value[step]
-    return f"{path}, line {node.start_mark.line + 1}"

@@ -5,22 +5,37 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, TypedDict
 
 from abreast import storage
-from abreast.episodes.slots import RESULT
 
-_OPENING = json.dumps(RESULT)[:-1].encode()
+
+class _Result(TypedDict):
+    id: str | int
+    end: str
+    metrics: dict[str, float]
+
+
+FORMAT = storage.Format("episode-result", 1, _Result)
+_OPENING = json.dumps(FORMAT.header)[:-1].encode()
+
+
+class Origin(NamedTuple):
+    """What a result came from. None is unknown, and fits anything."""
+
+    digest: str | None
+    agent: str | None
+    backend: str | None
 
 
 class Results:
-    """Keeps the ids and the sums, and not the results."""
+    """Keeps the origins and the sums, and not the results."""
 
     def __init__(self, file: IO[bytes], path: Path) -> None:
-        self.ids: set[str | int] = set()
+        self.origins: dict[str | int, Origin] = {}
         self.ends, self.counts = Counter[str](), Counter[str]()
         self.sums: dict[str, float] = defaultdict(float)
-        self.first_error, self._file = "", file
+        self.first_error, self._file, self._path = "", file, path
         file.seek(0)
         for number, line in enumerate(file, 1):
             try:
@@ -32,20 +47,35 @@ class Results:
                     break
                 result = {}
             if result is not None:
-                self._count(_checked(result, f"{path}, line {number}"))
+                self._count_stored(result, f"{path}, line {number}")
             if not line.endswith(b"\n"):
                 file.write(b"\n")
 
     def add(self, result: dict[str, Any]) -> None:
-        self._file.write(json.dumps(result).encode() + b"\n")
-        self._file.flush()
+        with storage.writing(self._path):
+            self._file.write(json.dumps(result).encode() + b"\n")
+            self._file.flush()
+        self._count(result)
+
+    def check_origin(self, id_: str | int, wanted: Origin) -> None:
+        names = ("another version of it", "another --agent", "another --backend")
+        for name, stored, own in zip(names, self.origins[id_], wanted, strict=True):
+            if stored and own and stored != own:
+                raise ValueError(f"{self._path} has episode {id_!r} from {name}: choose another --out")
+
+    def _count_stored(self, result: Any, where: str) -> None:
+        try:
+            if FORMAT.checked(result, where)["id"] in self.origins:
+                raise ValueError(f"{where} is a second result for episode {result['id']!r}")
+        except ValueError as error:
+            raise ValueError(f"{error}. The file is left alone: mend it, or choose another --out") from None
         self._count(result)
 
     def _count(self, result: dict[str, Any]) -> None:
-        self.ids.add(result["id"])
+        self.origins[result["id"]] = Origin(*map(result.get, Origin._fields))
         self.ends[result["end"]] += 1
         if result["end"] == "error" and not self.first_error:
-            self.first_error = f"episode {result['id']!r}: {result['error']}"
+            self.first_error = f"episode {result['id']!r}: {result.get('error')}"
         for name, value in result["metrics"].items():
             self.sums[name] += value
             self.counts[name] += 1
@@ -56,13 +86,3 @@ def open_results(path: Path) -> Iterator[Results]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with storage.sole_writer(path.with_name(f".{path.name}.lock"), path), path.open("a+b") as file:
         yield Results(file, path)
-
-
-def _checked(result: Any, where: str) -> dict[str, Any]:
-    if not isinstance(result, dict) or result.get("format") != RESULT["format"]:
-        raise ValueError(
-            f"{where} is not an episode's result, so the file is left alone: choose another --out"
-        )
-    if result.get("version") != RESULT["version"]:
-        raise ValueError(f"{where} has version {result.get('version')}; upgrade Abreast")
-    return result

@@ -1,6 +1,7 @@
 """Runs an agent over a list of episodes, here or in Ray workers, and reports each exactly once."""
 
 import contextlib
+import hashlib
 import itertools
 import logging
 from collections import Counter, deque
@@ -49,10 +50,19 @@ def run_episodes(
     )
     for result, video in _on_ray(jobs, player, cluster) if cluster.workers else _here(jobs, player):
         if videos is not None and video is not None:
-            path = videos / f"{quote(str(result['id']), safe='')}.mp4"
+            path = videos / _video_name(result["id"])
             storage.write_atomically(path, video)
             result["video"] = str(path)
         yield result
+
+
+def _video_name(id_: str | int) -> str:
+    """A hash tells apart what a file system would not: long ids, 1 and "1", and on macOS a and A."""
+    text = str(id_)
+    name = quote(text, safe="")
+    if len(name) > 100 or text != text.lower() or (isinstance(id_, str) and id_.lstrip("-").isdigit()):
+        name = f"{name[:100]}-{hashlib.sha256(repr(id_).encode()).hexdigest()[:8]}"
+    return f"{name}.mp4"
 
 
 def _here(jobs: Iterator[Job], arguments: tuple[Any, ...]) -> Iterator[Report]:

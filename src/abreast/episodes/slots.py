@@ -10,8 +10,9 @@ import numpy as np
 from abreast.episodes.batch import Batch, Command
 from abreast.episodes.parts import DT, Action, Observations, Progress
 from abreast.episodes.resolve import Job
+from abreast.episodes.results import FORMAT
 
-RESULT = {"format": "abreast-episode-result", "version": 1}
+RESULT = FORMAT.header
 _FREE_SECONDS = 0.5
 """A touch is a new collision after this long without one, since a scrape is many touches."""
 IDLE_MODELS = 8

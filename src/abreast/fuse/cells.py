@@ -23,8 +23,8 @@ KINDS = {
 }
 
 
-class UntraceableError(Exception):
-    pass
+class UntraceableError(BaseException):
+    """No `Exception`, so that a term which catches those cannot have its fallback compiled by mistake."""
 
 
 class OwnRow(Whole):
@@ -54,6 +54,11 @@ def loaded(stored: Real) -> Cell:
         return stored
     whole = Whole(stored.name if stored.kind == "i64" else converted("sext", stored.name, stored.kind, "i64"))
     return cast(whole, torch.bool) if stored.kind == "i8" else whole
+
+
+def wrapped(x: Cell) -> Cell:
+    """As an int32 overflows."""
+    return loaded(storable(x, "i32"))
 
 
 def storable(x: Cell, kind: str) -> Cell:

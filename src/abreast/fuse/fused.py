@@ -58,12 +58,17 @@ class Fused:
             results = [values.index_select(0, ids) for values in results]
         return dict(zip(self._results, results, strict=True))
 
+    def close(self) -> None:
+        if self._kernel is not None:
+            self._kernel.close()
+
     def _compile(self, arguments: tuple[Tensor, ...]) -> None:
         target = Target.host()
         try:
             source = target.source(lambda index: self._trace(arguments, index))
-        except UntraceableError as obstacle:
-            self.obstacle = str(obstacle)
+        except (UntraceableError, Exception) as obstacle:
+            # If the mistake is the function's own, torch will raise it again.
+            self.obstacle = repr(obstacle)
             log.debug("%s stays with torch, because of %s.", self._function, obstacle)
             return
         key = hashlib.sha256(f"{target.signature}{source}".encode()).hexdigest()

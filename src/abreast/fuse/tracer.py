@@ -2,6 +2,8 @@
 
 import contextlib
 import inspect
+import pickle
+import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -27,6 +29,7 @@ active = _active.get
 MOST_COLUMNS = 2000
 """Each element is an instruction. Wider rows compile slowly, and torch is quick with them anyway."""
 _UNSEEN_READS = (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__)
+_FROM_LISTS = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor)
 
 
 class Tracer:
@@ -44,9 +47,12 @@ class Tracer:
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
+        generators = _global_generators()
         # In inference mode torch would not break its operations down into the few that we know.
         with torch.inference_mode(False), torch.no_grad(), _Reads(), _Operations(), _set(self):
             yield
+        if _global_generators() != generators:
+            raise UntraceableError("a draw from Python's or NumPy's own generator")
 
     def take(self, tensor: Tensor) -> tuple[int, Tensor]:
         """An array that is given anew for each run: its number, and a tensor to trace with."""
@@ -114,11 +120,15 @@ class Tracer:
         if result.numel():
             dtype = torch.result_type(*arguments) if name in COMPARISONS else result.dtype
             values = OPERATIONS[name](dtype, *operands, **own_options)
+            if result.dtype == torch.int32:
+                values = np.frompyfunc(cells.wrapped, 1, 1)(values)
             region.write(result, values) if region else self._hold(result, values)
         return result
 
-    def varies(self, tensor: Tensor) -> bool:
-        return self._region(tensor) is not None
+    def varies(self, value: Any) -> bool:
+        if isinstance(value, list | tuple):
+            return any(map(self.varies, value))
+        return isinstance(value, Tensor) and self._region(value) is not None
 
     def _lifted(self, value: Any) -> Any:
         """With each tensor that differs between environments as its cells."""
@@ -183,6 +193,10 @@ def _varies(value: Any) -> bool:
     return any(map(_varies, value)) if isinstance(value, list) else isinstance(value, np.ndarray)
 
 
+def _global_generators() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))
+
+
 def _accepts(function: Callable[..., Any], *arguments: Any, **options: Any) -> bool:
     try:
         inspect.signature(function).bind(*arguments, **options)
@@ -216,6 +230,7 @@ class _Reads(TorchFunctionMode):
     """Values that leave torch would be taken for constants."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _UNSEEN_READS and (tracer := active()) and tracer.varies(args[0]):
-            raise UntraceableError(f"Tensor.{func.__name__}")
+        lists = [x for x in args if isinstance(x, list | tuple)] if func in _FROM_LISTS else []
+        if (tracer := active()) and tracer.varies(args[0] if func in _UNSEEN_READS else lists):
+            raise UntraceableError(func.__name__)
         return func(*args, **kwargs or {})

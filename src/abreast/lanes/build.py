@@ -15,6 +15,8 @@ from abreast.scene.plain import binary
 
 log = logging.getLogger(__name__)
 
+_SOURCES = ("lanes/**/*.py", "arena/*.py", "scan/*.py", "scene/*.py")
+
 
 def step_kernel(model: mujoco.MjModel, request: Request, target: Target) -> bytes:
     def build() -> bytes:
@@ -34,8 +36,6 @@ def _key(model: mujoco.MjModel, settings: object, target: Target) -> str:
     digest = hashlib.sha256(binary(model).data)
     digest.update(repr((settings, target.signature, mujoco.__version__)).encode())
     package = Path(__file__).parent.parent
-    for source in sorted(
-        [*package.glob("lanes/**/*.py"), *package.glob("arena/*.py"), *package.glob("scene/*.py")]
-    ):
+    for source in sorted(path for pattern in _SOURCES for path in package.glob(pattern)):
         digest.update(source.read_bytes())
     return digest.hexdigest()

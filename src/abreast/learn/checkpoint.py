@@ -36,10 +36,11 @@ def read(path: Path) -> dict[str, Any]:
         metadata = opened.metadata() or {}
     if metadata.get("format") != "abreast-checkpoint":
         raise ValueError(f"{path} is not an Abreast checkpoint")
-    if metadata["version"] != str(VERSION):
-        raise ValueError(f"{path} has version {metadata['version']}; upgrade Abreast, which reads {VERSION}")
+    if (version := metadata.get("version")) != str(VERSION):
+        raise ValueError(f"{path} has version {version}; upgrade Abreast, which reads {VERSION}")
 
     def revived(value: dict[str, Any]) -> Any:
         return tensors[value["tensor"]] if "tensor" in value else dict(value["items"])
 
-    return json.loads(metadata["state"], object_hook=revived)
+    with storage.parsing(path):
+        return json.loads(metadata["state"], object_hook=revived)

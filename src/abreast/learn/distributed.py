@@ -43,6 +43,7 @@ class _Rank:
         )
         self._seed = int(np.random.SeedSequence([seed, rank]).generate_state(1)[0])
         self._env = Env(task, recipe.num_envs // size, seed=self._seed, **options)
+        self._trainer: Any = None
         # Left to themselves, torch's store and gloo listen on every interface, or on the host name's.
         self._listener = socket.create_server((self._address, 0))
         for name, addresses in psutil.net_if_addrs().items():

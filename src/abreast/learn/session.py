@@ -39,7 +39,12 @@ def train(
         for leftover in run.folder.glob(".partial-*.safetensors"):
             leftover.unlink()
         if path.exists():
-            trainer.load_state(checkpoint.read(path))
+            state = checkpoint.read(path)
+            with storage.parsing(path):
+                trainer.load_state(state)
+        elif run.has_policy:
+            raise FileNotFoundError(f"{path} is missing, and to start over would lose the policy beside it")
+        run.save_iterations(iterations)
         # Points past the checkpoint, from a run that was killed, are dropped from the curves.
         with SummaryWriter(run.folder / "tensorboard", purge_step=trainer.steps + 1) as curves:
             saved = save()

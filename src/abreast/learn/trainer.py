@@ -13,7 +13,7 @@ from abreast.env import Env, Recipe
 from abreast.env.env import EnvSnapshot
 from abreast.learn.algorithms import build_algorithm, policy_of
 from abreast.policy import Policy
-from abreast.sim import Snapshot
+from abreast.sim import Snapshot, checks
 
 
 class Trainer:
@@ -66,10 +66,8 @@ class Trainer:
         try:
             self.algorithm.load(state["algorithm"], None, strict=True)
         except (KeyError, RuntimeError) as error:
-            raise ValueError(
-                f"the checkpoint does not fit this run: {' '.join(str(error).split())}"
-            ) from None
-        self.iteration = state["iteration"]
+            raise ValueError(f"it does not fit this run: {' '.join(str(error).split())}") from None
+        self.iteration = checks.count("iteration", state["iteration"], 0, 2**62)
         self._generator.set_state(state["generator"])
 
         env = self._env.env

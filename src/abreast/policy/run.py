@@ -8,8 +8,9 @@ import shutil
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
+import msgspec
 import safetensors.torch
 
 from abreast import storage
@@ -20,7 +21,19 @@ from abreast.scene.walker import Walker
 from abreast.tasks import walk
 from abreast.tasks.registry import is_task_file, load_task
 
-FORMAT = storage.Format("run", 1)
+
+class _Facts(TypedDict):
+    task: str
+    seed: int
+    backend: str
+    recipe: Recipe
+    metadata: dict[str, Any]
+    observations: dict[str, int]
+    actions: list[str]
+    dt: float
+
+
+FORMAT = storage.Format("run", 1, _Facts)
 TRAINED = Path(__file__).parent / "trained"
 """The policies that ship with the package. They have no scene of their own."""
 
@@ -65,9 +78,7 @@ class Run:
         path = Path(run).expanduser()
         if not path.exists() and TRAINED / path in TRAINED.glob("*"):
             path = TRAINED / path
-        return Run(
-            path, FORMAT.read(path, ["task", "seed", "recipe", "metadata", "observations", "actions", "dt"])
-        )
+        return Run(path, FORMAT.read(path))
 
     @property
     def ships_with_package(self) -> bool:
@@ -75,22 +86,22 @@ class Run:
 
     @property
     def recipe(self) -> Recipe:
-        stored: dict[str, Any] = {
-            n: tuple(x) if isinstance(x, list) else x for n, x in self.facts["recipe"].items()
-        }
-        return Recipe(**stored)
+        return msgspec.convert(self.facts["recipe"], Recipe)
 
-    def with_recipe(self, recipe: Recipe) -> Run:
-        """Stores it, too."""
-        FORMAT.write(self.folder, facts := self.facts | {"recipe": dataclasses.asdict(recipe)})
-        return Run(self.folder, facts)
+    @property
+    def has_policy(self) -> bool:
+        return (self.folder / _POLICY_FILE).is_file()
+
+    def save_iterations(self, iterations: int) -> None:
+        """How many a later --resume aims for."""
+        FORMAT.write(self.folder, self.facts | {"recipe": self.facts["recipe"] | {"iterations": iterations}})
 
     def save_policy(self, policy: Policy) -> None:
         storage.write_atomically(self.folder / _POLICY_FILE, safetensors.torch.save(policy.state_dict()))
 
     def policy(self) -> Policy:
         path = self.folder / _POLICY_FILE
-        if not path.is_file():
+        if not self.has_policy:
             raise FileNotFoundError(f"{self.folder} holds no policy yet; go on with abreast train --resume")
         try:
             policy = Policy(storage.read_tensors(path))
@@ -107,7 +118,9 @@ class Run:
         if self.ships_with_package:
             return load_task(name)
         if name == "walk":
-            return walk.walking(saved_scene(self.folder), Walker(**self.facts["metadata"]["robot"]))
+            with storage.parsing(self.folder / "run.json"):
+                walker = Walker(**self.facts["metadata"]["robot"])
+            return walk.walking(saved_scene(self.folder), walker)
         if is_task_file(name):
             # While the original is unchanged, it is the better one: it can still find the files beside it.
             original, copy = Path(name), self.folder / _TASK_FILE

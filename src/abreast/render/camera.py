@@ -127,6 +127,7 @@ class Renderer:
         distance = self._settings.distance or 2 * self._stage.size + 1.5 * np.ptp(subjects, axis=0).max()
         if not self._aimed:
             camera.lookat, camera.distance, self._aimed = subjects.mean(0), distance, True
+            camera.lookat[2] += self._stage.rise / 2
         elif self._settings.camera == "follow":
             camera.lookat[:2] += 0.3 * (subjects.mean(0) - camera.lookat)[:2]
             camera.distance += 0.1 * (distance - camera.distance)

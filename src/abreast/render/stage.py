@@ -73,6 +73,8 @@ class Stage:
         """Of all that moves in one environment."""
         self.subject = int(model.tree_bodyadr[model.tree_dofnum.argmax()]) if model.ntree else 0
         """The body for a camera to follow."""
+        self.rise = float(centres[:, 2].max() - self.data.xpos[self.subject, 2]) if moving.any() else 0.0
+        """How far above that body the highest part's middle is."""
         # Robots on terrain have places of their own already.
         has_terrain = model.nhfield or np.ptp(self.data.geom_xpos, axis=0).max() > 10 * self.size
         self.spacing = (0.0 if has_terrain else 1.8 * self.size) if spacing is None else spacing

@@ -1,50 +1,48 @@
 """Frames to a file."""
 
+import contextlib
 import itertools
+import subprocess
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from abreast import storage
 
-_CODECS: dict[str, dict[str, Any]] = {
+_ENCODINGS = {
     # Players want even sizes and this pixel format.
-    ".mp4": {"codec": "libx264", "quality": 7, "macro_block_size": 2},
-    ".gif": {
-        "codec": "gif",
-        "quality": None,
-        "macro_block_size": 1,
-        "pix_fmt_out": "pal8",
-        "output_params": ["-vf", "split[a][b];[a]palettegen=96[p];[b][p]paletteuse=dither=none"],
-    },
+    ".mp4": "-vcodec libx264 -crf 18 -pix_fmt yuv420p",
+    ".gif": "-vf split[a][b];[a]palettegen=96[p];[b][p]paletteuse=dither=none",
 }
 
 
 def check_video_path(path: Path) -> None:
-    if path.suffix.lower() not in _CODECS:
-        raise ValueError(f"a video's name ends in {' or '.join(_CODECS)}, and {path.name} does not")
+    storage.check_suffix(path, *_ENCODINGS)
 
 
 def write_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
-    """The file appears once it is whole."""
+    """The file appears once it is whole. imageio-ffmpeg's own writer would not notice if ffmpeg failed."""
     import imageio_ffmpeg
 
     check_video_path(path)
-    frames = iter(frames)
-    first = next(frames)
-    if path.suffix.lower() == ".mp4" and (first.shape[0] % 2 or first.shape[1] % 2):
+    frames, suffix = iter(frames), path.suffix.lower()
+    height, width, _ = (first := next(frames)).shape
+    if suffix == ".mp4" and (width % 2 or height % 2):
         raise ValueError("an .mp4 needs an even width and height")
+    options = f"-v error -f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps} -i - {_ENCODINGS[suffix]}"
     with storage.new_file(path) as partial:
-        codec = _CODECS[path.suffix.lower()]
         # Absolute, so that ffmpeg reads no option or protocol into it.
-        writer = imageio_ffmpeg.write_frames(
-            partial.absolute(), first.shape[1::-1], fps=fps, ffmpeg_log_level="error", **codec
-        )
-        writer.send(None)
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), *options.split(), partial.absolute()]
+        ffmpeg = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+        assert ffmpeg.stdin
         try:
-            for frame in itertools.chain([first], frames):
-                writer.send(frame)
+            with contextlib.suppress(BrokenPipeError):
+                for frame in itertools.chain([first], frames):
+                    ffmpeg.stdin.write(frame.tobytes())
         finally:
-            writer.close()
+            complaint = ffmpeg.communicate()[1].decode(errors="replace").strip()
+        if ffmpeg.returncode or complaint:
+            raise OSError(
+                f"ffmpeg could not write {path}: {complaint or f'it ended with {ffmpeg.returncode}'}"
+            )

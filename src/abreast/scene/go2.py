@@ -16,7 +16,6 @@ from abreast.scene.terrain import Terrain
 from abreast.scene.walker import GO2_LEG, GO2_MASS, Walker, add_sensors
 
 LEGS = ("FL", "FR", "RL", "RR")
-LINKS = ("hip", "thigh", "calf")
 STANDING_POSE = (0.0, 0.8, -1.5)
 STANDING_HEIGHT = 0.325
 FOOT_RADIUS = 0.022
@@ -72,7 +71,7 @@ _RANGES = {
 
 
 def go2(terrain: Terrain | None = None) -> mujoco.MjSpec:
-    """Joints and actuators both run leg by leg, in the order of `LEGS` and `LINKS`."""
+    """Joints and actuators both run leg by leg, in the order of `LEGS`: hip, thigh and calf."""
     spec = mujoco.MjSpec()
     spec.modelname, spec.compiler.degree = "go2", False
     spec.option.timestep, spec.option.integrator = 0.01, mujoco.mjtIntegrator.mjINT_IMPLICITFAST

@@ -5,6 +5,7 @@ from pathlib import Path
 import mujoco
 
 from abreast.scene.load import Source
+from abreast.scene.plain import binary
 
 _ARCHIVE = "scene.mjz"
 
@@ -15,7 +16,8 @@ def _compiled_name() -> str:
 
 def save_scene(source: Source, model: mujoco.MjModel, folder: Path) -> None:
     """The compiled model is exact, but only this MuJoCo reads it. Later ones read the archive."""
-    mujoco.mj_saveModel(model, str(folder / _compiled_name()))
+    # MuJoCo's own writing says nothing of a full disk.
+    (folder / _compiled_name()).write_bytes(binary(model).data)
     if isinstance(source, mujoco.MjSpec):
         source.encode(str(folder / _ARCHIVE), model)
 

@@ -101,7 +101,7 @@ class DumpPlayer:
 def record(player: Player, path: Path, seconds: float, camera: Camera, fps: float = 25) -> None:
     """At about `fps`: a frame is a whole number of steps."""
     if not (0 < seconds < math.inf and 0 < fps < math.inf):
-        raise ValueError("seconds and fps must be above zero")
+        raise ValueError("seconds and fps must be finite and above zero")
     steps = max(1, round(1 / (fps * player.dt)))
 
     def frames() -> Iterator[np.ndarray]:

@@ -76,7 +76,8 @@ def lowered(source: str, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef
 
 def load(code: bytes, target: Target) -> llvm.ExecutionEngine:
     """An object file's functions last as long as this does."""
-    library = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
+    # With llvmlite's memory manager, code and constants share one block. Apart, they may be out of reach.
+    library = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine(), use_lmm=True)
     library.add_object_file(llvm.ObjectFileRef.from_data(code))
     library.finalize_object()
     return library

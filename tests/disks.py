@@ -1,0 +1,13 @@
+import contextlib
+import resource
+
+
+@contextlib.contextmanager
+def small_disk(size):
+    """A write that takes a file past this many bytes fails, in child processes too."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
