@@ -109,6 +109,9 @@ def _module(trace: Trace) -> str:
     return f"""
 {declarations}
 
+; The loader reserves no room for the addresses of C's functions. They fit in the rest of this one's page.
+@spare = global i8 0
+
 define i64 @scratch_bytes() nounwind {{
   ret i64 {scratch_bytes}
 }}
