@@ -4,7 +4,6 @@ The public names load on first use, so that importing this package loads no torc
 """
 
 import importlib
-import os
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -31,9 +30,6 @@ __all__ = [
     "make",
     "variants",
 ]
-
-IMPORTING_PROCESS = os.getpid()
-"""Tells a module that loads later whether it is in a fork."""
 
 _HOMES = {
     "Env": "env",

@@ -6,7 +6,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
-from abreast import IMPORTING_PROCESS
+_FIRST_PROCESS = os.getpid()
 
 
 class Team:
@@ -35,5 +35,5 @@ class Team:
 
     def _torch_has_threads(self) -> bool:
         """A forked process has lost its parent's, and OpenMP would wait for them for ever."""
-        may_be_fork = os.getpid() != IMPORTING_PROCESS or multiprocessing.parent_process() is not None
+        may_be_fork = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process() is not None
         return self._has_openmp and not may_be_fork and self._symbols.omp_get_max_threads() > 1
