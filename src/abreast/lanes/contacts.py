@@ -45,8 +45,8 @@ class Round(NamedTuple):
 
     lanes: Condition
     """Those that take part. The others get no contact forces, so their step stays finite."""
-    stuck: Condition
-    """Whether to take every contact for one that presses and does not slide."""
+    is_first: Condition
+    """Then every contact counts as stuck: they are too stiff for the guess to tell, and mostly they are."""
     cast: Callable[[Any], Any]
     """To its precision."""
 
@@ -122,7 +122,7 @@ class _List:
 
     def linearise(self, row: Index, cone: Cone, round_: Round) -> tuple[Array, Array]:
         return cone.linearise(
-            round_.cast(self.pressing(row, round_)), round_.cast(self.miss[row]), round_.stuck
+            round_.cast(self.pressing(row, round_)), round_.cast(self.miss[row]), round_.is_first
         )
 
 

@@ -1,11 +1,14 @@
 """What the contacts do to each body, for a Newton step."""
 
+import functools
+import operator
+
 import numpy as np
 
 from abreast.lanes.contacts import Against, Contacts, Round
 from abreast.lanes.jit.flow import Index
 from abreast.lanes.jit.memory import Buffer
-from abreast.lanes.jit.values import Array, Scalar
+from abreast.lanes.jit.values import Array, Condition, Scalar
 from abreast.lanes.spatial import symmetric, zeros
 
 _TRIANGLE = np.tril_indices(6)
@@ -30,6 +33,9 @@ class _Sums:
 
     def add(self, slot: Scalar, values: Array) -> None:
         self._rows[Index.of(slot)] += values
+
+    def has(self, slot: int) -> Condition:
+        return self._where[slot][0] <= slot
 
     def __getitem__(self, slot: int) -> Array:
         return self._rows[Index.of(self._where[slot][0])]
@@ -73,6 +79,11 @@ class Loads:
         for slot, body in enumerate(self._bodies):
             wrenches[body] = self._forces[slot]
         return wrenches
+
+    def stiffens(self, body: int) -> Condition:
+        """Whether `stiffness` or `grip` may be other than zero."""
+        sums = [own for against, own in self._stiffnesses.items() if body in self._contacts.pressed[against]]
+        return functools.reduce(operator.or_, (own.has(self._bodies.index(body)) for own in sums), False)
 
     def stiffness(self, body: int) -> Array:
         """Minus the derivative of the world's force on a body, by its acceleration."""

@@ -4,15 +4,15 @@ Each adds `weight * outer(direction, direction)` to the Hessian. By Sherman and 
 that costs half a solve.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 from abreast.lanes.contacts import Contacts, Round
-from abreast.lanes.jit.flow import loop, when
-from abreast.lanes.jit.memory import Buffer, Table, Variable
-from abreast.lanes.jit.trace import current
+from abreast.lanes.jit.flow import Index, loop, when, while_below
+from abreast.lanes.jit.memory import Buffer, Variable
 from abreast.lanes.jit.values import Array, Scalar, maximum, where
 from abreast.lanes.spatial import TINY, dot, join, zeros
 
@@ -27,13 +27,33 @@ class Term(NamedTuple):
     """Over the island's degrees of freedom."""
 
 
-def coupling_terms(contacts: Contacts, known: list[Term], round_: Round) -> Table[Term]:
-    """`known`, and those of the contacts. A term that one lane needs has no weight in the others."""
-    terms, size = Table[Term](MOST * current().group), contacts.island.dofs.stop - contacts.island.dofs.start
+class Terms:
+    """Each lane's own, packed from the first row on, so that different contacts share a pass."""
+
+    def __init__(self, size: int) -> None:
+        self._count, self._rows = Variable(0.0), Buffer(MOST, 1 + size)
+
+    def append(self, term: Term) -> None:
+        """In the lanes where it has weight. Blending a few rows is quicker than a `Pile`'s scatter."""
+        count = self._count.value
+        has = (term.weight > 0) & (count < MOST)
+        with while_below(where(has, count + 1, 0.0)) as (row, _):
+            self._rows[row] = where(row.real() < count, self._rows[row], where(has, join(*term), 0.0))
+        self._count.value = where(has, count + 1, count)
+
+    @contextmanager
+    def each(self) -> Iterator[tuple[Index, Term]]:
+        """A lane with fewer terms has zeros."""
+        with while_below(self._count.value) as (row, _):
+            values = self._rows[row]
+            yield row, Term(values[0], values[1:])
+
+
+def coupling_terms(contacts: Contacts, known: list[Term], round_: Round) -> Terms:
+    """`known`, and those of the contacts."""
+    terms = Terms(size := contacts.island.dofs.stop - contacts.island.dofs.start)
     for term in known:
-        weight = where(round_.lanes, term.weight, 0.0)
-        with when(weight > 0):
-            terms.append(term._replace(weight=weight))
+        terms.append(term._replace(weight=where(round_.lanes, term.weight, 0.0)))
     direction = Buffer(size, 1)
     for coupled in contacts.coupled_lists:
         parts = Buffer(coupled.condim, 1 + coupled.condim)
@@ -65,12 +85,10 @@ def _rank_ones(hessian: Array) -> list[Array]:
     return parts
 
 
-def corrected(
-    solution: Array, inverse: Array, terms: Table[Term], inwards: Callable[[Array], Array]
-) -> Array:
+def corrected(solution: Array, inverse: Array, terms: Terms, inwards: Callable[[Array], Array]) -> Array:
     """The solution of a diagonal system with the terms. `inwards` takes a direction to its unknowns."""
     size, result = len(solution), Variable(solution)
-    earlier = Buffer(terms.capacity, 1 + size)
+    earlier = Buffer(MOST, 1 + size)
     with terms.each() as (row, (weight, on_joints)):
         direction = inwards(on_joints)
         response = Variable(direction * inverse)

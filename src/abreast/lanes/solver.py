@@ -83,7 +83,6 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
         with loop(ITERATIONS) as number:
             current, active = in_model(qacc.value), converging.value > 0
             leave_unless(active)
-            # Contacts are too stiff for the guess to tell which of them hold, and mostly they all do.
             round_ = Round(active, number.real() < 1, double if precise else single)
             loads.gather(round_)
             force = joint_constraints.linearise(rows, current)[0] + in_model(unbalanced.value)
@@ -96,14 +95,14 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
                 rows, contacts, current, step.qacc, dot(unbalanced.value, change), dot(momentum, change)
             )
             # Where the step is negligible, the slope is rounding noise that no search would settle.
-            searching = active & negation(round_.stuck) & (step.decrement > tolerance / 1000)
+            searching = active & negation(round_.is_first) & (step.decrement > tolerance / 1000)
             size, slope = _line_search(line, step.decrement, searching)
             size = where(active, size, 0.0)
 
             contacts.advance(size)
             qacc.value += size * change
             unbalanced.value -= size * momentum
-            is_short = negation(round_.stuck) & (step.decrement * maximum(size, 1.0) <= tolerance)
+            is_short = negation(round_.is_first) & (step.decrement * maximum(size, 1.0) <= tolerance)
             # With no slope left at its end, no constraint let go or took hold on the way.
             is_exact = abs(slope) <= tolerance / 20
             converging.value = where(active & negation(is_short | is_exact), 1.0, 0.0)
@@ -135,8 +134,11 @@ def _articulated_step(
     round_: Round,
 ) -> Step:
     state, island, joining = smooth.state, contacts.island, [row for row in rows if row.joins]
-    stiffness = joint_constraints.linearise([row for row in rows if not row.joins], qacc)[1]
-    system = Articulated(state, smooth.inertias, island, loads, stiffness)
+    local, stale = [row for row in rows if not row.joins], np.full(state.model.nbody, round_.is_first, object)
+    for row in local:
+        stale[state.model.dof_bodyid[row.dofs][0]] |= row.stiffness > 0
+    stiffness = joint_constraints.linearise(local, qacc)[1]
+    system = Articulated(state, smooth.inertias, island, loads, stiffness, stale)
     borne = system.inwards(force, loads.wrenches(state.model.nbody))[island.dofs]
     solution = borne * system.inverse[island.dofs]
     if joining or contacts.coupled_lists:

@@ -7,10 +7,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from abreast.lanes.jit.flow import Counter, Index, loop
+from abreast.lanes.jit.flow import Counter, Index, loop, when
 from abreast.lanes.jit.trace import BYTES, current
-from abreast.lanes.jit.values import Array, Real, Scalar, kind_of, operand
+from abreast.lanes.jit.values import Array, Condition, Real, Scalar, kind_of, operand
 
+T = TypeVar("T")
 Record = TypeVar("Record", bound=tuple)
 
 
@@ -55,8 +56,8 @@ def _suffix(kind: str) -> str:
 
 
 def leaves_of(value: Any) -> list[Scalar]:
-    """The scalars in a scalar or an array, or in named tuples and dictionaries of those."""
-    if isinstance(value, tuple | dict):
+    """The scalars in a scalar or an array, or in named tuples, lists and dictionaries of those."""
+    if isinstance(value, tuple | list | dict):
         parts = value.values() if isinstance(value, dict) else value
         return [leaf for part in parts for leaf in leaves_of(part)]
     return list(value.flat) if isinstance(value, np.ndarray) else [value]
@@ -65,6 +66,8 @@ def leaves_of(value: Any) -> list[Scalar]:
 def shaped_like(template: Any, leaves: Iterator[Scalar]) -> Any:
     if isinstance(template, tuple):
         return type(template)(*(shaped_like(part, leaves) for part in template))
+    if isinstance(template, list):
+        return [shaped_like(part, leaves) for part in template]
     if isinstance(template, dict):
         return {key: shaped_like(part, leaves) for key, part in template.items()}
     if isinstance(template, np.ndarray):
@@ -88,6 +91,18 @@ class Variable:
     def value(self, new: Any) -> None:
         for slot, leaf in zip(self._slots, leaves_of(new), strict=True):
             _store(*slot, leaf)
+
+
+def remembered(is_stale: Condition, compute: Callable[[], T]) -> T:
+    """In a loop: what `compute` gave in the last pass that was stale in any lane, as the first must be."""
+    if is_stale is True:
+        return compute()
+    with when(is_stale):
+        leaves = leaves_of(result := compute())
+        distinct = {(x.name, x.kind, x.negated): x for x in leaves if isinstance(x, Real)}
+        kept = Variable(distinct)
+    now = kept.value
+    return shaped_like(result, (now[x.name, x.kind, x.negated] if isinstance(x, Real) else x for x in leaves))
 
 
 class Buffer:
