@@ -3,6 +3,7 @@
 Run as a script, it trains there. That shows which device each tensor is on, and nothing about CUDA.
 """
 
+import contextlib
 import sys
 
 import torch
@@ -54,7 +55,9 @@ def run(op, args, kwargs):
         return args[0]
     if asked is not None and asked.type == "cpu":
         return result
-    wrapped = tree_map(lambda x: Elsewhere(x) if isinstance(x, torch.Tensor) else x, result)
+    # As on a real device, a view is an inference tensor only if its base is.
+    with torch.inference_mode(args[0].is_inference()) if op.is_view else contextlib.nullcontext():
+        wrapped = tree_map(lambda x: Elsewhere(x) if isinstance(x, torch.Tensor) else x, result)
     return return_and_correct_aliasing(op, args, kwargs, wrapped)
 
 
