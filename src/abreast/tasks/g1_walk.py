@@ -52,7 +52,7 @@ def task() -> Task:
         rewards=rewards,
         recipe=Recipe(
             num_envs=512,
-            iterations=2200,  # It walks in half of these. The rest make falls rare.
+            iterations=2200,  # It walks much sooner, but then still falls too often.
             rollout_steps=24,
             actor_layers=(96, 64),
             critic_layers=(96, 64),
