@@ -12,6 +12,10 @@ jobs:
   linux:
     runs-on: ubuntu-latest
     timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        tests: [test, test-slow]
     env:
       PYTHON38: python3.8
     steps:
@@ -22,7 +26,7 @@ jobs:
           python-version: |
             3.8
             3.11
-      - run: .ci/run
+      - run: .ci/run ${{ matrix.tests }}
 
   macos:
     runs-on: macos-latest
