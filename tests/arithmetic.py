@@ -13,11 +13,11 @@ from unittest import mock
 import numpy as np
 
 from abreast import bench
-from abreast.lanes.jit.codegen import Target, lowered
-from abreast.lanes.jit.flow import loop
-from abreast.lanes.jit.kernel import Kernel
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.rows import Rows
+from abreast.jit.codegen import Target, lowered
+from abreast.jit.flow import loop
+from abreast.jit.kernel import Kernel
+from abreast.jit.memory import Variable
+from abreast.jit.rows import Rows
 
 ENVS, STEPS, BLOCKS, SUBSTEPS = 1024, 25, 5, 4
 OPERATION = re.compile(r"= f(?:add|sub|mul) [a-z ]*<(\d+) x")

@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from abreast.lanes.jit.codegen import Target
-from abreast.lanes.jit.kernel import Kernel
-from abreast.lanes.jit.rows import Rows
+from abreast.jit.codegen import Target
+from abreast.jit.kernel import Kernel
+from abreast.jit.rows import Rows
 
 
 def run_compiled(function, inputs, sizes, width=None):

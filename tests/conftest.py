@@ -25,10 +25,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_kernel_cache(tmp_path_factory):
+    """Set ABREAST_CACHE yourself to keep the kernels from one run of the tests to the next."""
     with pytest.MonkeyPatch.context() as patch:
         own = tmp_path_factory.getbasetemp()
         shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
-        patch.setenv("ABREAST_CACHE", str(shared / "cache"))
+        patch.setenv("ABREAST_CACHE", os.environ.get("ABREAST_CACHE", str(shared / "cache")))
         yield
 
 

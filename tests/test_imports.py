@@ -5,7 +5,7 @@ from pathlib import Path
 
 import abreast
 
-LAYERS = """interrupts storage user_code arena scene lanes fuse engines worker transports sim scan env
+LAYERS = """interrupts storage user_code arena scene jit lanes fuse engines worker transports sim scan env
     tasks policy render cluster episodes adapters learn view bench conformance cli""".split()  # noqa: SIM905
 
 

@@ -14,7 +14,7 @@ from unittest import mock
 
 import torch
 
-from abreast.lanes.jit.cache import cache_folder
+from abreast.jit.cache import cache_folder
 from abreast.sim import checks, usable_cpus
 
 LOOPBACK = "127.0.0.1"

@@ -6,7 +6,7 @@ import pytest
 from oracle import scene
 
 import abreast
-from abreast.lanes.jit.codegen import Target
+from abreast.jit.codegen import Target
 
 BALL = '<body name="ball" pos="0 0 1"><freejoint/><geom size=".1" mass="{}"/></body>'
 

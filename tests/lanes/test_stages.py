@@ -7,11 +7,11 @@ from compiled import run_compiled
 from oracle import assert_close, forwarded, random_states
 from random_models import random_model
 
+from abreast.jit.memory import Variable
+from abreast.jit.values import where
 from abreast.lanes import dynamics
 from abreast.lanes.collision.geoms import Geoms
 from abreast.lanes.forward import Inputs, forward
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.values import where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Model
 from abreast.lanes.spatial import join, zeros

@@ -8,8 +8,8 @@ from oracle import assert_close, random_states, scene, stepped, stepped_on
 from random_models import EVERY, EXACT, ROUND, random_model
 
 from abreast.arena import Request
+from abreast.jit.codegen import Target
 from abreast.lanes.build import step_kernel
-from abreast.lanes.jit.codegen import Target
 from abreast.scene import load_model
 
 BOX = '<body pos="0 0 .1"><freejoint/><geom type="box" size=".1 .07 .05"/></body>'

@@ -18,7 +18,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from abreast import __version__, storage
-from abreast.lanes.jit.codegen import Target
+from abreast.jit.codegen import Target
 from abreast.scene.names import word
 from abreast.sim import Sim, usable_cpus
 

@@ -7,9 +7,9 @@ from abreast.arena import Request
 from abreast.cli.flags import parse
 from abreast.cli.output import say
 from abreast.engines.registry import choose
+from abreast.jit.codegen import Target
+from abreast.jit.warps import WarpTarget
 from abreast.lanes.build import step_kernel
-from abreast.lanes.jit.codegen import Target
-from abreast.lanes.jit.warps import WarpTarget
 from abreast.scene import load_model
 
 

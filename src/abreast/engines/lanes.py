@@ -9,10 +9,10 @@ import numpy as np
 
 from abreast.arena import Arena, Request, nominal
 from abreast.engines.contract import Engine, ResetRows, SensorColumns
+from abreast.jit.codegen import Target
+from abreast.jit.kernel import Kernel
 from abreast.lanes import solver, support
 from abreast.lanes.build import step_kernel
-from abreast.lanes.jit.codegen import Target
-from abreast.lanes.jit.kernel import Kernel
 from abreast.lanes.params import ParamLayout
 from abreast.lanes.program import Arrays, private_columns
 

@@ -17,9 +17,9 @@ from abreast.engines.contract import Engine, SensorColumns, UnsupportedSceneErro
 from abreast.engines.device_rows import DeviceRows, set_rows
 from abreast.engines.lanes import LanesEngine, warn_if_cut_short
 from abreast.engines.trial import difference
+from abreast.jit.cache import cached
+from abreast.jit.warp_kernel import WarpKernel, target_for
 from abreast.lanes.build import step_kernel
-from abreast.lanes.jit.cache import cached
-from abreast.lanes.jit.warp_kernel import WarpKernel, target_for
 from abreast.lanes.params import ParamLayout
 from abreast.lanes.program import Arrays, private_columns
 

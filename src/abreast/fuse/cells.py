@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from abreast.lanes.jit import integers, values
-from abreast.lanes.jit.integers import Whole, converted
-from abreast.lanes.jit.values import Mask, Real, negation
+from abreast.jit import integers, values
+from abreast.jit.integers import Whole, converted
+from abreast.jit.values import Mask, Real, negation
 
 Cell = Any
 """A `Real`, a `Whole` or a `Mask`, or a plain number where all lanes agree."""

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from abreast.fuse.cells import UntraceableError
 from abreast.fuse.tracer import Tracer, active
-from abreast.lanes.jit.cache import cached
-from abreast.lanes.jit.codegen import Target
-from abreast.lanes.jit.flow import Index
-from abreast.lanes.jit.kernel import Kernel
+from abreast.jit.cache import cached
+from abreast.jit.codegen import Target
+from abreast.jit.flow import Index
+from abreast.jit.kernel import Kernel
 
 log = logging.getLogger(__name__)
 

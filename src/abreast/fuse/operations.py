@@ -14,8 +14,8 @@ from torch import Tensor
 
 from abreast.fuse import cells
 from abreast.fuse.cells import Cell, OwnRow, UntraceableError
-from abreast.lanes.jit import integers, values
-from abreast.lanes.jit.values import Array, elementwise
+from abreast.jit import integers, values
+from abreast.jit.values import Array, elementwise
 
 MOST_CHOICES = 512
 """A lane picks from a table by comparing its index with every entry's."""

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from abreast.fuse import cells
 from abreast.fuse.cells import UntraceableError
-from abreast.lanes.jit.integers import halves_as_floats
-from abreast.lanes.jit.values import Array, elementwise
+from abreast.jit.integers import halves_as_floats
+from abreast.jit.values import Array, elementwise
 
 
 class Region:

@@ -19,8 +19,8 @@ from abreast.fuse import cells
 from abreast.fuse.cells import KINDS, OwnRow, UntraceableError
 from abreast.fuse.operations import COMPARISONS, OPERATIONS, as_row
 from abreast.fuse.regions import Region
-from abreast.lanes.jit.rows import Rows
-from abreast.lanes.jit.values import Array
+from abreast.jit.rows import Rows
+from abreast.jit.values import Array
 
 _active: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 active = _active.get

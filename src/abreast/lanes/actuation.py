@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtBias, mjtDisableBit, mjtDyn, mjtGain, mjtJoint, mjtTrn
 
+from abreast.jit.values import Array, Condition, Scalar, clip, maximum, nearest_integer, single, where
 from abreast.lanes.dynamics import gravity_compensation
-from abreast.lanes.jit.values import Array, Condition, Scalar, clip, maximum, nearest_integer, single, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Model
 from abreast.lanes.spatial import TINY, Pose, join, norm, quat_log, vector, zeros

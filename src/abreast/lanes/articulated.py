@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abreast.lanes.jit.memory import remembered
-from abreast.lanes.jit.values import Array
+from abreast.jit.memory import remembered
+from abreast.jit.values import Array
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.linalg import Reduced, eliminate
 from abreast.lanes.loads import Loads

@@ -8,14 +8,14 @@ from pathlib import Path
 import mujoco
 
 from abreast.arena import Request
-from abreast.lanes.jit.cache import cached
-from abreast.lanes.jit.codegen import Program, Target
+from abreast.jit.cache import cached
+from abreast.jit.codegen import Program, Target
 from abreast.lanes.program import step_program
 from abreast.scene.plain import binary
 
 log = logging.getLogger(__name__)
 
-_SOURCES = ("lanes/**/*.py", "arena/*.py", "scan/*.py", "scene/*.py")
+_SOURCES = ("jit/*.py", "lanes/**/*.py", "arena/*.py", "scan/*.py", "scene/*.py")
 
 
 def step_kernel(model: mujoco.MjModel, request: Request, target: Target) -> bytes:

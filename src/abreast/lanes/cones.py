@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from abreast.lanes.jit.values import Array, Condition, Scalar, less, maximum, minimum, sqrt, where
+from abreast.jit.values import Array, Condition, Scalar, less, maximum, minimum, sqrt, where
 from abreast.lanes.spatial import TINY, join, symmetric
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtGeom, mjtObj, mjtSensor
 
+from abreast.jit.memory import Variable
+from abreast.jit.values import Array, Condition, Scalar, maximum, where
 from abreast.lanes.contacts import Contact
 from abreast.lanes.forward import Forward
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.values import Array, Condition, Scalar, maximum, where
 from abreast.lanes.model import Model
 from abreast.lanes.spatial import TINY, Pose, cross, join, norm, vector, zeros
 from abreast.lanes.volumes import meets

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from mujoco import mjtCone
 
+from abreast.jit.flow import Index, loop
+from abreast.jit.memory import Buffer, Table, Variable
+from abreast.jit.values import Array, Condition, Mask, Scalar, maximum, where
 from abreast.lanes import conditioning
 from abreast.lanes.cones import Cone, Elliptic, Pyramidal
-from abreast.lanes.jit.flow import Index, loop
-from abreast.lanes.jit.memory import Buffer, Table, Variable
-from abreast.lanes.jit.values import Array, Condition, Mask, Scalar, maximum, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.materials import Material
 from abreast.lanes.model import Tree

@@ -5,11 +5,11 @@ The Hessian is a dense matrix in memory, and loops at run time fill it and solve
 
 import numpy as np
 
+from abreast.jit.flow import Index, loop, when
+from abreast.jit.memory import Buffer, Variable
+from abreast.jit.values import Array, Scalar, double, maximum, where
 from abreast.lanes.contacts import Contacts, Round
 from abreast.lanes.dynamics import mass_matrix
-from abreast.lanes.jit.flow import Index, loop, when
-from abreast.lanes.jit.memory import Buffer, Variable
-from abreast.lanes.jit.values import Array, Scalar, double, maximum, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.loads import Loads
 from abreast.lanes.spatial import TINY

@@ -3,7 +3,7 @@
 import numpy as np
 from mujoco import mjtJoint
 
-from abreast.lanes.jit.values import Array, is_zero, single
+from abreast.jit.values import Array, is_zero, single
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.spatial import (
     Pose,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtEq, mjtObj
 
-from abreast.lanes.jit.values import Array, maximum, single
+from abreast.jit.values import Array, maximum, single
 from abreast.lanes.joint_constraints import Row
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Model, Tree

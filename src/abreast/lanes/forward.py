@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from mujoco import mjtDisableBit
 
+from abreast.jit.flow import when
+from abreast.jit.memory import Variable
+from abreast.jit.values import Array, Condition
 from abreast.lanes.actuation import Actuation, actuate
 from abreast.lanes.collision.detection import find_contacts
 from abreast.lanes.collision.geoms import Geoms
 from abreast.lanes.contacts import Contacts, Tags
 from abreast.lanes.dynamics import applied_force, bias_force, body_inertias, mass_matrix, passive_force
 from abreast.lanes.equalities import equality_rows
-from abreast.lanes.jit.flow import when
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.values import Array, Condition
 from abreast.lanes.joint_constraints import joint_rows
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.solver import Smooth, accelerate

@@ -6,13 +6,13 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom
 
+from abreast.jit.constants import Constants
+from abreast.jit.flow import loop, when
+from abreast.jit.memory import Buffer, Lookup, Variable
+from abreast.jit.values import Array, Scalar, maximum, where
 from abreast.lanes.collision.grid import BoxGrid
 from abreast.lanes.collision.heightfield import HeightField
 from abreast.lanes.collision.solids import NEVER
-from abreast.lanes.jit.constants import Constants
-from abreast.lanes.jit.flow import loop, when
-from abreast.lanes.jit.memory import Buffer, Lookup, Variable
-from abreast.lanes.jit.values import Array, Scalar, maximum, where
 from abreast.lanes.spatial import TINY, norm, vector
 from abreast.scene.scenery import placements
 

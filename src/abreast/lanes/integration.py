@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtDisableBit, mjtIntegrator, mjtJoint
 
+from abreast.jit.constants import Constants
+from abreast.jit.flow import loop, when
+from abreast.jit.memory import Variable
+from abreast.jit.values import Array, Scalar, is_zero
 from abreast.lanes.actuation import next_activation
 from abreast.lanes.forward import Forward, Inputs, forward
-from abreast.lanes.jit.constants import Constants
-from abreast.lanes.jit.flow import loop, when
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.values import Array, Scalar, is_zero
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.linalg import solve
 from abreast.lanes.model import Model, Tree

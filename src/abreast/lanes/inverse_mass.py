@@ -5,10 +5,10 @@ It follows from the masses, so where those vary by environment the kernel works 
 
 import numpy as np
 
+from abreast.jit.flow import loop
+from abreast.jit.memory import Variable
+from abreast.jit.values import Array, less, maximum, where
 from abreast.lanes.dynamics import body_inertias, mass_matrix
-from abreast.lanes.jit.flow import loop
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.values import Array, less, maximum, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.linalg import solve
 from abreast.lanes.model import Model

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abreast.lanes.jit.values import Array, Scalar, clip, is_zero, maximum, minimum, single, where
+from abreast.jit.values import Array, Scalar, clip, is_zero, maximum, minimum, single, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Joint, Tree
 from abreast.lanes.softness import Softness

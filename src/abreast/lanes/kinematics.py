@@ -7,7 +7,7 @@ small, so float32 holds however far the robot has walked.
 import numpy as np
 from mujoco import mjtJoint
 
-from abreast.lanes.jit.values import Array, Scalar, single
+from abreast.jit.values import Array, Scalar, single
 from abreast.lanes.model import Joint, Model
 from abreast.lanes.spatial import (
     Pose,

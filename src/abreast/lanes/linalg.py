@@ -5,7 +5,7 @@ In that order a tree's mass matrix gains no entries, so its zeros fold away with
 
 from typing import NamedTuple
 
-from abreast.lanes.jit.values import Array, Scalar, is_zero, maximum
+from abreast.jit.values import Array, Scalar, is_zero, maximum
 from abreast.lanes.spatial import TINY, join, vector, zeros
 
 

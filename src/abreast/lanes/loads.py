@@ -5,10 +5,10 @@ import operator
 
 import numpy as np
 
+from abreast.jit.flow import Index
+from abreast.jit.memory import Buffer
+from abreast.jit.values import Array, Condition, Scalar
 from abreast.lanes.contacts import Against, Contacts, Round
-from abreast.lanes.jit.flow import Index
-from abreast.lanes.jit.memory import Buffer
-from abreast.lanes.jit.values import Array, Condition, Scalar
 from abreast.lanes.spatial import symmetric, zeros
 
 _TRIANGLE = np.tril_indices(6)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from abreast.jit.flow import Index, loop, when, while_below
+from abreast.jit.memory import Buffer, Variable
+from abreast.jit.values import Array, Scalar, maximum, where
 from abreast.lanes.contacts import Contacts, Round
-from abreast.lanes.jit.flow import Index, loop, when, while_below
-from abreast.lanes.jit.memory import Buffer, Variable
-from abreast.lanes.jit.values import Array, Scalar, maximum, where
 from abreast.lanes.spatial import TINY, dot, join, zeros
 
 MOST = 12

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 from mujoco import mjtFricMix, mjtSolMix
 
-from abreast.lanes.jit.values import Array, Scalar, maximum, minimum, sqrt, where
+from abreast.jit.values import Array, Scalar, maximum, minimum, sqrt, where
 from abreast.lanes.model import Model
 from abreast.lanes.softness import Softness
 from abreast.lanes.spatial import TINY, join, vector

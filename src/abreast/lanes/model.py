@@ -12,8 +12,8 @@ import numpy as np
 from mujoco import mjtDisableBit as Flag
 from mujoco import mjtJoint
 
-from abreast.lanes.jit.constants import Constants
-from abreast.lanes.jit.values import Array, Real, Scalar
+from abreast.jit.constants import Constants
+from abreast.jit.values import Array, Real, Scalar
 from abreast.scene.pairs import Pair, collision_pairs
 from abreast.scene.scenery import scenery
 

@@ -8,8 +8,8 @@ import mujoco
 import numpy as np
 
 from abreast.arena import nominal
-from abreast.lanes.jit.rows import Rows
-from abreast.lanes.jit.values import Real, elementwise
+from abreast.jit.rows import Rows
+from abreast.jit.values import Real, elementwise
 
 # Needed only for a geom that touches, and most don't.
 _READ_ON_DEMAND = frozenset(["geom_friction", "geom_solref", "geom_solimp", "geom_quat"])

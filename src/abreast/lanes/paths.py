@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from abreast.lanes.jit.constants import Constants
-from abreast.lanes.jit.values import Scalar
+from abreast.jit.constants import Constants
+from abreast.jit.values import Scalar
 from abreast.lanes.model import Model
 
 

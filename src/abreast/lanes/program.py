@@ -8,15 +8,15 @@ import mujoco
 import numpy as np
 
 from abreast.arena import BODY_COLUMNS, MAX_VALUE, Reading, Request
+from abreast.jit.flow import Index, loop, when
+from abreast.jit.memory import Variable
+from abreast.jit.rows import Rows
+from abreast.jit.values import Array, Condition, Scalar, less, maximum, single, where
 from abreast.lanes import inverse_mass
 from abreast.lanes.collision.geoms import Geoms
 from abreast.lanes.contact_sensors import sides
 from abreast.lanes.forward import Forward, Inputs
 from abreast.lanes.integration import Phase, advance
-from abreast.lanes.jit.flow import Index, loop, when
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.rows import Rows
-from abreast.lanes.jit.values import Array, Condition, Scalar, less, maximum, single, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Model
 from abreast.lanes.params import ParamLayout

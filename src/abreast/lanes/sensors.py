@@ -7,11 +7,11 @@ import numpy as np
 from mujoco import mjtDataType, mjtObj
 from mujoco import mjtSensor as Type
 
+from abreast.jit.values import Array, Scalar, clip, maximum, minimum, single, where
 from abreast.lanes.actuation import transmission
 from abreast.lanes.contact_sensors import contact_sensor, touch_sensor
 from abreast.lanes.dynamics import rotational_inertia
 from abreast.lanes.forward import Forward
-from abreast.lanes.jit.values import Array, Scalar, clip, maximum, minimum, single, where
 from abreast.lanes.joint_constraints import Limit, limit_row, limits
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Joint, Model

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import mujoco
 
-from abreast.lanes.jit.functions import power
-from abreast.lanes.jit.values import Array, Scalar, clip, maximum, minimum, where
+from abreast.jit.functions import power
+from abreast.jit.values import Array, Scalar, clip, maximum, minimum, where
 from abreast.lanes.model import Model
 from abreast.lanes.spatial import TINY, vector
 

@@ -7,12 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abreast.lanes import dense, joint_constraints, low_rank
-from abreast.lanes.articulated import Articulated
-from abreast.lanes.contacts import Contacts, Round
-from abreast.lanes.jit.flow import leave_unless, loop, when
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.values import (
+from abreast.jit.flow import leave_unless, loop, when
+from abreast.jit.memory import Variable
+from abreast.jit.values import (
     Array,
     Condition,
     Scalar,
@@ -23,6 +20,9 @@ from abreast.lanes.jit.values import (
     single,
     where,
 )
+from abreast.lanes import dense, joint_constraints, low_rank
+from abreast.lanes.articulated import Articulated
+from abreast.lanes.contacts import Contacts, Round
 from abreast.lanes.joint_constraints import Row
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.linalg import solve

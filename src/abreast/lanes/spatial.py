@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abreast.lanes.jit.functions import acute_angle, sincos
-from abreast.lanes.jit.values import Array, Real, Scalar, elementwise, maximum, sqrt, where
+from abreast.jit.functions import acute_angle, sincos
+from abreast.jit.values import Array, Real, Scalar, elementwise, maximum, sqrt, where
 
 TINY = 1e-15
 """MuJoCo's floor under lengths and divisors."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abreast.lanes.jit.values import Array, Scalar, clip, single
+from abreast.jit.values import Array, Scalar, clip, single
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.spatial import zeros
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from mujoco import mjtGeom
 
-from abreast.lanes.jit.values import Array, Condition, Scalar, maximum, minimum, sqrt, where
+from abreast.jit.values import Array, Condition, Scalar, maximum, minimum, sqrt, where
 from abreast.lanes.spatial import vector
 
 Span = tuple[Scalar, Scalar]

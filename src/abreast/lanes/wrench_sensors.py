@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from abreast.jit.values import Array, single
 from abreast.lanes.contacts import Round
 from abreast.lanes.forward import Forward
-from abreast.lanes.jit.values import Array, single
 from abreast.lanes.loads import Loads
 from abreast.lanes.spatial import cross, cross_force, force_at, join, translation_along, zeros
 

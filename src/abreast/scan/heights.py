@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from abreast import fuse
+from abreast.jit.codegen import Target
+from abreast.jit.flow import Index
+from abreast.jit.kernel import Kernel
+from abreast.jit.rows import Rows
+from abreast.jit.values import Array
+from abreast.jit.warp_kernel import WarpKernel, target_for
 from abreast.lanes import heights
 from abreast.lanes.build import compiled
-from abreast.lanes.jit.codegen import Target
-from abreast.lanes.jit.flow import Index
-from abreast.lanes.jit.kernel import Kernel
-from abreast.lanes.jit.rows import Rows
-from abreast.lanes.jit.values import Array
-from abreast.lanes.jit.warp_kernel import WarpKernel, target_for
 from abreast.scene import Scene, load_model
 from abreast.scene.scenery import is_fixed, placements
 from abreast.sim.threads import usable_cpus

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abreast.lanes.collision.solids import NEVER, Query, Solid, Touch
-from abreast.lanes.jit.flow import loop, when
-from abreast.lanes.jit.memory import Buffer, Variable
-from abreast.lanes.jit.pile import Pile
-from abreast.lanes.jit.values import (
+from abreast.jit.flow import loop, when
+from abreast.jit.memory import Buffer, Variable
+from abreast.jit.pile import Pile
+from abreast.jit.values import (
     Array,
     Condition,
     Scalar,
@@ -22,6 +21,7 @@ from abreast.lanes.jit.values import (
     sqrt,
     where,
 )
+from abreast.lanes.collision.solids import NEVER, Query, Solid, Touch
 from abreast.lanes.spatial import cross, join, norm, vector, zeros
 
 MOST_POINTS = 8

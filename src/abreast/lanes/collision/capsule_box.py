@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from abreast.jit.flow import when
+from abreast.jit.values import Array, Condition, Scalar, clip, less, maximum, minimum, sign, where
 from abreast.lanes.collision.round import sphere_box
 from abreast.lanes.collision.solids import NEVER, Query, Solid, Touch
-from abreast.lanes.jit.flow import when
-from abreast.lanes.jit.values import Array, Condition, Scalar, clip, less, maximum, minimum, sign, where
 from abreast.lanes.spatial import cross, unit, zeros
 
 _ROUNDING = 1e-6

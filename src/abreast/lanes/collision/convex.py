@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from abreast.jit.flow import loop, when, while_below
+from abreast.jit.memory import Variable
+from abreast.jit.pile import Pile
+from abreast.jit.values import Array, Condition, Scalar, maximum, minimum, negation, sign, where
 from abreast.lanes.collision.separation import deepest_touch
 from abreast.lanes.collision.shapes import Convex, Face, Faceted
 from abreast.lanes.collision.solids import Query, Touch
-from abreast.lanes.jit.flow import loop, when, while_below
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.pile import Pile
-from abreast.lanes.jit.values import Array, Condition, Scalar, maximum, minimum, negation, sign, where
 from abreast.lanes.spatial import cross, join, norm, unit, vector, zeros
 
 MOST_POINTS = 4

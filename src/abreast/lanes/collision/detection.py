@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from mujoco import mjtGeom
 
+from abreast.jit.constants import Constants
+from abreast.jit.flow import Index, when
+from abreast.jit.memory import Lookup
+from abreast.jit.values import Array, Condition, Scalar, double, single, where
 from abreast.lanes import conditioning
 from abreast.lanes.collision.geoms import Geoms, Placed
 from abreast.lanes.collision.planes import PRIMITIVES, contact_frame, mesh_points
 from abreast.lanes.collision.shapes import SHAPES
 from abreast.lanes.collision.solids import RANKS, Query, Touch
 from abreast.lanes.contacts import Contact, Contacts, Coupling, Tags
-from abreast.lanes.jit.constants import Constants
-from abreast.lanes.jit.flow import Index, when
-from abreast.lanes.jit.memory import Lookup
-from abreast.lanes.jit.values import Array, Condition, Scalar, double, single, where
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.materials import SURFACE_FIELDS, Material, material, mixed_material
 from abreast.lanes.model import Model, Tree

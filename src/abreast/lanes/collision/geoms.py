@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtDisableBit, mjtGeom
 
+from abreast.jit.values import Array, Scalar, single
 from abreast.lanes.collision import heightfield
 from abreast.lanes.collision.colliders import collider
 from abreast.lanes.collision.grid import BoxGrid
@@ -12,7 +13,6 @@ from abreast.lanes.collision.heightfield import HeightField
 from abreast.lanes.collision.hulls import Hulls
 from abreast.lanes.collision.planes import PRIMITIVES
 from abreast.lanes.collision.solids import Collider, Solid
-from abreast.lanes.jit.values import Array, Scalar, single
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Model
 from abreast.lanes.spatial import Pose, zeros

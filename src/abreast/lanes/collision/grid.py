@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from abreast.lanes.collision.solids import NEVER, Solid
-from abreast.lanes.jit.constants import Constants
-from abreast.lanes.jit.flow import when, while_below
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.pile import Pile
-from abreast.lanes.jit.values import (
+from abreast.jit.constants import Constants
+from abreast.jit.flow import when, while_below
+from abreast.jit.memory import Variable
+from abreast.jit.pile import Pile
+from abreast.jit.values import (
     Array,
     Condition,
     Scalar,
@@ -25,6 +24,7 @@ from abreast.lanes.jit.values import (
     single,
     where,
 )
+from abreast.lanes.collision.solids import NEVER, Solid
 from abreast.lanes.spatial import vector
 from abreast.scene.scenery import placements
 

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from abreast.jit.constants import Constants
+from abreast.jit.flow import when, while_below
+from abreast.jit.memory import Variable
+from abreast.jit.pile import Pile
+from abreast.jit.values import Array, Condition, Scalar, clip, floor, maximum, minimum, single, where
 from abreast.lanes.collision import convex
 from abreast.lanes.collision.prisms import Side, smoothed, sphere_prism
 from abreast.lanes.collision.separation import deepest_touch
 from abreast.lanes.collision.shapes import Convex, Prism, Sphere
 from abreast.lanes.collision.solids import NEVER, Query, Touch, choose
-from abreast.lanes.jit.constants import Constants
-from abreast.lanes.jit.flow import when, while_below
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.pile import Pile
-from abreast.lanes.jit.values import Array, Condition, Scalar, clip, floor, maximum, minimum, single, where
 from abreast.lanes.spatial import cross, join, unit, vector, zeros
 
 MOST_POINTS = mujoco.mjMAXCONPAIR

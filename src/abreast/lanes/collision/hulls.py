@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from abreast.lanes.jit.constants import Constants
-from abreast.lanes.jit.flow import Index, loop, while_below
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.values import Array, Condition, Scalar, single, where
+from abreast.jit.constants import Constants
+from abreast.jit.flow import Index, loop, while_below
+from abreast.jit.memory import Variable
+from abreast.jit.values import Array, Condition, Scalar, single, where
 from abreast.lanes.spatial import join, vector
 
 CUBE, CAPS = "cube", "caps"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtGeom
 
+from abreast.jit.values import Array, Condition, Scalar, less, where
 from abreast.lanes.collision.hulls import Hulls
-from abreast.lanes.jit.values import Array, Condition, Scalar, less, where
 from abreast.lanes.spatial import Pose, cross, join, norm, unit, vector
 
 _PARALLEL = 1e-6

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from abreast.jit.values import Array, Condition, Scalar, clip, less, maximum, minimum, negation, where
 from abreast.lanes.collision.shapes import Convex, Prism
 from abreast.lanes.collision.solids import NEVER, Touch, choose
-from abreast.lanes.jit.values import Array, Condition, Scalar, clip, less, maximum, minimum, negation, where
 from abreast.lanes.spatial import cross, join, norm, unit, vector, zeros
 
 _Z = np.eye(3)[2]

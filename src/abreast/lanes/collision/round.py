@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from abreast.jit.flow import when
+from abreast.jit.values import Array, Scalar, clip, less, maximum, where
 from abreast.lanes.collision.solids import NEVER, Query, Solid, Touch
-from abreast.lanes.jit.flow import when
-from abreast.lanes.jit.values import Array, Scalar, clip, less, maximum, where
 from abreast.lanes.spatial import TINY, cross, join, norm, unit, vector
 
 _X, _Z = np.eye(3)[[0, 2]]

@@ -11,12 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abreast.lanes.collision.shapes import Convex
-from abreast.lanes.collision.solids import NEVER, Query, Touch
-from abreast.lanes.jit.flow import leave_unless, loop, when
-from abreast.lanes.jit.memory import Buffer, Variable
-from abreast.lanes.jit.pile import Pile
-from abreast.lanes.jit.values import (
+from abreast.jit.flow import leave_unless, loop, when
+from abreast.jit.memory import Buffer, Variable
+from abreast.jit.pile import Pile
+from abreast.jit.values import (
     Array,
     Condition,
     Scalar,
@@ -28,6 +26,8 @@ from abreast.lanes.jit.values import (
     single,
     where,
 )
+from abreast.lanes.collision.shapes import Convex
+from abreast.lanes.collision.solids import NEVER, Query, Touch
 from abreast.lanes.spatial import cross, join, norm, unit, vector, zeros
 
 _ITERATIONS = 50

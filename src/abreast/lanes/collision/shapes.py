@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtGeom
 
+from abreast.jit.memory import Variable
+from abreast.jit.values import Array, Scalar, sign, where
 from abreast.lanes.collision.hulls import CAPS, CUBE, Hulls
 from abreast.lanes.collision.solids import Solid
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.values import Array, Scalar, sign, where
 from abreast.lanes.spatial import cross, join, unit, vector, zeros
 
 _X, _Z = np.eye(3)[[0, 2]]

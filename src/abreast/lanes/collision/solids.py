@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from abreast.lanes.jit.values import Array, Condition, Scalar, where
+from abreast.jit.values import Array, Condition, Scalar, where
 
 NEVER = 1e10
 """The distance of a contact that is not there."""

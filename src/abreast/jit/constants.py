@@ -6,10 +6,10 @@ from typing import Generic
 
 import numpy as np
 
-from abreast.lanes.jit.flow import Index, loop, splat
-from abreast.lanes.jit.memory import Record, gather, leaves_of, shaped_like, whole
-from abreast.lanes.jit.trace import current
-from abreast.lanes.jit.values import Real, Scalar, clip
+from abreast.jit.flow import Index, loop, splat
+from abreast.jit.memory import Record, gather, leaves_of, shaped_like, whole
+from abreast.jit.trace import current
+from abreast.jit.values import Real, Scalar, clip
 
 
 class Constants(Generic[Record]):

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from abreast.lanes.jit.flow import Index, loop
-from abreast.lanes.jit.memory import Buffer, whole
-from abreast.lanes.jit.trace import BYTES, current
-from abreast.lanes.jit.values import Array, Real, Scalar, operand
+from abreast.jit.flow import Index, loop
+from abreast.jit.memory import Buffer, whole
+from abreast.jit.trace import BYTES, current
+from abreast.jit.values import Array, Real, Scalar, operand
 
 
 class Rows:

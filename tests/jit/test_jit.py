@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from compiled import run_compiled
 
-from abreast.lanes.jit.flow import leave_unless, loop
-from abreast.lanes.jit.functions import acute_angle, power, sincos
-from abreast.lanes.jit.memory import Variable
-from abreast.lanes.jit.values import where
+from abreast.jit.flow import leave_unless, loop
+from abreast.jit.functions import acute_angle, power, sincos
+from abreast.jit.memory import Variable
+from abreast.jit.values import where
 
 
 def compute(function, inputs, size=1, width=None):

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from abreast.lanes.jit.trace import current
-from abreast.lanes.jit.values import Condition, Mask, Real, Scalar, operand
+from abreast.jit.trace import current
+from abreast.jit.values import Condition, Mask, Real, Scalar, operand
 
 
 @dataclass(frozen=True)

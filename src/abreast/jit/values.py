@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from abreast.lanes.jit.trace import BYTES, current
+from abreast.jit.trace import BYTES, current
 
 Array = NDArray[Any]
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from abreast.lanes.jit.codegen import load
-from abreast.lanes.jit.warps import WARP, WarpTarget, split
+from abreast.jit.codegen import load
+from abreast.jit.warps import WARP, WarpTarget, split
 
 _MOST_SCRATCH_BYTES = 2**31
 
@@ -20,7 +20,7 @@ class WarpKernel:
     def __init__(self, compiled: bytes, device: torch.device) -> None:
         self._scratch_bytes, code = split(compiled)
         if device.type == "cuda":
-            from abreast.lanes.jit.driver import Module
+            from abreast.jit.driver import Module
 
             self.module: Module | _Emulation = Module(code, device)
         else:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from abreast.lanes.jit.values import (
+from abreast.jit.values import (
     Real,
     Scalar,
     maximum,

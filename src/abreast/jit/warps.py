@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from abreast.lanes.jit.codegen import Program, Target, lowered
-from abreast.lanes.jit.flow import Index
-from abreast.lanes.jit.trace import Trace, tracing
+from abreast.jit.codegen import Program, Target, lowered
+from abreast.jit.flow import Index
+from abreast.jit.trace import Trace, tracing
 
 WARP = 32
 _HEADER = "// Bytes of scratch memory for each warp: "

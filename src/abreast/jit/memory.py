@@ -7,9 +7,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from abreast.lanes.jit.flow import Counter, Index, loop, when
-from abreast.lanes.jit.trace import BYTES, current
-from abreast.lanes.jit.values import Array, Condition, Real, Scalar, kind_of, operand
+from abreast.jit.flow import Counter, Index, loop, when
+from abreast.jit.trace import BYTES, current
+from abreast.jit.values import Array, Condition, Real, Scalar, kind_of, operand
 
 T = TypeVar("T")
 Record = TypeVar("Record", bound=tuple)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from dataclasses import dataclass
 
-from abreast.lanes.jit.trace import current
-from abreast.lanes.jit.values import Condition, Mask, Real, Scalar, Traced, operand
+from abreast.jit.trace import current
+from abreast.jit.values import Condition, Mask, Real, Scalar, Traced, operand
 
 
 @dataclass(frozen=True, eq=False)

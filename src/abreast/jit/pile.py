@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from abreast.lanes.jit.flow import Index, while_below
-from abreast.lanes.jit.memory import Buffer, Variable, leaves_of, shaped_like
-from abreast.lanes.jit.values import Condition, Scalar, clip, where
+from abreast.jit.flow import Index, while_below
+from abreast.jit.memory import Buffer, Variable, leaves_of, shaped_like
+from abreast.jit.values import Condition, Scalar, clip, where
 
 
 class Pile:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import llvmlite
 import llvmlite.binding as llvm
 
-from abreast.lanes.jit.flow import Index
-from abreast.lanes.jit.trace import Trace, tracing
+from abreast.jit.flow import Index
+from abreast.jit.trace import Trace, tracing
 
 Program = Callable[[Index], None]
 """Traces the work of one group of lanes, given the whole number that the kernel is called with."""

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from cuda.bindings import driver
 
-from abreast.lanes.jit.warps import WARP
+from abreast.jit.warps import WARP
 
 _WARPS_A_PROCESSOR = 16
 """At 255 registers a thread only half of these fit at once. More would only need more scratch memory."""

@@ -9,8 +9,8 @@ from ctypes import c_int64, c_void_p
 import numpy as np
 from numpy.typing import NDArray
 
-from abreast.lanes.jit.codegen import Target, load
-from abreast.lanes.jit.threads import Team
+from abreast.jit.codegen import Target, load
+from abreast.jit.threads import Team
 
 _ALIGNMENT = 256
 _WORTH_A_THREAD = 5e-5
