@@ -2,12 +2,13 @@
 
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from abreast.jit import integers, values
+from abreast.jit import elementary, integers, values
 from abreast.jit.integers import Whole, converted
 from abreast.jit.values import Mask, Real, negation
 
@@ -132,9 +133,9 @@ def magnitude(x: Cell) -> Cell:
 
 def remainder(x: Cell, y: Cell) -> Cell:
     """With the divisor's sign."""
-    if isinstance(y, Real | Whole) or y <= 0:
+    if isinstance(y, Real | Whole) or not y >= sys.float_info.min:
         raise UntraceableError("a remainder by anything but a positive constant")
-    rest = integers.combine("srem", x, y) if isinstance(y, int) else values.from_library("fmod", x, y)
+    rest = integers.combine("srem", x, y) if isinstance(y, int) else elementary.fmod(x, y)
     return choose(less(rest, 0), add(rest, y), rest)
 
 
@@ -143,4 +144,6 @@ def power(x: Cell, exponent: Cell) -> Cell:
         return functools.reduce(multiply, [x] * int(exponent))
     if _is_whole(x, exponent):
         raise UntraceableError("a power of a whole number")
-    return values.from_library("pow", x, exponent)
+    if values.kind_of(x, exponent) == "double":
+        raise UntraceableError("a power in double precision")
+    return elementary.power(x, exponent)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from abreast.fuse import cells
 from abreast.fuse.cells import Cell, OwnRow, UntraceableError
-from abreast.jit import integers, values
+from abreast.jit import elementary, integers, values
 from abreast.jit.values import Array, elementwise
 
 MOST_CHOICES = 512
@@ -80,6 +80,15 @@ def _norm(dtype: torch.dtype, x: Array, order: float = 2, *arguments: Any) -> Ar
     if order not in (1, 2):
         raise UntraceableError(f"a norm of order {order}")
     return values.sqrt(_sum(dtype, x * x, *arguments)) if order == 2 else _sum(dtype, abs(x), *arguments)
+
+
+def _power(dtype: torch.dtype, x: Any, exponent: Any) -> Array:
+    """Torch takes these exponents for roots and reciprocals, which differ from a power at -0 and -inf."""
+    if isinstance(exponent, int | float) and exponent in (-0.5, -1, -2):
+        return OPERATIONS["reciprocal"](dtype, _power(dtype, x, -exponent))
+    if isinstance(exponent, float) and exponent == 0.5:
+        return OPERATIONS["sqrt"](dtype, x)
+    return _each(cells.power)(dtype, x, exponent)
 
 
 def _product(dtype: torch.dtype, x: Array, matrix: Tensor) -> Array:
@@ -178,10 +187,10 @@ COMPARISONS: dict[str, Callable[..., Array]] = {
 }
 """These compute in their operands' type, and not in their result's."""
 
-_IN_LIBRARY = "exp log log1p expm1 sin cos tan asin acos atan atan2 tanh hypot"
+_ELEMENTARY = "exp log log1p expm1 sin cos tan asin acos atan atan2 tanh hypot"
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **COMPARISONS,
-    **{name: _each(functools.partial(values.from_library, name)) for name in _IN_LIBRARY.split()},
+    **{name: _each(getattr(elementary, name)) for name in _ELEMENTARY.split()},
     "add": _each(cells.add),
     "sub": _each(cells.subtract),
     "rsub": _each(lambda x, y: cells.subtract(y, x)),
@@ -191,7 +200,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "remainder": _each(cells.remainder),
     "neg": _each(lambda x: cells.subtract(0, x)),
     "abs": _each(cells.magnitude),
-    "pow": _each(cells.power),
+    "pow": _power,
     "sqrt": _each(values.sqrt),
     "floor": _each(values.floor),
     "maximum": _each(cells.larger),

@@ -10,6 +10,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from abreast.jit.flow import Index
+from abreast.jit.symbols import undefined_symbols
 from abreast.jit.trace import Trace, tracing
 
 Program = Callable[[Index], None]
@@ -21,7 +22,11 @@ _SHARES = 64
 
 @dataclass(frozen=True)
 class Target:
-    """A kind of CPU, and how many lanes to run on it."""
+    """A kind of CPU and system, and how many lanes to run on it.
+
+    Code for Windows is compiled as for no system at all: LLVM's loader needs ELF objects there, and Windows'
+    own stack probe is a function outside the kernel. `convention` and `attributes` add what Windows needs.
+    """
 
     triple: str
     cpu: str
@@ -30,6 +35,7 @@ class Target:
 
     @staticmethod
     def host() -> Target:
+        """This machine, with as many lanes as its widest register holds floats."""
         features = llvm.get_host_cpu_features()
         width = 16 if features.get("avx512f") else 8 if features.get("avx") else 4
         flags = ",".join(sorted(features.flatten().split(",")))
@@ -40,23 +46,56 @@ class Target:
         """With a program's source, this decides its code."""
         return f"{self} {llvmlite.__version__}"
 
+    @property
+    def can_round(self) -> bool:
+        """Whether an instruction rounds to whole numbers. Without one, LLVM would call the C library."""
+        return not self.triple.startswith("x86_64") or "+sse4.1" in self.features.split(",")
+
+    @property
+    def convention(self) -> str:
+        """LLVM's name for the calling convention of the functions that Python calls."""
+        return "win64cc" if self._is_windows and self.triple.startswith("x86_64") else "ccc"
+
+    @property
+    def attributes(self) -> str:
+        """LLVM's attributes for the functions that compute on lanes."""
+        bits = 32 * self.width
+        vectors = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+        # Windows grows a stack only if its pages are touched in order, and may overwrite what lies below it.
+        stack = '"probe-stack"="inline-asm" noredzone' if self._is_windows else ""
+        # Left to itself, LLVM spills vectors to a stack that is aligned to only 16 bytes.
+        return f"nounwind noinline alignstack=64 {vectors} {stack}"
+
+    @property
+    def _is_windows(self) -> bool:
+        return "windows" in self.triple
+
     def machine(self) -> llvm.TargetMachine:
+        """LLVM's code generator for this target."""
+        triple = self.triple
+        features = self.features
+        if self._is_windows:
+            triple = f"{triple.split('-')[0]}-unknown-none-elf"
+        if self._is_windows and triple.startswith("aarch64"):
+            features += ",+reserve-x18"  # Windows keeps the thread's own data there.
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
-        return llvm.Target.from_triple(self.triple).create_target_machine(
-            self.cpu, self.features, opt=2, reloc="pic", codemodel="small"
+        return llvm.Target.from_triple(triple).create_target_machine(
+            self.cpu, features, opt=2, reloc="pic", codemodel="small"
         )
 
     def compile(self, program: Program) -> bytes:
+        """Traces the program, and gives its object file."""
         return self.assemble(self.source(program))
 
     def source(self, program: Program) -> str:
-        """As LLVM's text."""
-        with tracing(trace := Trace(self.width)):
+        """Traces the program, and gives it as LLVM's text."""
+        with tracing(trace := Trace(self.width, self.can_round)):
             program(Index("%argument"))
-        return _module(trace)
+        return _module(trace, self)
 
     def assemble(self, source: str) -> bytes:
+        """The object file for LLVM's text."""
         with lowered(source, machine := self.machine()) as module:
             return machine.emit_object(module)
 
@@ -75,7 +114,13 @@ def lowered(source: str, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef
 
 
 def load(code: bytes, target: Target) -> llvm.ExecutionEngine:
-    """An object file's functions last as long as this does."""
+    """Loads an object file that calls nothing outside itself. Its functions last as long as the result."""
+    # LLVM ends the process if a symbol is missing, or lies too far away for a branch to reach.
+    if symbols := undefined_symbols(code):
+        raise RuntimeError(
+            f"The kernel for {target.cpu} on {target.triple} needs {', '.join(symbols)} from outside itself, "
+            'so it cannot be loaded. That is a fault in Abreast; the backend "mujoco" needs no kernel.'
+        )
     # With llvmlite's memory manager, code and constants share one block. Apart, they may be out of reach.
     library = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine(), use_lmm=True)
     library.add_object_file(llvm.ObjectFileRef.from_data(code))
@@ -83,11 +128,10 @@ def load(code: bytes, target: Target) -> llvm.ExecutionEngine:
     return library
 
 
-def _module(trace: Trace) -> str:
+def _module(trace: Trace, target: Target) -> str:
     """Wraps a trace in `run`, which takes groups of rows from a shared counter until none is left.
 
     Its job is the arrays, the rows, their count, the argument, the scratch memory, and two counters at zero.
-    Left to itself, LLVM spills vectors to a stack that is aligned to only 16 bytes.
     """
     declarations, body = "\n".join(trace.declarations), "\n".join(trace.locals + trace.lines)
     scratch_bytes = -(-trace.scratch_bytes // 256) * 256
@@ -109,21 +153,18 @@ def _module(trace: Trace) -> str:
     return f"""
 {declarations}
 
-; The loader reserves no room for the addresses of C's functions. They fit in the rest of this one's page.
-@spare = global i8 0
+attributes #0 = {{ {target.attributes} }}
 
-define i64 @scratch_bytes() nounwind {{
+define {target.convention} i64 @scratch_bytes() nounwind {{
   ret i64 {scratch_bytes}
 }}
 
-define internal void @group(ptr %arrays, ptr %ids, i64 %argument, ptr noalias %scratch)
-    nounwind noinline alignstack(64)
-    "min-legal-vector-width"="{32 * trace.width}" "prefer-vector-width"="{32 * trace.width}" {{
+define internal void @group(ptr %arrays, ptr %ids, i64 %argument, ptr noalias %scratch) #0 {{
 {body}
   ret void
 }}
 
-define void @run(ptr %job) nounwind {{
+define {target.convention} void @run(ptr %job) nounwind {{
   %ids = alloca [{trace.width} x i32]
   %given = load {{ptr, ptr, i64, i64, ptr}}, ptr %job
   {fields}

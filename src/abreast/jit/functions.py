@@ -1,4 +1,4 @@
-"""Transcendental functions as series, accurate to float32: vector units have no instructions for them."""
+"""Short series for the physics, accurate to float32 in the ranges that it needs. See also `elementary.py`."""
 
 import math
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from abreast.jit.values import (
 )
 
 
-def _polynomial(x: Scalar, coefficients: Iterable[float]) -> Scalar:
+def polynomial(x: Scalar, coefficients: Iterable[float]) -> Scalar:
     """Horner's rule, with the constant term first."""
     total: Scalar = 0.0
     for coefficient in reversed(list(coefficients)):
@@ -33,8 +33,8 @@ def sincos(angle: Scalar) -> tuple[Scalar, Scalar]:
     # Mirror the outer quarters of the circle onto the inner ones, where the series converge fast.
     outer = abs(x) > math.pi / 2
     x = where(outer, where(x < 0, -math.pi, math.pi) - x, x)
-    sin = x * _polynomial(x * x, ((-1) ** n / math.factorial(2 * n + 1) for n in range(7)))
-    cos = _polynomial(x * x, ((-1) ** n / math.factorial(2 * n) for n in range(7)))
+    sin = x * polynomial(x * x, ((-1) ** n / math.factorial(2 * n + 1) for n in range(7)))
+    cos = polynomial(x * x, ((-1) ** n / math.factorial(2 * n) for n in range(7)))
     return sin, where(outer, -cos, cos)
 
 
@@ -43,7 +43,7 @@ def acute_angle(opposite: Scalar, adjacent: Scalar) -> Scalar:
     ratio = minimum(opposite, adjacent) / maximum(opposite, adjacent)
     beyond_series = ratio > math.tan(math.pi / 8)
     x = where(beyond_series, (ratio - 1) / (ratio + 1), ratio)
-    angle = x * _polynomial(x * x, ((-1) ** n / (2 * n + 1) for n in range(9)))
+    angle = x * polynomial(x * x, ((-1) ** n / (2 * n + 1) for n in range(9)))
     angle = angle + where(beyond_series, math.pi / 4, 0.0)
     return where(opposite > adjacent, math.pi / 2 - angle, angle)
 
@@ -59,7 +59,7 @@ def power(base: Scalar, exponent: Scalar) -> Scalar:
     whole = nearest_integer(logarithm)
     assert isinstance(whole, Real)
     series = (math.log(2) ** n / math.factorial(n) for n in range(8))
-    return power_of_two(whole) * _polynomial(logarithm - whole, series)
+    return power_of_two(whole) * polynomial(logarithm - whole, series)
 
 
 def _log2(x: Scalar) -> Scalar:
@@ -67,4 +67,4 @@ def _log2(x: Scalar) -> Scalar:
         return math.log2(x)
     mantissa, exponent = split_exponent(x)
     z = (mantissa - 1) / (mantissa + 1)
-    return exponent + z * _polynomial(z * z, (2 / math.log(2) / (2 * n + 1) for n in range(7)))
+    return exponent + z * polynomial(z * z, (2 / math.log(2) / (2 * n + 1) for n in range(7)))

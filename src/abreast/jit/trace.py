@@ -1,6 +1,7 @@
 """The LLVM instructions that a running program has recorded so far."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
@@ -11,8 +12,10 @@ BYTES = {"float": 4, "double": 8, "i8": 1, "i32": 4, "i64": 8}
 class Trace:
     """The body of one function, which works on `width` lanes at once."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, can_round: bool = True) -> None:
         self.width = width
+        self.can_round = can_round
+        """Whether the target has an instruction that rounds to whole numbers."""
         self.group = width
         """How many lanes branch together. On a GPU that is more than a register holds."""
         self.lines: list[str] = []
@@ -21,6 +24,7 @@ class Trace:
         self.scratch_bytes = 0
         self.loop_exits: list[str] = []
         self._numbers = count()
+        self._defined: set[str] = set()
         self._known: list[dict[str, str]] = [{}]
 
     def vector(self, element: str) -> str:
@@ -53,13 +57,22 @@ class Trace:
 
     def intrinsic(self, returns: str, name: str, *arguments: tuple[str, str]) -> str:
         """The text of a call to one of LLVM's own functions, given each argument's type and value."""
-        return self.call(returns, f"llvm.{name}", *arguments)
+        self.declarations[f"declare {returns} @llvm.{name}({', '.join(t for t, _ in arguments)})"] = None
+        return f"call {returns} @llvm.{name}({', '.join(map(' '.join, arguments))})"
 
-    def call(self, returns: str, name: str, *arguments: tuple[str, str], attributes: str = "") -> str:
-        self.declarations[f"declare {returns} @{name}({', '.join(t for t, _ in arguments)}){attributes}"] = (
-            None
-        )
-        return f"call {returns} @{name}({', '.join(map(' '.join, arguments))})"
+    def define(self, signature: str, body: Callable[[], str]) -> None:
+        """Adds a function to the module, unless it has it. `body` traces it, and gives its typed result."""
+        if signature in self._defined:
+            return
+        self._defined.add(signature)
+        inner = copy.copy(self)
+        inner.lines = []
+        inner.locals = []
+        inner._known = [{}]
+        with tracing(inner):
+            result = body()
+        lines = "\n".join([*inner.locals, *inner.lines, f"ret {result}"])
+        self.declarations[f"define internal {signature} memory(none) willreturn #0 {{\n{lines}\n}}"] = None
 
     def branch(self, condition: str, otherwise: str) -> None:
         """Carries on if `condition` holds, and jumps to `otherwise` if not."""

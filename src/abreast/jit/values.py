@@ -158,23 +158,17 @@ def compared(predicate: str, x: Scalar, y: Scalar) -> Mask:
     return Mask(trace.pure(f"fcmp {predicate} {trace.vector(kind)} {operand(x, kind)}, {operand(y, kind)}"))
 
 
-def _intrinsic(name: str, x: Real) -> Real:
+def _intrinsic(name: str, *arguments: Scalar) -> Real:
     trace = current()
-    type_, suffix = trace.vector(x.kind), f"v{trace.width}f{8 * BYTES[x.kind]}"
-    return Real(trace.pure(trace.intrinsic(type_, f"{name}.{suffix}", (type_, operand(x, x.kind)))), x.kind)
+    kind = kind_of(*arguments)
+    type_ = trace.vector(kind)
+    typed = [(type_, operand(x, kind)) for x in arguments]
+    return Real(trace.pure(trace.intrinsic(type_, f"{name}.v{trace.width}f{8 * BYTES[kind]}", *typed)), kind)
 
 
-def from_library(name: str, *arguments: Scalar) -> Real:
-    """A function of the C library's, called for each lane in turn. It is slow, and right for every input."""
-    trace, kind, lanes = current(), kind_of(*arguments), "poison"
-    type_, function = trace.vector(kind), name + "f" * (kind == "float")
-    for lane in range(trace.width):
-        own = [
-            (kind, trace.pure(f"extractelement {type_} {operand(x, kind)}, i64 {lane}")) for x in arguments
-        ]
-        result = trace.pure(trace.call(kind, function, *own, attributes=" nounwind willreturn memory(none)"))
-        lanes = trace.pure(f"insertelement {type_} {lanes}, {kind} {result}, i64 {lane}")
-    return Real(lanes, kind)
+def copysign(size: Scalar, signed: Scalar) -> Real:
+    """The first number with the sign of the second, even if that is a zero."""
+    return _intrinsic("copysign", size, signed)
 
 
 def quotient(x: Scalar, y: Scalar) -> Real:
@@ -239,7 +233,13 @@ def sqrt(x: Scalar) -> Scalar:
 
 @elementwise
 def floor(x: Scalar) -> Scalar:
-    return _intrinsic("floor", x) if isinstance(x, Real) else float(math.floor(x))
+    """The largest whole number that is at most `x`."""
+    if not isinstance(x, Real):
+        return float(np.floor(x))
+    if current().can_round:
+        return _intrinsic("floor", x)
+    nearest = nearest_integer(x)
+    return where(nearest > x, nearest - 1, nearest)
 
 
 @elementwise
@@ -249,7 +249,14 @@ def sign(x: Scalar) -> Scalar:
 
 
 def nearest_integer(x: Scalar) -> Scalar:
-    return _intrinsic("rint", x) if isinstance(x, Real) else float(round(x))
+    """The whole number nearest to `x`. A tie goes to the even one."""
+    if not isinstance(x, Real):
+        return float(np.rint(x))
+    if current().can_round:
+        return _intrinsic("rint", x)
+    # From here on every number is whole, so the sum has rounded.
+    whole = 2.0 ** (23 if x.kind == "float" else 52)
+    return where(abs(x) < whole, copysign(abs(x) + whole - whole, x), x)
 
 
 @elementwise

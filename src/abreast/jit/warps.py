@@ -18,8 +18,8 @@ _HEADER = "// Bytes of scratch memory for each warp: "
 class WarpTrace(Trace):
     """Scratch memory is laid out as for 32 lanes of a CPU, so a warp's accesses to it are coalesced."""
 
-    def __init__(self) -> None:
-        super().__init__(1)
+    def __init__(self, can_round: bool = True) -> None:
+        super().__init__(1, can_round)
         self.group, self.arrays = WARP, 0
 
     def in_any_lane(self, mask: str) -> str:
@@ -63,11 +63,11 @@ class WarpTarget(Target):
 
     def compile(self, program: Program) -> bytes:
         """One line that `split` reads, and then PTX, or else an object file."""
-        with tracing(trace := WarpTrace()):
+        with tracing(trace := WarpTrace(self.can_round)):
             program(Index("%argument"))
         scratch_bytes, machine = -(-trace.scratch_bytes // 256) * 256, self.machine()
         source, is_cuda = _module(trace, scratch_bytes), self == WarpTarget.cuda()
-        with lowered(source if is_cuda else _one_thread_at_a_time(source), machine) as module:
+        with lowered(source if is_cuda else _one_thread_at_a_time(source, self), machine) as module:
             code = machine.emit_assembly(module).encode() if is_cuda else machine.emit_object(module)
         return f"{_HEADER}{scratch_bytes}\n".encode() + code
 
@@ -93,7 +93,7 @@ declare i32 @llvm.nvvm.read.ptx.sreg.nctaid.x()
 declare i32 @llvm.nvvm.vote.ballot.sync(i32, i1)
 declare i32 @llvm.cttz.i32(i32, i1)
 
-define ptx_kernel void @run({fixed}{arrays}) nounwind {{
+define ptx_kernel void @run({fixed}{arrays}) nounwind #0 {{
 entry:
 {locals_}
   %lane = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
@@ -132,7 +132,7 @@ done:
 """
 
 
-def _one_thread_at_a_time(source: str) -> str:
+def _one_thread_at_a_time(source: str, target: Target) -> str:
     """A thread that is alone wins every vote. `become` says which thread `run` is to be."""
     kept = (line for line in source.splitlines() if not (line.startswith("declare") and "nvvm" in line))
     registers = "\n".join(
@@ -144,15 +144,16 @@ def _one_thread_at_a_time(source: str) -> str:
         for name in ("tid", "ctaid", "nctaid")
     )
     return (
-        "\n".join(kept).replace("@llvm.nvvm.", "@alone.").replace("ptx_kernel ", "")
+        "\n".join(kept).replace("@llvm.nvvm.", "@alone.").replace("ptx_kernel", target.convention)
         + f"""
+attributes #0 = {{ {target.attributes} }}
 {registers}
 define internal i1 @alone.vote.any.sync(i32 %members, i1 %own) {{ ret i1 %own }}
 define internal i32 @alone.vote.ballot.sync(i32 %members, i1 %own) {{ ret i32 1 }}
 define internal float @alone.shfl.sync.idx.f32(i32 %members, float %own, i32 %from, i32 %last) {{
   ret float %own
 }}
-define void @become(i32 %thread, i32 %block, i32 %blocks) {{
+define {target.convention} void @become(i32 %thread, i32 %block, i32 %blocks) {{
   store i32 %thread, ptr @tid
   store i32 %block, ptr @ctaid
   store i32 %blocks, ptr @nctaid
