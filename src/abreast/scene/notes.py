@@ -8,20 +8,25 @@ _NAMES_SHOWN = 6
 
 
 class Notes:
+    """Collects remarks about a robot, with the parts that each applies to."""
+
     def __init__(self) -> None:
         self._subjects: dict[str, dict[str, None]] = {}
 
     def add(self, what: str, *subjects: str) -> None:
+        """Notes `what` once, however often it is added, and gathers its subjects."""
         self._subjects.setdefault(what, {}).update(dict.fromkeys(subjects))
 
     def lines(self) -> list[str]:
-        """One for each kind of thing."""
-        return [_line(what, list(subjects)) for what, subjects in self._subjects.items()]
+        """A line for each remark."""
+        return [f"{what}: {listed(list(own))}" if own else what for what, own in self._subjects.items()]
 
     def log(self, heading: str) -> None:
+        """Logs all the remarks as one warning."""
         log.warning("\n  - ".join([f"{heading}:", *self.lines()]))
 
 
-def _line(what: str, subjects: list[str]) -> str:
-    more = f" and {len(subjects) - _NAMES_SHOWN} more" * (len(subjects) > _NAMES_SHOWN)
-    return f"{what}: {', '.join(subjects[:_NAMES_SHOWN])}{more}" if subjects else what
+def listed(names: list[str]) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
+    return ", ".join(names[:_NAMES_SHOWN]) + more

@@ -5,6 +5,8 @@ Each tile is level and at height zero along its edges, so any two fit together.
 
 from __future__ import annotations
 
+import logging
+import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -14,40 +16,58 @@ import numpy as np
 from mujoco import mjtGeom
 
 from abreast.scene.defaults import plain
-from abreast.scene.floor import add_light
+from abreast.scene.floor import add_light, warn_of_what_falls_through
+
+log = logging.getLogger(__name__)
 
 TILE = 8.0
 PLATFORM = 0.9
 """Half the side of the level square in the middle of stairs and slopes."""
 _PITCH = 0.1
+_ROUNDING = 1e-9
 _APRON, _THICKNESS = 4.0, 0.5
 _GROUND, _RAISED = (0.42, 0.48, 0.55, 1), (0.62, 0.58, 0.52, 1)
 Range = tuple[float, float]
-"""At the easiest level, and at the hardest."""
+"""A value at the easiest level, and one at the hardest."""
 
 
 @runtime_checkable
 class Smooth(Protocol):
+    """A kind of tile that is part of the height field."""
+
     def heights(
         self, x: np.ndarray, y: np.ndarray, difficulty: float, rng: np.random.Generator
     ) -> np.ndarray:
-        """None below zero, about the tile's middle, at a difficulty from 0 to 1."""
+        """The ground's height at each `x` and `y` from the tile's middle, at a difficulty from 0 to 1."""
 
 
+@runtime_checkable
 class Blocky(Protocol):
+    """A kind of tile that has boxes on it."""
+
     def boxes(self, difficulty: float, rng: np.random.Generator) -> np.ndarray:
-        """A row for each: its lowest corner and its highest, about the tile's middle."""
+        """A row for each box: its lowest corner and its highest, about the tile's middle."""
 
 
 def _at(span: Range, difficulty: float) -> float:
     return span[0] + difficulty * (span[1] - span[0])
 
 
+def _check_range(name: str, span: Range, may_dig: bool) -> None:
+    if np.shape(span) != (2,) or not np.isfinite(span).all():
+        raise ValueError(f"{name} is two numbers, for the easiest level and the hardest, not {span!r}")
+    if min(span) < 0 and not may_dig:
+        raise ValueError(f"{name} cannot be negative, since boxes stand on the ground: it is {span!r}")
+
+
 @dataclass(frozen=True)
 class Slopes:
-    """A square rampart around the middle."""
+    """A square rampart around the middle, whose sides rise by `grade` a metre. A negative one digs a moat."""
 
     grade: Range = (0.05, 0.4)
+
+    def __post_init__(self) -> None:
+        _check_range("the slopes' grade", self.grade, may_dig=True)
 
     def heights(
         self, x: np.ndarray, y: np.ndarray, difficulty: float, rng: np.random.Generator
@@ -58,32 +78,60 @@ class Slopes:
 
 @dataclass(frozen=True)
 class Noise:
+    """Ground whose height is drawn anew every 10 cm, between zero and `height` metres."""
+
     height: Range = (0.01, 0.07)
+
+    def __post_init__(self) -> None:
+        _check_range("the noise's height", self.height, may_dig=True)
 
     def heights(
         self, x: np.ndarray, y: np.ndarray, difficulty: float, rng: np.random.Generator
     ) -> np.ndarray:
-        return rng.uniform(0, _at(self.height, difficulty), x.shape)
+        return _at(self.height, difficulty) * rng.random(x.shape)
 
 
 @dataclass(frozen=True)
 class Waves:
+    """Round hills of `height` metres, `length` metres apart along both x and y."""
+
     height: Range = (0.03, 0.25)
     length: float = 2.0
+
+    def __post_init__(self) -> None:
+        _check_range("the waves' height", self.height, may_dig=True)
+        if not 2 * _PITCH <= abs(self.length) < np.inf:
+            raise ValueError(
+                f"the waves' length must be {2 * _PITCH} m or more, since the ground has a point every "
+                f"{_PITCH} m: it is {self.length}"
+            )
+        reached = self._profile(np.arange(-TILE / 2, TILE / 2, _PITCH)).max() ** 2
+        if reached < 0.95:
+            log.warning(
+                f"Waves of length {self.length:g} m reach only {reached:.0%} of their height: "
+                f"their crests miss the ground's points, which are {_PITCH} m apart on a tile of {TILE:g} m."
+            )
 
     def heights(
         self, x: np.ndarray, y: np.ndarray, difficulty: float, rng: np.random.Generator
     ) -> np.ndarray:
-        along_x, along_y = (np.sin(np.pi * (own + TILE / 2) / self.length) ** 2 for own in (x, y))
-        return _at(self.height, difficulty) * along_x * along_y
+        return _at(self.height, difficulty) * self._profile(x) * self._profile(y)
+
+    def _profile(self, along: np.ndarray) -> np.ndarray:
+        return np.sin(np.pi * (along + TILE / 2) / self.length) ** 2
 
 
 @dataclass(frozen=True)
 class Stairs:
-    """Four steps up from the middle in every direction, a landing, and four down."""
+    """Four steps up from the middle in every direction, a landing, and four down. Sizes are in metres."""
 
     rise: Range = (0.02, 0.125)
     tread: float = 0.3
+
+    def __post_init__(self) -> None:
+        _check_range("the stairs' rise", self.rise, may_dig=False)
+        if not 0 < self.tread < np.inf:
+            raise ValueError(f"the stairs' tread must be above zero, not {self.tread}")
 
     def boxes(self, difficulty: float, rng: np.random.Generator) -> np.ndarray:
         rise, boxes = _at(self.rise, difficulty), []
@@ -95,15 +143,23 @@ class Stairs:
 
 @dataclass(frozen=True)
 class Steps:
-    """Square blocks of random heights."""
+    """Square blocks, `width` metres a side, of random heights up to `height` metres."""
 
     height: Range = (0.02, 0.12)
     width: float = 0.7
 
+    def __post_init__(self) -> None:
+        _check_range("the steps' height", self.height, may_dig=False)
+        if not 0 < self.width <= TILE / 2:
+            raise ValueError(
+                f"the steps' width must be above zero and at most {TILE / 2:g} m, not {self.width}"
+            )
+
     def boxes(self, difficulty: float, rng: np.random.Generator) -> np.ndarray:
         count = int(TILE / self.width) - 1
         lows = (np.stack(np.divmod(np.arange(count**2), count), 1) - count / 2) * self.width
-        tops = rng.uniform(0.005, _at(self.height, difficulty), len(lows))
+        highest = _at(self.height, difficulty)
+        tops = rng.uniform(min(0.005, highest), highest, len(lows))
         return np.column_stack([lows, 0 * tops, lows + self.width, tops])
 
 
@@ -119,21 +175,33 @@ def _ring(
 
 @dataclass(frozen=True)
 class Terrain:
+    """A field of 8 m tiles: a column for each of `kinds`, and `levels` rows from the easiest to the hardest.
+
+        Terrain([Waves(), Stairs(rise=(0.05, 0.1))], levels=4).add_to(spec)
+
+    The same `seed` gives the same ground.
+    """
+
     kinds: Sequence[Smooth | Blocky] = (Slopes(), Noise(), Waves(), Steps(), Stairs())
     levels: int = 8
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not (self.kinds and 1 <= self.levels <= 100):
+        if not (self.kinds and isinstance(self.levels, numbers.Integral) and 1 <= self.levels <= 100):
             raise ValueError("a terrain needs at least one kind of tile, and from 1 to 100 levels")
+        for kind in self.kinds:
+            if isinstance(kind, type) or not isinstance(kind, Smooth | Blocky):
+                raise TypeError(f"a kind of tile is an object with `heights` or `boxes`, and {kind!r} is not")
 
     @property
     def middles(self) -> np.ndarray:
-        """Of each tile, by level and by kind. The smooth kinds share a height field, so they come first."""
+        """The x and y of each tile's middle, shaped (levels, kinds, 2)."""
+        # The smooth kinds share a height field, so their columns come first.
         columns = np.argsort([not isinstance(kind, Smooth) for kind in self.kinds], kind="stable").argsort()
         return TILE * np.stack(np.meshgrid(np.arange(self.levels), columns, indexing="ij"), 2)
 
     def add_to(self, spec: mujoco.MjSpec) -> None:
+        """Adds the ground to a scene. It collides with all that MuJoCo's default floor does."""
         rng, difficulties = np.random.default_rng(self.seed), np.linspace(0, 1, self.levels)
         smooth = [kind for kind in self.kinds if isinstance(kind, Smooth)]
         low, high = np.full(2, -TILE / 2), TILE * np.array([self.levels, len(self.kinds)]) - TILE / 2
@@ -145,9 +213,33 @@ class Terrain:
         _add_boxes(spec, np.array(slabs), _GROUND)
         for difficulty, middles in zip(difficulties, self.middles, strict=True):
             for kind, middle in zip(self.kinds, middles, strict=True):
-                if not isinstance(kind, Smooth):
-                    _add_boxes(spec, kind.boxes(difficulty, rng) + np.tile([*middle, 0], 2), _RAISED)
+                if isinstance(kind, Blocky):
+                    _add_boxes(spec, self._boxes(kind, middle, difficulty, rng), _RAISED)
         add_light(spec)
+        warn_of_what_falls_through(spec)
+
+    def _boxes(
+        self, kind: Blocky, middle: np.ndarray, difficulty: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A tile's boxes in the world, less those with no volume."""
+        boxes = np.array(kind.boxes(difficulty, rng), float)
+        if boxes.size % 6 or not np.isfinite(boxes).all():
+            raise ValueError(f"the boxes of {kind!r} must be rows of six finite numbers")
+        boxes = boxes.reshape(-1, 2, 3) + np.array([*middle, 0])
+        if (boxes[:, 1] < boxes[:, 0]).any():
+            raise ValueError(f"each box of {kind!r} must give its lowest corner, and then its highest")
+        boxes = boxes[(boxes[:, 1] - boxes[:, 0] > _ROUNDING).all(1)]
+        if (boxes[:, 1, 2] < 0).any() and not isinstance(kind, Smooth):
+            raise ValueError(f"a box of {kind!r} is buried below height zero: to dig, give it `heights`")
+        others = self.middles[(self.middles != middle).any(2), None]
+        shared = np.minimum(boxes[:, 1, :2], others + TILE / 2) - np.maximum(
+            boxes[:, 0, :2], others - TILE / 2
+        )
+        if (shared > _ROUNDING).all(2).any():
+            raise ValueError(
+                f"{kind!r} does not fit its tile of {TILE:g} m, and would cover part of the next"
+            )
+        return boxes
 
 
 def _add_field(
@@ -157,15 +249,33 @@ def _add_field(
     x, y = np.meshgrid(*[(np.arange(cells) - cells / 2) * _PITCH] * 2)
     inside = (x > -TILE / 2 + _PITCH / 2) & (y > -TILE / 2 + _PITCH / 2)
     heights = np.pad(
-        np.block([[inside * kind.heights(x, y, own, rng) for own in difficulties] for kind in kinds]), (0, 1)
+        np.block([[inside * _heights(kind, x, y, own, rng) for own in difficulties] for kind in kinds]),
+        (0, 1),
     )
     half = (np.array(heights.shape[::-1]) - 1) * _PITCH / 2
-    field = spec.add_hfield(name="terrain", size=(*half, max(heights.max(), 1e-6), _THICKNESS))
+    # MuJoCo scales a field's heights to run from zero up, so its geom lies at the lowest.
+    lowest = heights.min()
+    if lowest < -_ROUNDING and any(map(_is_solid_plane, spec.geoms)):
+        log.warning("The terrain dips below height zero, where the scene's own plane may cover it.")
+    field = spec.add_hfield(name="terrain", size=(*half, max(np.ptp(heights), 1e-6), _THICKNESS))
     (field.nrow, field.ncol), field.userdata = heights.shape, heights.ravel()
-    place = {"pos": (*(half - TILE / 2), 0), "rgba": _GROUND, "contype": 0}
+    place = {"pos": (*(half - TILE / 2), lowest), "rgba": _GROUND}
     spec.worldbody.add_geom(
         plain(spec), name="terrain", type=mjtGeom.mjGEOM_HFIELD, hfieldname="terrain", **place
     )
+
+
+def _heights(
+    kind: Smooth, x: np.ndarray, y: np.ndarray, difficulty: float, rng: np.random.Generator
+) -> np.ndarray:
+    heights = np.asarray(kind.heights(x, y, difficulty, rng), float)
+    if not np.isfinite(heights).all():
+        raise ValueError(f"the heights of {kind!r} are not all finite at difficulty {difficulty:g}")
+    return heights
+
+
+def _is_solid_plane(geom: mujoco.MjsGeom) -> bool:
+    return geom.type == mjtGeom.mjGEOM_PLANE and bool(geom.contype or geom.conaffinity)
 
 
 def _add_boxes(spec: mujoco.MjSpec, corners: np.ndarray, rgba: Sequence[float]) -> None:
@@ -178,5 +288,4 @@ def _add_boxes(spec: mujoco.MjSpec, corners: np.ndarray, rgba: Sequence[float]) 
             pos=(low + high) / 2,
             size=(high - low) / 2,
             rgba=shade,
-            contype=0,
         )

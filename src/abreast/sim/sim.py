@@ -11,6 +11,7 @@ one changes nothing in the simulation.
 
 import os
 import sys
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
@@ -38,6 +39,9 @@ MAX_SUBSTEPS = 2**24
 SensorName = str | tuple[str, str]
 """A sensor's name, or its name and "peak" or "mean" for that over a step's substeps."""
 Params = Mapping[str, Values]
+
+OPEN: "weakref.WeakSet[Sim]" = weakref.WeakSet()
+"""Every `Sim` that is running. A height scan looks here for ground that differs from its scene's."""
 
 
 class Snapshot(NamedTuple):
@@ -119,6 +123,7 @@ class Sim:
         }
         own = {name: torch.tensor(nominal(self.model, name), device=self.device) for name in self.params}
         self._restart(self._select(None), own)
+        OPEN.add(self)
 
     def body(self, name: str) -> Body:
         if name not in self._bodies:
@@ -234,6 +239,7 @@ class Sim:
 
     def close(self) -> None:
         """Stops the engine. The tensors stay readable."""
+        OPEN.discard(self)
         transport, self._running = self._running, None
         if transport is not None:
             transport.close()
