@@ -14,6 +14,7 @@ from scenes import hopper
 
 import abreast
 from abreast.conformance.scenes import HOPPER_SENSORS
+from abreast.transports import placement
 
 
 def pytest_collection_modifyitems(items):
@@ -48,6 +49,17 @@ def one_torch_thread():
 def ctrl_c_interrupts():
     """A shell has its background jobs ignore it."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def skip_what_this_system_lacks():
+    """A test is skipped at the moment when it asks for such a thing."""
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "win32":
+            patch.setattr(placement, "check_workers_can_run", lambda: pytest.skip("Windows has no workers"))
+        if sys.platform != "linux" and os.environ.get("MUJOCO_GL") == "disable":
+            patch.setattr("abreast.render.opengl._context_type", lambda: pytest.skip("OpenGL is disabled"))
+        yield
 
 
 @pytest.fixture(params=["lanes", "mujoco"])

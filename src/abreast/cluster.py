@@ -25,6 +25,8 @@ QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
 """With these, and a home that holds an empty cluster configuration, Ray speaks to loopback only."""
+_HOME_VARIABLES = ("HOME", "USERPROFILE")
+"""Where Python looks for the home folder: Windows reads only the second."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,7 @@ class Cluster:
             if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
                 if self.address is None:
                     self._check([{"CPU": usable_cpus(), "GPU": torch.cuda.device_count()}], "this machine")
-                    # Ray's sockets need a short path, which macOS's own temporary folder is not.
-                    folder = tempfile.TemporaryDirectory("", "ray", os.environ.get("RAY_TMPDIR", "/tmp"))
-                    _start_locally(Path(stack.enter_context(folder)))
+                    _start_locally(Path(stack.enter_context(local_folder())))
                 else:
                     import ray
 
@@ -98,7 +98,8 @@ class Cluster:
 
 class _Actor:
     def __init__(self, threads: int, class_: type, arguments: tuple[Any, ...]) -> None:
-        os.environ["HOME"] = os.environ.pop("ABREAST_USERS_HOME", os.environ.get("HOME", ""))
+        if home := os.environ.pop("ABREAST_USERS_HOME", None):
+            os.environ.update(dict.fromkeys(_HOME_VARIABLES, home))
         torch.set_num_threads(threads)
         self._build = lambda: class_(*arguments)
         self._instance: Any = None
@@ -143,11 +144,19 @@ class WorkerLostError(OSError):
     pass
 
 
+def local_folder() -> tempfile.TemporaryDirectory[str]:
+    """A new folder for the files of a Ray on this machine."""
+    # Ray's Unix sockets need a short path, which macOS's own temporary folder is not.
+    parent = os.environ.get("RAY_TMPDIR") or (None if sys.platform == "win32" else "/tmp")
+    # Windows cannot delete a log that one of Ray's last processes still has open.
+    return tempfile.TemporaryDirectory("", "ray", parent, ignore_cleanup_errors=True)
+
+
 @contextlib.contextmanager
 def quiet_environment(folder: Path) -> Iterator[None]:
     """For starting Ray's processes, which keep their files in `folder`."""
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    own_home = {"HOME": str(folder), "RAY_TMPDIR": str(folder)}
+    own_home = dict.fromkeys([*_HOME_VARIABLES, "RAY_TMPDIR"], str(folder))
     kept = {"ABREAST_USERS_HOME": str(Path.home()), "ABREAST_CACHE": str(cache_folder().parent)}
     with mock.patch.dict(os.environ, QUIET | own_home | kept | {"PYTHONUSERBASE": site.getuserbase()}):
         import ray._private.ray_constants

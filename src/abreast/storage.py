@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import sys
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _PARTIAL = ".partial-"
+_BUSY_SECONDS = 5
 
 
 class Format(NamedTuple):
@@ -78,11 +81,12 @@ def check_suffix(path: Path, *suffixes: str) -> None:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """Safetensors hold only numbers, so reading a stranger's file runs none of their code."""
+    """The tensors of a safetensors file. It holds only numbers, so a stranger's runs none of their code."""
     import safetensors.torch
 
     try:
-        return safetensors.torch.load_file(path)
+        # Not mapped, since Windows cannot replace a file while a tensor still lies in it.
+        return safetensors.torch.load(path.read_bytes())
     except safetensors.SafetensorError as error:
         raise ValueError(f"{path} is damaged: {error}") from None
 
@@ -101,7 +105,7 @@ def new_file(path: Path) -> Iterator[Path]:
     try:
         with writing(path):
             yield partial
-        partial.replace(path)
+        _move(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -117,12 +121,12 @@ def new_folder(path: Path) -> Iterator[Path]:
             partial.mkdir()
             yield partial
         if not fills:
-            partial.rename(path)
+            _move(partial, path)
         elif len(list(path.iterdir())) > 1:
             raise FileExistsError(f"{path} is being written by another process")
         else:
             for file in sorted(partial.iterdir(), key=lambda file: file.suffix == ".json"):
-                file.rename(path / file.name)
+                _move(file, path / file.name)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
@@ -149,6 +153,21 @@ def sole_writer(lock: Path, subject: Path) -> Iterator[None]:
         raise OSError(f"{subject} is being written by another process") from None
     with held:
         yield
+
+
+def _move(source: Path, target: Path) -> None:
+    """Windows refuses while a reader or a virus scanner has either open, so there this waits a while."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if sys.platform != "win32":
+                raise
+            if time.monotonic() > deadline:
+                raise PermissionError(f"cannot replace {target}: is it open in another program?") from error
+            time.sleep(0.02)
 
 
 def _beside(path: Path) -> Path:

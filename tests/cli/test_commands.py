@@ -13,6 +13,7 @@ from tasks import counting
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import abreast
+from abreast import shell
 from abreast.cli import main
 from abreast.env import Dumps
 
@@ -36,7 +37,7 @@ def test_tasks_lists_each_with_what_it_is(run):
 
 
 def test_train_then_eval_resume_and_export(run):
-    assert "abreast play 'my run'" in run(f"train cartpole {BRIEFLY} --out", "my run")
+    assert f"abreast play {shell.quote('my run')}" in run(f"train cartpole {BRIEFLY} --out", "my run")
     assert "trained on 576 steps" in run("train --iterations 3 --threads 1 --resume", "my run")
     curves = EventAccumulator("my run/tensorboard").Reload()
     assert [point.step for point in curves.Scalars("step/reward")] == [192, 384, 576]
@@ -51,7 +52,7 @@ def test_train_then_eval_resume_and_export(run):
     lanes, mujoco = (report["results"][engine]["return"] for engine in ("lanes", "mujoco"))
     assert lanes["low"] < lanes["mean"] == pytest.approx(mujoco["mean"], rel=0.01)
     assert "success" in run("eval", "my run", "--num-envs", 1)
-    assert "my run/policy.onnx" in run("export", "my run")
+    assert str(Path("my run/policy.onnx")) in run("export", "my run")
 
 
 @pytest.mark.slow
@@ -81,7 +82,7 @@ def test_a_killed_run_resumes_to_the_same_weights(run):
             while process.poll() is None and not Path(name, wait_for).exists():
                 time.sleep(0.002)
             process.kill()
-        assert process.returncode == -9
+        assert process.returncode == (1 if sys.platform == "win32" else -9)
         run("train --threads 1 --resume", name)
         assert Path(name, "policy.safetensors").read_bytes() == Path("whole/policy.safetensors").read_bytes()
 

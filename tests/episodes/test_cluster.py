@@ -1,18 +1,16 @@
 """Real Ray: two nodes on loopback, with a CPU each."""
 
 import dataclasses
-import os
-import signal
-import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from trips import Fatal, Pid, Slow, Steps, by_id, mixed, play, trip
 
 import abreast
 from abreast import EpisodeEnv
-from abreast.cluster import LOOPBACK, Cluster, quiet_environment
+from abreast.cluster import LOOPBACK, Cluster, local_folder, quiet_environment
 from abreast.episodes import run_episodes
 from abreast.learn import train
 from abreast.learn.distributed import DistributedTrainer
@@ -32,7 +30,7 @@ NODE = {
 
 @pytest.fixture(scope="module")
 def nodes():
-    with tempfile.TemporaryDirectory() as folder, quiet_environment(Path(folder)):
+    with local_folder() as folder, quiet_environment(Path(folder)):
         import ray
         from ray.cluster_utils import Cluster as Nodes
 
@@ -93,7 +91,7 @@ def test_the_environment_keeps_its_order_and_outlives_its_workers(nodes, expecte
 
     def kill_one(step):
         if step == 5:
-            os.kill(env.observations([1])[0]["bot"]["pid"], signal.SIGKILL)
+            psutil.Process(int(env.observations([1])[0]["bot"]["pid"])).kill()
 
     with EpisodeEnv(episodes, 4, workers=2) as env:
         observations, first = env.reset([3, 0, 2])

@@ -1,4 +1,5 @@
 import multiprocessing
+import sys
 
 import pytest
 import torch
@@ -19,6 +20,7 @@ def test_threads_change_no_bit(torch_threads):
     assert torch.equal(fallen(3), fallen(1))
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_fork_does_not_wait_for_its_parents_threads():
     torch.set_num_threads(2)

@@ -49,7 +49,7 @@ def test_it_resumes_on_another_engine(tmp_path, algo):
 def test_ctrl_c_saves_the_iteration_that_it_lands_in(tmp_path):
     def interrupt(point):
         if point["iteration"] == 2:
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
         trained_into(tmp_path / "run", "lanes", 99, report=interrupt)

@@ -3,7 +3,6 @@
 import datetime
 import os
 import platform
-import resource
 import sys
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -87,16 +86,13 @@ def new_report(kind: str, run: dict[str, Any], **results: Any) -> Report:
     """Made once the measuring is done. The peak memory is that of the process's whole life."""
     target, gpus = Target.host(), range(torch.cuda.device_count())
     features = target.features.split(",")
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
     return {
         **FORMAT.header,
         "kind": kind,
         "run": {**run, "end_time_utc": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")},
         **results,
         "resources": {
-            "peak_ram_gb": peak_bytes / 1e9,
+            "peak_ram_gb": _peak_bytes() / 1e9,
             "peak_gpu_mem_gb": torch.cuda.max_memory_allocated() / 1e9
             if torch.cuda.is_initialized()
             else None,
@@ -119,6 +115,15 @@ def new_report(kind: str, run: dict[str, Any], **results: Any) -> Report:
             **{name: version(name) for name in ("mujoco", "llvmlite", "torch", "numpy")},
         },
     }
+
+
+def _peak_bytes() -> int:
+    """The most memory that this process has held."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def write_report(path: str | os.PathLike[str], report: Report) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import sys
 
@@ -24,7 +25,11 @@ COMMANDS = {
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Runs the subcommand that `arguments` name. By default they are the command line's."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        # A pipe on Windows has an 8-bit encoding, and a name that it lacks must not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser("abreast", description="Thousands of robots, side by side.")
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -2,9 +2,9 @@
 
 import os
 import re
-import shlex
 import traceback
 
+from abreast import shell
 from abreast.user_code import MODULE_PREFIX
 
 _EXTRAS = {
@@ -45,4 +45,4 @@ def _requirements(extra: str) -> str:
     from importlib.metadata import requires
 
     lines = [line for line in requires("abreast") or [] if re.search(f"extra == .{extra}.", line)]
-    return shlex.join(line.partition(";")[0] for line in lines)
+    return shell.join(line.partition(";")[0] for line in lines)

@@ -1,7 +1,6 @@
 import contextlib
 import dataclasses
 import datetime
-import shlex
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any
 import torch
 from tyro.conf import OmitArgPrefixes, Positional
 
+from abreast import shell
 from abreast.cli.eval import show_results
 from abreast.cli.flags import Backend, Device, Threads, parse
 from abreast.cli.output import say
@@ -90,7 +90,7 @@ def _start(arguments: list[str]) -> None:
         task = load_task("go2-walk" if flags.task == "walk" else flags.task)
     flags = parse(Train, "train", arguments, dataclasses.replace(defaults, recipe=task.recipe))
 
-    count, command = _own_envs(flags, flags.recipe), shlex.join(["abreast", "train", *arguments])
+    count, command = _own_envs(flags, flags.recipe), shell.join(["abreast", "train", *arguments])
     with (
         Env(task, count, seed=flags.seed, **_env_options(flags, folder)) as env,
         _trainer(env, flags.recipe, flags.seed, flags) as trainer,
@@ -156,7 +156,7 @@ def _train(trainer: Trainer | DistributedTrainer, run: Run, iterations: int) -> 
         with training_progress(iterations, trainer.steps_an_iteration) as report:
             train(trainer, run, iterations, report)
     except KeyboardInterrupt:
-        say(f"Stopped. To go on: abreast train --resume {shlex.quote(str(run.folder))}")
+        say(f"Stopped. To go on: abreast train --resume {shell.quote(str(run.folder))}")
         raise
     say(f"{run.folder} is trained on {trainer.steps:,} steps. This took {time.perf_counter() - began:.0f} s.")
 
@@ -168,7 +168,7 @@ def _conclude(run: Run, task: Task, trained_in: Env, flags: Running) -> None:
             + " To look into it, add --dumps 5." * (not trained_in.guard.recorder)
         )
     short = dataclasses.replace(task, episode_seconds=min(task.episode_seconds, _TRIAL_STEPS * trained_in.dt))
-    backend, quoted = trained_in.sim.backend, shlex.quote(str(run.folder))
+    backend, quoted = trained_in.sim.backend, shell.quote(str(run.folder))
     options: dict[str, Any] = _env_options(flags, run.folder) | {"backend": backend, "dumps": None}
     with Env(short, _TRIAL_ENVS, seed=run.facts["seed"] ^ 1, **options) as env:
         show_results({backend: evaluate(env, run.policy())}, _TRIAL_ENVS, env.max_episode_steps)

@@ -49,7 +49,9 @@ def floats(name: str, values: Values, shape: tuple[int, ...]) -> torch.Tensor:
 
 
 def device(name: str | torch.device) -> torch.device:
-    """With its number, if it is not the CPU."""
+    """The torch device of this name, with its number if it is not the CPU."""
+    if str(name).partition(":")[0] == "mps":
+        raise ValueError("the device 'mps' has no float64, which positions and resets need: use 'cpu'")
     try:
         return torch.zeros((), device=name).device
     except (RuntimeError, AssertionError, ImportError):

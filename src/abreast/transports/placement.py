@@ -1,6 +1,7 @@
 """Picks the transport for an engine, a device and a process."""
 
 import logging
+import sys
 from typing import NamedTuple
 
 import torch
@@ -28,6 +29,8 @@ def place(launch: Launch, device: torch.device, python: str | None, bridge: bool
 
     It stays there too if its twin for GPUs cannot run, unless the caller does `insist`.
     """
+    if python is not None:
+        check_workers_can_run()
     if launch.engine.on_cuda and is_gpu(device) and not bridge:
         try:
             twin = launch._replace(engine=load_engine(launch.engine.on_cuda))
@@ -39,6 +42,15 @@ def place(launch: Launch, device: torch.device, python: str | None, bridge: bool
     if bridge or (device.type != "cpu" and not launch.engine.on_device):
         return Placed(Bridge(_transport(launch, torch.device("cpu"), python), launch.layout, device), False)
     return Placed(_transport(launch, device, python), launch.engine.on_device)
+
+
+def check_workers_can_run() -> None:
+    """Refuses on Windows, where a process inherits neither a socket nor shared memory by its number."""
+    if sys.platform == "win32":
+        raise OSError(
+            "an engine in a worker, a process of its own, needs Linux or macOS, and this is Windows: "
+            'leave out the worker, and use a backend that needs none, such as "lanes" or "mujoco"'
+        )
 
 
 def is_gpu(device: torch.device) -> bool:

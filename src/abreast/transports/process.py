@@ -31,8 +31,6 @@ _KEPT_KINDS = {kind.__name__: kind for kind in (UnsupportedSceneError, MemoryErr
 
 class Process:
     def __init__(self, python: str, memory_fd: int) -> None:
-        if os.name != "posix":
-            raise OSError("workers need Linux or macOS")
         if (found := shutil.which(os.path.expanduser(python))) is None:  # noqa: PTH111 (a Path would drop "./")
             raise FileNotFoundError(f"there is no Python to run at {python}")
         self._channel, theirs = socket.socketpair()

@@ -2,12 +2,13 @@
 
 import contextlib
 import math
-import shlex
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 import numpy as np
+
+from abreast import shell
 
 
 def is_urdf(path: Path) -> bool:
@@ -25,7 +26,7 @@ def read_document(path: Path) -> Element:
     has_macros = any(element.tag.startswith("xacro:") for element in [*robot, *parts])
     if has_macros or any("${" in value for part in parts for value in part.attrib.values()):
         plain = path.with_name(path.name.partition(".")[0] + ".expanded.urdf")
-        command = shlex.join(["xacro", str(path), "-o", str(plain)])
+        command = shell.join(["xacro", str(path), "-o", str(plain)])
         raise ValueError(f"{path} is a xacro file. Expand it first (pip install xacro): {command}")
     if robot.tag != "robot" or robot.find("link") is None:
         raise ValueError(f"{path} is not a URDF: it has no <robot> with a <link>")
