@@ -110,6 +110,15 @@ FEATURES = {
     "tendon actuator": tied(
         "", '<position tendon="t" gear="2" kp="[3|1]" kv=".1"/>', option='integrator="implicitfast"'
     ),
+    "tendon actuator at a joint's force limit": {
+        **tied("", '<velocity tendon="t" kv="8"/>', across=False, option='integrator="implicitfast"'),
+        "body": tied("")["body"].replace('name="e"', 'name="e" [actuatorfrcrange="-.5 .5"|]'),
+    },
+    "tendon damping on a body whose mass matrix is diagonal": {
+        "body": '<body pos="0 0 2"><joint name="j" type="slide"/><joint name="e"/><geom size=".1"/></body>',
+        "rest": tied('damping="2"', across=False)["rest"],
+        "option": 'integrator="[implicitfast|Euler]"',
+    },
     "implicit damping in Euler": arm(f'{TILTED} damping="20"', flags='eulerdamp="[enable|disable]"'),
     "sphere": ball('contype="[1|0]"'),
     **{type_: shape(type_) for type_ in ("capsule", "box", "cylinder", "ellipsoid")},

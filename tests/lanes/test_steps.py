@@ -83,6 +83,15 @@ def test_a_row_is_the_same_whether_or_not_its_neighbours_need_the_dense_solve():
     np.testing.assert_array_equal(alone, together)
 
 
+def test_a_row_is_the_same_however_many_couplings_its_neighbours_have():
+    ball = '<body pos="{} 0 .1"><freejoint/><geom size=".1" conaffinity="1" condim="1"/></body>'
+    model = scene("".join(ball.format(0.19 * i) for i in range(4)))
+    states = random_states(model, 32, spread=0.5, settle=3)
+    together = stepped_on("lanes", model, states, 20)[1]
+    alone = [stepped_on("lanes", model, [x[[row]] for x in states], 20)[1][0] for row in range(32)]
+    np.testing.assert_array_equal(alone, together)
+
+
 def test_the_go2():
     assert_steps_match(load_model("go2"), spread=0.5)
 

@@ -63,12 +63,17 @@ def actuate(state: Kinematics, ctrl: Array, act: Array) -> Actuation:
     act_dot = np.where(is_integrator, inputs[stateful], (inputs[stateful] - act) / lags)
     inputs[stateful] = np.where(model.actuator_actearly[stateful], next_activation(model, act, act_dot), act)
 
+    # A joint at its force limit stops the damping of its own actuators, but not that through tendons.
+    through_tendons = zeros(model.nv, model.nv)
     for actuator in range(model.nu):
         drive = transmission(state, actuator)
         forces[actuator], resistance = _force(state, actuator, drive, inputs[actuator])
         joint_force[drive.dofs] += drive.moment * forces[actuator]
-        if not model.drives_tendon(actuator) or model.is_implicit_tendon(model.actuator_trnid[actuator, 0]):
-            damping[np.ix_(drive.dofs, drive.dofs)] += np.outer(drive.moment, drive.moment) * resistance
+        block, own = np.ix_(drive.dofs, drive.dofs), np.outer(drive.moment, drive.moment) * resistance
+        if not model.drives_tendon(actuator):
+            damping[block] += own
+        elif model.is_implicit_tendon(model.actuator_trnid[actuator, 0]):
+            through_tendons[block] += own
 
     joint_force += np.where(model.jnt_actgravcomp[model.dof_jntid], gravity_compensation(state), 0.0)
     for joint in model.joints:
@@ -76,7 +81,7 @@ def actuate(state: Kinematics, ctrl: Array, act: Array) -> Actuation:
             dof = joint.dofs.start
             limits = model.jnt_actfrcrange[joint.id]
             joint_force[dof], damping[dof, dof] = _saturate(joint_force[dof], damping[dof, dof], limits)
-    return Actuation(forces, joint_force, damping, act_dot)
+    return Actuation(forces, joint_force, damping + through_tendons, act_dot)
 
 
 def next_activation(model: Model, act: Array, act_dot: Array) -> Array:

@@ -240,11 +240,12 @@ class Contacts:
                 total.value += vector(*cone.along(contacts.stiffness[row][0], miss, change))
         return total.value
 
-    def advance(self, size: Scalar) -> None:
-        """Moves `size` along the line."""
+    def advance(self, size: Scalar, lanes: Condition) -> None:
+        """Moves `lanes` by `size` along the line."""
         for contacts in self.lists:
             with contacts.each() as (row, _, _):
-                contacts.miss[row] += size * contacts.change[row]
+                miss = contacts.miss[row]
+                contacts.miss[row] = where(lanes, miss + size * contacts.change[row], miss)
 
     def visit(self, visitor: Callable[[Contact, Array, Array], None]) -> None:
         """Calls `visitor` with each contact, about the island's origin, and its own force and velocity."""

@@ -38,7 +38,9 @@ class Terms:
         count = self._count.value
         has = (term.weight > 0) & (count < MOST)
         with while_below(where(has, count + 1, 0.0)) as (row, _):
-            self._rows[row] = where(row.real() < count, self._rows[row], where(has, join(*term), 0.0))
+            # Another lane may take the loop past this one's end, where it needs zeros.
+            new = where(has & (row.real() <= count), join(*term), 0.0)
+            self._rows[row] = where(row.real() < count, self._rows[row], new)
         self._count.value = where(has, count + 1, count)
 
     @contextmanager

@@ -111,8 +111,9 @@ class Model:
 
     def is_implicit_tendon(self, tendon: int) -> bool:
         """Damping along a tendon that spans several branches is integrated explicitly."""
-        dofs = self.tendon_weights(tendon) != 0
-        return bool(self.mass_pattern[np.ix_(dofs, dofs)].all())
+        wraps = _span(self.tendon_adr[tendon], self.tendon_num[tendon])
+        dofs = self.jnt_dofadr[self.wrap_objid[wraps]]
+        return self.dofs_moving(self.dof_bodyid[dofs.max()]).issuperset(dofs)
 
     def moving_bodies(self, pair: Pair) -> list[int]:
         return [

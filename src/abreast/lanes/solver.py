@@ -78,7 +78,7 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
     unbalanced = Variable((smooth.force - smooth.momentum(guess, accelerations))[dofs])
 
     def iterate(converging: Variable, newton_step: Callable[..., Step], precise: bool) -> None:
-        """Lanes that are not `converging` take steps of size zero, so a result is the same in any company."""
+        """Lanes that are not `converging` stay as they are, so a result is the same in any company."""
         loads = Loads(contacts, "double" if precise else "float")
         with loop(ITERATIONS) as number:
             current, active = in_model(qacc.value), converging.value > 0
@@ -97,11 +97,10 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
             # Where the step is negligible, the slope is rounding noise that no search would settle.
             searching = active & negation(round_.is_first) & (step.decrement > tolerance / 1000)
             size, slope = _line_search(line, step.decrement, searching)
-            size = where(active, size, 0.0)
 
-            contacts.advance(size)
-            qacc.value += size * change
-            unbalanced.value -= size * momentum
+            contacts.advance(size, active)
+            qacc.value = where(active, qacc.value + size * change, qacc.value)
+            unbalanced.value = where(active, unbalanced.value - size * momentum, unbalanced.value)
             is_short = negation(round_.is_first) & (step.decrement * maximum(size, 1.0) <= tolerance)
             # With no slope left at its end, no constraint let go or took hold on the way.
             is_exact = abs(slope) <= tolerance / 20

@@ -18,7 +18,7 @@ def capsule_box(capsule: Solid, box: Solid, query: Query) -> Iterator[Touch]:
     centre, axis = (capsule.pos - box.pos) @ box.rot, capsule.rot[:, 2] @ box.rot
     radius, half, _ = capsule.size
     gap, way_out = _widest_gap(centre, axis, half, box.size)
-    with when(query.lanes & (gap <= radius + query.reach)):
+    with when(near := query.lanes & (gap <= radius + query.reach)):
         # An axis that passes through the box is moved clear of it, and the contacts are moved back.
         shift = where(gap < 0, radius - gap, 0.0)
         centre = centre + way_out * shift
@@ -28,7 +28,7 @@ def capsule_box(capsule: Solid, box: Solid, query: Query) -> Iterator[Touch]:
             sphere = capsule._replace(pos=box.pos + box.rot @ (centre + axis * along))
             [touch] = sphere_box(sphere, box, query)
             pos = touch.pos - box.rot @ way_out * (shift / 2)
-            yield Touch(touch.distance - shift, pos, touch.normal, rank).only_if(exists)
+            yield Touch(touch.distance - shift, pos, touch.normal, rank).only_if(near & exists)
 
 
 def _widest_gap(centre: Array, axis: Array, half: Scalar, size: Array) -> tuple[Scalar, Array]:

@@ -59,7 +59,7 @@ def _collide_with_plane(
     height = single(normal @ (state.origins[body] - plane.pos))
     centre = state.poses[body].point(model.geom_pos[pair.second])
 
-    with when(height + normal @ centre <= reach + geoms.radius(pair.second)):
+    with when(near := height + normal @ centre <= reach + geoms.radius(pair.second)):
         pose, surface = geoms.pose(state, pair.second), material(model, pair)
         if type_ in PRIMITIVES:
             points = PRIMITIVES[type_].points(model.geom_size[pair.second], pose, normal)
@@ -67,13 +67,14 @@ def _collide_with_plane(
             points = mesh_points(geoms.hulls, geoms.hull(pair.second), pose, normal)
         for point in points:
             distance = height + normal @ point.pos
-            with when(found := point.exists & (distance <= reach)):
+            with when(found := near & point.exists & (distance <= reach)):
+                distance = where(found, distance, reach + 1)
                 contact = Contact(
                     body=contacts.bodies.index(body),
                     pos=point.pos - normal * (distance / 2),
                     offset=state.offset(body, contacts.island.bodies[0]),
                     frame=contact_frame(normal, pose if type_ == mjtGeom.mjGEOM_CAPSULE else None),
-                    distance=where(point.exists, distance, reach + 1),
+                    distance=distance,
                     margin=pair.margin,
                     found=where(found, 1.0, 0.0),
                     rank=RANKS * rank + point.rank,
