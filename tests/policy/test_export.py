@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import mujoco
 import numpy as np
 import onnxruntime
 import pytest
@@ -78,6 +79,86 @@ def test_a_motors_torque_limit_is_its_controls():
         observations={"actor": {"angles": terms.joint_pos}},
     )
     assert deployment_facts(Env(task, 1, "mujoco"))["torque_limit"] == [30]
+
+
+LIMB = """<site name="fixed" pos="0 0 1"/>
+    <body name="thigh"><joint name="hip" range="-60 60"/><joint name="slide" type="slide"/><geom size=".1"/>
+    <body pos=".3 0 0"><joint name="wrist" type="ball"/><geom size=".1"/><site name="tip"/></body></body>"""
+TENDON = '<tendon><fixed name="cord"><joint joint="slide" coef="1"/></fixed></tendon>'
+
+
+def facts_of(actuators, **changes):
+    rest = f'{TENDON}<actuator>{actuators}</actuator><keyframe><key qpos=".25 .5 1 0 0 0"/></keyframe>'
+    seen = {"actor": {"qpos": lambda env: env.sim.qpos}}
+    env = Env(counting(scene=scene(LIMB, rest=rest), sensors=[], observations=seen, **changes), 1, "mujoco")
+    return json.loads(json.dumps(deployment_facts(env), allow_nan=False)), env.sim.model
+
+
+def test_every_kind_of_actuator_has_an_entry_for_each_input():
+    facts, model = facts_of("""
+        <dcmotor joint="hip" motorconst="2" resistance="3" input="none"/>
+        <orientation name="hand" joint="wrist" kp="5" forcerange="0 2"/>
+        <pid joint="hip" kp="3" kv="2" ki="1" gear="2" velrange="-4 4"/>
+        <position name="grip" tendon="cord" kp="30" forcerange="-9 1" gear="-2"/>
+        <motor name="jet" site="tip" gear="0 3 4 0 0 0" ctrlrange="0 2"/>
+        <adhesion name="suck" body="thigh" gain="6" ctrlrange="0 1"/>
+        <muscle name="flex" joint="hip" lengthrange="-1 1"/>
+        <intvelocity jointinparent="slide" kp="7" actrange="-1 1"/>""")
+    unturned = [1, 0, 0, 0]
+    expected = {
+        "action_names": [
+            "hand/rx",
+            "hand/ry",
+            "hand/rz",
+            "hip/pos",
+            "hip/vel",
+            "grip",
+            "jet",
+            "suck",
+            "flex",
+            "9",
+        ],
+        "targets": [*["wrist"] * 3, "hip", "hip", "cord", "tip", "thigh", "hip", "slide"],
+        "joint_names": [*["wrist"] * 3, "hip", "hip", None, None, None, "hip", "slide"],
+        "default_pose": [*[unturned] * 3, 0.25, 0.25, None, None, None, 0.25, 0.5],
+        "kp": [5, 5, 5, 12, 12, 120, 0, 0, None, 7],
+        "ki": [0, 0, 0, 4, 4, 0, 0, 0, None, 0],
+        "torque_limit": [2, 2, 2, None, None, 18, 10, 6, None, None],
+    }
+    assert {name: facts[name] for name in expected} == expected
+    assert facts["ctrl_range"][4] == [-4, 4] and facts["torque_range"][5] == [-2, 18]
+    assert facts["dynamics"][-2:] == ["muscle", "integrator"]
+    lists = {name: len(value) for name, value in facts.items() if isinstance(value, list)}
+    assert lists == dict.fromkeys(lists, model.nu) | {"observations": 1}
+
+
+@pytest.mark.parametrize(
+    "actuator",
+    [
+        '<pid joint="slide" kp="3" kv="2" gear="-2" input="pos vel ff"/>',
+        '<dcmotor joint="slide" motorconst="2" resistance="3" controller="7 0 9" input="pos vel" gear="3"/>',
+        '<general tendon="cord" gainprm=".2" biastype="affine" biasprm="0 -100 -10" gear="2"/>',
+        '<velocity joint="slide" kv="4" gear="2" forcerange="-1 5"/>',
+        '<motor joint="slide" gear="-3" ctrlrange="-.5 2"/>',
+    ],
+)
+def test_the_metadata_gives_mujocos_force(actuator):
+    facts, model = facts_of(actuator)
+    data, rng = mujoco.MjData(model), np.random.default_rng(0)
+    low, high = facts["torque_range"][0]
+    for _ in range(20):
+        data.qpos[1], data.qvel[1] = position, speed = rng.normal(size=2)
+        data.ctrl = 3 * rng.normal(size=model.nu)
+        mujoco.mj_forward(model, data)
+        force = data.ctrl @ facts["ctrl_gain"] - facts["kp"][0] * position - facts["kd"][0] * speed
+        assert np.clip(force, low, high) == pytest.approx(data.qfrc_actuator[1])
+
+
+def test_a_task_with_its_own_to_ctrl_still_describes_its_controls(caplog):
+    action = Action(size=3, to_ctrl=lambda _, action: action[:, :1])
+    facts, _ = facts_of('<position joint="hip" kp="4"/>', action=action, metadata={"version": "mine"})
+    assert facts["controls"]["kp"] == [4] and facts["action_names"] == ["0", "1", "2"] and "kp" not in facts
+    assert facts["version"] == 1 and "'version' is left out" in caplog.text
 
 
 def test_the_example_walks_the_go2_without_abreast_or_torch(tmp_path, monkeypatch):

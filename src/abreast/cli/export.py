@@ -21,6 +21,8 @@ def export_(run: Path, /, out: Path | None = None) -> None:
     with opened.make_env(1, backend="mujoco") as env:
         error = export(policy, env, path.expanduser())
     say(f"Wrote {path}. onnxruntime agrees with torch to {error:.0e}.")
+    if env.task.action.to_ctrl is not None:
+        say("The task turns actions into controls with its own to_ctrl, which is not in the file.")
 
 
 def main(arguments: list[str]) -> None:

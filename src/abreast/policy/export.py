@@ -1,10 +1,10 @@
 """A policy as one ONNX file, with what a robot's own software needs to know to run it."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Any
 
-import mujoco
 import numpy as np
 import onnx
 import onnxruntime
@@ -13,7 +13,10 @@ from onnx import helper, numpy_helper
 
 from abreast import __version__, storage
 from abreast.env import Env
+from abreast.policy.actuators import describe_controls
 from abreast.policy.network import Policy
+
+log = logging.getLogger(__name__)
 
 VERSION = 1
 _TOLERANCE = 1e-4
@@ -21,6 +24,8 @@ _TOLERANCE = 1e-4
 
 def export(policy: Policy, env: Env, path: Path) -> float:
     """Writes the file once onnxruntime agrees with torch, and gives their largest relative difference."""
+    if not all(values.isfinite().all() for values in policy.state_dict().values()):
+        raise ValueError("the policy's weights are not all finite, so nothing was written")
     model = to_onnx(policy)
     helper.set_model_props(model, {name: json.dumps(value) for name, value in deployment_facts(env).items()})
     onnx.checker.check_model(model)
@@ -77,7 +82,6 @@ def deployment_facts(env: Env) -> dict[str, Any]:
             layout.append({"name": entry.name, "start": start, "size": entry.size, "scale": scale, **shaping})
             start += entry.size * entry.spec.history
     facts = {
-        **env.task.metadata,
         "format": "abreast-policy",
         "version": VERSION,
         "control_hz": 1 / env.dt,
@@ -86,33 +90,11 @@ def deployment_facts(env: Env) -> dict[str, Any]:
         "action_clip": action.clip,
         "action_scale": np.broadcast_to(action.scale, env.num_actions).tolist(),
     }
+    controls = describe_controls(env.sim.model, env.default_qpos.cpu().numpy())
     if action.to_ctrl is None:
-        facts["default_ctrl"] = env.default_ctrl.tolist()
-        ranges, limited = env.sim.model.actuator_ctrlrange.tolist(), env.sim.model.actuator_ctrllimited
-        facts["ctrl_range"] = [bounds if on else None for bounds, on in zip(ranges, limited, strict=True)]
-        if (env.sim.model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value).all():
-            facts |= _joint_facts(env)
-    return facts
-
-
-def _joint_facts(env: Env) -> dict[str, Any]:
-    """Gains and limits at the joint, through each actuator's gear."""
-    model = env.sim.model
-    joints, gears = model.actuator_trnid[:, 0], model.actuator_gear[:, 0]
-    _, kp, kd = -model.actuator_biasprm[:, :3].T * (model.actuator_biastype > 0) * gears**2 + 0
-    of_actuators = np.where(
-        model.actuator_forcelimited, np.abs(gears * model.actuator_forcerange[:, 1]), np.inf
-    )
-    # A motor's torque is limited by its control's range.
-    is_motor = model.actuator_ctrllimited & (model.actuator_biastype == 0) & (model.actuator_gaintype == 0)
-    of_motors = np.abs(gears * model.actuator_gainprm[:, 0] * model.actuator_ctrlrange[:, 1])
-    of_actuators = np.minimum(of_actuators, np.where(is_motor, of_motors, np.inf))
-    of_joints = np.where(model.jnt_actfrclimited[joints], model.jnt_actfrcrange[joints, 1], np.inf)
-    return {
-        "joint_names": [model.joint(joint).name for joint in joints],
-        "default_pose": env.default_qpos[model.jnt_qposadr[joints]].tolist(),
-        "gear": gears.tolist(),
-        "kp": kp.tolist(),
-        "kd": kd.tolist(),
-        "torque_limit": [x if x < np.inf else None for x in np.minimum(of_actuators, of_joints).tolist()],
-    }
+        facts |= controls | {"default_ctrl": env.default_ctrl.tolist()}
+    else:
+        facts["controls"] = controls
+    for name in facts.keys() & env.task.metadata.keys():
+        log.warning("The task's metadata %r is left out, since the file has a key of that name.", name)
+    return {**env.task.metadata, **facts}
