@@ -1,4 +1,5 @@
 import contextlib
+from unittest import mock
 
 import pytest
 
@@ -10,6 +11,8 @@ def small_disk(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
-        yield
+        # A module that is first imported now would leave its bytecode cut short.
+        with mock.patch("sys.dont_write_bytecode", True):
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)

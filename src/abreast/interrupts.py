@@ -23,3 +23,25 @@ def deferred(*kinds: signal.Signals) -> Iterator[threading.Event]:
     finally:
         for kind, handler in before.items():
             signal.signal(kind, handler)
+
+
+class Terminated(KeyboardInterrupt):
+    """The process was asked to end, by the signal whose number is the argument."""
+
+
+@contextmanager
+def unwinding() -> Iterator[None]:
+    """SIGTERM and SIGHUP raise `Terminated`, so that files and workers are cleaned up as after Ctrl-C."""
+
+    def handle(number: int, _: object) -> None:
+        raise Terminated(number)
+
+    # Windows has no SIGHUP, and under nohup it is ignored.
+    is_main = threading.current_thread() is threading.main_thread()
+    kinds = [kind for kind in signal.Signals if is_main and kind.name in ("SIGTERM", "SIGHUP")]
+    before = {kind: signal.signal(kind, handle) for kind in kinds if signal.getsignal(kind) == signal.SIG_DFL}
+    try:
+        yield
+    finally:
+        for kind, handler in before.items():
+            signal.signal(kind, handler)

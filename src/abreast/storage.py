@@ -105,7 +105,7 @@ def new_file(path: Path) -> Iterator[Path]:
     try:
         with writing(path):
             yield partial
-        _move(partial, path)
+            _move(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -121,7 +121,8 @@ def new_folder(path: Path) -> Iterator[Path]:
             partial.mkdir()
             yield partial
         if not fills:
-            _move(partial, path)
+            with writing(path):
+                _move(partial, path)
         elif len(list(path.iterdir())) > 1:
             raise FileExistsError(f"{path} is being written by another process")
         else:

@@ -6,7 +6,7 @@ import io
 import logging
 import sys
 
-from abreast import __version__
+from abreast import __version__, interrupts
 from abreast.cli.errors import explain
 
 COMMANDS = {
@@ -44,7 +44,10 @@ def main(arguments: list[str] | None = None) -> None:
 
         # Left to itself, MuJoCo writes its warnings to a file in the working folder.
         mujoco.set_mju_user_warning(logging.getLogger("mujoco").warning)
-        importlib.import_module(f"abreast.cli.{command}").main(arguments[1:])
+        with interrupts.unwinding():
+            importlib.import_module(f"abreast.cli.{command}").main(arguments[1:])
+    except interrupts.Terminated as request:
+        sys.exit(128 + request.args[0])
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -55,6 +56,9 @@ class Results:
         with storage.writing(self._path):
             self._file.write(json.dumps(result).encode() + b"\n")
             self._file.flush()
+        # Writes to a file that has been deleted still succeed.
+        if not (self._path.exists() and os.path.samestat(self._path.stat(), os.fstat(self._file.fileno()))):
+            raise FileNotFoundError(f"{self._path} was moved or deleted while the episodes ran")
         self._count(result)
 
     def check_origin(self, id_: str | int, wanted: Origin) -> None:
@@ -84,5 +88,11 @@ class Results:
 @contextlib.contextmanager
 def open_results(path: Path) -> Iterator[Results]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with storage.sole_writer(path.with_name(f".{path.name}.lock"), path), path.open("a+b") as file:
-        yield Results(file, path)
+    with storage.sole_writer(path.with_name(f".{path.name}.lock"), path):
+        file = path.open("a+b")
+        try:
+            yield Results(file, path)
+        finally:
+            # After a write has failed, closing tries it again.
+            with storage.writing(path):
+                file.close()

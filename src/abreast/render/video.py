@@ -40,6 +40,10 @@ def write_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
             with contextlib.suppress(BrokenPipeError):
                 for frame in itertools.chain([first], frames):
                     ffmpeg.stdin.write(frame.tobytes())
+        except BaseException:
+            # The file will be thrown away, so ffmpeg need not finish it.
+            ffmpeg.kill()
+            raise
         finally:
             complaint = ffmpeg.communicate()[1].decode(errors="replace").strip()
         if ffmpeg.returncode or complaint:
