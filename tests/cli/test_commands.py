@@ -14,22 +14,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import abreast
 from abreast import shell
-from abreast.cli import main
 from abreast.env import Dumps
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "hopper.py"
 BRIEFLY = "--iterations 2 --num-envs 8 --threads 1"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(words, *more):
-        main([*words.split(), *map(str, more)])
-        return capsys.readouterr().out
-
-    return run
 
 
 def test_tasks_lists_each_with_what_it_is(run):

@@ -1,5 +1,6 @@
 """Real Ray: two nodes on loopback, with a CPU each."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 
@@ -131,6 +132,18 @@ def test_two_trainers_keep_identical_weights_and_learn_through_the_loss_of_one(n
     torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
     assert reported[-1] == 40 and set(reported) == set(range(1, 41))
     assert evaluate(env, abreast.load_policy(run.folder))["success"].mean > 0.9
+
+
+def test_a_learner_that_diverges_on_workers_stops_and_keeps_its_checkpoint(nodes, tmp_path):
+    task = load_task("cartpole")
+    recipe = dataclasses.replace(task.recipe, num_envs=8, learning_rate=1e12)
+    env = abreast.Env(task, 1, "mujoco")
+    run = Run.create(tmp_path / "run", "cartpole", env, recipe, 0)
+    sent = dataclasses.replace(task, scene=env.sim.model)
+    trainer = DistributedTrainer(Cluster(2), sent, recipe, 0, backend="mujoco")
+    with contextlib.closing(trainer), pytest.raises(ValueError, match=r"diverged.*checkpoint of iteration 0"):
+        train(trainer, run, 5, lambda _: None)
+    assert run.policy().layers[0].weight.abs().max() < 10
 
 
 def test_the_episodes_of_a_lost_node_run_on_the_other(nodes, expected, caplog):

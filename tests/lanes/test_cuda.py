@@ -51,6 +51,21 @@ def test_a_sim_on_a_gpu_keeps_its_masks_there(cpu_as_gpu):
     assert sim.param("body_mass")[:, 1].tolist() == [1, 2, 1]
 
 
+def test_training_that_fell_back_to_the_bridge_ends_and_resumes(cpu_as_gpu, monkeypatch, tmp_path, capsys):
+    def fail(*_):
+        raise OSError("cuModuleLoadData failed")
+
+    monkeypatch.setattr(lanes_cuda, "WarpKernel", fail)
+    monkeypatch.setattr(lanes_cuda, "step_kernel", lambda *_: b"")
+    monkeypatch.chdir(tmp_path)
+    start = "train cartpole --iterations 1 --num-envs 8 --threads 1"
+    with pytest.raises(SystemExit, match=r"cuModuleLoadData failed.*--bridge"):
+        main(f"{start} --backend lanes".split())
+    for words in (f"{start} --out a", "train --resume a --iterations 2", f"{start} --backend lanes --bridge"):
+        main(words.split())
+        assert "Watch it" in capsys.readouterr().out
+
+
 def test_a_kernel_that_differs_from_the_cpus_is_refused_and_auto_goes_on(cpu_as_gpu, monkeypatch, caplog):
     right = lanes_cuda.step_kernel
     monkeypatch.setattr(lanes_cuda, "step_kernel", lambda _, *rest: right(box('gravity="0 0 -3"'), *rest))

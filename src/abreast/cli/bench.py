@@ -105,6 +105,8 @@ def play(
     opened = Run.open(run)
     with opened.make_env(num_envs, backend=backend, device=device, threads=threads) as env:
         policy = opened.policy().to(env.device)
+        if env.task.curricula:
+            say("These episodes start at the curriculum's initial level. abreast eval judges each level.")
         _conclude(
             bench.play(env, policy, episodes, steps, seed=seed, synchronise=synchronise, name=str(run)), out
         )

@@ -10,6 +10,9 @@ from abreast.engines.registry import engine_names, load_engine
 from abreast.scene import from_urdf, load_model
 from abreast.sim.sim import reading_of
 
+_ROWS = 32
+_STEPS = 40
+
 
 def check(scene: str, /, backend: tuple[str, ...] = ("lanes", "mujoco"), fixed_base: bool = False) -> None:
     """Show which engines cover a scene, why not, and their error against MuJoCo.
@@ -39,14 +42,21 @@ def _check_engine(name: str, model: mujoco.MjModel, measure: bool) -> None:
     if reasons := engine.unsupported(model, Request()):
         say("\n  - ".join([f"{name}: does not cover it", *reasons]))
         return
+    notes = []
     if not measure:
         verdict = f"; --backend {name} measures its error"
-    elif len(errors := step_errors(model, name)):
+    elif len(errors := step_errors(model, name, _ROWS, _STEPS)):
         verdict = ", with error {:.0e} (median), {:.0e} (p99)".format(*np.percentile(errors, [50, 99]))
+        if left_out := _ROWS * _STEPS - len(errors):
+            notes.append(
+                f"not compared: {left_out} of {_ROWS * _STEPS} steps, where MuJoCo warns or diverges"
+            )
+        if wild := int((errors >= 1).sum()):
+            notes.append(f"diverges, or is off by 1 or more, in {wild} of {len(errors)} steps")
     else:
         verdict = ", but MuJoCo itself diverges at every step"
     every_sensor = Request(readings=tuple(reading_of(model, i) for i in range(model.nsensor)))
-    notes = [f"cannot read: {reason}" for reason in engine.unsupported(model, every_sensor)]
+    notes += [f"cannot read: {reason}" for reason in engine.unsupported(model, every_sensor)]
     notes += [f"approximates: {what}" for what in engine.approximations if measure]
     say("\n  - ".join([f"{name}: covers it{verdict}", *notes]))
 

@@ -1,14 +1,19 @@
 from collections.abc import Mapping
 from json import dumps
 from pathlib import Path
+from typing import Any
 
-from abreast.cli.flags import Device, NumEnvs, Seed, Threads, parse
+from abreast.cli.flags import Bridge, Device, Levels, NumEnvs, Seed, Threads, parse, parse_levels
 from abreast.cli.output import say, show_table
+from abreast.learn.levels import levels_to_judge
 from abreast.policy import Run
-from abreast.policy.evaluate import SHARES, Estimate, evaluate
+from abreast.policy.evaluate import SHARES, Estimate, Evaluation, evaluate_levels
 from abreast.tasks import load_task
 
 VERSION = 1
+
+_Figures = Mapping[str, Mapping[str, Estimate]]
+"""By engine, and then by name."""
 
 
 def eval_(
@@ -22,8 +27,12 @@ def eval_(
     threads: Threads = None,
     device: Device = "cpu",
     json: bool = False,
+    levels: Levels = (),
+    bridge: Bridge = False,
 ) -> None:
     """Measure a trained policy, over the same number of episodes in each environment.
+
+    A task with a curriculum is judged at each of its levels.
 
     Args:
         run: A folder that `abreast train` made, or go2-walk for the policy that comes with Abreast.
@@ -32,26 +41,63 @@ def eval_(
         task: Another task that the policy fits.
         json: Print JSON in place of a table.
     """
-    opened, results = Run.open(run), {}
-    policy, built = opened.policy(), load_task(task) if task else opened.task()
+    opened = Run.open(run)
+    policy = opened.policy()
+    built = load_task(task) if task else opened.task()
+    judged = levels_to_judge(opened, built, parse_levels(levels))
+    options: dict[str, Any] = {"device": device, "seed": seed, "threads": threads, "bridge": bridge}
+    results = {}
     for name in backend or ["auto"]:
-        with opened.make_env(num_envs, built, backend=name, device=device, seed=seed, threads=threads) as env:
-            results[env.sim.backend] = evaluate(env, policy.to(env.device), episodes)
+        with opened.make_env(num_envs, built, backend=name, **options) as env:
+            results[env.sim.backend] = evaluate_levels(env, policy.to(env.device), judged, episodes, seed)
     if json:
         facts = {"run": str(run), "num_envs": num_envs, "episodes": episodes, "seed": seed, "dt": env.dt}
-        by_engine = {
-            engine: {name: x._asdict() for name, x in own.items()} for engine, own in results.items()
-        }
-        say(dumps({"format": "abreast-eval", "version": VERSION, **facts, "results": by_engine}, indent=2))
+        say(dumps({"format": "abreast-eval", "version": VERSION, **facts, **_plain(results)}, indent=2))
     else:
         show_results(results, num_envs * episodes, env.max_episode_steps)
 
 
-def show_results(results: Mapping[str, Mapping[str, Estimate]], episodes: int, steps: int) -> None:
-    say(f"\nMeans and 95% intervals over {episodes:,} episodes of up to {steps:,} steps:")
-    names = next(iter(results.values()))
+def show_results(results: Mapping[str, Evaluation], episodes: int, steps: int) -> None:
+    """Prints each engine's evaluation. `episodes` is how many there were at one level."""
+    count = len(next(iter(results.values())).by_level)
+    where = f", at each of {count} level{'s' * (count > 1)}" if count else ""
+    say(f"\nMeans and 95% intervals over {episodes:,} episodes of up to {steps:,} steps{where}:")
+    for levels, figures in _by_level(results):
+        say("\n" + level_names(levels))
+        _show_figures(figures)
+    if count > 1:
+        say("\nAll these levels together")
+    if count != 1:
+        _show_figures({engine: own.overall for engine, own in results.items()})
+
+
+def level_names(levels: Mapping[str, float]) -> str:
+    """Such as "terrain level 3, wind level 0.5"."""
+    return ", ".join(f"{name} level {level:g}" for name, level in levels.items())
+
+
+def _by_level(results: Mapping[str, Evaluation]) -> list[tuple[dict[str, float], _Figures]]:
+    first = next(iter(results.values()))
+    return [
+        (levels, {engine: own.by_level[i][1] for engine, own in results.items()})
+        for i, (levels, _) in enumerate(first.by_level)
+    ]
+
+
+def _plain(results: Mapping[str, Evaluation]) -> dict[str, Any]:
+    def plain(figures: _Figures) -> dict[str, Any]:
+        return {engine: {name: x._asdict() for name, x in own.items()} for engine, own in figures.items()}
+
+    facts: dict[str, Any] = {"results": plain({engine: own.overall for engine, own in results.items()})}
+    if by_level := _by_level(results):
+        facts["by_level"] = [{"levels": levels, "results": plain(figures)} for levels, figures in by_level]
+    return facts
+
+
+def _show_figures(figures: _Figures) -> None:
+    names = next(iter(figures.values()))
     show_table(
-        ["", *results], [[name, *(_cell(name, own[name]) for own in results.values())] for name in names]
+        ["", *figures], [[name, *(_cell(name, own[name]) for own in figures.values())] for name in names]
     )
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import math
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
@@ -13,7 +14,12 @@ from tyro.conf import arg
 T = TypeVar("T")
 
 Backend = Annotated[str, arg(help="The physics engine.")]
+Bridge = Annotated[bool, arg(help="Keep the physics on the CPU, whatever the device.")]
 Device = Annotated[str, arg(help="Where the tensors live, such as cuda.")]
+Levels = Annotated[
+    tuple[str, ...],
+    arg(help="A curriculum's levels, such as terrain=0,7. By default, those it lists or the run visited."),
+]
 NumEnvs = Annotated[int, arg(help="How many environments.")]
 Seed = Annotated[int, arg(help="For all that is drawn at random.")]
 Threads = Annotated[int | None, arg(help="By default, every CPU that this process may use.")]
@@ -34,6 +40,23 @@ def parse(
         parts = (part.strip().rstrip(".") for part in re.split("─+|-{4,}", plain))
         raise ValueError(". ".join(filter(None, parts))) from None
     return call()
+
+
+def parse_levels(words: tuple[str, ...]) -> dict[str, list[float]]:
+    """The levels of each curriculum that --levels names."""
+    levels: dict[str, list[float]] = {}
+    for word in words:
+        name, _, numbers = word.rpartition("=")
+        try:
+            values = [float(number) for number in numbers.split(",")]
+        except ValueError:
+            values = [math.nan]
+        if not (name and all(map(math.isfinite, values))):
+            raise ValueError(
+                f"--levels takes a curriculum's name and numbers, such as terrain=0,7, not {word}"
+            )
+        levels.setdefault(name, []).extend(values)
+    return levels
 
 
 def _deferred(target: Callable[..., T], prog: str, arguments: list[str], default: Any) -> Callable[[], T]:

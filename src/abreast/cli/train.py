@@ -12,15 +12,16 @@ from tyro.conf import OmitArgPrefixes, Positional
 
 from abreast import shell
 from abreast.cli.eval import show_results
-from abreast.cli.flags import Backend, Device, Threads, parse
+from abreast.cli.flags import Backend, Bridge, Device, Threads, parse
 from abreast.cli.output import say
 from abreast.cli.progress import training_progress
 from abreast.cluster import Cluster
 from abreast.env import Dumps, Env, Recipe, Task
 from abreast.learn import Trainer, train
 from abreast.learn.distributed import DistributedTrainer
+from abreast.learn.levels import levels_to_judge
 from abreast.policy import Run
-from abreast.policy.evaluate import evaluate
+from abreast.policy.evaluate import evaluate_levels
 from abreast.scene.legged import RobotOptions
 from abreast.tasks import load_task
 
@@ -31,6 +32,7 @@ _TRIAL_ENVS, _TRIAL_STEPS = 64, 250
 class Running:
     backend: Backend = "auto"
     device: Device = "cpu"
+    bridge: Bridge = False
     worker: str | None = None
     """The path of a Python to run the engine in."""
     threads: Threads = None
@@ -107,14 +109,18 @@ def _resume(flags: Resume) -> None:
     recipe, task, seed = run.recipe, run.task(), run.facts["seed"]
     if flags.iterations is not None:
         recipe = dataclasses.replace(recipe, iterations=flags.iterations)
-    if flags.backend == "auto":
-        flags = dataclasses.replace(flags, backend=run.facts["backend"])
+    flags = dataclasses.replace(flags, backend=_backend_again(flags.backend, run.facts["backend"]))
     with (
         run.make_env(_own_envs(flags, recipe), task, seed=seed, **_env_options(flags, run.folder)) as env,
         _trainer(env, recipe, seed, flags) as trainer,
     ):
         _train(trainer, run, recipe.iterations)
     _conclude(run, task, env, flags)
+
+
+def _backend_again(asked: str, chosen: str) -> str:
+    """What to ask for to get the same engine. Lanes by name would rule out auto's fallback from a GPU."""
+    return chosen if asked == "auto" and chosen != "lanes" else asked
 
 
 def _own_envs(flags: Running, recipe: Recipe) -> int:
@@ -131,10 +137,9 @@ def _trainer(env: Env, recipe: Recipe, seed: int, flags: Running) -> Iterator[Tr
     if flags.dumps:
         raise ValueError("--dumps needs the environments in this process: leave out --workers")
     # The workers may not have the scene's files.
-    task, options = (
-        dataclasses.replace(env.task, scene=env.sim.model),
-        {"backend": env.sim.backend, "device": flags.device},
-    )
+    task = dataclasses.replace(env.task, scene=env.sim.model)
+    backend = _backend_again(flags.backend, env.sim.backend)
+    options = {"backend": backend, "device": flags.device, "bridge": flags.bridge}
     trainer = DistributedTrainer(flags.cluster, task, recipe, seed, **options)
     with flags.cluster.connected(), contextlib.closing(trainer):
         yield trainer
@@ -146,6 +151,7 @@ def _env_options(flags: Running, folder: Path) -> dict[str, Any]:
         "backend": flags.backend,
         "device": "cpu" if flags.cluster.workers else flags.device,
         "worker": flags.worker or False,
+        "bridge": flags.bridge,
     }
     return placement | {"threads": flags.threads, "dumps": dumps}
 
@@ -168,10 +174,16 @@ def _conclude(run: Run, task: Task, trained_in: Env, flags: Running) -> None:
             + " To look into it, add --dumps 5." * (not trained_in.guard.recorder)
         )
     short = dataclasses.replace(task, episode_seconds=min(task.episode_seconds, _TRIAL_STEPS * trained_in.dt))
-    backend, quoted = trained_in.sim.backend, shell.quote(str(run.folder))
+    backend = _backend_again(flags.backend, trained_in.sim.backend)
+    quoted = shell.quote(str(run.folder))
     options: dict[str, Any] = _env_options(flags, run.folder) | {"backend": backend, "dumps": None}
-    with Env(short, _TRIAL_ENVS, seed=run.facts["seed"] ^ 1, **options) as env:
-        show_results({backend: evaluate(env, run.policy())}, _TRIAL_ENVS, env.max_episode_steps)
+    seed = run.facts["seed"] ^ 1
+    levels = levels_to_judge(run, task)
+    # A quick look needs only the first and the last.
+    del levels[1:-1]
+    with Env(short, _TRIAL_ENVS, seed=seed, **options) as env:
+        results = evaluate_levels(env, run.policy(), levels, seed=seed)
+        show_results({env.sim.backend: results}, _TRIAL_ENVS, env.max_episode_steps)
     say(f"\nWatch it:           abreast play {quoted}")
     say(f"Judge it on MuJoCo: abreast eval {quoted} --backend mujoco")
     say(f"See the curves:     tensorboard --logdir {quoted}")

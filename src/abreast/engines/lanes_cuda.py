@@ -106,7 +106,8 @@ def _trusted_kernel(
 
     def refusal(cause: object) -> UnsupportedSceneError:
         return UnsupportedSceneError(
-            f"lanes cannot run this scene on {device}: {cause}. With bridge=True its physics runs on the CPU."
+            f"lanes cannot run this scene on {device}: {cause}. Its physics runs on the CPU with the backend "
+            "auto, or with bridge=True (--bridge)."
         )
 
     def trial() -> bytes:

@@ -81,6 +81,7 @@ class Env:
         threads: int | None = None,
         dumps: Dumps | None = None,
         worker: bool | str | os.PathLike[str] = False,
+        bridge: bool = False,
     ) -> None:
         self.task = task
         self.autoreset = True
@@ -91,7 +92,9 @@ class Env:
         variations = {name: term for name, term in task.randomise.items() if not isinstance(term, Event)}
         params = [param for variation in variations.values() for param in variation.params]
         sensors = [*task.sensors, *((name, "peak") for group in task.contacts.values() for name in group)]
-        self.sim = Sim(task.scene, num_envs, backend, device, threads, task.bodies, sensors, params, worker)
+        self.sim = Sim(
+            task.scene, num_envs, backend, device, threads, task.bodies, sensors, params, worker, bridge
+        )
         self.num_envs, self.device = self.sim.num_envs, self.sim.device
         try:
             self._build(variations, dumps)

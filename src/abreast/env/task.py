@@ -114,6 +114,8 @@ class Curriculum:
     update: Callable[[Env, Tensor], Tensor]
     """From the environment and the levels now, the new level of every row. Only finished rows take it."""
     initial: float = 0.0
+    levels: Sequence[float] = ()
+    """The levels at which `abreast eval` judges a policy. By default, those that its training visited."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,15 +1,15 @@
 """Trains into a run folder, and never loses what it has learned."""
 
+import os
 import signal
 import time
 from collections.abc import Callable
 
-from torch.utils.tensorboard import SummaryWriter
-
 from abreast import interrupts, storage
 from abreast.learn import checkpoint
+from abreast.learn.curves import Curves
 from abreast.learn.distributed import DistributedTrainer
-from abreast.learn.trainer import Trainer
+from abreast.learn.trainer import LearnerDivergedError, Trainer
 from abreast.policy import Run
 
 SAVE_SECONDS = 5
@@ -24,10 +24,20 @@ def train(
     """Carries on from the run's checkpoint, if it has one, up to `iterations` in all.
 
     Ctrl-C or SIGTERM lets the iteration finish, saves, and then raises `KeyboardInterrupt`.
+    A learner that diverges raises `LearnerDivergedError`, and the last checkpoint stays as it is.
     """
     path = run.folder / checkpoint.FILE
+    folder = run.folder.stat()
+
+    def check_folder() -> None:
+        """A save must not make half a run in the place of a moved one, or overwrite a new one there."""
+        if not ((run.folder / "run.json").is_file() and os.path.samestat(run.folder.stat(), folder)):
+            raise FileNotFoundError(
+                f"{run.folder} was moved or deleted during training. If it was moved, --resume it there"
+            )
 
     def save() -> float:
+        check_folder()
         checkpoint.write(path, trainer.state())
         run.save_policy(trainer.policy())
         return time.monotonic()
@@ -45,16 +55,25 @@ def train(
         elif run.has_policy:
             raise FileNotFoundError(f"{path} is missing, and to start over would lose the policy beside it")
         run.save_iterations(iterations)
-        # Points past the checkpoint, from a run that was killed, are dropped from the curves.
-        with SummaryWriter(run.folder / "tensorboard", purge_step=trainer.steps + 1) as curves:
-            saved = save()
-            while trainer.iteration < iterations and not interrupted.is_set():
+        saved_at = save()
+        saved_iteration = trainer.iteration
+        curves = Curves(run.folder / "tensorboard", trainer.steps + 1)
+        while trainer.iteration < iterations and not interrupted.is_set():
+            try:
                 point = trainer.iterate()
-                for name, value in point.items():
-                    curves.add_scalar(name, value, trainer.steps)
+            except LearnerDivergedError as error:
+                kept = f"{run.folder} keeps its checkpoint of iteration {saved_iteration}"
+                raise LearnerDivergedError(f"{error}. {kept}") from None
+            check_folder()
+            try:
+                curves.add(point, trainer.steps)
                 report(point)
-                if time.monotonic() - saved > SAVE_SECONDS:
-                    saved = save()
-            save()
+            except OSError:
+                save()
+                raise
+            if time.monotonic() - saved_at > SAVE_SECONDS:
+                saved_at = save()
+                saved_iteration = trainer.iteration
+        save()
     if interrupted.is_set():
         raise KeyboardInterrupt

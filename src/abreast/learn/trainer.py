@@ -11,12 +11,19 @@ import torch
 from abreast.adapters.rsl_rl import RslRlEnv
 from abreast.env import Env, Recipe
 from abreast.env.env import EnvSnapshot
+from abreast.learn import levels
 from abreast.learn.algorithms import build_algorithm, policy_of
 from abreast.policy import Policy
 from abreast.sim import Snapshot, checks
 
 
+class LearnerDivergedError(ValueError):
+    """A loss, a weight or an action of the learner is no longer finite."""
+
+
 class Trainer:
+    """Trains a policy in an `Env`, an iteration at a time, with the recipe's algorithm."""
+
     def __init__(self, env: Env, recipe: Recipe, seed: int, group: dict[str, int] | None = None) -> None:
         """`group` has a `global_rank` and a `world_size`, if this trainer is one of several."""
         self._env, self._recipe = RslRlEnv(env), recipe
@@ -26,14 +33,20 @@ class Trainer:
             self.algorithm = build_algorithm(self._env, recipe, group)
         self.algorithm.train_mode()
         env.stagger()
+        self._visited: dict[str, list[float]] = {name: [] for name in env.levels}
+        self._note_levels()
 
     def iterate(self) -> dict[str, float]:
-        """One iteration. Gives its point on each curve; those about episodes only if some ended."""
+        """One iteration. Gives its point on each curve; those about episodes only if some ended.
+
+        Raises `LearnerDivergedError` if it leaves the learner with a value that is not finite.
+        """
         with self._own_randomness():
             began = time.perf_counter()
             curves = self._collect()
             collected = time.perf_counter()
             losses, statistics = self.algorithm.update()
+        self._check_finite(losses)
         self.iteration += 1
         curves |= {f"loss/{name}": value for name, value in losses.items()}
         curves |= {f"learner/{name.rpartition('/')[2]}": value for name, value in statistics.items()}
@@ -55,6 +68,7 @@ class Trainer:
             "iteration": self.iteration,
             "algorithm": self.algorithm.save(),
             "generator": self._generator.get_state(),
+            "levels": dict(self._visited),
             "buffers": snapshot.buffers,
             "backend": snapshot.sim.backend,
             "arena": snapshot.sim.arena,
@@ -71,6 +85,7 @@ class Trainer:
         self._generator.set_state(state["generator"])
 
         env = self._env.env
+        self._visited = {name: levels.visited(state, name, own) for name, own in env.task.curricula.items()}
         sim, buffers = env.snapshot()
         buffers |= {
             name: x
@@ -97,8 +112,28 @@ class Trainer:
             algorithm.process_env_step(obs, rewards * recipe.reward_scale, dones, extras)
             for name, values in {"step/reward": rewards, **extras.get("log", {})}.items():
                 logged[name].append(values)
+            if "log" in extras:
+                self._note_levels()
         algorithm.compute_returns(obs)
         return {name: torch.cat(values).mean().item() for name, values in logged.items()}
+
+    def _note_levels(self) -> None:
+        for name, now in self._env.env.levels.items():
+            if new := set(now.tolist()).difference(self._visited[name]):
+                self._visited[name] = levels.thinned([*self._visited[name], *new], levels.MAX_REMEMBERED)
+
+    @torch.no_grad()
+    def _check_finite(self, losses: dict[str, float]) -> None:
+        """Weights can be finite and yet so large that the actions are not."""
+        parts = {f"{name} loss": [torch.tensor(loss)] for name, loss in losses.items()}
+        parts["weights"] = list(_tensors(self.algorithm.save()))
+        parts["actions"] = [self.algorithm.get_policy()(self._env.get_observations())]
+        for name, tensors in parts.items():
+            if not all(values.isfinite().all() for values in tensors):
+                raise LearnerDivergedError(
+                    f"the learner diverged in iteration {self.iteration + 1}, with NaN or infinity in its "
+                    f"{name}. Train anew with a lower --learning-rate, or smaller rewards and observations"
+                )
 
     @contextmanager
     def _own_randomness(self) -> Iterator[None]:
@@ -109,6 +144,15 @@ class Trainer:
             if device.type == "cuda":
                 torch.cuda.default_generators[device.index].manual_seed(seed)
             yield
+
+
+def _tensors(state: Any) -> Iterator[torch.Tensor]:
+    """Every tensor in nested dictionaries."""
+    if isinstance(state, torch.Tensor):
+        yield state
+    elif isinstance(state, dict):
+        for part in state.values():
+            yield from _tensors(part)
 
 
 def _shapes(snapshot: Snapshot) -> tuple[str, list[dict[str, tuple[int, ...]]]]:

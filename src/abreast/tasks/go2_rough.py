@@ -94,7 +94,7 @@ def _rough(terrain: Terrain) -> tuple[Task, Scramble]:
         },
         rewards={**rewards, "tilt": Reward(tilt, -1.5)},
         truncations={"left_tile": lambda env: scramble.distance(env) > TILE / 2},
-        curricula={"terrain": Curriculum(scramble.next_level)},
+        curricula={"terrain": Curriculum(scramble.next_level, levels=range(terrain.levels))},
         mirror=None,
         recipe=Recipe(
             num_envs=512,

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -32,7 +32,17 @@ class Player(Protocol):
 
 
 class PolicyPlayer:
-    def __init__(self, run: Run, num_envs: int, task: Task | None = None, **options: Any) -> None:
+    """A run's policy at work, in its own task or in another that it fits."""
+
+    def __init__(
+        self,
+        run: Run,
+        num_envs: int,
+        task: Task | None = None,
+        levels: Sequence[Mapping[str, float]] = (),
+        **options: Any,
+    ) -> None:
+        """With `levels`, each robot stays at its own level of each curriculum. `options` go to `Env`."""
         task, self._policy = task or run.task(), run.policy()
         self.axes = {name: command.axes for name, command in task.commands.items() if command.axes}
         self._held: dict[str, torch.Tensor] = {}
@@ -40,7 +50,16 @@ class PolicyPlayer:
             name: dataclasses.replace(command, sample=functools.partial(self._sample, name, command))
             for name, command in task.commands.items()
         }
-        self.env = run.make_env(num_envs, dataclasses.replace(task, commands=commands), **options)
+        held = {
+            name: dataclasses.replace(task.curricula[name], update=lambda _, level: level)
+            for name in (levels[0] if levels else ())
+        }
+        task = dataclasses.replace(task, commands=commands, curricula={**task.curricula, **held})
+        self.env = run.make_env(num_envs, task, **options)
+        if held:
+            for name in held:
+                self.env.levels[name][:] = torch.tensor([own[name] for own in levels])
+            self.env.reset()
         self.model, self.dt = self.env.sim.model, self.env.dt
         self._time_limit, self._push_steps, self._pushed = self.env.max_episode_steps, 0, 0
         self._random = np.random.default_rng(0)
