@@ -9,6 +9,7 @@ from mujoco import mjtStage, mjtWarning
 from mujoco.batch import Batch
 
 from abreast.arena import Arena, Request
+from abreast.arena.implied import implied
 from abreast.engines.contract import Engine, ResetRows, SensorColumns, out_of_bounds
 
 _EXPLODED = [
@@ -73,7 +74,7 @@ class MujocoEngine(Engine):
         for name, values in rows.params.items():
             self._params[name][ids] = arena[name][ids] = values
         if rows.params:
-            batch.set_const(ids)
+            self._follow_params(ids)
         if restart:
             batch.reset(ids, keyframe=0 if self._model.nkey else -1, stage=mjtStage.mjSTAGE_NONE)
             batch.ctrl[ids] = self._diverged[ids] = 0
@@ -91,7 +92,7 @@ class MujocoEngine(Engine):
         for name, values in self._private().items():
             values[:] = saved[name]
         if self._params:
-            self._batch.set_const()
+            self._follow_params(np.arange(self._arena.num_envs))
 
     def close(self) -> None:
         del self._batch
@@ -103,6 +104,13 @@ class MujocoEngine(Engine):
             "diverged": self._diverged,
             **self._params,
         }
+
+    def _follow_params(self, ids: np.ndarray) -> None:
+        """Works out the constants that depend on these rows' parameters."""
+        params = {name: values[ids] for name, values in self._params.items()}
+        for name, values in implied(self._model, params).items():
+            self._batch.expand(name)[ids] = values
+        self._batch.set_const(ids)
 
     def _advance(self, rows: np.ndarray, substeps: int) -> None:
         readings = []

@@ -10,11 +10,16 @@ import mujoco
 import numpy as np
 
 from abreast.arena import BODY_COLUMNS, Arena, PlainModel, Request, nominal
+from abreast.arena.implied import implied
 from abreast.engines.contract import SensorColumns, UnsupportedSceneError
 from abreast.engines.rowwise import RowwiseEngine
 
 _ONLY_FOR_LOOKS = ("light", "camera", "texture", "material", "visual", "statistic")
 _EXACT = ("body_", "jnt_", "dof_", "geom_", "site_", "actuator_", "pair_", "eq_", "tendon_", "qpos")
+
+_IN_BOUNDING_BOXES = frozenset(["geom_size", "geom_pos", "geom_quat", "body_ipos", "body_iquat"])
+_DERIVES_RELPOSE = 11
+"""The column of MuJoCo 4's `eq_data` that marks a weld with no `relpose` of its own."""
 
 
 class SerialEngine(RowwiseEngine):
@@ -68,13 +73,17 @@ class SerialEngine(RowwiseEngine):
     def changed(self, row: int, params: bool) -> None:
         if params:
             model = self._models[row]
-            for name, values in self.params.items():
-                nominal(model, name)[:] = values[row]
+            own = {name: values[[row]] for name, values in self.params.items()}
+            for name, [values] in {**own, **implied(self.model, own)}.items():
+                nominal(model, name)[:] = values
+            # MuJoCo 3 works out a weld's relative pose only where there is none yet.
+            model.eq_data[self.model.eq_data[:, _DERIVES_RELPOSE] != 0, 6:10] = 0
             # MuJoCo 3 keeps these as they were compiled.
             model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
             if "geom_size" in self.params:
                 sized = model.geom_rbound > 0
                 model.geom_rbound[sized] = np.maximum(model.geom_rbound, model.geom_size.sum(1))[sized]
+            if not _IN_BOUNDING_BOXES.isdisjoint(self.params):
                 model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE
             mujoco.mj_setConst(model, self._data)
 

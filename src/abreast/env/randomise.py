@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -17,7 +17,8 @@ from abreast.arena import nominal
 from abreast.env.random import Distribution, Draw
 from abreast.env.task import Event, Moment
 from abreast.scene import Scene, find, matching, variants
-from abreast.scene.params import param_name
+from abreast.scene.actuators import BIAS_BY_LENGTH, BIAS_BY_SPEED, GAIN, gain_columns
+from abreast.scene.params import OWNERS, param_name
 
 if TYPE_CHECKING:
     from abreast.env.env import Env
@@ -25,14 +26,12 @@ if TYPE_CHECKING:
 Target = str | tuple[str, int]
 """A parameter, or one of its columns."""
 
-_OWNERS = {
-    "body": mjtObj.mjOBJ_BODY,
-    "geom": mjtObj.mjOBJ_GEOM,
-    "site": mjtObj.mjOBJ_SITE,
-    "jnt": mjtObj.mjOBJ_JOINT,
-    "dof": mjtObj.mjOBJ_JOINT,
-    "actuator": mjtObj.mjOBJ_ACTUATOR,
+COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "set": lambda _, drawn: drawn,
+    "add": torch.add,
+    "scale": torch.mul,
 }
+"""For each way to use a draw: from a parameter's values and the drawn ones, its new values."""
 
 
 class Change(NamedTuple):
@@ -42,6 +41,8 @@ class Change(NamedTuple):
     places: np.ndarray
     """In the flattened parameter. The drawn values broadcast to its shape."""
     how: str
+    drawn: np.ndarray | None = None
+    """A mask of the drawn elements that `places` has a row for, if the change may leave some out."""
 
 
 @dataclass(frozen=True)
@@ -96,13 +97,44 @@ class Randomise:
         if name == "gravity":
             return [0]
         prefix = name.partition("_")[0]
-        found = matching(model, _OWNERS[prefix], self.names)
+        found = matching(model, OWNERS[prefix], self.names)
         # A pattern such as ".*" is not meant to move the world, or to put friction on a free joint.
         if prefix == "body":
             found = [body for body in found if body] or found
-        if _OWNERS[prefix] == mjtObj.mjOBJ_JOINT:
+        if OWNERS[prefix] == mjtObj.mjOBJ_JOINT:
             found = [j for j in found if model.jnt_type[j] != mujoco.mjtJoint.mjJNT_FREE.value] or found
         return np.flatnonzero(np.isin(model.dof_jntid, found)).tolist() if prefix == "dof" else found
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaleGain(Randomise):
+    """Scales actuators' kp or kd, in whichever columns each kind keeps it. `target` gives only the fields."""
+
+    gain: Literal["kp", "kd"]
+
+    def columns(self, model: mujoco.MjModel) -> dict[int, list[tuple[str, int]]]:
+        """What to scale in each actuator that matches: nothing, in one that lacks the gain."""
+        found = {a: gain_columns(model, a, self.gain) for a in self._elements(model, "actuator")}
+        return {a: own if all(field in self.params for field, _ in own) else [] for a, own in found.items()}
+
+    def changes(self, model: mujoco.MjModel) -> list[Change]:
+        columns = self.columns(model)
+        actuators = np.array(list(columns))
+        changes = []
+        for field, column in sorted({GAIN}.union(*columns.values())):
+            drawn = np.array([(field, column) in own for own in columns.values()])
+            places = actuators[drawn, None] * nominal(model, field).shape[1] + column
+            changes.append(Change(field, places, self.how, drawn))
+        return changes
+
+    def draw_shape(self, changes: list[Change]) -> tuple[int, ...]:
+        return np.size(changes[0].drawn), 1
+
+    def values(self, shares: Tensor, change: Change) -> Tensor:
+        scales = super().values(shares, change)
+        if change.drawn is None or change.drawn.all():
+            return scales
+        return scales[:, torch.tensor(np.flatnonzero(change.drawn))]
 
 
 @dataclass(frozen=True)
@@ -121,11 +153,12 @@ class Variants:
         return list(self.presets)
 
     def changes(self, model: mujoco.MjModel) -> list[Change]:
-        # Only where the variants differ, so that other terms can still vary the rest.
         if variants([model, self.scenes[0]]).keys() - self.presets.keys():
             raise ValueError("the task's scene should be one of its variants")
+        # Only where a variant differs from the scene, so that other terms can still vary the rest.
         return [
-            Change(n, np.flatnonzero((rows != rows[0]).any(0)), "set") for n, rows in self.presets.items()
+            Change(name, np.flatnonzero((rows != nominal(model, name)).any(0)), "set")
+            for name, rows in self.presets.items()
         ]
 
     def draw_shape(self, changes: list[Change]) -> tuple[int, ...]:
@@ -142,20 +175,23 @@ Variation = Randomise | Variants
 
 
 def stiffness(scale: Distribution, actuators: str = ".*", when: Moment = "reset") -> Randomise:
-    """Scales the kp of position servos, which MuJoCo keeps in both a gain and a bias."""
-    return Randomise([("actuator_gainprm", 0), ("actuator_biasprm", 1)], "scale", scale, actuators, when=when)
+    """Scales the kp of servos of any kind. An actuator that has none stays as it is, with a warning."""
+    return ScaleGain([GAIN, BIAS_BY_LENGTH], "scale", scale, actuators, when=when, gain="kp")
 
 
 def damping(scale: Distribution, actuators: str = ".*", when: Moment = "reset") -> Randomise:
-    """Scales the kv of position servos."""
-    return Randomise(("actuator_biasprm", 2), "scale", scale, actuators, when=when)
+    """Scales the kv of position servos. Velocity servos, dampers and DC motors need `pd_gains`."""
+    return ScaleGain(BIAS_BY_SPEED, "scale", scale, actuators, when=when, gain="kd")
 
 
 def pd_gains(
     kp: Distribution, kd: Distribution, actuators: str = ".*", when: Moment = "reset"
 ) -> dict[str, Randomise]:
-    """Both of the above, to unpack into `Task.randomise`."""
-    return {"kp": stiffness(kp, actuators, when), "kd": damping(kd, actuators, when)}
+    """Two terms to unpack into `Task.randomise`, which scale the kp and the kd of servos of any kind."""
+    return {
+        "kp": stiffness(kp, actuators, when),
+        "kd": ScaleGain([GAIN, BIAS_BY_SPEED], "scale", kd, actuators, when=when, gain="kd"),
+    }
 
 
 def payload(kilograms: Distribution, body: str, when: Moment = "reset") -> Randomise:
@@ -168,25 +204,47 @@ def friction(coefficient: Distribution, geoms: str, when: Moment = "reset") -> R
     return Randomise(("geom_friction", 0), "set", coefficient, geoms, when=when, shared=True)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Push(Event):
+    """The event that `push` makes. It names its body, so that it can be checked before it happens."""
+
+    body: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kick(Event):
+    """The event that `kick` makes. It names its body, so that it can be checked before it happens."""
+
+    body: str
+
+
 def push(force: Distribution, body: str, when: Moment, lasts: float) -> Event:
     """Holds a force on a body for `lasts` seconds. The draw has three parts: x, y and z in the world."""
 
     def apply(env: Env, draw: Draw) -> None:
         env.sim.set_wrench(body, torch.nn.functional.pad(draw(force, 3), (0, 3)), draw.ids)
 
-    return Event(apply, when, lambda env, ids: env.sim.set_wrench(body, torch.zeros(len(ids), 6), ids), lasts)
+    def undo(env: Env, ids: Tensor) -> None:
+        env.sim.set_wrench(body, torch.zeros(len(ids), 6), ids)
+
+    return Push(apply, when, undo, lasts, body=body)
 
 
 def kick(velocity: Distribution, body: str, when: Moment) -> Event:
     """Adds to a free body's linear velocity. The draw has three parts: x, y and z in the world."""
 
     def apply(env: Env, draw: Draw) -> None:
-        model = env.sim.model
-        index = find(model, mjtObj.mjOBJ_BODY, body)
-        if model.body_jntnum[index] != 1 or model.body_dofnum[index] != 6:
-            raise ValueError(f"body {body!r} cannot be kicked, since it has no free joint; push it")
-        qvel, first = env.sim.qvel[draw.ids], model.body_dofadr[index]
+        first = first_free_dof(env.sim.model, body)
+        qvel = env.sim.qvel[draw.ids]
         qvel[:, first : first + 3] += draw(velocity, 3)
         env.sim.set_state(draw.ids, qvel=qvel)
 
-    return Event(apply, when)
+    return Kick(apply, when, body=body)
+
+
+def first_free_dof(model: mujoco.MjModel, body: str) -> int:
+    """Where the linear velocity of a body that is to be kicked lies in `qvel`."""
+    index = find(model, mjtObj.mjOBJ_BODY, body)
+    if model.body_jntnum[index] != 1 or model.body_dofnum[index] != 6:
+        raise ValueError(f"body {body!r} cannot be kicked, since it has no free joint; push it")
+    return int(model.body_dofadr[index])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtBias, mjtDisableBit, mjtDyn, mjtGain, mjtJoint, mjtTrn
 
+from abreast.arena.implied import lacks_range
 from abreast.jit.values import Array, Condition, Scalar, clip, maximum, nearest_integer, single, where
 from abreast.lanes.dynamics import gravity_compensation
 from abreast.lanes.kinematics import Kinematics
@@ -114,6 +115,10 @@ def _force(state: Kinematics, actuator: int, drive: Transmission, control: Scala
     force, resistance = coefficients @ vector(1.0, drive.length, drive.speed), -coefficients[2]
     if model.actuator_forcelimited[actuator]:
         return _saturate(force, resistance, model.actuator_forcerange[actuator])
+    if "actuator_forcerange" in model.varying and lacks_range(model.source)[actuator]:
+        low, high = limits = model.actuator_forcerange[actuator]
+        has_range = abs(low) + abs(high) > 0
+        return _saturate(force, resistance, where(has_range, limits, vector(-math.inf, math.inf)))
     return force, resistance
 
 

@@ -54,6 +54,9 @@ class Model:
     body_quat: Array
     dof_damping: Array
     dof_armature: Array
+    qpos0: Array
+    qpos_spring: Array
+    eq_data: Array
 
     def __init__(self, source: mujoco.MjModel, varying: Mapping[str, Any]) -> None:
         """`varying` gives run-time values in place of some of the fields."""

@@ -12,7 +12,7 @@ from abreast.jit.flow import Index, loop, when
 from abreast.jit.memory import Variable
 from abreast.jit.rows import Rows
 from abreast.jit.values import Array, Condition, Scalar, less, maximum, single, where
-from abreast.lanes import inverse_mass
+from abreast.lanes import inverse_mass, rest_pose
 from abreast.lanes.collision.geoms import Geoms
 from abreast.lanes.contact_sensors import sides
 from abreast.lanes.forward import Forward, Inputs
@@ -75,6 +75,7 @@ def step_program(source: mujoco.MjModel, request: Request, substeps: Index) -> N
     """With no substeps it only reports, which is what a reset needs."""
     arrays = _rows(source, request)
     model = Model(source, ParamLayout(source, request.params).fields(arrays.params))
+    rest_pose.follow_params(model)
     model.place_mocap_bodies(arrays.mocap.read().reshape(-1, 7))
     if not inverse_mass.DEPENDS_ON.isdisjoint(request.params):
         with when(substeps.real() < 1):

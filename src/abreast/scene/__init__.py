@@ -3,7 +3,7 @@
 from abreast.arena import initial_state
 from abreast.scene.load import Scene, load_model
 from abreast.scene.names import describe, find, matching, names
-from abreast.scene.params import variants
+from abreast.scene.presets import variants
 from abreast.scene.urdf import from_urdf
 
 __all__ = [

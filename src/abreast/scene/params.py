@@ -1,13 +1,17 @@
 """The fields of a model that can have a value for each environment."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Collection, Mapping
 
 import mujoco
 import numpy as np
+from mujoco import mjtJoint, mjtObj
 
 from abreast.arena import nominal
-from abreast.scene.load import Scene, load_model
+from abreast.arena.implied import implied
+from abreast.scene.load import Scene, Source, compiled
+from abreast.scene.names import describe
 
 NOT_NEGATIVE = (
     "body_mass", "body_inertia", "geom_friction", "geom_size", "dof_armature", "dof_damping",
@@ -20,12 +24,19 @@ PARAMS = (
 )  # fmt: skip
 INERTIAL_FRAME = frozenset(["body_ipos", "body_iquat"])
 
-# What variants may also differ in, since it follows from parameters, or is state, or is only for looks.
-_IMMATERIAL_PREFIXES = ("bvh_", "key_", "name", "path", "cam_", "light_", "mat_", "tex_")
-_IMMATERIAL_SUFFIXES = (
-    "invweight0", "subtreemass", "sameframe", "_M0", "acc0", "length0", "dof_length", "rbound", "aabb",
-    "rgba", "matid", "geom_fluid", "site_size",
-)  # fmt: skip
+OWNERS = {
+    "body": mjtObj.mjOBJ_BODY,
+    "geom": mjtObj.mjOBJ_GEOM,
+    "site": mjtObj.mjOBJ_SITE,
+    "jnt": mjtObj.mjOBJ_JOINT,
+    "dof": mjtObj.mjOBJ_JOINT,
+    "actuator": mjtObj.mjOBJ_ACTUATOR,
+}
+"""By the first word of a parameter, the kind of element whose name picks out its rows."""
+
+_MOST_NAMED = 4
+_ONLY_SLIDES = 2
+"""A value of `body_simple`."""
 
 
 def param_name(name: str) -> str:
@@ -35,48 +46,51 @@ def param_name(name: str) -> str:
     return known
 
 
+def element_names(model: mujoco.MjModel, param: str, elements: np.ndarray) -> str:
+    """For a message: the first few of a parameter's elements that are in a mask."""
+    if param == "gravity":
+        return "the world"
+    prefix = param.partition("_")[0]
+    ids = np.unique(model.dof_jntid[elements]) if prefix == "dof" else np.flatnonzero(elements)
+    named = ", ".join(describe(model, OWNERS[prefix], i) for i in ids[:_MOST_NAMED].tolist())
+    return named if len(ids) <= _MOST_NAMED else f"{named} and {len(ids) - _MOST_NAMED} more"
+
+
+def compiled_for(source: Source, scene: Scene, params: Collection[str]) -> mujoco.MjModel:
+    """`source` compiled without the short cuts for simple bodies that `params` would make wrong."""
+    model = compiled(source, scene)
+    if isinstance(source, mujoco.MjModel):
+        return model
+    if not INERTIAL_FRAME.isdisjoint(params):
+        sliders = (model.body_simple == _ONLY_SLIDES) & (model.body_dofnum > 0)
+        if (touching := sliders & ((model.body_contype | model.body_conaffinity) != 0)).any():
+            warnings.warn(
+                f'varying {min(INERTIAL_FRAME.intersection(params))} needs simple="false" on '
+                f"{element_names(model, 'body_ipos', touching)}, which changes how soft MuJoCo makes the "
+                "contacts of a body that only slides: set it in the scene",
+                stacklevel=3,
+            )
+        return compiled(source, scene, movable_inertia=True)
+    if "jnt_pos" in params and (needy := needs_full_mass_matrix(model)).any():
+        for body in source.bodies:
+            if needy[body.id]:
+                body.simple = False
+        return compiled(source, scene)
+    return model
+
+
+def needs_full_mass_matrix(model: mujoco.MjModel) -> np.ndarray:
+    """Which bodies have a diagonal mass matrix only for as long as their pivot stays where it is."""
+    pivots = np.isin(model.jnt_type, [mjtJoint.mjJNT_HINGE.value, mjtJoint.mjJNT_BALL.value])
+    has_pivot = np.isin(np.arange(model.nbody), model.jnt_bodyid[pivots])
+    return has_pivot & (model.body_simple > 0) & (model.body_dofnum > 1)
+
+
 def with_params(model: mujoco.MjModel, values: Mapping[str, np.ndarray]) -> mujoco.MjModel:
     """A copy of `model` with one environment's values, and the constants that follow from them."""
     varied = copy.copy(model)
-    for name, value in values.items():
+    rows = {name: np.asarray(value)[None] for name, value in values.items()}
+    for name, [value] in (rows | implied(model, rows)).items():
         nominal(varied, name)[:] = value
     mujoco.mj_setConst(varied, mujoco.MjData(varied))
     return varied
-
-
-def variants(scenes: Sequence[Scene]) -> dict[str, np.ndarray]:
-    """Scenes of one layout as presets: each parameter that they differ in, with a row for each scene."""
-    if not scenes:
-        raise ValueError("variants needs at least one scene")
-    first, *others = models = [load_model(scene, movable_inertia=True) for scene in scenes]
-    for number, other in enumerate(others, 1):
-        if fixed := list(_differences(first, other)):
-            raise ValueError(
-                f"variant {number} differs from the first in {', '.join(fixed[:5])}, which cannot vary"
-            )
-    presets = {name: np.array([nominal(model, name) for model in models]) for name in PARAMS}
-    return {name: rows for name, rows in presets.items() if (rows != rows[0]).any()}
-
-
-def _differences(first: mujoco.MjModel, second: mujoco.MjModel) -> Iterable[str]:
-    sizes = ("nbody", "njnt", "nq", "ngeom", "nsite", "nu", "nsensor")
-    if unequal := [size for size in sizes if getattr(first, size) != getattr(second, size)]:
-        yield from unequal
-        return
-    # A free joint's place at rest is only where it starts.
-    of_joints = (
-        np.repeat(first.jnt_type, np.diff([*first.jnt_qposadr, first.nq])) != mujoco.mjtJoint.mjJNT_FREE.value
-    )
-    for a, b in ((first, second), (first.opt, second.opt)):
-        for name in dir(a):
-            ours, theirs = getattr(a, name), getattr(b, name)
-            if name in ("qpos0", "qpos_spring"):
-                ours, theirs = ours[of_joints], theirs[of_joints]
-            skipped = (
-                name in PARAMS
-                or name.startswith(("_", *_IMMATERIAL_PREFIXES))
-                or name.endswith(_IMMATERIAL_SUFFIXES)
-            )
-            is_data = isinstance(ours, np.ndarray) or a is not first
-            if is_data and not skipped and not np.array_equal(ours, theirs):
-                yield name

@@ -22,13 +22,14 @@ from mujoco import mjtObj
 
 from abreast.arena import REDUCTIONS, Arena, Layout, Reading, Request, nominal, plan
 from abreast.engines.registry import choose, load_engine
-from abreast.scene import Scene, find, initial_state
-from abreast.scene.load import compiled, read_scene
-from abreast.scene.params import INERTIAL_FRAME, param_name, with_params
+from abreast.scene import Scene, find
+from abreast.scene.load import read_scene
+from abreast.scene.params import compiled_for, param_name, with_params
 from abreast.sim import checks
 from abreast.sim.checks import Ids, Values
-from abreast.sim.params import checked
+from abreast.sim.params import Caveats, checked
 from abreast.sim.selection import DeviceMask, Selection, is_mask
+from abreast.sim.start import Start
 from abreast.sim.threads import keep_torch_within_quota, usable_cpus
 from abreast.transports import Launch, Transport, place
 
@@ -87,7 +88,8 @@ class Sim:
         self.params = tuple(dict.fromkeys(map(param_name, _listed("params", params))))
         self.source = read_scene(scene)
         """The scene as it was read: an `MjSpec`, unless it came compiled."""
-        self.model = compiled(self.source, scene, movable_inertia=not INERTIAL_FRAME.isdisjoint(self.params))
+        self.model = compiled_for(self.source, scene, self.params)
+        self.caveats = Caveats(self.source, self.model, self.params)
         self.engine_seconds = 0.0
         """The time that the engine itself has spent on steps."""
 
@@ -117,10 +119,7 @@ class Sim:
         }
         widths = [int(self.model.sensor_dim[reading.sensor]) for reading in request.readings]
         self._sensors = dict(zip(readings, self._arena["sensors"].split(widths, 1), strict=True))
-        self._initial = {
-            name: torch.tensor(values, device=self.device)
-            for name, values in initial_state(self.model).items()
-        }
+        self._start = Start(self.source, self.model, self.params, self._arena)
         own = {name: torch.tensor(nominal(self.model, name), device=self.device) for name in self.params}
         self._restart(self._select(None), own)
         OPEN.add(self)
@@ -144,7 +143,9 @@ class Sim:
     def model_of(self, env: int) -> mujoco.MjModel:
         """A model of one environment's own, with its parameters."""
         [row] = Selection([env], self.num_envs, self.device).rows
-        return with_params(self.model, {name: self._arena[name][row].cpu().numpy() for name in self.params})
+        model = with_params(self.model, {name: self._arena[name][row].cpu().numpy() for name in self.params})
+        self._start.move_keyframe(model)
+        return model
 
     def outputs(self) -> list[torch.Tensor]:
         """The live arrays that all that is reported is a view of."""
@@ -186,7 +187,9 @@ class Sim:
     def set_params(self, ids: Ids, params: Params) -> None:
         """Changes parameters in mid-episode, and clears nothing."""
         selection = self._select(ids)
-        self._set_rows(selection, self._params(selection, params))
+        values = self._params(selection, params)
+        self._start.move_mocap_bodies(selection, values)
+        self._set_rows(selection, values)
 
     def set_wrench(self, body: str | int, wrench: Values, ids: Ids = None) -> None:
         """Applies a force and then a torque, in the world frame, at a body's centre of mass."""
@@ -273,20 +276,23 @@ class Sim:
         """With a mask, a state that is not finite is left for the engine to flag, so that nothing waits."""
         given = {name: values for name, values in {"qpos": qpos, "qvel": qvel}.items() if values is not None}
         finite = not selection.is_mask
-        return {name: selection.take(name, given[name], self._initial[name].shape, finite) for name in given}
+        return {
+            name: selection.take(name, given[name], self._arena[name].shape[1:], finite) for name in given
+        }
 
     def _params(self, selection: Selection, params: Params) -> dict[str, torch.Tensor]:
         given = {self._varied(name): values for name, values in params.items()}
-        return {name: checked(self.model, name, values, selection) for name, values in given.items()}
+        taken = {name: checked(self.model, name, values, selection) for name, values in given.items()}
+        self.caveats.warn(taken, selection)
+        return taken
 
     def _restart(self, selection: Selection, fields: dict[str, torch.Tensor]) -> None:
         for name in self._layout.names_in("inputs"):
             selection.fill(self._arena[name], 0)
+        start = self._start.of(selection, fields)
         if self.model.nmocap:
-            selection.write(self._arena["mocap"], self._initial["mocap"])
-        self._set_rows(
-            selection, {name: self._initial[name] for name in ("qpos", "qvel")} | fields, restart=True
-        )
+            selection.write(self._arena["mocap"], start["mocap"])
+        self._set_rows(selection, {name: start[name] for name in ("qpos", "qvel")} | fields, restart=True)
 
     def _set_rows(self, selection: Selection, fields: dict[str, torch.Tensor], restart: bool = False) -> None:
         if count := len(selection.rows):

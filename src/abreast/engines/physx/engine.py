@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from abreast.arena import BODY_COLUMNS, Arena, PlainModel, Request
+from abreast.arena.implied import lacks_range
 from abreast.engines.physx import sensors, support
 from abreast.engines.physx.frames import body_frames
 from abreast.engines.rowwise import RowwiseEngine
@@ -165,7 +166,8 @@ class PhysxEngine(RowwiseEngine):
             model.jnt_actfrclimited, np.abs(model.jnt_actfrcrange).max(1, initial=0), np.finfo("f").max
         )
         own = np.abs(gear) * np.abs(self._value("actuator_forcerange", row)).max(1, initial=0)
-        limit[joints] = np.minimum(limit[joints], np.where(model.actuator_forcelimited, own, np.inf))
+        is_limited = (model.actuator_forcelimited != 0) | (lacks_range(model) & (own > 0))
+        limit[joints] = np.minimum(limit[joints], np.where(is_limited, own, np.inf))
 
         def on_joints(values: np.ndarray) -> np.ndarray:
             return np.bincount(joints, values, model.njnt)
