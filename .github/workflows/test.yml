@@ -28,12 +28,20 @@ jobs:
             3.11
       - run: .ci/run ${{ matrix.tests }}
 
-  macos:
-    runs-on: macos-latest
-    timeout-minutes: 40
+  laptops:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 60
+    env:
+      # These runners have no GPU for OpenGL, so the tests that draw are skipped.
+      MUJOCO_GL: disable
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
-      - run: make test
+          python-version: "3.11"
+      - run: python make.py test
+      - run: python make.py run
