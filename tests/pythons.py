@@ -1,4 +1,4 @@
-"""The other interpreters that `make workers` sets up inside the virtual environment."""
+"""The other interpreters that `python make.py workers` sets up inside the virtual environment."""
 
 import sys
 from pathlib import Path
@@ -9,5 +9,5 @@ import pytest
 def python_for(name):
     path = Path(sys.prefix, "workers", name, "bin", "python")
     if not path.exists():
-        pytest.skip(f"needs the {name} worker's environment: run make workers")
+        pytest.skip(f"needs the {name} worker's environment: run python make.py workers")
     return str(path)

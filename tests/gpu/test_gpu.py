@@ -1,4 +1,4 @@
-"""What only a GPU can show. `make test-gpu` runs these, and prints their figures."""
+"""What only a GPU can show. `python make.py test-gpu` runs these, and prints their figures."""
 
 import importlib.util
 import os
