@@ -37,6 +37,10 @@ class Elsewhere(torch.Tensor):
 
 
 def run(op, args, kwargs):
+    if op.overloadpacket == aten.to:
+        # Only in inference mode does this arrive whole, and not as the copy that it may make.
+        with Factories():
+            return op.decompose(*args, **kwargs)
     tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
     is_here, asked = any(isinstance(x, Elsewhere) for x in tensors), kwargs.get("device")
     if not is_here and (asked is None or asked.type == "cpu"):
@@ -82,15 +86,23 @@ class Constructors(torch.overrides.TorchFunctionMode):
         return function(*args, **kwargs)
 
 
+@contextlib.contextmanager
+def second_device():
+    """Within it there is a device "elsewhere". A process can enter it only once."""
+    _setup_privateuseone_for_python_backend("elsewhere")
+    torch.elsewhere.get_amp_supported_dtype = lambda: [torch.bfloat16]
+    torch.elsewhere.synchronize = lambda *_: None
+    with Factories(), Constructors():
+        yield
+
+
 if __name__ == "__main__":
     from tasks import lively
 
     import abreast
     from abreast.cli import main
 
-    _setup_privateuseone_for_python_backend("elsewhere")
-    torch.elsewhere.get_amp_supported_dtype = lambda: [torch.bfloat16]
-    with Factories(), Constructors():
+    with second_device():
         envs = [abreast.Env(lively(), 5, "mujoco", device) for device in ("elsewhere", "cpu")]
         for _ in range(40):
             ours, reference = (env.step(torch.ones(5, 1)).obs["actor"] for env in envs)

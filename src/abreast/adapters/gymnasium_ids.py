@@ -6,11 +6,12 @@ from abreast.tasks.registry import task_entries
 
 
 def register(gymnasium: ModuleType) -> None:
+    """Adds the ids to this `gymnasium` module's registry. Importing Abreast and Gymnasium does it."""
     for name in task_entries():
         if (id_ := f"abreast/{name}") not in gymnasium.registry:
             gymnasium.register(
                 id_,
                 entry_point="abreast.adapters.gymnasium:GymEnv",
-                vector_entry_point="abreast.adapters.gymnasium:GymVectorEnv",
+                vector_entry_point="abreast.adapters.gymnasium:vector_env",
                 kwargs={"task": name},
             )

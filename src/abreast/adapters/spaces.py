@@ -1,7 +1,8 @@
 """An `Env` as NumPy arrays in Gymnasium's spaces, for the libraries that build on those."""
 
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,17 @@ from gymnasium import spaces
 from abreast.env import Env, Step
 from abreast.env.observations import Observations
 
+log = logging.getLogger(__name__)
+
+WIDE_ACTION_LIMIT = 100
+"""Stands in for infinity. A policy's Gaussian, of a deviation near one, does not get there."""
+
 Groups = str | Sequence[str]
 """One group of observations, which is shown as a `Box`, or several, shown as a `Dict`."""
 
 
 class NumpyView:
-    """The spaces are those of one environment."""
+    """The `observation_space` and `action_space` of one of an `Env`'s rows, and observations to match."""
 
     def __init__(self, env: Env, groups: Groups) -> None:
         self._groups = groups
@@ -26,7 +32,23 @@ class NumpyView:
         limit = env.task.action.clip or math.inf
         self.action_space = spaces.Box(-limit, limit, (env.num_actions,), np.float32)
 
+    def finite_action_space(self) -> spaces.Box:
+        """`action_space` for Stable-Baselines3, which refuses the infinite bounds of `Action(clip=None)`."""
+        if self.action_space.is_bounded():
+            return self.action_space
+        log.warning(
+            "The task does not clip its actions, so their space is given as -%d to %d. That suits PPO. "
+            "SAC and TD3 spread their actions over all of it: for those, give the task's Action a clip.",
+            WIDE_ACTION_LIMIT,
+            WIDE_ACTION_LIMIT,
+        )
+        space = spaces.Box(-WIDE_ACTION_LIMIT, WIDE_ACTION_LIMIT, self.action_space.shape, np.float32)
+        # `sample` then draws from a normal distribution, as it does between infinite bounds.
+        space.bounded_below[:] = space.bounded_above[:] = False
+        return space
+
     def observation(self, obs: Observations, rows: int | slice = slice(None)) -> Any:
+        """The chosen groups of these rows, as an array, or a dictionary of arrays if there are several."""
         if isinstance(self._groups, str):
             return obs[self._groups][rows].cpu().numpy()
         return {group: obs[group][rows].cpu().numpy() for group in self._groups}
@@ -58,3 +80,9 @@ def finished_episodes(step: Step) -> dict[int, dict[str, Any]]:
         if "success" in episodes:
             infos[row]["is_success"] = episodes["success"][i].item()
     return infos
+
+
+def warn_of_unused_options(options: Mapping[str, Any]) -> None:
+    """Gymnasium lets a caller pass any options to `reset`, and a task's start takes none."""
+    if options:
+        log.warning("reset does not use the options %s.", ", ".join(map(repr, options)))

@@ -77,6 +77,10 @@ class Renderer:
             pixels[metres > min(self._context.fogEnd, 0.99 * far)] = np.multiply(_SKY[:3], 255)
         return pixels[::-1].copy(), metres[::-1].astype(np.float32)
 
+    def aim_anew(self) -> None:
+        """Has the next frame jump to its subject, where the camera would otherwise glide there."""
+        self._aimed = False
+
     def close(self) -> None:
         self._gl.make_current()
         self._context.free()
