@@ -29,7 +29,7 @@ _SAG = 0.06
 def prepare(options: RobotOptions) -> tuple[mujoco.MjSpec, Walker]:
     """What was worked out, assumed and changed is logged."""
     notes = Notes()
-    spec = _read(options.robot, notes)
+    spec = _read(options, notes)
     model = compiled(spec, options.robot)
     base = _base(model, options.base)
     root = int(model.body_rootid[base])
@@ -72,11 +72,15 @@ def prepare(options: RobotOptions) -> tuple[mujoco.MjSpec, Walker]:
     return spec, walker
 
 
-def _read(robot: str | None, notes: Notes) -> mujoco.MjSpec:
-    if robot is None:
+def _read(options: RobotOptions, notes: Notes) -> mujoco.MjSpec:
+    if (robot := options.robot) is None:
         raise ValueError("walk needs a robot: give --robot with an MJCF or URDF file, or menagerie:NAME")
     if (path := Path(robot).expanduser()).is_file() and is_urdf(path):
-        return read_robot(path, False, notes)
+        urdf = read_robot(path, False, notes, keeps_pieces=not options.fit_meshes)
+        # Feet go by their links' names.
+        for geom in urdf.geoms:
+            geom.name = ""
+        return urdf
     if not isinstance(spec := read_scene(robot), mujoco.MjSpec):
         raise ValueError(f"walk has to edit the robot, so it needs MJCF or URDF, not the compiled {robot}")
     for kind, elements in {"body": spec.bodies, "joint": spec.joints}.items():

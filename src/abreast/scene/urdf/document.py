@@ -12,6 +12,7 @@ from abreast import shell
 
 
 def is_urdf(path: Path) -> bool:
+    """Whether a file is meant as a URDF: by its suffix, or for .xml by its outermost element."""
     if path.suffix.lower() == ".xml":
         with contextlib.suppress(ValueError):
             return _parse(path).tag == "robot"
@@ -19,6 +20,7 @@ def is_urdf(path: Path) -> bool:
 
 
 def read_document(path: Path) -> Element:
+    """The file's <robot> element."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no URDF file {path}")
     robot = _parse(path)
@@ -34,6 +36,7 @@ def read_document(path: Path) -> Element:
 
 
 def numbers(element: Element | None, attribute: str, default: list[float]) -> np.ndarray:
+    """An attribute's numbers, of which there must be as many as in `default`."""
     if element is None or (text := element.get(attribute)) is None:
         return np.array(default, float)
     with contextlib.suppress(ValueError):
@@ -48,6 +51,7 @@ def _parse(path: Path) -> Element:
     """Without namespaces, which URDFs often use and don't declare."""
     builder, parser = TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler = builder.data
     try:
         parser.Parse(path.read_bytes().lstrip(), True)
     except expat.ExpatError as error:

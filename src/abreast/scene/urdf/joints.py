@@ -1,6 +1,7 @@
 """A URDF's joints, and the servos that drive them."""
 
 import math
+from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
 import mujoco
@@ -8,6 +9,7 @@ import numpy as np
 from mujoco import mjtJoint
 
 from abreast.scene.defaults import plain
+from abreast.scene.notes import Notes
 from abreast.scene.urdf.document import numbers
 
 _TYPES = {
@@ -16,47 +18,119 @@ _TYPES = {
     "prismatic": mjtJoint.mjJNT_SLIDE,
     "spherical": mjtJoint.mjJNT_BALL,
 }
+_ONE_AXIS = ("revolute", "continuous", "prismatic")
 FULL_EFFORT_AT = {mjtJoint.mjJNT_HINGE: 0.5, mjtJoint.mjJNT_SLIDE: 0.02}
 """The error, in radians or metres, at which a servo reaches its effort limit."""
 _FASTEST_SERVO = 200.0
 """In rad/s. An effort limit is often a large placeholder, which would make a light link unstable."""
 
 
-def add_joint(body: mujoco.MjsBody, joint: Element) -> None:
-    name, kind = joint.get("name", ""), joint.get("type")
-    axis, dynamics, limit = (
-        numbers(joint.find("axis"), "xyz", [1, 0, 0]),
-        joint.find("dynamics"),
-        joint.find("limit"),
-    )
+def add_joint(body: mujoco.MjsBody, joint: Element, notes: Notes) -> None:
+    """Adds what lets `body` move as a <joint> says, which for a fixed one is nothing."""
+    name = joint.get("name", "")
+    kind = joint.get("type")
+    if kind == "fixed":
+        return
+    if kind not in (*_TYPES, "floating", "planar"):
+        raise ValueError(f"URDF has no joint type {kind!r}")
+    if kind != "floating" and not name:
+        raise ValueError("a joint that moves needs a name")
+    dynamics = joint.find("dynamics")
     losses = {
         "damping": numbers(dynamics, "damping", [0])[0],
         "frictionloss": numbers(dynamics, "friction", [0])[0],
     }
+    if kind not in _ONE_AXIS and joint.find("limit") is not None:
+        notes.add(f"left out the limits of {kind} joints", name)
     if kind == "floating":
         body.add_freejoint(name=name)
+        if any(losses.values()):
+            notes.add("left out the damping and friction of floating joints", name)
     elif kind == "planar":
-        _, *in_plane = np.linalg.svd(axis[None])[2]
-        for suffix, direction in zip("xy", in_plane, strict=True):
+        normal = _axis(joint)
+        for suffix, direction in zip("xy", _in_plane(normal), strict=True):
             body.add_joint(name=f"{name}_{suffix}", type=mjtJoint.mjJNT_SLIDE, axis=direction, **losses)
-        body.add_joint(name=f"{name}_turn", axis=axis, **losses)
-    elif kind in _TYPES:
-        low, high, effort = (numbers(limit, bound, [0])[0] for bound in ("lower", "upper", "effort"))
-        added = body.add_joint(name=name, type=_TYPES[kind], axis=axis, **losses)
-        if kind in ("revolute", "prismatic"):
-            if low > high:
-                raise ValueError("its lower limit is above its upper")
-            added.range = low, high
-        if effort > 0 and kind != "spherical":
-            added.actfrcrange = -effort, effort
-    elif kind != "fixed":
-        raise ValueError(f"URDF has no joint type {kind!r}")
+        body.add_joint(name=f"{name}_turn", axis=normal, **losses)
+        notes.add("made two slides and a hinge of each planar joint", name)
+    elif kind == "spherical":
+        body.add_joint(name=name, type=_TYPES[kind], **losses)
+    else:
+        _limit(body.add_joint(name=name, type=_TYPES[kind], axis=_axis(joint), **losses), joint, notes)
 
 
-def add_mimic(spec: mujoco.MjSpec, follower: str, mimic: Element) -> None:
+def locked_position(joint: Element, joints: Mapping[str, Element]) -> float | None:
+    """Where a joint is held by equal limits, its own or those of a joint that it mimics. None if it moves."""
+    factor = 1.0
+    offset = 0.0
+    followed: list[Element] = []
+    while joint.get("type") in _ONE_AXIS:
+        if joint in followed:
+            raise ValueError("it mimics joints that mimic each other in a loop")
+        followed.append(joint)
+        if (bounds := _range(joint)) and bounds[0] == bounds[1]:
+            return offset + factor * bounds[0]
+        if (mimic := joint.find("mimic")) is None or mimic.get("joint") not in joints:
+            break
+        offset += factor * numbers(mimic, "offset", [0])[0]
+        factor *= numbers(mimic, "multiplier", [1])[0]
+        joint = joints[mimic.attrib["joint"]]
+    return None
+
+
+def lock(body: mujoco.MjsBody, joint: Element, position: float) -> None:
+    """Fixes `body` to its parent, where the joint would put it at `position`."""
+    if joint.get("type") == "prismatic":
+        mujoco.mju_rotVecQuat(shift := np.zeros(3), position * _axis(joint), body.quat)
+        body.pos = body.pos + shift
+    else:
+        mujoco.mju_quatIntegrate(body.quat, _axis(joint), position)
+
+
+def _axis(joint: Element) -> np.ndarray:
+    axis = numbers(joint.find("axis"), "xyz", [1, 0, 0])
+    if not axis.any():
+        raise ValueError("its axis is zero")
+    return axis / np.linalg.norm(axis)
+
+
+def _in_plane(normal: np.ndarray) -> np.ndarray:
+    """Two directions across `normal`. For z they are x and y."""
+    mujoco.mju_quatZ2Vec(turn := np.zeros(4), normal)
+    mujoco.mju_quat2Mat(axes := np.zeros(9), turn)
+    return axes.reshape(3, 3).T[:2]
+
+
+def _range(joint: Element) -> tuple[float, float] | None:
+    """None if the joint has no ends, or the file gives none."""
+    limit = joint.find("limit")
+    if joint.get("type") == "continuous" or limit is None or not {"lower", "upper"} & limit.attrib.keys():
+        return None
+    low, high, effort = (numbers(limit, bound, [0])[0] for bound in ("lower", "upper", "effort"))
+    if low > high:
+        raise ValueError("its lower limit is above its upper")
+    # CAD exporters write zeros for all that nobody filled in.
+    return (low, high) if low or high or effort else None
+
+
+def _limit(added: mujoco.MjsJoint, joint: Element, notes: Notes) -> None:
+    if bounds := _range(joint):
+        added.range = bounds
+    elif joint.get("type") != "continuous":
+        notes.add("set no range on joints whose limits are missing or all zero", added.name)
+    if (effort := numbers(joint.find("limit"), "effort", [0])[0]) > 0:
+        added.actfrcrange = -effort, effort
+    elif joint.find("mimic") is None:
+        notes.add("set no effort limit on joints that give none above zero", added.name)
+
+
+def add_mimic(spec: mujoco.MjSpec, joint: Element, mimic: Element) -> None:
+    """An equality that makes `joint` follow the one that its <mimic> names."""
+    follower = joint.attrib["name"]
     leader = mimic.get("joint", "")
-    if spec.joint(leader) is None:
-        raise ValueError(f"it mimics {leader!r}, which is not a moving joint")
+    if joint.get("type") not in _ONE_AXIS:
+        raise ValueError(f"a {joint.get('type')} joint cannot mimic another")
+    if spec.joint(leader) is None or spec.joint(leader).type not in FULL_EFFORT_AT:
+        raise ValueError(f"it mimics {leader!r}, which is not a moving joint with one axis")
     equality = spec.add_equality(name=follower, type=mujoco.mjtEq.mjEQ_JOINT, name1=follower, name2=leader)
     equality.data[:5] = *numbers(mimic, "offset", [0]), *numbers(mimic, "multiplier", [1]), 0, 0, 0
     equality.solref = 2 * spec.option.timestep, 1

@@ -14,14 +14,18 @@ from abreast.scene.floor import add_floor, lowest_point
 from abreast.scene.notes import Notes
 from abreast.scene.urdf import joints
 from abreast.scene.urdf.document import read_document
-from abreast.scene.urdf.links import add_shapes, placement, set_inertia
+from abreast.scene.urdf.links import add_shapes, name_geoms, named_colours, placement, set_inertia
 from abreast.scene.urdf.meshes import Meshes
+from abreast.scene.urdf.tree import branches
+from abreast.scene.urdf.unread import note_unread
 
 _TOKEN_MASS = 1e-5
+_WORLD_SHAPES = "world_shapes"
+"""The body for the shapes of a link named "world". Its contacts can be excluded without the floor's."""
 
 
 def from_urdf(path: str | os.PathLike[str], fixed_base: bool | None = None) -> mujoco.MjSpec:
-    """A scene with the robot in it. What had to be assumed is logged.
+    """A scene with the robot in it. What had to be assumed or left out is logged.
 
     By default the base is fixed if the URDF fixes it to a link named "world", and free if not.
     """
@@ -33,37 +37,25 @@ def from_urdf(path: str | os.PathLike[str], fixed_base: bool | None = None) -> m
     return spec
 
 
-def read_robot(path: Path, fixed_base: bool | None, notes: Notes) -> mujoco.MjSpec:
-    """The links and joints alone."""
-    robot, spec = read_document(path), mujoco.MjSpec()
+def read_robot(path: Path, fixed_base: bool | None, notes: Notes, keeps_pieces: bool = True) -> mujoco.MjSpec:
+    """The links and joints alone. Without `keeps_pieces`, a collision mesh of several solids stays one."""
+    robot = read_document(path)
+    spec = mujoco.MjSpec()
     spec.modelname, spec.compiler.degree = robot.get("name", path.stem), False
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     mesh_folder = next((element.get("meshdir", "") for element in robot.findall("mujoco/compiler")), "")
-    meshes = Meshes(spec, path.absolute(), mesh_folder)
-    materials = {material.get("name", ""): material for material in robot.iter("material") if len(material)}
-
+    meshes = Meshes(spec, path.absolute(), mesh_folder, keeps_pieces, notes)
     with _about(str(path)):
-        for parent, joint, link in _walk(robot):
-            name = link.attrib["name"]
-            if joint is None and name == "world":
-                continue
-            body = spec.body(parent).add_body(name=name)
-            with _about(f"link {name!r}"):
-                set_inertia(body, link, notes)
-                add_shapes(body, link, meshes, materials, notes)
-            if joint is not None:
-                with _about(f"joint {joint.get('name')!r}"):
-                    body.pos, body.quat = placement(joint).values()
-                    joints.add_joint(body, joint)
+        floated = _add_links(spec, robot, meshes, notes)
         for joint in robot.findall("joint"):
-            if (mimic := joint.find("mimic")) is not None and joint.get("type") != "fixed":
+            mimic = joint.find("mimic")
+            if mimic is not None and _child(spec, joint).joints:
                 with _about(f"joint {joint.get('name')!r}"):
-                    joints.add_mimic(spec, joint.attrib["name"], mimic)
+                    joints.add_mimic(spec, joint, mimic)
                 notes.add("kept mimic joints as equalities", joint.attrib["name"])
-    if robot.find("mujoco") is not None:
-        notes.add("took only meshdir from the <mujoco> element")
-    _mount(spec, robot.find("link[@name='world']") is not None, fixed_base, notes)
+    note_unread(robot, notes)
+    _mount(spec, robot, floated, fixed_base, notes)
     for body in spec.bodies:
         if body.joints and not _rigid_mass(body):
             body.mass, body.inertia, body.explicitinertial = _TOKEN_MASS, [_TOKEN_MASS * 1e-4] * 3, True
@@ -72,47 +64,98 @@ def read_robot(path: Path, fixed_base: bool | None, notes: Notes) -> mujoco.MjSp
     return spec
 
 
-def _walk(robot: Element) -> Iterator[tuple[str, Element | None, Element]]:
-    """Each link after its parent, with the parent's name and the joint between them."""
-    links, hung = dict[str, Element](), dict[str, tuple[str, Element]]()
-    for link in robot.findall("link"):
-        if not (name := link.get("name")) or name in links:
-            raise ValueError(f"each link needs a name of its own, but one is named {name!r}")
-        links[name] = link
-    for joint in robot.findall("joint"):
-        parent, child = (
-            next((e.get("link", "") for e in joint.findall(end)), "") for end in ("parent", "child")
-        )
-        for name in (parent, child):
-            if name not in links:
-                raise ValueError(f"joint {joint.get('name')!r} joins link {name!r}, which is not there")
-        if child in hung:
-            raise ValueError(f"link {child!r} is the child of two joints")
-        hung[child] = parent, joint
-    roots = [name for name in links if name not in hung]
-    if len(roots) != 1:
-        raise ValueError(f"a robot has one root link, but this has {', '.join(roots) or 'a loop'}")
-    waiting: list[tuple[str, Element | None, Element]] = [("world", None, links.pop(roots[0]))]
-    while waiting:
-        yield (next_ := waiting.pop(0))
-        name = next_[2].attrib["name"]
-        waiting += [
-            (name, joint, links.pop(child)) for child, (parent, joint) in hung.items() if parent == name
-        ]
-    if links:
-        raise ValueError(f"links {', '.join(links)} form a loop")
+def _add_links(
+    spec: mujoco.MjSpec, robot: Element, meshes: Meshes, notes: Notes
+) -> dict[str, mujoco.MjsBody]:
+    """Adds a body for each link. Gives the parent in the URDF of each link that has a floating joint."""
+    colours = named_colours(robot)
+    by_name = {joint.get("name", ""): joint for joint in robot.findall("joint")}
+    floated = {}
+    solids = []
+    for parent, joint, link in branches(robot):
+        name = link.attrib["name"]
+        if joint is None and name == "world":
+            if link.find("visual") is not None or link.find("collision") is not None:
+                with _about("link 'world'"):
+                    solids += add_shapes(
+                        spec.worldbody.add_body(name=_WORLD_SHAPES), link, meshes, colours, notes
+                    )
+            continue
+        if joint is None:
+            body = spec.worldbody.add_body(name=name)
+        else:
+            with _about(f"joint {joint.get('name')!r}"):
+                body = _hang(spec, name, spec.body(parent), joint, by_name, notes)
+            if joint.get("type") == "floating":
+                floated[name] = spec.body(parent)
+        with _about(f"link {name!r}"):
+            set_inertia(body, link, notes)
+            solids += add_shapes(body, link, meshes, colours, notes)
+    name_geoms(solids)
+    return floated
 
 
-def _mount(spec: mujoco.MjSpec, has_world: bool, fixed_base: bool | None, notes: Notes) -> None:
+def _hang(
+    spec: mujoco.MjSpec,
+    name: str,
+    parent: mujoco.MjsBody,
+    joint: Element,
+    by_name: dict[str, Element],
+    notes: Notes,
+) -> mujoco.MjsBody:
+    """A new body, which `joint` holds to `parent`."""
+    pos, quat = placement(joint).values()
+    if joint.get("type") == "floating" and parent.name != "world":
+        # MuJoCo's free joints hang on the world. Nothing else changes, since they pass on no force.
+        notes.add("hung floating joints on the world, in place of their parent links", joint.get("name", ""))
+        while parent.name != "world":
+            mujoco.mju_mulPose(pos, quat, parent.pos, parent.quat, pos.copy(), quat.copy())
+            parent = parent.parent
+    body = parent.add_body(name=name, pos=pos, quat=quat)
+    if (position := joints.locked_position(joint, by_name)) is None:
+        joints.add_joint(body, joint, notes)
+    else:
+        joints.lock(body, joint, position)
+        notes.add("fixed the joints that equal limits lock, so they have no servo", joint.get("name", ""))
+    return body
+
+
+def _child(spec: mujoco.MjSpec, joint: Element) -> mujoco.MjsBody:
+    return spec.body(joint.findall("child")[0].get("link"))
+
+
+def _mount(
+    spec: mujoco.MjSpec,
+    robot: Element,
+    floated: dict[str, mujoco.MjsBody],
+    fixed_base: bool | None,
+    notes: Notes,
+) -> None:
+    """Frees or fixes each body that hangs on the world."""
+    has_world = robot.find("link[@name='world']") is not None
+    carriers = [*floated.values(), *(_child(spec, j).parent for j in robot.findall("joint[@type='planar']"))]
+    # A root with no mass, such as "odom", that carries a floating or planar joint stands for the world.
+    frames = {top.name for body in carriers if (top := _fixed_to(body)) and not _rigid_mass(top)}
+    frames |= {"world", _WORLD_SHAPES}
     for base in spec.worldbody.bodies:
-        floating = [joint for joint in base.joints if joint.type == mjtJoint.mjJNT_FREE]
-        if fixed_base and floating:
-            spec.delete(floating[0])
+        if base.name in frames:
+            continue
+        if base.name in floated:
+            carrier = _fixed_to(floated[base.name])
+            if fixed_base and carrier and carrier.name in frames:
+                spec.delete(base.joints[0])
         elif not base.joints and (fixed_base is False or (fixed_base is None and not has_world)):
             base.add_freejoint()
             notes.add("added a free joint to the base", base.name)
         if not base.joints:
             notes.add("kept the base fixed", base.name)
+
+
+def _fixed_to(body: mujoco.MjsBody) -> mujoco.MjsBody | None:
+    """The topmost body above `body`, or None if a joint lets it move."""
+    while body.name != "world" and not body.joints and body.parent.name != "world":
+        body = body.parent
+    return None if body.joints else body
 
 
 def _rigid_mass(body: mujoco.MjsBody) -> float:
@@ -124,9 +167,9 @@ def _drive(spec: mujoco.MjSpec, notes: Notes) -> None:
     data, followers = mujoco.MjData(model), list(model.eq_obj1id)
     limited = np.flatnonzero(model.jnt_limited)
     data.qpos[model.jnt_qposadr[limited]] = np.clip(0, *model.jnt_range[limited].T)
-    for follower, leader, (offset, factor) in zip(
-        followers, model.eq_obj2id, model.eq_data[:, :2], strict=True
-    ):
+    mimics = list(zip(followers, model.eq_obj2id, model.eq_data[:, :2], strict=True))
+    # A leader may itself follow a joint that is listed later, and each pass settles one more in a chain.
+    for follower, leader, (offset, factor) in mimics * len(mimics):
         data.joint(follower).qpos = offset + factor * data.joint(leader).qpos
     driven = [j for j in range(model.njnt) if len(data.joint(j).qpos) == 1 and j not in followers]
     for joint in driven:
