@@ -13,9 +13,13 @@ from abreast.scene.names import find, twin_name
 
 _SOUNDS_LIKE_A_FOOT = re.compile("foot|toe|paw", re.IGNORECASE)
 _FLIP = np.array([1, -1, 1])
+_TOE = 0.25
+"""The longest toe or finger, as a share of its limb."""
 
 
 class Leg(NamedTuple):
+    """A limb, from the base to what may be a foot."""
+
     name: str
     """Of the foot."""
     joints: list[int]
@@ -26,6 +30,7 @@ class Leg(NamedTuple):
 
 
 def find_legs(model: mujoco.MjModel, data: mujoco.MjData, root: int, feet: Sequence[str]) -> list[Leg]:
+    """The limbs that end in `feet`, or else those of `root`'s robot that are most like legs."""
     if feet:
         return [_named_leg(model, data, root, name) for name in feet]
     moving = [
@@ -38,9 +43,41 @@ def find_legs(model: mujoco.MjModel, data: mujoco.MjData, root: int, feet: Seque
     limbs = [limb for limb in limbs if len(limb.joints) >= 2]
     named = [limb for limb in limbs if _SOUNDS_LIKE_A_FOOT.search(limb.name)]
     # Arms, heads and tails start higher up than legs, or end higher up.
-    drops = [data.xpos[root, 2] - _far_point(data, limb)[2] for limb in limbs]
+    drops = [data.xpos[root, 2] - far_point(data, limb)[2] for limb in limbs]
     lowest = [limb for limb, drop in zip(limbs, drops, strict=True) if drop >= 0.6 * max(drops)]
-    return next((legs for legs in (named, lowest) if len(legs) >= 4), limbs)
+    return _paired(data, next((legs for legs in (named, lowest) if len(legs) >= 4), limbs))
+
+
+def _paired(data: mujoco.MjData, legs: list[Leg]) -> list[Leg]:
+    """Legs come in pairs of one length, which tells them from an arm or a tail that hangs as low."""
+    limbs = by_limb(data, legs)
+    reaches = np.array([max(reach(data, end, end.joints) for end in ends) for ends in limbs])
+    counts = np.array([max(len(end.joints) for end in ends) for ends in limbs])
+    are_alike = np.isclose(reaches[:, None], reaches, rtol=0.1) & (counts[:, None] == counts)
+    paired = [ends for ends, alike in zip(limbs, are_alike, strict=True) if alike.sum() > 1]
+    return [leg for leg in legs if any(leg in ends for ends in paired)] if len(paired) >= 4 else legs
+
+
+def by_limb(data: mujoco.MjData, legs: list[Leg]) -> list[list[Leg]]:
+    """Groups those that part only near their ends, as toes and fingers do."""
+
+    def is_toe_beside(leg: Leg, other: Leg) -> bool:
+        own = [joint for joint in leg.joints if joint not in other.joints]
+        return reach(data, leg, own) < _TOE * reach(data, leg, leg.joints)
+
+    limbs: list[list[Leg]] = []
+    for leg in legs:
+        if shared := next((ends for ends in limbs if is_toe_beside(leg, ends[0])), None):
+            shared.append(leg)
+        else:
+            limbs.append([leg])
+    return limbs
+
+
+def reach(data: mujoco.MjData, leg: Leg, joints: list[int]) -> float:
+    """The length of a limb from joint to joint, along its last `joints`, and on to its end."""
+    points = np.vstack([data.xanchor[joints], far_point(data, leg)])
+    return float(np.linalg.norm(np.diff(points, axis=0), axis=1).sum())
 
 
 def _named_leg(model: mujoco.MjModel, data: mujoco.MjData, root: int, name: str) -> Leg:
@@ -70,7 +107,8 @@ def _limb(model: mujoco.MjModel, data: mujoco.MjData, bodies: np.ndarray) -> Leg
     return Leg(model.geom(end).name or model.body(body).name or f"foot_{body}", joints, int(end), body)
 
 
-def _far_point(data: mujoco.MjData, leg: Leg) -> np.ndarray:
+def far_point(data: mujoco.MjData, leg: Leg) -> np.ndarray:
+    """Where a limb ends: the middle of its last geom, or else its last body."""
     return data.xpos[leg.body] if leg.end < 0 else data.geom_xpos[leg.end]
 
 
@@ -80,7 +118,7 @@ def swings_forwards(data: mujoco.MjData, joint: int) -> bool:
 
 def turn_upright(model: mujoco.MjModel, data: mujoco.MjData, root: int, legs: list[Leg]) -> bool:
     """For a model drawn along other axes. Legs that sprawl say nothing of those, and leave it as it is."""
-    drops = np.array([_far_point(data, leg) - data.xanchor[leg.joints[0]] for leg in legs])
+    drops = np.array([far_point(data, leg) - data.xanchor[leg.joints[0]] for leg in legs])
     knees = np.abs(data.xaxis[[leg.joints[-1] for leg in legs]])
     drop, across = drops.mean(0) / np.linalg.norm(drops, axis=1).mean(), knees.mean(0)
     vertical, lateral = np.abs(drop).argmax(), across.argmax()

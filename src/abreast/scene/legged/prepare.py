@@ -8,7 +8,7 @@ from mujoco import mjtGeom, mjtJoint, mjtObj, mjtTrn
 
 from abreast.scene.defaults import plain
 from abreast.scene.floor import FLOOR, add_floor, undersides
-from abreast.scene.legged import anatomy, stance
+from abreast.scene.legged import anatomy, misfits, stance
 from abreast.scene.legged.anatomy import Leg
 from abreast.scene.legged.options import RobotOptions
 from abreast.scene.legged.shapes import Bounds, Sphere, fitted, foot_sphere
@@ -27,7 +27,7 @@ _SAG = 0.06
 
 
 def prepare(options: RobotOptions) -> tuple[mujoco.MjSpec, Walker]:
-    """What was worked out, assumed and changed is logged."""
+    """The robot on a floor, and what the walking task needs to know of it. What was assumed is logged."""
     notes = Notes()
     spec = _read(options, notes)
     model = compiled(spec, options.robot)
@@ -42,15 +42,14 @@ def prepare(options: RobotOptions) -> tuple[mujoco.MjSpec, Walker]:
         )
     data = _at_rest(model, root, key)
     legs = anatomy.find_legs(model, data, root, options.feet)
-    if len({leg.joints[-1] for leg in legs}) < max(4, len(legs)):
-        found = ", ".join(leg.name for leg in legs) or "none"
-        raise ValueError(f"walk needs four or more legs, each with one foot, and found: {found}. See --feet")
+    misfits.check_leg_count(model, data, root, legs)
     if anatomy.turn_upright(model, data, root, legs):
         spec.bodies[root].quat, spec.bodies[root].alt.type = (
             data.xquat[root],
             mujoco.mjtOrientation.mjORIENTATION_QUAT,
         )
         notes.add("turned the base, so that the legs hang down and swing forwards")
+    misfits.check_legs(model, data, legs, bool(options.feet), notes)
     spheres = [foot_sphere(model, data, leg) for leg in legs]
     walker = _stand(model, data, root, legs, spheres, options, posed=key >= 0)
 
@@ -180,7 +179,7 @@ def _driven(model: mujoco.MjModel, root: int) -> list[int]:
 def _clear(spec: mujoco.MjSpec, model: mujoco.MjModel, notes: Notes) -> None:
     """Takes out what the walking scene has its own of."""
     # A floor may also be a box, a mesh or a height field, and the robot would start inside it.
-    is_ground = (model.body_weldid[model.geom_bodyid] == 0) & (
+    is_ground = (model.body_treeid[model.geom_bodyid] < 0) & (
         (model.geom_contype | model.geom_conaffinity) > 0
     )
     is_ground |= model.geom_type == mjtGeom.mjGEOM_PLANE.value
