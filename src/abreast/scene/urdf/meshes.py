@@ -94,12 +94,12 @@ def _read(path: Path) -> list[Part]:
 
 def _by_colour(objects: list[Part]) -> list[Part]:
     """One part for each colour. MuJoCo takes no mesh of a single triangle."""
-    import trimesh
+    from abreast.scene.urdf.pieces import joined  # which loads trimesh
 
     groups: dict[Colour, list[Trimesh]] = {}
     for mesh, rgba in objects:
         groups.setdefault(rgba, []).append(mesh)
-    parts = [Part(trimesh.util.concatenate(meshes), rgba) for rgba, meshes in groups.items()]
+    parts = [Part(joined(meshes), rgba) for rgba, meshes in groups.items()]
     return [part for part in parts if len(part.mesh.vertices) > 3]
 
 

@@ -1,5 +1,7 @@
 """Splits a collision mesh into the pieces that collide, each of which MuJoCo takes as its convex hull."""
 
+from typing import cast
+
 import numpy as np
 import trimesh
 from trimesh import Trimesh
@@ -15,9 +17,14 @@ _TOLERANCE = 0.01
 def collision_pieces(objects: list[Trimesh]) -> list[Trimesh] | None:
     """The separate solids among a file's objects, or None if they are better taken together."""
     pieces = [piece for own in objects for piece in _convex_components(own)]
-    if len(pieces) < 2 or not all(map(is_solid, pieces)) or is_convex(trimesh.util.concatenate(objects)):
+    if len(pieces) < 2 or not all(map(is_solid, pieces)) or is_convex(joined(objects)):
         return None
     return pieces if len(pieces) <= _MOST_CONCAVE_PIECES or all(map(is_convex, pieces)) else None
+
+
+def joined(meshes: list[Trimesh]) -> Trimesh:
+    """Several meshes as one."""
+    return cast(Trimesh, trimesh.util.concatenate(meshes))
 
 
 def is_solid(mesh: Trimesh) -> bool:
