@@ -177,7 +177,7 @@ def _masked(
 ) -> Iterator[Caveat]:
     """A contact's surface comes from both geoms, so the other one can make a value pointless."""
     alike = scenery(model)
-    is_chosen = chosen.any(1)
+    is_chosen = np.count_nonzero(chosen, axis=1) > 0
     column = chosen.any(0).argmax()
     for pair in collision_pairs(model, alike):
         for geom, other in ((pair.first, pair.second), (pair.second, pair.first)):
