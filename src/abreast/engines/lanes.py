@@ -11,43 +11,70 @@ from abreast.arena import Arena, Request, nominal
 from abreast.engines.contract import Engine, ResetRows, SensorColumns
 from abreast.jit.codegen import Target
 from abreast.jit.kernel import Kernel
-from abreast.lanes import solver, support
+from abreast.lanes import precision, solver, support
 from abreast.lanes.build import step_kernel
 from abreast.lanes.params import ParamLayout
 from abreast.lanes.program import Arrays, private_columns
+from abreast.scene import describe
 
 log = logging.getLogger(__name__)
 
 
 def warn_if_cut_short(model: mujoco.MjModel) -> None:
+    """Warns if the scene stops MuJoCo's solver early, which lanes does not do."""
     if (most := model.opt.iterations) < solver.USUAL_ITERATIONS:
         log.warning("lanes solves to convergence, so it will differ from MuJoCo at iterations=%d.", most)
 
 
+def tell_if_precise(model: mujoco.MjModel) -> None:
+    """Logs why, if all of a model's rows take the slower kernel."""
+    for demand in precision.demands_at_rest(model)[:1]:
+        if demand.size > 1:
+            cause = f"{demand.cause} ({describe(model, demand.type, demand.id)})"
+            log.info("lanes steps this scene in double precision, which is slower, for its %s.", cause)
+
+
+def with_demand(saved: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Completes a state that release 0.1 saved, in which every row was in float32."""
+    return {"demand": np.zeros_like(saved["diverged"]), **saved}
+
+
 class LanesEngine(Engine):
+    """Steps rows on the CPU's threads. Those that float32 is too coarse for take a second kernel."""
+
     bit_exact, on_cuda = True, "abreast.engines.lanes_cuda:CudaLanesEngine"
 
     def __init__(self, model: mujoco.MjModel, request: Request, arena: Arena, threads: int) -> None:
         warn_if_cut_short(model)
+        tell_if_precise(model)
         self._model, self._arena = model, arena
+        self._request = request
+        self._threads = threads
         self._sensors = SensorColumns(model, request)
 
         self._state = {
             name: np.zeros((arena.num_envs, columns), float if name == "position" else np.float32)
             for name, columns in private_columns(model, request).items()
         }
-        self._params, target = ParamLayout(model, request.params).views(self._state["params"]), Target.host()
+        self._params = ParamLayout(model, request.params).views(self._state["params"])
         for name, values in self._params.items():
             values[:] = nominal(model, name)
-        arrays = [{**arena, **self._state}[name].ctypes.data for name in Arrays._fields]
-        self._kernel = Kernel(step_kernel(model, request, target), target, arrays, threads)
+        self._demand = self._state["demand"][:, 0]
+        self._demand_varies = precision.varies_by_row(model, request.params)
+        self._kernel = self._load_kernel(precise=False)
+        self._precise_kernel: Kernel | None = None
 
     @staticmethod
     def unsupported(model: mujoco.MjModel, request: Request) -> list[str]:
         return support.unsupported(model, (reading.sensor for reading in request.readings), request.params)
 
     def step(self, substeps: int) -> None:
-        self._kernel(np.flatnonzero(~self._arena["paused"]), substeps)
+        rows = np.flatnonzero(~self._arena["paused"])
+        if self._demand_varies and self._demand.max() > 1:
+            is_demanding = self._demand[rows] > 1
+            self._run_precisely(rows[is_demanding], substeps)
+            rows = rows[~is_demanding]
+        self._kernel(rows, substeps)
         np.greater(self._state["diverged"][:, 0], 0, out=self._arena["diverged"])
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
@@ -64,6 +91,8 @@ class LanesEngine(Engine):
 
         readings = arena["sensors"][ids]
         self._kernel(ids, 0)
+        # What float32 made of their inverse masses served only to tell which rows these are.
+        self._run_precisely(ids[self._demand[ids] > 1], 0)
         arena["diverged"][ids] = state["diverged"][ids, 0]
         if not restart:
             arena["sensors"][ids] = self._sensors.without_a_step(arena["sensors"][ids], readings, restart)
@@ -73,7 +102,27 @@ class LanesEngine(Engine):
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
         for name, values in self._state.items():
-            values[:] = saved[name]
+            values[:] = with_demand(saved)[name]
 
     def close(self) -> None:
         self._kernel.close()
+        if self._precise_kernel:
+            self._precise_kernel.close()
+
+    def _load_kernel(self, precise: bool) -> Kernel:
+        target = Target.host()
+        arrays = [{**self._arena, **self._state}[name].ctypes.data for name in Arrays._fields]
+        return Kernel(step_kernel(self._model, self._request, target, precise), target, arrays, self._threads)
+
+    def _run_precisely(self, rows: np.ndarray, substeps: int) -> None:
+        """Few runs ever have such rows, so their kernel is compiled when the first appears."""
+        if not len(rows):
+            return
+        if self._precise_kernel is None:
+            log.warning(
+                "The masses or distances in environment %d are too far apart for float32. "
+                "Lanes steps such rows in double precision, which is slower.",
+                rows[0],
+            )
+            self._precise_kernel = self._load_kernel(precise=True)
+        self._precise_kernel(rows, substeps)

@@ -15,10 +15,11 @@ import torch
 from abreast.arena import Arena, Request, initial_state, nominal, plan
 from abreast.engines.contract import Engine, SensorColumns, UnsupportedSceneError
 from abreast.engines.device_rows import DeviceRows, set_rows
-from abreast.engines.lanes import LanesEngine, warn_if_cut_short
+from abreast.engines.lanes import LanesEngine, tell_if_precise, warn_if_cut_short, with_demand
 from abreast.engines.trial import difference
 from abreast.jit.cache import cached
 from abreast.jit.warp_kernel import WarpKernel, target_for
+from abreast.lanes import precision
 from abreast.lanes.build import step_kernel
 from abreast.lanes.params import ParamLayout
 from abreast.lanes.program import Arrays, private_columns
@@ -61,6 +62,8 @@ class CudaLanesEngine(Engine):
         }
         self._initial = {name: torch.tensor(values, device=device) for name, values in initial.items()}
         self._of_last_step = torch.tensor(SensorColumns(model, request).of_last_step, device=device)
+        self._watches_demand = precision.varies_by_row(model, request.params)
+        self._largest_demand = torch.zeros(1, pin_memory=device.type == "cuda")
 
     unsupported = staticmethod(LanesEngine.unsupported)
 
@@ -89,7 +92,7 @@ class CudaLanesEngine(Engine):
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
         for name, values in self._state.items():
-            values.copy_(torch.tensor(saved[name]))
+            values.copy_(torch.tensor(with_demand(saved)[name]))
 
     def close(self) -> None:
         self._kernel.close()
@@ -97,6 +100,18 @@ class CudaLanesEngine(Engine):
     def _run(self, rows: torch.Tensor, substeps: int) -> None:
         self._kernel(self._arrays, rows, substeps)
         torch.gt(self._state["diverged"][:, 0], 0, out=self._arena["diverged"])
+        if self._watches_demand:
+            self._watch_demand()
+
+    def _watch_demand(self) -> None:
+        """Warns once of rows that need double precision. Nothing waits, so that may be a few calls late."""
+        self._largest_demand.copy_(self._state["demand"].amax(0), non_blocking=True)
+        if self._largest_demand.numpy()[0] > 1:
+            self._watches_demand = False
+            log.warning(
+                "The masses or distances in some environments are too far apart for float32, so their "
+                "results on this device will be off. With bridge=True (--bridge) they get double precision."
+            )
 
 
 def _trusted_kernel(
@@ -125,6 +140,7 @@ def _trusted_kernel(
         return b"passed"
 
     warn_if_cut_short(model)
+    tell_if_precise(model)
     code = step_kernel(model, request, target_for(device))
     try:
         kernel = WarpKernel(code, device)

@@ -7,7 +7,7 @@ import numpy as np
 from mujoco import mjtBias, mjtDisableBit, mjtDyn, mjtGain, mjtJoint, mjtTrn
 
 from abreast.arena.implied import lacks_range
-from abreast.jit.values import Array, Condition, Scalar, clip, maximum, nearest_integer, single, where
+from abreast.jit.values import Array, Condition, Scalar, clip, maximum, nearest_integer, where
 from abreast.lanes.dynamics import gravity_compensation
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Model
@@ -40,7 +40,7 @@ def transmission(state: Kinematics, actuator: int) -> Transmission:
         return Transmission(dofs, False, gear[0] * jacobian, gear[0] * length, gear[0] * speed)
     joint = model.joints[target]
     if joint.is_scalar:
-        moment, length = gear[:1], gear[0] * single(state.qpos[joint.qpos.start])
+        moment, length = gear[:1], gear[0] * model.cast(state.qpos[joint.qpos.start])
     else:
         is_free, quat = joint.type == mjtJoint.mjJNT_FREE, state.quat(joint)
         axis = gear[3:] if is_free else gear[:3]

@@ -18,12 +18,14 @@ log = logging.getLogger(__name__)
 _SOURCES = ("jit/*.py", "lanes/**/*.py", "arena/*.py", "scan/*.py", "scene/*.py")
 
 
-def step_kernel(model: mujoco.MjModel, request: Request, target: Target) -> bytes:
+def step_kernel(model: mujoco.MjModel, request: Request, target: Target, precise: bool = False) -> bytes:
+    """The object code of `step_program`. `precise` asks for double precision, whatever the model needs."""
+
     def build() -> bytes:
         log.info("Compiling this scene for lanes; later starts will find it in the cache.")
-        return target.compile(functools.partial(step_program, model, request))
+        return target.compile(functools.partial(step_program, model, request, precise))
 
-    return cached(_key(model, request, target), build)
+    return cached(_key(model, (request, precise), target), build)
 
 
 def compiled(program: Program, model: mujoco.MjModel, settings: object, target: Target) -> bytes:

@@ -7,8 +7,20 @@ They cancel during elimination, and their rounding error has to stay well below 
 import mujoco
 import numpy as np
 
+from abreast.jit.values import Scalar, maximum
+
 LIMIT = 2e5
 """On D r² over a joint's inertia. Rounding then costs a few percent of the step, which Newton corrects."""
+_RIGID = 1e-5
+
+
+def bounded_inverse_mass(at_centre: Scalar, by_turning: Scalar) -> Scalar:
+    """What scales a constraint on a body: its inverse mass `at_centre`, kept away from zero.
+
+    That is zero for a body that only turns about its centre of mass, and MuJoCo's stiffness is then 1e15.
+    A small share of how easily turning moves the constrained point leaves it rigid to five digits.
+    """
+    return maximum(at_centre, _RIGID * by_turning)
 
 
 def sensitivity(model: mujoco.MjModel, geom: int) -> float:

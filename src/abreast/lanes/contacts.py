@@ -23,7 +23,7 @@ from abreast.lanes import conditioning
 from abreast.lanes.cones import Cone, Elliptic, Pyramidal
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.materials import Material
-from abreast.lanes.model import Tree
+from abreast.lanes.model import Model, Tree
 from abreast.lanes.paths import Paths
 from abreast.lanes.spatial import force_at, join, vector, zeros
 from abreast.scene.pairs import Pair
@@ -101,13 +101,15 @@ class Contact(NamedTuple):
 class _List:
     """The contacts of one `condim`, which share their code, and the solver's values for each."""
 
-    def __init__(
-        self, against: Against, condim: int, capacity: int, cone_type: type[Cone], impratio: float
-    ) -> None:
-        self.against, self.condim, self._cone_type, self._impratio = against, condim, cone_type, impratio
+    def __init__(self, model: Model, against: Against, condim: int, capacity: int) -> None:
+        self.against, self.condim = against, condim
+        is_elliptic = condim > 1 and model.opt.cone == mjtCone.mjCONE_ELLIPTIC.value
+        self._cone_type: type[Cone] = Elliptic if is_elliptic else Pyramidal
+        self._impratio = model.opt.impratio
         self.table: Table[Contact] = Table(capacity)
         self.stiffness = Buffer(capacity, 1)
-        self.miss, self.change = Buffer(capacity, condim), Buffer(capacity, condim)
+        self.miss = Buffer(capacity, condim, model.kind)
+        self.change = Buffer(capacity, condim, model.kind)
 
     @contextmanager
     def each(self) -> Iterator[tuple[Index, Contact, Cone]]:
@@ -132,7 +134,8 @@ class Contacts:
         self._state, self.island, model = state, island, state.model
         self.bodies = sorted({body for pair, _ in pairs for body in model.moving_bodies(pair)})
         self.paths = Paths(model, island.dofs.start)
-        self._velocities, self._motions = Buffer(len(self.bodies), 6), Buffer(len(self.bodies), 6)
+        self._velocities = Buffer(len(self.bodies), 6, model.kind)
+        self._motions = Buffer(len(self.bodies), 6, model.kind)
         self._may_be_stiff = False
 
         capacities, self.pressed = (
@@ -145,15 +148,13 @@ class Contacts:
             self.pressed[self.against(pair)].add(
                 model.geom_bodyid[(pair.first, pair.second)[self.own_side(pair)]]
             )
-        self._lists = {}
-        for (against, condim), capacity in sorted(capacities.items()):
-            elliptic = condim > 1 and model.opt.cone == mjtCone.mjCONE_ELLIPTIC.value
-            self._lists[against, condim] = _List(
-                against, condim, capacity, Elliptic if elliptic else Pyramidal, model.opt.impratio
-            )
+        self._lists = {
+            (against, condim): _List(model, against, condim, capacity)
+            for (against, condim), capacity in sorted(capacities.items())
+        }
         self.lists = list(self._lists.values())
         self.coupled_lists = [own for own in self.lists if own.against == Against.OTHER]
-        self._axes = Buffer(island.dofs.stop - island.dofs.start, 6)
+        self._axes = Buffer(island.dofs.stop - island.dofs.start, 6, model.kind)
         for dof, axis in enumerate(state.axes[island.dofs] if any(own.against for own in self.lists) else []):
             self._axes[dof] = axis
 
@@ -232,7 +233,7 @@ class Contacts:
 
     def along(self, size: Scalar) -> Array:
         """The slope and curvature of the contacts' cost, `size` along the line."""
-        total = Variable(zeros(2))
+        total = Variable(zeros(2), self._state.model.kind)
         for contacts in self.lists:
             with contacts.each() as (row, _, cone):
                 change = contacts.change[row]

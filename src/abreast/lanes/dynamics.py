@@ -3,7 +3,7 @@
 import numpy as np
 from mujoco import mjtJoint
 
-from abreast.jit.values import Array, is_zero, single
+from abreast.jit.values import Array, is_zero
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.spatial import (
     Pose,
@@ -35,8 +35,10 @@ def body_inertias(state: Kinematics) -> Array:
     model, inertias = state.model, zeros(state.model.nbody, 6, 6)
     for tree in model.trees:
         for body in tree.bodies:
-            rotational = rotational_inertia(state, body)
-            inertias[body] = spatial_inertia(model.body_mass[body], state.centre(body), rotational)
+            rotational = model.cast(rotational_inertia(state, body))
+            inertias[body] = spatial_inertia(
+                model.cast(model.body_mass[body]), state.centre(body), rotational
+            )
     return inertias
 
 
@@ -72,9 +74,8 @@ def applied_force(state: Kinematics, wrenches: Array) -> Array:
 
 def gravity_compensation(state: Kinematics) -> Array:
     model = state.model
-    return applied_force(
-        state, np.outer(model.body_gravcomp * model.body_mass, join(-model.gravity, zeros(3)))
-    )
+    masses = model.body_gravcomp * model.cast(model.body_mass)
+    return applied_force(state, np.outer(masses, join(-model.gravity, zeros(3))))
 
 
 def spring_force(state: Kinematics) -> Array:
@@ -83,7 +84,7 @@ def spring_force(state: Kinematics) -> Array:
         if is_zero(stiffness := model.jnt_stiffness[joint.id]):
             continue
         rest = model.qpos_spring[joint.qpos]
-        stretch = single(state.qpos[joint.qpos] - rest)
+        stretch = model.cast(state.qpos[joint.qpos] - rest)
         if not joint.is_scalar:
             twist = quat_log(quat_product(quat_inverse(rest[-4:]), state.quat(joint)))
             stretch = join(stretch[:3], twist) if joint.type == mjtJoint.mjJNT_FREE else twist

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtEq, mjtObj
 
-from abreast.jit.values import Array, maximum, single
+from abreast.jit.values import Array, Scalar, maximum, single
+from abreast.lanes.conditioning import bounded_inverse_mass
 from abreast.lanes.joint_constraints import Row
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Model, Tree
@@ -78,13 +79,22 @@ def _anchors(model: Model, equality: int) -> list[Pose]:
     return [Pose.of(data[:3], _NO_TURN), Pose.of(data[3:6], _NO_TURN)]
 
 
+def anchor_inverse_masses(model: Model, equality: int) -> tuple[Scalar, Scalar]:
+    """Of a connection or a weld: what scales its stiffness, and how easily turning moves its anchors."""
+    bodies, by_turning = model.equality_bodies(equality), 0.0
+    for body, anchor in zip(bodies, _anchors(model, equality), strict=True):
+        arm = anchor.pos - model.body_ipos[body]
+        by_turning += model.body_inverse_inertia[body] * (arm @ arm)
+    return bounded_inverse_mass(model.body_inverse_mass[bodies].sum(), by_turning), by_turning
+
+
 def _held(state: Kinematics, equality: int, softness: Softness) -> list[Row]:
     """Three rows for a connection, and three more for a weld."""
     model, bodies = state.model, state.model.equality_bodies(equality)
     first, second = map(_end, [state] * 2, bodies, _anchors(model, equality))
     jacobian, drift = first.jacobian - second.jacobian, first.drift - second.drift
     errors = single(first.pose.pos + state.origins[bodies[0]] - (second.pose.pos + state.origins[bodies[1]]))
-    inverse_masses = [model.body_inverse_mass[bodies].sum()] * 3
+    inverse_masses = [anchor_inverse_masses(model, equality)[0]] * 3
     if model.eq_type[equality] == mjtEq.mjEQ_WELD.value:
         scale, back, slip = (
             model.eq_data[equality, 10],

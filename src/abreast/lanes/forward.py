@@ -41,7 +41,7 @@ class Inputs(NamedTuple):
 
 
 def forward(state: Kinematics, act: Array, warmstart: Array, inputs: Inputs) -> Forward:
-    model, applied = state.model, Variable(zeros(state.model.nv))
+    model, applied = state.model, Variable(zeros(state.model.nv), state.model.kind)
     with when(inputs.pushed):
         applied.value = applied_force(state, inputs.wrenches())
     contacts = [find_contacts(state, island, inputs.geoms, inputs.tags) for island in model.islands]
@@ -50,7 +50,7 @@ def forward(state: Kinematics, act: Array, warmstart: Array, inputs: Inputs) -> 
     force = passive_force(state) + actuation.joint_force + applied.value - bias_force(state, inertias)
     smooth = Smooth(state, inertias, mass_matrix(state, inertias), force)
 
-    guess = zeros(model.nv) if model.disabled(mjtDisableBit.mjDSBL_WARMSTART) else warmstart
+    guess = zeros(model.nv) if model.disabled(mjtDisableBit.mjDSBL_WARMSTART) else model.cast(warmstart)
     qacc = zeros(model.nv)
     for island, touching in zip(model.islands, contacts, strict=True):
         rows = equality_rows(state, island) + joint_rows(state, island)

@@ -26,19 +26,20 @@ DEPENDS_ON = frozenset(
         "dof_armature",
     ]
 )
-_ONLY_SLIDES = 2
+ONLY_SLIDES = 2
+"""A value of `body_simple`."""
 
 
 def inverse_masses(model: Model) -> tuple[Array, ...]:
     """For each body, of pushing its centre of mass and of turning it; for each dof; and for each tendon."""
     state = Kinematics(model, model.qpos0.astype(object), zeros(model.nv))
     mass = mass_matrix(state, body_inertias(state))
-    of_bodies, of_dofs = Variable(zeros(model.nbody)), Variable(zeros(model.nv))
+    sizes = model.nbody, model.nbody, model.nv, model.ntendon
+    of_bodies, of_turns, of_dofs, of_tendons = (Variable(zeros(size), model.kind) for size in sizes)
     weights = np.reshape([model.tendon_weights(i) for i in range(model.ntendon)], (model.ntendon, model.nv))
-    of_turns, of_tendons = Variable(zeros(model.nbody)), Variable(zeros(model.ntendon))
     # The traces of J inv(M) J', one column of inv(M) at a time.
     with loop(model.nv) as column:
-        force = where(less(abs(column.real() - np.arange(model.nv)), 0.5), 1.0, 0.0)
+        force = model.cast(where(less(abs(column.real() - np.arange(model.nv)), 0.5), 1.0, 0.0))
         response = solve(mass, force)
         motions = list(zip(state.motions(force), state.motions(response), strict=True))
         centres = map(state.centre, range(model.nbody))
@@ -53,6 +54,6 @@ def inverse_masses(model: Model) -> tuple[Array, ...]:
     for joint in model.joints:
         if not joint.is_scalar:
             dofs[joint.dofs] = np.repeat(dofs[joint.dofs].reshape(-1, 3).sum(axis=1) / 3, 3)
-    for body in np.flatnonzero((model.body_simple == _ONLY_SLIDES) & (model.body_dofnum > 0)):
+    for body in np.flatnonzero((model.body_simple == ONLY_SLIDES) & (model.body_dofnum > 0)):
         bodies[body] = dofs[model.dof_bodyid == body] = 1 / maximum(model.body_mass[body], TINY)
     return bodies, of_turns.value, dofs, of_tendons.value

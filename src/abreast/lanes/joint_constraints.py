@@ -1,7 +1,8 @@
 """Constraints on joints and tendons: limits and friction loss."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -111,12 +112,13 @@ def joint_rows(state: Kinematics, island: Tree) -> list[Row]:
     ]
 
 
-def linearise(rows: list[Row], qacc: Array) -> tuple[Array, Array]:
-    """The rows' force on the joints, and minus its derivative by `qacc`."""
+def linearise(rows: list[Row], qacc: Array, cast: Callable[[Any], Any]) -> tuple[Array, Array]:
+    """The rows' force on the joints, and minus its derivative by `qacc`, in the precision of `cast`."""
     force, stiffness = zeros(len(qacc)), zeros(len(qacc), len(qacc))
     for row in rows:
         push, rate = row.respond(row.shortfall(qacc))
-        force[row.dofs] += row.jacobian * push
+        jacobian = cast(row.jacobian)
+        force[row.dofs] += jacobian * cast(push)
         dofs = np.arange(len(qacc))[row.dofs]
-        stiffness[np.ix_(dofs, dofs)] += np.outer(row.jacobian, row.jacobian) * rate
+        stiffness[np.ix_(dofs, dofs)] += np.outer(jacobian, jacobian) * cast(rate)
     return force, stiffness

@@ -24,7 +24,7 @@ class Kinematics:
     """Forward kinematics at one state. `qpos` is in double precision."""
 
     def __init__(self, model: Model, qpos: Array, qvel: Array) -> None:
-        self.model, self.qpos, self.qvel = model, qpos, qvel
+        self.model, self.qpos, self.qvel = model, qpos, model.cast(qvel)
         self.origins = zeros(model.nbody, 3)
         self.axes = zeros(model.nv, 6)
         """The motion that a unit rate of each degree of freedom gives its body."""
@@ -44,18 +44,18 @@ class Kinematics:
             for joint in model.joints_of(body):
                 pose = self._move(body, joint, pose)
             poses.append(pose)
-        self.poses = [pose.at(single(pose.pos)) for pose in poses]
+        self.poses = [pose.at(model.cast(pose.pos)) for pose in poses]
 
     def quat(self, joint: Joint) -> Array:
         """The rotation of a ball or free joint."""
         return normalised_quat(single(self.qpos[joint.qpos][-4:]))
 
     def centre(self, body: int) -> Array:
-        return self.poses[body].point(self.model.body_ipos[body])
+        return self.model.cast(self.poses[body].point(self.model.body_ipos[body]))
 
     def offset(self, body: int, other: int) -> Array:
         """What to add to a position about `body`'s origin, to have it about `other`'s."""
-        return single(self.origins[body] - self.origins[other])
+        return self.model.cast(self.origins[body] - self.origins[other])
 
     def motions(self, rates: Array) -> Array:
         """Each body's Jacobian times `rates`."""
@@ -78,17 +78,16 @@ class Kinematics:
 
     def _tree_origin(self, root: int, rest: Pose) -> Array:
         """Where the translations that come before any rotation take the tree."""
-        model, origin = self.model, rest.pos
-        rotations = {root: rest.rot}
-        for joint in model.trees[model.body_treeid[root]].joints:
-            if joint.type == mjtJoint.mjJNT_FREE:
-                return self.qpos[joint.qpos][:3]
-            body = model.jnt_bodyid[joint.id]
-            if body not in rotations and (parent := model.body_parentid[body]) in rotations:
-                rotations = {body: rotations[parent] @ Pose.of(zeros(3), model.body_quat[body]).rot}
-            if joint.type != mjtJoint.mjJNT_SLIDE or body not in rotations:
-                break
-            origin = origin + rotations[body] @ model.jnt_axis[joint.id] * self._displacement(joint)
+        model = self.model
+        tree = model.trees[model.body_treeid[root]]
+        if tree.joints[0].type == mjtJoint.mjJNT_FREE:
+            return self.qpos[tree.joints[0].qpos][:3]
+        origin, rot, last = rest.pos, rest.rot, root
+        for joint in model.leading_slides(tree):
+            if (body := model.jnt_bodyid[joint.id]) != last:
+                rot = rot @ Pose.of(zeros(3), model.body_quat[body]).rot
+                last = body
+            origin = origin + rot @ model.jnt_axis[joint.id] * self._displacement(joint)
         return origin
 
     def _displacement(self, joint: Joint) -> Scalar:
@@ -106,7 +105,7 @@ class Kinematics:
             self._add_axes(body, first, [translation_along(pose.rot @ axis)])
             return pose.at(pose.pos + pose.rot @ axis * self._displacement(joint))
 
-        pivot = single(pose.point(anchor))
+        pivot = self.model.cast(pose.point(anchor))
         if joint.type == mjtJoint.mjJNT_HINGE:
             turned = pose @ Pose.turn(axis, self._displacement(joint))
             self._add_axes(body, first, [rotation_about(pose.rot @ axis, pivot)])
@@ -117,7 +116,7 @@ class Kinematics:
 
     def _add_axes(self, body: int, first: int, axes: list[Array]) -> None:
         dofs = slice(first, first + len(axes))
-        self.axes[dofs] = axes
+        self.axes[dofs] = self.model.cast(np.array(axes))
         motion = self.qvel[dofs] @ self.axes[dofs]
         self.drifts[body] += cross_motion(self.velocities[body], motion)
         self.velocities[body] += motion

@@ -13,7 +13,7 @@ from mujoco import mjtDisableBit as Flag
 from mujoco import mjtJoint
 
 from abreast.jit.constants import Constants
-from abreast.jit.values import Array, Real, Scalar
+from abreast.jit.values import Array, Real, Scalar, double, single
 from abreast.scene.pairs import Pair, collision_pairs
 from abreast.scene.scenery import scenery
 
@@ -58,8 +58,15 @@ class Model:
     qpos_spring: Array
     eq_data: Array
 
-    def __init__(self, source: mujoco.MjModel, varying: Mapping[str, Any]) -> None:
-        """`varying` gives run-time values in place of some of the fields."""
+    def __init__(self, source: mujoco.MjModel, varying: Mapping[str, Any], precise: bool = False) -> None:
+        """`varying` gives run-time values in place of some of the fields.
+
+        If `precise`, the dynamics are in double precision: see `precision.py`.
+        """
+        self.precise = precise
+        self.kind = "double" if precise else "float"
+        self.cast = double if precise else single
+        """Gives numbers the precision of the dynamics."""
         self.source, self.scenery = source, scenery(source, varying)
         self.pairs = collision_pairs(source, self.scenery)
         self.joints = [self._joint(joint) for joint in range(source.njnt)]
@@ -89,6 +96,19 @@ class Model:
     def joints_of(self, body: int) -> list[Joint]:
         first = self.body_jntadr[body]
         return self.joints[first : first + self.body_jntnum[body]]
+
+    def leading_slides(self, tree: Tree) -> list[Joint]:
+        """The slides that come before any rotation, and carry all of the tree that follows them."""
+        slides: list[Joint] = []
+        last = tree.bodies[0]
+        for joint in tree.joints:
+            body = self.jnt_bodyid[joint.id]
+            carries_on = last in (body, self.body_parentid[body]) and tree.bodies[-1] in self.subtree(body)
+            if joint.type != mjtJoint.mjJNT_SLIDE or not carries_on:
+                break
+            slides.append(joint)
+            last = body
+        return slides
 
     def row_of(self, field: str, index: Scalar) -> Array:
         """For an element whose id may be known only at run time."""

@@ -12,7 +12,7 @@ from abreast.jit.flow import Index, loop, when
 from abreast.jit.memory import Variable
 from abreast.jit.rows import Rows
 from abreast.jit.values import Array, Condition, Scalar, less, maximum, single, where
-from abreast.lanes import inverse_mass, rest_pose
+from abreast.lanes import inverse_mass, precision, rest_pose
 from abreast.lanes.collision.geoms import Geoms
 from abreast.lanes.contact_sensors import sides
 from abreast.lanes.forward import Forward, Inputs
@@ -37,6 +37,8 @@ class Arrays(NamedTuple, Generic[T]):
     diverged: T
     params: T
     inverse_masses: T
+    demand: T
+    """Above one, the row's next call needs the kernel in double precision."""
     # The arena's inputs and outputs.
     ctrl: T
     pushed: T
@@ -58,6 +60,7 @@ def private_columns(model: mujoco.MjModel, request: Request) -> dict[str, int]:
         1,
         ParamLayout(model, request.params).size,
         inverse_masses,
+        1,
     )
     return dict(zip(Arrays._fields, sizes, strict=False))
 
@@ -71,10 +74,14 @@ def _rows(model: mujoco.MjModel, request: Request) -> Arrays[Rows]:
     return Arrays(*(Rows(i, size, "float" if i else "double", private=i < len(private)) for i, size in sizes))
 
 
-def step_program(source: mujoco.MjModel, request: Request, substeps: Index) -> None:
-    """With no substeps it only reports, which is what a reset needs."""
+def step_program(source: mujoco.MjModel, request: Request, precise: bool, substeps: Index) -> None:
+    """With no substeps it only reports, which is what a reset needs.
+
+    Unless `precise`, the dynamics are in the precision that the model needs as it was compiled.
+    """
+    precise = precise or precision.always_needs_double(source)
     arrays = _rows(source, request)
-    model = Model(source, ParamLayout(source, request.params).fields(arrays.params))
+    model = Model(source, ParamLayout(source, request.params).fields(arrays.params), precise)
     rest_pose.follow_params(model)
     model.place_mocap_bodies(arrays.mocap.read().reshape(-1, 7))
     if not inverse_mass.DEPENDS_ON.isdisjoint(request.params):
@@ -112,6 +119,10 @@ def step_program(source: mujoco.MjModel, request: Request, substeps: Index) -> N
         rows.write(values)
     qpos, qvel, state = final.qpos, final.qvel, Kinematics(model, final.qpos, final.qvel)
     arrays.diverged.write(join(where(kept, 0.0, 1.0)))
+    if precision.varies_by_row(source, request.params):
+        # Parameters change only at a reset.
+        with when(precision.follows_state(model) or substeps.real() < 1):
+            arrays.demand.write(join(precision.largest_demand(model, qpos)))
     arrays.qpos.write(qpos)
     arrays.qvel.write(qvel)
     arrays.bodies.write(join(*(body_state(state, body) for body in request.bodies)))

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from abreast.lanes.joint_constraints import Row
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.linalg import solve
 from abreast.lanes.loads import Loads
-from abreast.lanes.model import Tree
+from abreast.lanes.model import Model, Tree
 from abreast.lanes.spatial import TINY, dot, join, vector, zeros
 
 ITERATIONS = 50
@@ -73,9 +73,11 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
         return solve(smooth.mass[dofs, dofs], smooth.force[dofs])
 
     in_model = functools.partial(_in_model, smooth.state, tree)
-    tolerance, accelerations = TOLERANCE * smooth.state.model.dof_M0[dofs].sum(), smooth.state.motions(guess)
-    qacc = Variable(guess[dofs])
-    unbalanced = Variable((smooth.force - smooth.momentum(guess, accelerations))[dofs])
+    model = smooth.state.model
+    tolerance = TOLERANCE * _inertia_scale(model, tree)
+    accelerations = smooth.state.motions(guess)
+    qacc = Variable(guess[dofs], model.kind)
+    unbalanced = Variable((smooth.force - smooth.momentum(guess, accelerations))[dofs], model.kind)
 
     def iterate(converging: Variable, newton_step: Callable[..., Step], precise: bool) -> None:
         """Lanes that are not `converging` stay as they are, so a result is the same in any company."""
@@ -85,7 +87,7 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
             leave_unless(active)
             round_ = Round(active, number.real() < 1, double if precise else single)
             loads.gather(round_)
-            force = joint_constraints.linearise(rows, current)[0] + in_model(unbalanced.value)
+            force = joint_constraints.linearise(rows, current, round_.cast)[0] + in_model(unbalanced.value)
             step = newton_step(smooth, contacts, loads, rows, current, force, round_)
 
             change = step.qacc[dofs]
@@ -107,7 +109,7 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
             converging.value = where(active & negation(is_short | is_exact), 1.0, 0.0)
 
     # The rare lanes that are stiff, or have many couplings, take a slower way in double precision.
-    is_rare, joining = contacts.start(accelerations), sum(row.joins for row in rows)
+    is_rare, joining = contacts.start(accelerations) | model.precise, sum(row.joins for row in rows)
     is_coupled = bool(joining or contacts.coupled_lists)
     if is_coupled:
         is_rare |= contacts.coupled_rows() + joining > low_rank.MOST
@@ -123,6 +125,13 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
     return qacc.value
 
 
+def _inertia_scale(model: Model, island: Tree) -> Any:
+    """An island's whole inertia, or in double precision the least, since its parts may differ vastly."""
+    if model.precise:
+        return 1 / model.dof_invweight0[island.dofs].sum()
+    return model.dof_M0[island.dofs].sum()
+
+
 def _articulated_step(
     smooth: Smooth,
     contacts: Contacts,
@@ -136,7 +145,7 @@ def _articulated_step(
     local, stale = [row for row in rows if not row.joins], np.full(state.model.nbody, round_.is_first, object)
     for row in local:
         stale[state.model.dof_bodyid[row.dofs][0]] |= row.stiffness > 0
-    stiffness = joint_constraints.linearise(local, qacc)[1]
+    stiffness = joint_constraints.linearise(local, qacc, round_.cast)[1]
     system = Articulated(state, smooth.inertias, island, loads, stiffness, stale)
     borne = system.inwards(force, loads.wrenches(state.model.nbody))[island.dofs]
     solution = borne * system.inverse[island.dofs]
@@ -152,7 +161,7 @@ def _articulated_step(
             lambda own: system.inwards(_in_model(state, island, own))[island.dofs],
         )
     (change, motions), decrement = system.outwards(_in_model(state, island, solution)), dot(borne, solution)
-    return Step(single(change), single(motions), single(decrement))
+    return Step(state.model.cast(change), state.model.cast(motions), single(decrement))
 
 
 def _dense_step(
@@ -164,11 +173,11 @@ def _dense_step(
     force: Array,
     round_: Round,
 ) -> Step:
-    stiffness = joint_constraints.linearise(rows, qacc)[1]
+    stiffness = joint_constraints.linearise(rows, qacc, round_.cast)[1]
     own, decrement = dense.newton_step(
         smooth.state, smooth.inertias, contacts, loads, stiffness, force, round_
     )
-    change = _in_model(smooth.state, contacts.island, single(own))
+    change = _in_model(smooth.state, contacts.island, smooth.state.model.cast(own))
     return Step(change, smooth.state.motions(change), single(decrement))
 
 

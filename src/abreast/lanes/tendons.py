@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abreast.jit.values import Array, Scalar, clip, single
+from abreast.jit.values import Array, Scalar, clip
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.spatial import zeros
 
@@ -20,7 +20,7 @@ def tendon(state: Kinematics, index: int) -> Tendon:
     model, weights = state.model, state.model.tendon_weights(index)
     dofs, jacobian = np.flatnonzero(weights).tolist(), weights[weights != 0]
     length = jacobian @ state.qpos[model.jnt_qposadr[model.dof_jntid[dofs]]]
-    return Tendon(dofs, jacobian, single(length), jacobian @ state.qvel[dofs])
+    return Tendon(dofs, jacobian, model.cast(length), jacobian @ state.qvel[dofs])
 
 
 def passive_tendon_force(state: Kinematics) -> Array:

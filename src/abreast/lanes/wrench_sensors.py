@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from abreast.jit.values import Array, single
+from abreast.jit.values import Array
 from abreast.lanes.contacts import Round
 from abreast.lanes.forward import Forward
 from abreast.lanes.loads import Loads
@@ -16,8 +16,8 @@ def transmitted(step: Forward, body: int, point: Array) -> tuple[Array, Array]:
     outside, applied, total = zeros(model.nbody, 6), step.applied(), zeros(6)
     for contacts in step.contacts:
         if body in contacts.island.bodies:
-            loads = Loads(contacts, "float")
-            loads.gather(Round(True, False, single))
+            loads = Loads(contacts, model.kind)
+            loads.gather(Round(True, False, model.cast))
             outside = loads.wrenches(model.nbody)
     for own in model.subtree(body):
         inertia, velocity, (force, torque) = (

@@ -14,7 +14,7 @@ from mujoco import mjtGeom
 from abreast.jit.constants import Constants
 from abreast.jit.flow import Index, when
 from abreast.jit.memory import Lookup
-from abreast.jit.values import Array, Condition, Scalar, double, single, where
+from abreast.jit.values import Array, Condition, Scalar, double, where
 from abreast.lanes import conditioning
 from abreast.lanes.collision.geoms import Geoms, Placed
 from abreast.lanes.collision.planes import PRIMITIVES, contact_frame, mesh_points
@@ -56,7 +56,7 @@ def _collide_with_plane(
 ) -> None:
     model, plane, body = state.model, geoms.pose(state, pair.first), state.model.geom_bodyid[pair.second]
     normal, reach, type_ = plane.rot[:, 2], pair.margin + pair.gap, geoms.types[pair.second]
-    height = single(normal @ (state.origins[body] - plane.pos))
+    height = model.cast(normal @ (state.origins[body] - plane.pos))
     centre = state.poses[body].point(model.geom_pos[pair.second])
 
     with when(near := height + normal @ centre <= reach + geoms.radius(pair.second)):
@@ -78,7 +78,7 @@ def _collide_with_plane(
                     margin=pair.margin,
                     found=where(found, 1.0, 0.0),
                     rank=RANKS * rank + point.rank,
-                    inverse_mass=model.body_inverse_mass[body],
+                    inverse_mass=geoms.inverse_mass(pair.second),
                     sensitivity=conditioning.sensitivity(model.source, pair.second),
                     material=surface,
                     tags=tags,

@@ -13,6 +13,7 @@ from abreast.lanes.collision.heightfield import HeightField
 from abreast.lanes.collision.hulls import Hulls
 from abreast.lanes.collision.planes import PRIMITIVES
 from abreast.lanes.collision.solids import Collider, Solid
+from abreast.lanes.conditioning import bounded_inverse_mass
 from abreast.lanes.kinematics import Kinematics
 from abreast.lanes.model import Model
 from abreast.lanes.spatial import Pose, zeros
@@ -69,6 +70,14 @@ class Geoms:
             return PRIMITIVES[self.types[geom]].radius(self.model.geom_size[geom])
         return self.model.geom_rbound[geom]
 
+    def inverse_mass(self, geom: int) -> Scalar:
+        """Its share of what scales a contact's stiffness."""
+        model, body = self.model, self.model.geom_bodyid[geom]
+        if model.body_treeid[body] < 0:
+            return 0.0
+        by_turning = model.body_inverse_inertia[body] * model.geom_rbound[geom] ** 2
+        return bounded_inverse_mass(model.body_inverse_mass[body], by_turning)
+
     def hull(self, geom: int) -> float:
         is_mesh = self.types[geom] == mjtGeom.mjGEOM_MESH
         return self.hulls.numbers[self.model.geom_dataid[geom]] if is_mesh else -1.0
@@ -90,4 +99,4 @@ class Geoms:
             model.geom_size[geom],
             self.hull(geom),
         )
-        return Placed(solid, offset, self.radius(geom), model.body_inverse_mass[body])
+        return Placed(solid, offset, self.radius(geom), self.inverse_mass(geom))
