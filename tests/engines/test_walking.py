@@ -40,6 +40,29 @@ def test_warp_names_the_setting_when_contacts_overflow():
         abreast.Sim(model, 1, "warp").step()
 
 
+@pytest.mark.xdist_group("warp")
+def test_warp_advises_what_helps_for_the_buffer_that_is_full():
+    import mujoco_warp as mjw
+
+    from abreast.engines.warp import overflow_message
+
+    model = scene('<body><freejoint/><geom size=".1"/></body>')
+    m, d = mjw.put_model(model), mjw.make_data(model, 2, nconmax=3, njmax=7)
+    helps = {
+        "HFIELD": "fewer rows and columns",
+        "EPA_HORIZON": f"ccd_iterations> (now {model.opt.ccd_iterations})",
+        "CONTACT_MATCH": "contact_sensor_maxmatch (now 64)",
+        "NEFC": "warp_njmax (now 7)",
+        "NJMAX_NNZ": "warp_njmax_nnz",
+        "TACTILE": "another backend",
+        "CCD": "warp_nconmax (now 3)",
+    }
+    for kind, advice in helps.items():
+        message = overflow_message(mjw.OverflowType[kind], m, d)
+        assert advice in message and ("nconmax" in message) == (kind == "CCD")
+    assert d.naccdmax == d.naconmax
+
+
 @pytest.mark.parametrize(
     ("backend", "params", "named"),
     [("physx", [], "ball joint 'wrist'"), ("warp", ["geom_size"], "geom_size")],

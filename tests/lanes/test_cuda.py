@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -75,3 +76,60 @@ def test_a_kernel_that_differs_from_the_cpus_is_refused_and_auto_goes_on(cpu_as_
     sim.step()
     assert "over the host bridge" in caplog.text
     np.testing.assert_allclose(sim.qvel[0, 2], -9.81 * 0.002, 1e-5)
+
+
+@pytest.fixture
+def no_verdicts(cpu_as_gpu, monkeypatch, tmp_path):
+    """A cache of its own, so that the trial runs and its verdict reaches no other test."""
+    monkeypatch.setenv("ABREAST_CACHE", str(tmp_path))
+
+
+def test_a_kernel_that_faults_ends_this_run_and_sends_the_next_to_the_bridge(no_verdicts, caplog):
+    def fault(*_):
+        patch.setattr(torch.Tensor, "item", fault)
+        raise torch.AcceleratorError("CUDA error: an illegal memory access was encountered\nFor debugging")
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match=r"encountered\).*new process"):
+        patch.setattr(lanes_cuda.WarpKernel, "__call__", fault)
+        abreast.Sim(box(height=1), 1)
+    abreast.Sim(box(height=1), 1).step()
+    assert "over the host bridge" in caplog.text and "faulted in a trial" in caplog.text
+
+
+def test_a_lack_of_memory_falls_back_though_the_trial_has_passed(no_verdicts, caplog):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    for _ in ("before the trial", "after it"):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(lanes_cuda.WarpKernel, "_warps_with_scratch", full)
+            abreast.Sim(box(height=1), 1).step()
+        assert "over the host bridge" in caplog.text and "out of memory" in caplog.text
+        caplog.clear()
+        abreast.Sim(box(height=1), 1).step()
+        assert "bridge" not in caplog.text
+
+
+def test_a_stack_that_does_not_fit_is_named_with_its_size(monkeypatch):
+    module = pytest.importorskip("abreast.jit.driver")
+    stack_limit, free = [1024], [3e9]
+
+    def call(name, *arguments):
+        assert hasattr(module.driver, name)
+        if name == "cuCtxSetLimit":
+            if arguments[1] * 132 * 2048 > free[0]:
+                raise OSError("cuCtxSetLimit failed with CUDA_ERROR_OUT_OF_MEMORY")
+            stack_limit[0] = arguments[1]
+        return {"cuFuncGetAttribute": 13_900, "cuCtxGetLimit": stack_limit[0]}.get(name)
+
+    h100 = SimpleNamespace(name="H100", multi_processor_count=132, max_threads_per_multi_processor=2048)
+    monkeypatch.setattr(module, "_call", call)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: h100)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free[0], 80e9))
+    loaded = module.Module(b"", torch.device("cuda:0"))
+    with pytest.raises(OSError, match=r"stack needs 3\.8 GB, and 3\.0 GB are free"):
+        loaded.reserve_stack()
+    free[0] = 4e9
+    loaded.reserve_stack()
+    loaded.close()
+    assert stack_limit == [13_900]

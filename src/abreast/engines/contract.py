@@ -61,6 +61,10 @@ class UnsupportedSceneError(ValueError):
     pass
 
 
+class DeviceLostError(OSError):
+    """A kernel has faulted on a GPU, which this process then cannot use again, not even for torch."""
+
+
 def out_of_bounds(*arrays: np.ndarray) -> np.ndarray:
     """Which rows hold a value that is not finite, or is beyond `MAX_VALUE`."""
     return ~np.all([(np.abs(array) <= MAX_VALUE).all(axis=1) for array in arrays], axis=0)

@@ -3,6 +3,7 @@
 On CPU tensors it runs the same program one thread at a time, which is how it is tested.
 """
 
+import contextlib
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
@@ -13,11 +14,11 @@ import numpy as np
 import torch
 
 from abreast.arena import Arena, Request, initial_state, nominal, plan
-from abreast.engines.contract import Engine, SensorColumns, UnsupportedSceneError
+from abreast.engines.contract import DeviceLostError, Engine, SensorColumns, UnsupportedSceneError
 from abreast.engines.device_rows import DeviceRows, set_rows
 from abreast.engines.lanes import LanesEngine, tell_if_precise, warn_if_cut_short, with_demand
 from abreast.engines.trial import difference
-from abreast.jit.cache import cached
+from abreast.jit.cache import cache_folder, cached
 from abreast.jit.warp_kernel import WarpKernel, target_for
 from abreast.lanes import precision
 from abreast.lanes.build import step_kernel
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _TRIAL_ENVS = 72
 """Two warps and a part of one."""
+_PASSED = b"passed"
 
 
 class CudaLanesEngine(Engine):
@@ -42,7 +44,7 @@ class CudaLanesEngine(Engine):
         kernel: WarpKernel | None = None,
     ) -> None:
         self._arena, device = arena, arena["qpos"].device
-        self._kernel = kernel or _trusted_kernel(model, request, device, threads)
+        self._kernel = kernel or _trusted_kernel(model, request, device, threads, arena.num_envs)
         self._state = {
             name: torch.zeros(
                 columns,
@@ -115,9 +117,12 @@ class CudaLanesEngine(Engine):
 
 
 def _trusted_kernel(
-    model: mujoco.MjModel, request: Request, device: torch.device, threads: int
+    model: mujoco.MjModel, request: Request, device: torch.device, threads: int, num_envs: int
 ) -> WarpKernel:
-    """At its first use on a kind of GPU and driver, a kernel must take some steps as the CPU's does."""
+    """At its first use on a kind of GPU and driver, a kernel must take some steps as the CPU's does.
+
+    It takes its memory here too, while the caller can still fall back to the CPU.
+    """
 
     def refusal(cause: object) -> UnsupportedSceneError:
         return UnsupportedSceneError(
@@ -126,7 +131,18 @@ def _trusted_kernel(
         )
 
     def trial() -> bytes:
+        """Gives the verdict to keep. A fault is kept, since only the next process can act on it."""
+        try:
+            compare()
+        except (OSError, RuntimeError) as error:
+            if _is_usable(device):
+                raise
+            return _first_line(error).encode()
+        return _PASSED
+
+    def compare() -> None:
         log.info("Checking this scene's kernel on %s against the CPU's.", kernel.module.hardware)
+        kernel.reserve(_TRIAL_ENVS)
         layout = plan(model, request, _TRIAL_ENVS)
         ours, theirs = (
             Arena(layout, torch.zeros(layout.nbytes, dtype=torch.uint8, device=d)) for d in (device, "cpu")
@@ -135,16 +151,48 @@ def _trusted_kernel(
         if found := difference(
             model, (CudaLanesEngine(model, request, ours, 1, kernel), ours), (reference, theirs)
         ):
-            kernel.close()
             raise refusal(f"its {found} from the CPU's")
-        return b"passed"
 
     warn_if_cut_short(model)
     tell_if_precise(model)
     code = step_kernel(model, request, target_for(device))
-    try:
-        kernel = WarpKernel(code, device)
-        cached(hashlib.sha256(code + kernel.module.hardware.encode()).hexdigest(), trial)
-    except OSError as error:
-        raise refusal(error) from error
+    with contextlib.ExitStack() as undo:
+        try:
+            kernel = WarpKernel(code, device)
+            undo.callback(_close_quietly, kernel)
+            key = hashlib.sha256(code + kernel.module.hardware.encode()).hexdigest()
+            verdict = cached(key, trial)
+            if verdict == _PASSED:
+                kernel.reserve(num_envs)
+        # Torch reports CUDA's errors, a lack of memory among them, as RuntimeError.
+        except (OSError, RuntimeError) as error:
+            raise refusal(_first_line(error)) from error
+        if verdict != _PASSED:
+            fault = f"its kernel faulted in a trial ({verdict.decode()})"
+            if _is_usable(device):
+                raise refusal(f"{fault}, as {cache_folder() / key}.kernel records")
+            raise DeviceLostError(
+                f"lanes cannot run this scene on {device}: {fault}, and CUDA now needs a new process. "
+                "Run it again with the backend auto, or with bridge=True (--bridge), for physics on the CPU."
+            )
+        undo.pop_all()
     return kernel
+
+
+def _is_usable(device: torch.device) -> bool:
+    """After a kernel's fault, every call to CUDA in the process fails."""
+    try:
+        torch.zeros((), device=device).item()
+    except RuntimeError as error:
+        return isinstance(error, torch.OutOfMemoryError)
+    return True
+
+
+def _close_quietly(kernel: WarpKernel) -> None:
+    """A second error would hide the first."""
+    with contextlib.suppress(OSError):
+        kernel.close()
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

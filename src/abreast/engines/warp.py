@@ -23,9 +23,36 @@ _STATE = ("qpos", "qvel", "act", "qacc_warmstart", "time")
 _FIXED = ("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size")
 """MuJoCo Warp works out the places and the bounds of some geoms only once."""
 _DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0", "actuator_acc0")
-_SETTINGS = {"warp_nconmax": "nconmax", "warp_njmax": "njmax"}
+_SETTINGS = {"warp_nconmax": "nconmax", "warp_njmax": "njmax", "warp_njmax_nnz": "njmax_nnz"}
 _HARMLESS = mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS | mjw.OverflowType.BADQACC
 _KINEMATIC = ("frame", "gyro", "velocimeter", "jointpos", "jointvel", "ball", "subtree", "magnetometer")
+
+
+def overflow_message(kinds: mjw.OverflowType, m: mjw.Model, d: mjw.Data) -> str:
+    """Says which of MuJoCo Warp's buffers were too small, and what helps for each."""
+
+    def numeric(name: str, now: int) -> str:
+        return f"raise {name} (now {now}) with a <numeric> of that name in the scene's <custom>"
+
+    kind = mjw.OverflowType
+    contacts = numeric("warp_nconmax", d.naconmax // d.nworld)
+    remedies = {
+        kind.BROADPHASE: contacts,
+        kind.NARROWPHASE: contacts,
+        # The buffer for convex pairs is as long as that for contacts.
+        kind.CCD: contacts,
+        kind.NEFC: numeric("warp_njmax", d.njmax),
+        kind.NJMAX_NNZ: numeric("warp_njmax_nnz", d.njmax_nnz),
+        kind.CONTACT_MATCH: numeric("contact_sensor_maxmatch", m.opt.contact_sensor_maxmatch),
+        kind.EPA_HORIZON: f"raise <option ccd_iterations> (now {m.opt.ccd_iterations}): each one over 35 "
+        "adds room for an edge",
+        kind.HFIELD: f"a geom can meet at most {mujoco.mjMAXCONPAIR} triangles of a height field, so give "
+        "the field fewer rows and columns, or make the geom smaller",
+    }
+    advice = [
+        f"{each.name}: {remedies.get(each, 'no setting helps, so use another backend')}" for each in kinds
+    ]
+    return f"MuJoCo Warp ran out of room. {'. '.join(advice)}"
 
 
 class WarpEngine(Engine):
@@ -119,11 +146,7 @@ class WarpEngine(Engine):
         self._report(running, sensors)
         self._overflowed.copy_(self._ever_overflowed, non_blocking=True)
         if kinds := int(self._overflowed):
-            raise MemoryError(
-                f"MuJoCo Warp ran out of room ({mjw.OverflowType(kinds).name}). Add to the scene's <custom> "
-                f"a <numeric> named warp_nconmax (now {self._d.naconmax // arena.num_envs}) "
-                f"or warp_njmax (now {self._d.njmax})"
-            )
+            raise MemoryError(overflow_message(mjw.OverflowType(kinds), self._m, self._d))
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
         arena, state, rows = self._arena, self._state, DeviceRows(self._arena, count, fields, self._initial)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import logging
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,6 +11,8 @@ import torch
 from cuda.bindings import driver
 
 from abreast.jit.warps import WARP
+
+log = logging.getLogger(__name__)
 
 _WARPS_A_PROCESSOR = 16
 """At 255 registers a thread only half of these fit at once. More would only need more scratch memory."""
@@ -21,6 +24,7 @@ class Module:
     def __init__(self, ptx: bytes, device: torch.device) -> None:
         properties, self._device = torch.cuda.get_device_properties(device), device
         self.most_warps = _WARPS_A_PROCESSOR * properties.multi_processor_count
+        self._most_threads = properties.max_threads_per_multi_processor * properties.multi_processor_count
         _call("cuInit", 0)
         self.hardware = f"{properties.name}, CUDA {_call('cuDriverGetVersion')}"
         with contextlib.ExitStack() as undo:
@@ -33,6 +37,29 @@ class Module:
                 self._function = _call("cuModuleGetFunction", module, b"run")
             self.close = weakref.finalize(self, undo.pop_all().close)
         self.close.atexit = False
+
+    def reserve_stack(self) -> None:
+        """Takes the memory for the kernel's stack, which the first launch would otherwise fail for want of.
+
+        The driver keeps a stack for every thread that the GPU can hold, however few are launched.
+        """
+        limit = driver.CUlimit.CU_LIMIT_STACK_SIZE
+        local_size = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
+        with _current(self._context):
+            needed = _call("cuFuncGetAttribute", local_size, self._function)
+            if needed <= _call("cuCtxGetLimit", limit):
+                return
+            gigabytes = needed * self._most_threads / 1e9
+            # The driver cannot use what torch keeps in reserve.
+            torch.cuda.empty_cache()
+            try:
+                _call("cuCtxSetLimit", limit, needed)
+            except OSError as error:
+                free = torch.cuda.mem_get_info(self._device)[0] / 1e9
+                raise OSError(
+                    f"the kernel's stack needs {gigabytes:.1f} GB, and {free:.1f} GB are free ({error})"
+                ) from None
+        log.info("The kernel's stack takes %.1f GB of %s.", gigabytes, self._device)
 
     def launch(self, warps: int, arguments: Sequence[int]) -> None:
         """On torch's current stream, without waiting. Each argument is 64 bits wide."""

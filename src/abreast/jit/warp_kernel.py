@@ -27,17 +27,27 @@ class WarpKernel:
             self.module = _Emulation(code)
         self._scratch = torch.zeros(0, dtype=torch.uint8, device=device)
 
+    def reserve(self, rows: int) -> None:
+        """Takes all the memory that a call with this many rows needs, or raises why it cannot."""
+        self.module.reserve_stack()
+        self._warps_with_scratch(rows)
+
     def __call__(self, arrays: Sequence[Tensor], wanted: Tensor, argument: int) -> None:
         """For the rows of the mask `wanted`. It neither waits for the GPU nor copies anything."""
-        affordable = max(1, _MOST_SCRATCH_BYTES // max(1, self._scratch_bytes))
-        if warps := min(-(-len(wanted) // WARP), self.module.most_warps, affordable):
-            if len(self._scratch) < warps * self._scratch_bytes:
-                self._scratch = self._scratch.new_zeros(warps * self._scratch_bytes)
+        if warps := self._warps_with_scratch(len(wanted)):
             fixed = (wanted.data_ptr(), len(wanted), argument, self._scratch.data_ptr())
             self.module.launch(warps, [*fixed, *(array.data_ptr() for array in arrays)])
 
     def close(self) -> None:
         self.module.close()
+
+    def _warps_with_scratch(self, rows: int) -> int:
+        """How many warps to launch for this many rows. Each has its scratch memory afterwards."""
+        affordable = max(1, _MOST_SCRATCH_BYTES // max(1, self._scratch_bytes))
+        warps = min(-(-rows // WARP), self.module.most_warps, affordable)
+        if len(self._scratch) < warps * self._scratch_bytes:
+            self._scratch = self._scratch.new_zeros(warps * self._scratch_bytes)
+        return warps
 
 
 class _Emulation:
@@ -48,6 +58,9 @@ class _Emulation:
         self._become = ctypes.CFUNCTYPE(None, *[ctypes.c_int32] * 3)(
             self._library.get_function_address("become")
         )
+
+    def reserve_stack(self) -> None:
+        pass
 
     def launch(self, warps: int, arguments: Sequence[int]) -> None:
         run = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * len(arguments))(

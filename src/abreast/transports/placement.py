@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from abreast.engines.contract import UnsupportedSceneError
+from abreast.engines.contract import DeviceLostError, UnsupportedSceneError
 from abreast.engines.registry import load_engine
 from abreast.transports.bridge import Bridge
 from abreast.transports.contract import Launch, Transport
@@ -36,7 +36,7 @@ def place(launch: Launch, device: torch.device, python: str | None, bridge: bool
             twin = launch._replace(engine=load_engine(launch.engine.on_cuda))
             return Placed(_transport(twin, device, python), True)
         except (UnsupportedSceneError, ImportError, OSError, WorkerError) as refusal:
-            if insist:
+            if insist or isinstance(refusal, DeviceLostError):
                 raise
             log.warning("The physics runs on the CPU, over the host bridge: %s", refusal)
     if bridge or (device.type != "cpu" and not launch.engine.on_device):
