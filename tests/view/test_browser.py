@@ -1,3 +1,4 @@
+import errno
 import io
 import shutil
 import socket
@@ -8,8 +9,10 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from abreast.cli import main
 from abreast.policy import Run
 from abreast.view import PolicyPlayer
+from abreast.view.address import free_address
 from abreast.view.browser import Viewer
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -74,3 +77,29 @@ def test_the_joystick_outlasts_resampling_and_the_time_limit():
         player.step()
         assert player.env.commands["velocity"].tolist() == [[0.5, 0, 0]] * 2
     assert (player.env.age == 1400).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "told"),
+    [
+        ("getaddrinfo", socket.gaierror(socket.EAI_NONAME, "Name not known"), "which is unknown"),
+        ("create_server", OSError(errno.EADDRNOTAVAIL, "Cannot assign"), "an address of this machine"),
+    ],
+)
+def test_a_host_that_is_not_this_machine_ends_play_with_one_line(call, error, told, monkeypatch):
+    def refuse(*_, **__):
+        raise error
+
+    monkeypatch.setattr(socket, call, refuse)
+    monkeypatch.delattr("viser.ViserServer")
+    with pytest.raises(SystemExit, match=f"host '127.0.0.1'.*{told}"):
+        main(["play", "go2-walk", "--backend", "mujoco", "--num-envs", "1", "--host", "127.0.0.1"])
+
+
+def test_a_port_that_is_taken_gives_way_to_the_next_and_one_out_of_range_is_refused():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        address, chosen = free_address("127.0.0.1", port)
+    assert address == "127.0.0.1" and port < chosen < port + 100
+    with pytest.raises(ValueError, match="port must be from 0 to 65,535"):
+        free_address("127.0.0.1", 80800)

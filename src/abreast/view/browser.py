@@ -12,6 +12,7 @@ import numpy as np
 import viser
 
 from abreast.render import Stage
+from abreast.view.address import free_address
 from abreast.view.players import Player, PolicyPlayer
 from abreast.view.shapes import Shapes
 
@@ -28,9 +29,11 @@ class Viewer:
         self._player, self._stage = player, Stage(player.model, spacing)
         count = len(player.state().qpos)
         self._stage.offsets(count)
+        address, port = free_address(host, port)
         with contextlib.redirect_stdout(io.StringIO()):
-            self._server = server = viser.ViserServer(host, port, label="Abreast", verbose=False)
-        self.url = f"http://{host}:{server.get_port()}"
+            self._server = server = viser.ViserServer(address, port, label="Abreast", verbose=False)
+        name = f"[{host}]" if ":" in host else host or address
+        self.url = f"http://{name}:{server.get_port()}"
         self._shapes = Shapes(server.scene, self._stage)
         # Buttons are pressed on the server's threads, and only `tick` may touch the player.
         self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
