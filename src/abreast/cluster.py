@@ -1,6 +1,8 @@
 """Workers on Ray. Ray is imported only once a `Cluster` is used."""
 
 import contextlib
+import functools
+import importlib.metadata
 import logging
 import os
 import site
@@ -189,11 +191,26 @@ def _send_user_code_by_value() -> None:
     """Classes and functions from modules that are not installed then travel with the call."""
     from ray import cloudpickle
 
-    installed = (sys.prefix, sys.base_prefix, site.getusersitepackages(), *site.getsitepackages())
     for name in sys.modules.keys() - _seen_modules:
         _seen_modules.add(name)
         own = getattr(sys.modules[name], "__dict__", {})
         file, is_ours = str(own.get("__file__")), name.partition(".")[0] == "abreast"
         is_source = file.endswith(".py") and Path(file).is_absolute() and own.get("__name__") == name
-        if is_source and not is_ours and not file.startswith(tuple(folder + os.sep for folder in installed)):
+        if is_source and not is_ours and not _is_installed(name, Path(file)):
             cloudpickle.register_pickle_by_value(sys.modules[name])
+
+
+def _is_installed(module: str, file: Path) -> bool:
+    """Whether it is part of Python, or of a distribution anywhere, as on PYTHONPATH after `pip --target`."""
+    prefixes = (sys.prefix + os.sep, sys.base_prefix + os.sep)
+    if str(file).startswith(prefixes) or {"site-packages", "dist-packages"} & set(file.parts):
+        return True
+    depth = module.count(".") + (file.name == "__init__.py")
+    return depth < len(file.parents) and file in _installed_files(file.parents[depth])
+
+
+@functools.cache
+def _installed_files(folder: Path) -> set[Path]:
+    """An installer lists them in a RECORD. The metadata beside a project's own source has none."""
+    found = importlib.metadata.distributions(path=[str(folder)])
+    return {folder / file for each in found if each.read_text("RECORD") for file in each.files or ()}

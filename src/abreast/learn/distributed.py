@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 import torch
 import torch.distributed
+from torch.utils._pytree import tree_map_only
 
 from abreast.cluster import LOOPBACK, Cluster, WorkerLostError, answer, ask, wait_for_room
 from abreast.env import Env, Recipe, Task
@@ -25,6 +26,21 @@ log = logging.getLogger(__name__)
 _RESTARTS = 3
 """In a row, with no checkpoint in between."""
 _TIMEOUT = datetime.timedelta(minutes=5)
+
+
+def backend_for(gpus: list[str | None]) -> str:
+    """The backend of torch.distributed for workers on these GPUs. NCCL refuses two workers on one GPU."""
+    if None in gpus:
+        return "gloo"
+    if len(set(gpus)) == len(gpus):
+        return "nccl"
+    log.warning(
+        "%d workers share %d GPU(s), so their gradients cross the CPU, by gloo. "
+        "For NCCL, use --gpus-per-worker 1.",
+        len(gpus),
+        len(set(gpus)),
+    )
+    return "gloo"
 
 
 class _Rank:
@@ -59,7 +75,12 @@ class _Rank:
             str(Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir(), f"store-{uuid.uuid4().hex}")),
         )
 
-    def join(self, host: str, port: int, file: str) -> None:
+    def gpu(self) -> str | None:
+        """The UUID of the GPU that this worker learns on, if it does."""
+        device = self._env.device
+        return str(torch.cuda.get_device_properties(device).uuid) if device.type == "cuda" else None
+
+    def join(self, backend: str, host: str, port: int, file: str) -> None:
         store: torch.distributed.Store
         if host == LOOPBACK:
             # A TCP store would ask the name server about its peers.
@@ -67,7 +88,6 @@ class _Rank:
         else:
             own: dict[str, Any] = {"master_listen_fd": self._listener.detach()} if self._rank == 0 else {}
             store = torch.distributed.TCPStore(host, port, self._size, self._rank == 0, _TIMEOUT, **own)
-        backend = "nccl" if self._env.device.type == "cuda" else "gloo"
         torch.distributed.init_process_group(
             backend, store=store, rank=self._rank, world_size=self._size, timeout=_TIMEOUT
         )
@@ -75,6 +95,14 @@ class _Rank:
             self._env, self._recipe, self._seed, {"global_rank": self._rank, "world_size": self._size}
         )
         self._trainer.algorithm.broadcast_parameters()
+
+    def state(self) -> dict[str, Any]:
+        """On the CPU, since the process that asks may have no GPU to unpickle a tensor onto."""
+        return tree_map_only(torch.Tensor, lambda values: values.detach().cpu(), self._trainer.state())
+
+    def iterate(self) -> dict[str, float]:
+        """As plain numbers, for the same reason."""
+        return {name: float(value) for name, value in self._trainer.iterate().items()}
 
     def load_state(self, state: dict[str, Any]) -> None:
         """A worker that the checkpoint did not have takes the learner, and keeps its own episodes."""
@@ -158,7 +186,7 @@ class DistributedTrainer:
         ]
         for actor in self._actors:
             wait_for_room(actor)
-        self._gather("join", *self._gather("meeting_point")[0])
+        self._gather("join", backend_for(self._gather("gpu")), *self._gather("meeting_point")[0])
         if self._saved is not None:
             self._gather("load_state", self._saved)
 
@@ -172,7 +200,11 @@ class DistributedTrainer:
             try:
                 answer(done)
             except RuntimeError as error:
-                if "gloo" in str(error).lower() or isinstance(error, torch.distributed.DistError):
-                    raise WorkerLostError("the others lost their connection to it") from error
+                cause = " ".join(str(error).split())
+                if "ncclInvalid" in cause:
+                    # New workers would be refused in the same way.
+                    raise OSError(f"NCCL refuses these workers: {cause}") from error
+                if "gloo" in cause.lower() or isinstance(error, torch.distributed.DistError):
+                    raise WorkerLostError(f"the others lost their connection to it: {cause}") from error
                 raise
         return [answer(future) for future in futures]
