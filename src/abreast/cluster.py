@@ -33,6 +33,11 @@ _HOME_VARIABLES = ("HOME", "USERPROFILE")
 
 @dataclass(frozen=True)
 class Cluster:
+    """How many Ray workers to use, and what each gets.
+
+    run_episodes("episodes.jsonl", cluster=Cluster(workers=4))
+    """
+
     workers: int = 0
     """How many Ray workers. With none, everything runs in this process."""
     cpus_per_worker: float = 1
@@ -51,6 +56,7 @@ class Cluster:
 
     @property
     def threads(self) -> int:
+        """How many threads each worker runs."""
         return max(1, int(self.cpus_per_worker))
 
     @contextlib.contextmanager
@@ -113,13 +119,13 @@ class _Actor:
 
 
 def ask(actor: Any, method: str, *arguments: Any) -> Any:
-    """Gives a future."""
+    """Calls a method of the instance in an actor from `Cluster.spawn`. Gives a future for `answer`."""
     _send_user_code_by_value()
     return actor.ask.remote(method, *arguments)
 
 
 def answer(future: Any) -> Any:
-    """Raises `WorkerLostError` if the worker has died, and else what it raised."""
+    """Waits for a call's result. Raises `WorkerLostError` if the worker has died, and else what it raised."""
     import ray
 
     try:
@@ -135,7 +141,7 @@ def answer(future: Any) -> Any:
 
 
 def wait_for_room(actor: Any) -> None:
-    """Until the actor has a place on the cluster."""
+    """Waits until the actor has a place on the cluster, or raises `TimeoutError`."""
     import ray
 
     if not ray.wait([actor.__ray_ready__.remote()], timeout=ROOM_SECONDS)[0]:
@@ -143,7 +149,7 @@ def wait_for_room(actor: Any) -> None:
 
 
 class WorkerLostError(OSError):
-    pass
+    """A Ray worker has died, or the others cannot reach it."""
 
 
 def local_folder() -> tempfile.TemporaryDirectory[str]:
@@ -156,7 +162,7 @@ def local_folder() -> tempfile.TemporaryDirectory[str]:
 
 @contextlib.contextmanager
 def quiet_environment(folder: Path) -> Iterator[None]:
-    """For starting Ray's processes, which keep their files in `folder`."""
+    """Within it, Ray's processes start with loopback only, and keep their files in `folder`."""
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     own_home = dict.fromkeys([*_HOME_VARIABLES, "RAY_TMPDIR"], str(folder))
     kept = {"ABREAST_USERS_HOME": str(Path.home()), "ABREAST_CACHE": str(cache_folder().parent)}

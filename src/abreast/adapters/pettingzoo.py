@@ -51,14 +51,17 @@ class ParallelEpisodeEnv(ParallelEnv):
         self.possible_agents, self.agents = list(self.observation_spaces), list[str]()
 
     def observation_space(self, agent: str) -> spaces.Space:
+        """A `Dict` with an entry for each of this robot's sensors."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Space:
+        """The space of the arguments of this robot's controller."""
         return self.action_spaces[agent]
 
     def reset(
         self, seed: int | None = None, options: dict | None = None
     ) -> tuple[dict[str, Any], dict[str, dict]]:
+        """Starts the next episode, and gives each robot's observations, and an info with the `episode`."""
         if seed is not None or (job := next(self._jobs, None)) is None:
             self._jobs = self._list.jobs()
             job = next(self._jobs)
@@ -83,6 +86,7 @@ class ParallelEpisodeEnv(ParallelEnv):
         )
 
     def close(self) -> None:
+        """Frees the engines."""
         self._slots.close()
 
 

@@ -10,8 +10,9 @@ from abreast.sim import Sim
 def step_errors(
     model: mujoco.MjModel, backend: str, count: int = 32, steps: int = 40, seed: int = 0, device: str = "cpu"
 ) -> np.ndarray:
-    """For steps from states along MuJoCo's own trajectories: max |qvel difference| / (1 + max |qvel|).
+    """An engine's error in single steps, each from a state on one of MuJoCo's own trajectories.
 
+    The error is max |qvel difference| / (1 + max |qvel|).
     Half of the robots are driven hard, so that they fall and reach their joints' limits.
     """
     rng, data, errors = np.random.default_rng(seed), mujoco.MjData(model), []

@@ -10,6 +10,8 @@ _STUDENT = {2: 12.71, 3: 4.3, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36, 9: 2.
 
 
 class Ratio(NamedTuple):
+    """One figure's mean in two reports."""
+
     first: float
     second: float
     ratio: float
@@ -19,13 +21,18 @@ class Ratio(NamedTuple):
 
 
 class Comparison(NamedTuple):
+    """What `compare` found, by the dotted names of the reports' fields."""
+
     ratios: dict[str, Ratio]
     differences: dict[str, tuple[Any, Any]]
     """In the settings, the hardware and the versions."""
 
 
 def compare(first: Report, second: Report) -> Comparison:
-    """The noise is that within each run. A machine's load may change by more between two runs."""
+    """The ratio of each figure that both reports have, and what else differs between them.
+
+    The noise is that within each run. A machine's load may change by more between two runs.
+    """
     if first["kind"] != second["kind"]:
         raise ValueError(f"a {first['kind']} report cannot be compared with a {second['kind']} report")
     ours, theirs = dict(leaves(first)), dict(leaves(second))

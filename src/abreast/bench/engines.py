@@ -25,9 +25,10 @@ def physics(
     blocks: int = 5,
     device: str = "cpu",
 ) -> Report:
-    """Under the same random controls and a converged solver, in blocks that each wait for the device.
+    """Measures how fast each of `backends` steps a scene, and gives a report.
 
-    The engines take turns, so a busy machine slows them alike.
+    All get the same random controls and a converged solver. They take turns, in `blocks` of `steps` that
+    each wait for the device, so a busy machine slows them alike.
     """
     model, rng = converged(load_model(scene)), np.random.default_rng(0)
     steps, blocks = checks.count("steps", steps, 1, 10_000), checks.count("blocks", blocks, 1, 1000)

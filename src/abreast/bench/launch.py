@@ -24,7 +24,10 @@ _CHILD = "import time; began = time.perf_counter(); from abreast.bench import la
 
 
 def startup(task: str, num_envs: int = 1024, repeats: int = 3, **options: Any) -> Report:
-    """Once with an empty kernel cache, and then `repeats` times with what that left. `options` are `Env`'s.
+    """Times a new process from its imports to a task's first step, and gives a report.
+
+    It runs once with an empty kernel cache, and then `repeats` times with what that left. `options` are
+    `Env`'s.
 
     `compile` is not a further phase: it is the part of the last two that went into getting kernels.
     """

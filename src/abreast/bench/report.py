@@ -44,7 +44,10 @@ _INSTRUCTION_SETS = {"+avx512f": "AVX-512", "+avx2": "AVX2", "+avx": "AVX", "+ss
 
 
 def spread(samples: ArrayLike) -> Spread | None:
-    """`stderr` is the mean's. It comes from blocks of samples, since a busy machine slows many in a row."""
+    """The mean, deviation, percentiles and peak of some samples, or None if there are none.
+
+    `stderr` is the mean's. It comes from blocks of samples, since a busy machine slows many in a row.
+    """
     values = np.asarray(samples, float)
     if not values.size:
         return None
@@ -60,7 +63,7 @@ def spread(samples: ArrayLike) -> Spread | None:
 
 
 def rate(work: float, seconds: ArrayLike) -> Spread | None:
-    """Of `work` done in each of these times. The mean is all the work over all the time."""
+    """The `spread` of `work` a second, if it took each of these times. The mean is all work over all time."""
     times, rates = spread(seconds), spread(work / np.asarray(seconds, float))
     if times is None or rates is None:
         return None
@@ -69,6 +72,7 @@ def rate(work: float, seconds: ArrayLike) -> Spread | None:
 
 
 def sim_settings(sim: Sim) -> dict[str, Any]:
+    """The engine, device, threads and solver options, which a figure means little without."""
     options = sim.model.opt
     return {
         "physics_backend": sim.backend,
@@ -83,7 +87,10 @@ def sim_settings(sim: Sim) -> dict[str, Any]:
 
 
 def new_report(kind: str, run: dict[str, Any], **results: Any) -> Report:
-    """Made once the measuring is done. The peak memory is that of the process's whole life."""
+    """A report of these results, with the hardware and versions. Make it once the measuring is done.
+
+    The peak memory is that of the process's whole life.
+    """
     target, gpus = Target.host(), range(torch.cuda.device_count())
     features = target.features.split(",")
     return {
@@ -127,10 +134,12 @@ def _peak_bytes() -> int:
 
 
 def write_report(path: str | os.PathLike[str], report: Report) -> None:
+    """Stores a report as JSON. The file appears only once it is whole."""
     FORMAT.write_file(Path(path).expanduser(), report)
 
 
 def read_report(path: str | os.PathLike[str]) -> Report:
+    """What `write_report` stored. A file that is no report raises `ValueError`."""
     report = FORMAT.read_file(path := Path(path).expanduser())
     with storage.parsing(path):
         msgspec.convert([x for _, x in leaves(report) if isinstance(x, dict)], list[_Spread])
@@ -138,7 +147,7 @@ def read_report(path: str | os.PathLike[str]) -> Report:
 
 
 def leaves(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """By dotted names. A mean with its spread is one leaf."""
+    """Each value in nested dictionaries, with its dotted name. A mean with its spread is one value."""
     for name, value in tree.items():
         if isinstance(value, dict) and "mean" not in value:
             yield from leaves(value, f"{prefix}{name}.")

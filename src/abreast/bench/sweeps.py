@@ -21,7 +21,10 @@ def sweep(
     steps: int = 25,
     device: str = "cpu",
 ) -> Report:
-    """Of a task's whole steps, or of a scene's physics."""
+    """Measures steps a second for each engine, number of environments and of threads, and gives a report.
+
+    `subject` is a task, whose whole steps are timed, or a scene, whose physics is.
+    """
     points, is_task = {}, is_task_file(subject) or subject in task_entries()
     for count, own_threads in itertools.product(num_envs, threads):
         if is_task:
@@ -40,7 +43,7 @@ def sweep(
 
 
 def plot(report: Report, path: str | os.PathLike[str]) -> None:
-    """The file's suffix picks the kind of picture."""
+    """Draws a report from `sweep` into a file, whose suffix picks the kind of picture."""
     from matplotlib.figure import Figure
 
     lines = defaultdict(list)

@@ -12,6 +12,7 @@ from abreast.render import Renderer
 
 
 def wait_for(device: torch.device | str | None) -> None:
+    """Waits until a GPU has done its queued work, so that a clock counts that too."""
     if device is not None and torch.device(device).type != "cpu":
         torch.accelerator.synchronize(device)
 
@@ -46,7 +47,10 @@ class Profile(NamedTuple):
 
 @contextlib.contextmanager
 def profile(env: Any) -> Iterator[Profile]:
-    """Of `env.sim.step`, and of `env.sim.render` or else our own frames. It waits for the device."""
+    """Within it, the seconds of each step of physics and of each frame are collected in a `Profile`.
+
+    It times `env.sim.step`, and `env.sim.render` or else our own frames, and waits for the device.
+    """
     inner = getattr(env, "unwrapped", env)
     if not hasattr(getattr(inner, "sim", None), "step"):
         raise ValueError(f"{type(inner).__name__} has no sim.step to time; wrap its physics with bench.timed")

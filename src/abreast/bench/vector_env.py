@@ -12,6 +12,8 @@ from abreast.env import Env, Step
 
 
 class Outcome(NamedTuple):
+    """A step of any library's environment, with a row for each environment."""
+
     obs: Any
     reward: np.ndarray
     """Summed over the agents."""
@@ -21,7 +23,10 @@ class Outcome(NamedTuple):
 
 
 class VectorEnv:
-    """Ours, Gymnasium's, Stable-Baselines3's, RSL-RL's, or Isaac Lab's with one agent or several."""
+    """Gives one way to reset, act in and read a vector environment, whichever library it is from.
+
+    It takes ours, Gymnasium's, Stable-Baselines3's, RSL-RL's, and Isaac Lab's with one agent or several.
+    """
 
     def __init__(self, env: Any, substeps: int | None) -> None:
         self.env, self._inner = env, getattr(env, "unwrapped", env)
@@ -36,6 +41,7 @@ class VectorEnv:
         self.resets_in_next_step = getattr(mode, "value", mode) == "NextStep"
 
     def reset(self, seed: int) -> Any:
+        """Resets with the seed, in whichever way the library takes one, and gives the observations."""
         if not hasattr(self.env, "reset"):
             return self.env.get_observations()
         takes_seed = "seed" in inspect.signature(self.env.reset).parameters
@@ -49,12 +55,12 @@ class VectorEnv:
         )
 
     def stagger(self) -> None:
-        """As in training, so that the steps that are timed have their share of resets."""
+        """Gives our episodes random ages as in training, so that timed steps have their share of resets."""
         if isinstance(self.env, Env):
             self.env.stagger()
 
     def random_policy(self, seed: int) -> Callable[[Any], Any]:
-        """Within each action space, or from -1 to 1 where there is none."""
+        """A policy that draws within each action space, or from -1 to 1 where there is none."""
         space = self._action_space()
         if space is None:
             rng, shape = np.random.default_rng(seed), (self.num_envs, self._inner.num_actions)
@@ -64,6 +70,7 @@ class VectorEnv:
         return lambda _: self._placed(space.sample())
 
     def outcome(self, step: tuple) -> Outcome:
+        """Reads what the environment's `step` returned."""
         if isinstance(step, Step):
             episodes, success = step.info["episodes"], np.zeros(self.num_envs, bool)
             success[_array(episodes["ids"])] = _array(episodes.get("success", False))

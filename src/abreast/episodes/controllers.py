@@ -20,12 +20,14 @@ _POLICY_BATCH = 16
 
 @dataclass(frozen=True)
 class JointTargets(Controller):
-    """A control for each actuator."""
+    """Takes a control for each actuator, in the model's order, and applies it as it is."""
 
     def parse(self, robots: RobotBatch, arguments: Any) -> np.ndarray:
+        """Takes a number for each actuator."""
         return finite_numbers(arguments, robots.rest.shape, f"{len(robots.rest)} numbers")
 
     def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
+        """The arguments themselves."""
         return np.array(arguments)
 
 
@@ -37,9 +39,11 @@ class EndEffector(Controller):
     turn_rate: float = 2.0
 
     def parse(self, robots: RobotBatch, arguments: Any) -> np.ndarray:
+        """Takes x, y and z in the world, a yaw, and the gripper's opening from 0 to 1."""
         return finite_numbers(arguments, (5,), "x, y, z, a yaw, and the opening from 0 to 1")
 
     def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
+        """Moves the hand's target a step towards the place, and gives the joint angles for that."""
         wanted, moved = np.array(arguments), robots.memory("hand_moved", 4)
         place = ((wanted[:, :3] - robots.pos[rows])[:, None] @ robots.rot[rows])[:, 0]
         left = place - panda.HOME - moved[rows, :3]
@@ -65,6 +69,7 @@ class DifferentialDrive(_Velocity):
     track: float
 
     def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
+        """The wheels' speeds, in rad/s, for a forward speed and a rate of turn."""
         forward, _, turn = np.transpose(arguments)
         return (
             np.stack([forward - turn * self.track / 2, forward + turn * self.track / 2], 1)
@@ -77,6 +82,7 @@ class Go2Trot(_Velocity):
     """The trained policy that comes with Abreast, given what the task go2-walk shows it."""
 
     def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
+        """The policy's joint targets, with the velocity clipped to the range that it was trained on."""
         last, phase = robots.memory("last_action", 12), 2 * np.pi / 24 * (robots.steps[rows, None] % 24)
         commands = np.clip(arguments, (-0.6, -0.4, -0.8), (1, 0.4, 0.8))
         sensed = [
@@ -100,7 +106,7 @@ _go2_policy = functools.cache(lambda: load_policy(TRAINED / "go2-walk"))
 
 @dataclass(frozen=True)
 class MoveTo(Controller):
-    """Turns towards a point, and goes there."""
+    """Turns towards a point, and goes there. It stops within `tolerance` metres of it."""
 
     speed: float = 0.8
     turn_rate: float = 0.8
@@ -108,9 +114,11 @@ class MoveTo(Controller):
     via: str = "velocity"
 
     def parse(self, robots: RobotBatch, arguments: Any) -> np.ndarray:
+        """Takes the point's x and y in the world."""
         return finite_numbers(arguments, (2,), "x and y")
 
     def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
+        """Gives `via` a velocity, which is slower near the point and while facing away from it."""
         x, y = (np.array(arguments) - robots.pos[rows, :2]).T
         bearing, distance = (
             (np.arctan2(y, x) - robots.yaw[rows] + np.pi) % (2 * np.pi) - np.pi,
@@ -129,9 +137,11 @@ class FollowPath(Controller):
     via: str = "move_to"
 
     def parse(self, robots: RobotBatch, arguments: Any) -> np.ndarray:
+        """Takes a list of points in the world, each x and y."""
         return finite_numbers(arguments, (-1, 2), "a list of points, each x and y")
 
     def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
+        """Gives `via` the current point, and takes the next once within `lookahead` metres of it."""
         paths, reached, targets = (
             robots.memory("path", dtype=object),
             robots.memory("waypoint", dtype=int),

@@ -20,6 +20,8 @@ class _Data(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 
 class Goal(_Data, frozen=True):
+    """A circle on the ground. A robot has reached it while its base is within `radius` of `pos`."""
+
     pos: Place
     radius: Positive = 0.3
     shortest_path: Positive | None = None
@@ -27,6 +29,8 @@ class Goal(_Data, frozen=True):
 
 
 class Object(_Data, frozen=True):
+    """An obstacle, or with a `mass` a thing to push or lift. Without a z it stands on the ground."""
+
     shape: Literal["box", "sphere", "cylinder", "capsule"]
     size: Annotated[tuple[Positive, ...], Meta(min_length=1, max_length=3)]
     """As in MuJoCo: a box's three half sizes, a radius, or a radius and a half length."""
@@ -42,6 +46,8 @@ class Object(_Data, frozen=True):
 
 
 class Robot(_Data, frozen=True):
+    """One of an episode's robots: its type, where it starts, what drives it and what it senses."""
+
     type: Any
     """A name, a table of options with a "type", or from Python a `RobotType`."""
     pos: Place = (0.0, 0.0)
@@ -55,6 +61,13 @@ class Robot(_Data, frozen=True):
 
 
 class Episode(_Data, frozen=True):
+    """One trial: robots in a scene, with a goal and a time limit. A dictionary of the same fields does too.
+
+        Episode(id=1, robots={"rex": Robot("rover", sensors=["pose", "lidar"])}, goal=Goal((2, 0)))
+
+    It ends when every robot that has a goal is within it, when one falls, or at the time limit.
+    """
+
     id: Name | int
     robots: Annotated[dict[Name, Robot], Meta(min_length=1, max_length=MAX_ROBOTS)]
     scene: Any = "floor"
@@ -69,4 +82,5 @@ class Episode(_Data, frozen=True):
     """By default, all that are built in."""
 
     def goal_of(self, robot: str) -> Goal | None:
+        """The goal of the robot of this name: its own, or else the episode's."""
         return self.robots[robot].goal or self.goal

@@ -16,12 +16,27 @@ MAX_SLOTS = 65_536
 
 
 class EpisodeEnv:
+    """Runs a queue of episodes in some slots, a step of `dt` seconds at a time.
+
+        with EpisodeEnv("episodes.jsonl", num_envs=4) as env:
+            env.reset()
+            while not env.finished:
+                pairs = zip(env.observations(), env.active_episodes)
+                *_, infos = env.step([episode and head_for_goal(obs, episode) for obs, episode in pairs])
+                env.reset([slot for slot, info in enumerate(infos) if info])
+
+    Args:
+        episodes: A file of JSON Lines or YAML, or `Episode`s or dictionaries.
+        num_envs: How many slots, over all workers.
+        backend: The engine. An `EpisodeList` has its own.
+        cluster: `Cluster`'s arguments, such as `workers`.
+    """
+
     dt = DT
 
     def __init__(
         self, episodes: Episodes | EpisodeList, num_envs: int = 1, backend: str = "mujoco", **cluster: Any
     ) -> None:
-        """`num_envs` slots in all. The other arguments are `Cluster`'s, such as `workers`."""
         self.num_envs, placement = checks.count("num_envs", num_envs, 1, MAX_SLOTS), Cluster(**cluster)
         if num_envs < placement.workers:
             raise ValueError(f"{placement.workers} workers need at least as many slots, not {num_envs}")
@@ -100,6 +115,7 @@ class EpisodeEnv:
         return [self._last[slot].observations for slot in self._ids(env_ids)]
 
     def close(self) -> None:
+        """Ends the workers and frees the engines."""
         self._shards = []
         self._cleanup.close()
 

@@ -7,15 +7,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
 from abreast.episodes.data import Episode
-
-if TYPE_CHECKING:
-    from abreast.episodes.robot_batch import RobotBatch
+from abreast.episodes.robot_batch import RobotBatch
 
 DT = 0.02
 """The seconds in a step."""
@@ -27,6 +25,8 @@ Action = Mapping[str, Mapping[str, Any]]
 
 
 class RobotType(ABC):
+    """A kind of robot: its model, and the controllers that can drive it."""
+
     @abstractmethod
     def spec(self) -> mujoco.MjSpec:
         """Its first body is the base, which faces along x. Its first keyframe, if any, stands on z = 0."""
@@ -37,16 +37,33 @@ class RobotType(ABC):
 
 
 class Controller(ABC):
+    """Turns a command's arguments into the robot's controls, at each step until the next command.
+
+    class Spin(Controller):  # The action is {"rex": {"spin": 0.5}}
+        def control(self, robots, rows, arguments):
+            return robots.control("velocity", rows, [(0, 0, rate) for rate in arguments])
+    """
+
     def parse(self, robots: RobotBatch, arguments: Any) -> Any:
-        """Checks one slot's arguments, before anything moves."""
+        """Checks one slot's arguments, before anything moves. Raise `ValueError` to refuse them.
+
+        What it returns is that slot's entry in the `arguments` of `control`.
+        """
         return arguments
 
     @abstractmethod
     def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
-        """The robot's controls in these rows. `robots.control` hands on to another controller."""
+        """The controls, of shape (rows, actuators). `robots.control` hands on to another controller."""
 
 
 class Sensor(ABC):
+    """Gives a part of a robot's observation, as an episode begins and after each step.
+
+    class Height(Sensor):
+        def read(self, robots, rows, name):
+            return robots.pos[rows, 2]
+    """
+
     def attach(self, spec: mujoco.MjSpec, base: mujoco.MjsBody, name: str) -> None:  # noqa: B027
         """Adds what it needs to the scene. A MuJoCo sensor called `name` is then `robots.sensor(name)`."""
 
@@ -56,7 +73,7 @@ class Sensor(ABC):
 
 
 class Progress(NamedTuple):
-    """Of one episode so far. Each dictionary is by robot."""
+    """An episode so far, as a `Metric` sees it. Each dictionary is by robot, and lengths are in metres."""
 
     episode: Episode
     seconds: float
@@ -69,17 +86,26 @@ class Progress(NamedTuple):
 
 
 class Metric(ABC):
-    """Each episode gets a copy of its own, so a metric may keep state."""
+    """Sums an episode up in one number. Each episode gets a copy of its own, so a metric may keep state.
+
+    class MeanSpeed(Metric):
+        def result(self, progress):
+            return sum(progress.path_lengths.values()) / progress.seconds
+    """
 
     def step(self, progress: Progress) -> None:  # noqa: B027
-        pass
+        """Called after each step, for a metric that has something to add up."""
 
     @abstractmethod
-    def result(self, progress: Progress) -> float: ...
+    def result(self, progress: Progress) -> float:
+        """The number for the episode's result. It is asked once, after the last `step`."""
 
 
 def finite_numbers(arguments: Any, shape: tuple[int, ...], wanted: str) -> np.ndarray:
-    """A size of -1 in `shape` is any but zero."""
+    """`arguments` as an array of this shape, or a `ValueError` that says what is `wanted`.
+
+    A size of -1 in `shape` is any but zero.
+    """
     try:
         values = np.array(arguments, float)
     except (TypeError, ValueError):

@@ -21,6 +21,8 @@ _STEPS_A_FRAME = 4
 
 
 class Report(NamedTuple):
+    """An episode that has ended: its result, and the bytes of an .mp4 if it was filmed."""
+
     result: dict[str, Any]
     video: bytes | None = None
 
@@ -32,6 +34,11 @@ class _Playing(NamedTuple):
 
 
 class Player:
+    """Plays the episodes that it is given in `count` slots, asking `agent` for each action.
+
+    An exception in an episode's agent becomes that episode's result, and the others go on.
+    """
+
     def __init__(self, count: int, threads: int | None, agent: Agent, films: bool) -> None:
         self._count, self._slots, self._agent, self._films = count, Slots(count, threads), agent, films
         self._waiting: deque[Job] = deque()
@@ -53,6 +60,7 @@ class Player:
         return reports
 
     def close(self) -> None:
+        """Frees the engines."""
         self._slots.close()
 
     def _start(self, slot: int, job: Job, reports: list[Report]) -> None:

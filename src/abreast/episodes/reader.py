@@ -22,6 +22,12 @@ Episodes = str | os.PathLike[str] | Iterable[Episode | dict[str, Any]]
 
 
 class EpisodeList:
+    """Episodes that have been checked: a mistake raises `ValueError` at once, with its line and field.
+
+    `episodes` is a file of JSON Lines or YAML, or `Episode`s or dictionaries. JSON Lines are read again as
+    they are needed, so such a list need not fit in memory. `backend` is the engine to run them on.
+    """
+
     def __init__(self, episodes: Episodes, backend: str = "mujoco") -> None:
         self._backend, self._entries = backend, _entries(episodes)
         self._resolver = Resolver(
@@ -46,7 +52,7 @@ class EpisodeList:
         return (job.episode for job in self.jobs())
 
     def jobs(self) -> Iterator[Job]:
-        """The engine depends on the list alone, so that results do not depend on how it is shared out."""
+        """Each episode, ready to run. Its engine depends on the list alone, not on how that is shared out."""
         for job, _ in self._checked():
             is_rare = self._backend == "auto" and self._sharing[job.setup.key] < MANY
             yield job._replace(backend="mujoco" if is_rare else self._backend)

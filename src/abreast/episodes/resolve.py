@@ -56,12 +56,16 @@ class Job(NamedTuple):
 
 
 class FieldError(ValueError):
+    """A mistake in an episode. `path` leads to the field, as in `["robots", "rex", "type"]`."""
+
     def __init__(self, path: list[str | int], problem: str) -> None:
         super().__init__(f"{'.'.join(map(str, path))}: {problem}" if path else problem)
         self.path, self.problem = path, problem
 
 
 class Resolver:
+    """Makes jobs of episodes. It remembers the scenes and parts that it made, since a list repeats them."""
+
     def __init__(self, folder: Path | None) -> None:
         """`folder` is that of the episodes' file, whose parts are plain data, and where files are sought."""
         self._folder = folder
@@ -70,6 +74,7 @@ class Resolver:
         self._known: dict[str, Any] = {}
 
     def job(self, episode: Episode) -> Job:
+        """The episode with its parts made and its scene read. Raises `FieldError` for a mistake in it."""
         with _At("scene"):
             scene = self._archive(episode.scene)
         setups = {}

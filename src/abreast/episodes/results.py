@@ -30,7 +30,7 @@ class Origin(NamedTuple):
 
 
 class Results:
-    """Keeps the origins and the sums, and not the results."""
+    """An open file of results. In memory it keeps only their origins, and the sums of their metrics."""
 
     def __init__(self, file: IO[bytes], path: Path) -> None:
         self.origins: dict[str | int, Origin] = {}
@@ -53,6 +53,7 @@ class Results:
                 file.write(b"\n")
 
     def add(self, result: dict[str, Any]) -> None:
+        """Appends a result to the file at once, and counts it."""
         with storage.writing(self._path):
             self._file.write(json.dumps(result).encode() + b"\n")
             self._file.flush()
@@ -62,6 +63,7 @@ class Results:
         self._count(result)
 
     def check_origin(self, id_: str | int, wanted: Origin) -> None:
+        """Raises `ValueError` if the stored result is from another episode, agent or engine than `wanted`."""
         names = ("another version of it", "another --agent", "another --backend")
         for name, stored, own in zip(names, self.origins[id_], wanted, strict=True):
             if stored and own and stored != own:
@@ -87,6 +89,7 @@ class Results:
 
 @contextlib.contextmanager
 def open_results(path: Path) -> Iterator[Results]:
+    """Opens the file to add to, or makes it. It refuses one that another process is writing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with storage.sole_writer(path.with_name(f".{path.name}.lock"), path):
         file = path.open("a+b")

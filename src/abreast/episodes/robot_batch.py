@@ -2,33 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import mujoco
 import numpy as np
 
-from abreast.episodes.setup import Placed, RobotSetup
-
-if TYPE_CHECKING:
-    from abreast.episodes.batch import Batch
+from abreast.episodes.world import World
 
 _OWN_GROUP = 5
 _SEEN_GROUPS = np.array([1, 1, 1, 1, 0, 0], np.uint8)
 
 
-class RobotBatch:
-    """Each array has a row for every slot. `lin_vel`, `ang_vel` and `up` are in the base's frame."""
+class Placed(NamedTuple):
+    """A robot in the scene. The names of its elements begin with `prefix`."""
 
-    def __init__(self, batch: Batch, setup: RobotSetup, placed: Placed) -> None:
-        self.batch, self.setup, self.placed, self.rest, model = (
-            batch,
-            setup,
-            placed,
-            placed.rest,
-            batch.sim.model,
-        )
-        self.base, self.steps = model.body(placed.base).id, batch.steps
+    prefix: str
+    base: str
+    start: np.ndarray
+    """Its `qpos`, standing at the origin."""
+    rest: np.ndarray
+    """Its controls there."""
+    first_actuator: int
+    touches: list[str]
+    """Sensors that count its contacts: all, those with itself, and those with each piece of ground."""
+
+
+class _Controls(Protocol):
+    def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray: ...
+
+
+class RobotParts(Protocol):
+    """What a `RobotBatch` needs of a robot's parts. A `RobotSetup` has it."""
+
+    @property
+    def type(self) -> object:
+        """The robot's `RobotType`."""
+
+    @property
+    def controllers(self) -> Mapping[str, _Controls]:
+        """Its controllers by name, so that one can drive another."""
+
+
+class RobotBatch:
+    """One robot's state in every slot. Each array has a row for each slot, so index it with `rows`.
+
+    Attributes:
+        pos, quat, rot, yaw: The base's pose in the world: metres, wxyz, a 3 x 3 matrix, and radians.
+        lin_vel, ang_vel, up: The base's velocities, and the world's z axis, in the base's frame.
+        joint_pos, joint_vel: The joints' positions and speeds, without the free joint's.
+        on_ground, colliding: Whether it touched the ground, and anything else, in the last step.
+        steps: How many steps each episode has taken.
+        rest: The controls at which it stands still. These are the same for all slots.
+        batch: The `World` that it is in, with the `Sim`.
+    """
+
+    def __init__(self, batch: World, setup: RobotParts, placed: Placed) -> None:
+        model = batch.sim.model
+        self.batch = batch
+        self.setup = setup
+        self.placed = placed
+        self.rest = placed.rest
+        self.base = model.body(placed.base).id
+        self.steps = batch.steps
         joints = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == self.base)
         self.qpos = model.jnt_qposadr[joints[:1]].sum() + np.arange(len(placed.start))
         self.is_mounted = model.body_mocapid[self.base] >= 0
@@ -36,15 +72,14 @@ class RobotBatch:
             raise ValueError(f"the base of a {type(setup.type).__name__} needs a free joint, or none")
         free = int(not self.is_mounted)
         self.actuators = placed.first_actuator + np.arange(len(placed.rest))
-        self._joint_at, self._joint_dofs = (
-            self.qpos[7 * free :],
-            np.flatnonzero(np.isin(model.dof_jntid, joints[free:])),
-        )
+        self._joint_at = self.qpos[7 * free :]
+        self._joint_dofs = np.flatnonzero(np.isin(model.dof_jntid, joints[free:]))
         self._geoms = model.body_rootid[model.geom_bodyid] == self.base
         self._memory: dict[str, np.ndarray] = {}
         self.refresh()
 
     def refresh(self) -> None:
+        """Reads the state from the `Sim` again. The batch calls it after each step and each start."""
         sim = self.batch.sim
         self.pos, self.quat, linear, angular = (
             values.numpy().astype(float) for values in sim.body(self.placed.base)
@@ -58,33 +93,36 @@ class RobotBatch:
             ]
         ).transpose(2, 0, 1)
         self.lin_vel, self.ang_vel = ((self.rot * values[:, :, None]).sum(1) for values in (linear, angular))
-        self.up, self.yaw = self.rot[:, 2], np.arctan2(self.rot[:, 1, 0].copy(), self.rot[:, 0, 0].copy())
-        self.joint_pos, self.joint_vel = (
-            sim.qpos.numpy()[:, self._joint_at],
-            sim.qvel.numpy()[:, self._joint_dofs],
-        )
+        self.up = self.rot[:, 2]
+        self.yaw = np.arctan2(self.rot[:, 1, 0].copy(), self.rot[:, 0, 0].copy())
+        self.joint_pos = sim.qpos.numpy()[:, self._joint_at]
+        self.joint_vel = sim.qvel.numpy()[:, self._joint_dofs]
         every, own, *ground = (sim.sensor(name, "mean").numpy()[:, 0] for name in self.placed.touches)
         on_ground = sum(ground, 0 * own)
-        self.on_ground, self.colliding = on_ground > 0, every - own - on_ground > 1e-3
+        self.on_ground = on_ground > 0
+        self.colliding = every - own - on_ground > 1e-3
 
     def control(self, controller: str, rows: np.ndarray, arguments: Sequence[Any] | np.ndarray) -> np.ndarray:
+        """What the controller of this name makes of `arguments`, of which there is one for each row."""
         return self.setup.controllers[controller].control(self, rows, list(arguments))
 
     def memory(self, name: str, *shape: int, dtype: type = float) -> np.ndarray:
-        """State to change in place, which is zero as an episode begins."""
+        """An array of shape (slots, *shape) to change in place. A row is zero as its episode begins."""
         if name not in self._memory:
             self._memory[name] = np.zeros((len(self.steps), *shape), dtype)
         return self._memory[name]
 
     def forget(self, row: int) -> None:
+        """Zeroes this row of every `memory`."""
         for values in self._memory.values():
             values[row] = 0
 
     def sensor(self, name: str) -> np.ndarray:
+        """The reading of a MuJoCo sensor that `Sensor.attach` added, of shape (slots, its size)."""
         return self.batch.sim.sensor(name).numpy()
 
     def noisy(self, rows: np.ndarray, values: np.ndarray, deviation: float) -> np.ndarray:
-        """With normal noise from each row's episode's seed."""
+        """`values`, which has an entry for each of `rows`, plus normal noise from each episode's seed."""
         if not deviation:
             return values
         return values + [self.batch.random[row].normal(0, deviation, values.shape[1:]) for row in rows]
@@ -92,7 +130,8 @@ class RobotBatch:
     def cast_rays(self, row: int, origin: np.ndarray, directions: np.ndarray, reach: float) -> np.ndarray:
         """Distances along unit vectors in the base's frame, to anything but the robot, up to `reach`."""
         model, data = self.batch.posed(row)
-        distances, rot = np.zeros(len(directions)), self.rot[row]
+        distances = np.zeros(len(directions))
+        rot = self.rot[row]
         model.geom_group[:] = np.where(self._geoms, _OWN_GROUP, self.batch.sim.model.geom_group)
         mujoco.mj_multiRay(
             model,

@@ -59,10 +59,14 @@ def _driven_by(velocity: Controller, move_to: MoveTo) -> dict[str, Controller]:
 
 @dataclass(frozen=True)
 class Go2(RobotType):
+    """A Unitree Go2, which trots with the policy that comes with Abreast."""
+
     def spec(self) -> mujoco.MjSpec:
+        """The built-in Go2."""
         return go2()
 
     def controllers(self) -> dict[str, Controller]:
+        """`joint_targets`, `velocity`, `move_to` and `follow_path`."""
         return _driven_by(Go2Trot(), MoveTo())
 
 
@@ -71,18 +75,22 @@ class Arm(RobotType):
     """A Franka Panda, which stays where the episode puts it."""
 
     def spec(self) -> mujoco.MjSpec:
+        """The built-in Panda."""
         return panda()
 
     def controllers(self) -> dict[str, Controller]:
+        """`joint_targets` and `end_effector`."""
         return {"joint_targets": JointTargets(), "end_effector": EndEffector()}
 
 
 @dataclass(frozen=True)
 class Rover(RobotType):
-    """On two driven wheels and two casters. Its joint targets are the wheels' speeds."""
+    """A cart on two driven wheels and two casters. Its joint targets are the wheels' speeds."""
 
     def spec(self) -> mujoco.MjSpec:
+        """A box 36 cm long, on wheels of 8 cm radius."""
         return mujoco.MjSpec.from_string(_ROVER)
 
     def controllers(self) -> dict[str, Controller]:
+        """`joint_targets`, `velocity`, `move_to` and `follow_path`."""
         return _driven_by(DifferentialDrive(wheel_radius=0.08, track=0.28), MoveTo(turn_rate=2))

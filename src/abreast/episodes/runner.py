@@ -36,7 +36,18 @@ def run_episodes(
     skip: Container[str | int] = (),
     videos: Path | None = None,
 ) -> Iterator[dict[str, Any]]:
-    """Each episode's result as it ends, but for the ids in `skip`. `slots` are for each worker."""
+    """Runs an agent over the episodes, and yields each one's result as it ends.
+
+    A result has the `id`, the `metrics`, and the `end`: success, fall, time_limit, diverged or error.
+
+    Args:
+        episodes: A file of JSON Lines or YAML, or `Episode`s or dictionaries.
+        agent: A function from one slot's observations and its episode to an action.
+        slots: How many episodes each worker runs at once.
+        cluster: The Ray workers. By default, all runs in this process.
+        skip: The ids of episodes to leave out.
+        videos: A folder that gets an .mp4 of each episode.
+    """
     listed, cluster = (
         episodes if isinstance(episodes, EpisodeList) else EpisodeList(episodes),
         cluster or Cluster(),

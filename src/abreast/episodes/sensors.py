@@ -22,21 +22,30 @@ def _by_row(**columns: np.ndarray) -> list[dict[str, Any]]:
 
 @dataclass(frozen=True)
 class Pose(Sensor):
+    """Where the base is in the world, without noise."""
+
     def read(self, robots: RobotBatch, rows: np.ndarray, name: str) -> list[dict[str, Any]]:
+        """`pos` in metres, `quat` as wxyz, and `yaw` in radians."""
         return _by_row(pos=robots.pos[rows], quat=robots.quat[rows], yaw=robots.yaw[rows])
 
 
 @dataclass(frozen=True)
 class Joints(Sensor):
+    """The joints' encoders, without the base's free joint."""
+
     def read(self, robots: RobotBatch, rows: np.ndarray, name: str) -> list[dict[str, Any]]:
+        """`pos` and `vel`, in the model's order of joints."""
         return _by_row(pos=robots.joint_pos[rows], vel=robots.joint_vel[rows])
 
 
 @dataclass(frozen=True)
 class Imu(Sensor):
+    """An inertial sensor at the base's origin. `noise` is the deviation of its gyro and accelerometer."""
+
     noise: Deviation = 0.0
 
     def attach(self, spec: mujoco.MjSpec, base: mujoco.MjsBody, name: str) -> None:
+        """Adds a site with an accelerometer."""
         base.add_site(name=name, group=5)
         spec.add_sensor(
             name=name,
@@ -46,6 +55,7 @@ class Imu(Sensor):
         )
 
     def read(self, robots: RobotBatch, rows: np.ndarray, name: str) -> list[dict[str, Any]]:
+        """`gyro` in rad/s, `accelerometer` in m/s², and `up`, the world's z axis."""
         gyro, acceleration = (
             robots.noisy(rows, x[rows], self.noise) for x in (robots.ang_vel, robots.sensor(name))
         )
@@ -57,6 +67,7 @@ class Contact(Sensor):
     """Whether the robot touched the ground, and anything else, during the step."""
 
     def read(self, robots: RobotBatch, rows: np.ndarray, name: str) -> list[dict[str, Any]]:
+        """`ground` and `obstacle`, each true or false."""
         return _by_row(ground=robots.on_ground[rows], obstacle=robots.colliding[rows])
 
 
@@ -71,6 +82,7 @@ class Lidar(Sensor):
     noise: Deviation = 0.0
 
     def read(self, robots: RobotBatch, rows: np.ndarray, name: str) -> list[dict[str, Any]]:
+        """For each ray, its `ranges` in metres, and its `angles` in radians from straight ahead."""
         angles = (np.arange(self.rays) + 0.5 - self.rays / 2) * self.fov / self.rays
         rays, origin = fan(self.rays, self.fov), np.array([0, 0, self.height])
         distances = np.array([robots.cast_rays(row, origin, rays, self.range) for row in rows])
@@ -89,8 +101,10 @@ class Camera(Sensor):
     range: Positive = 20.0
 
     def attach(self, spec: mujoco.MjSpec, base: mujoco.MjsBody, name: str) -> None:
+        """Adds a camera at `pos`, with a vertical field of view of `fovy` radians."""
         base.add_camera(name=name, pos=self.pos, xyaxes=(0, -1, 0, 0, 0, 1), fovy=np.degrees(self.fovy))
 
     def read(self, robots: RobotBatch, rows: np.ndarray, name: str) -> list[dict[str, Any]]:
+        """`rgb` of shape (height, width, 3), and `depth` of shape (height, width)."""
         pictures = (robots.batch.picture(row, name, self.width, self.height) for row in rows)
         return [{"rgb": rgb, "depth": depth.clip(0, self.range)} for rgb, depth in pictures]

@@ -12,12 +12,15 @@ from mujoco import mjtGeom, mjtObj
 from abreast.arena import initial_state
 from abreast.episodes.data import Object
 from abreast.episodes.parts import DT, Controller, RobotType, Sensor
+from abreast.episodes.robot_batch import Placed
 from abreast.scene.floor import add_floor
 
 _GROUND = (mjtGeom.mjGEOM_PLANE, mjtGeom.mjGEOM_HFIELD)
 
 
 class RobotSetup(NamedTuple):
+    """A robot's type, controllers and sensors. Two with the same `key` are alike."""
+
     key: str
     type: RobotType
     controllers: Mapping[str, Controller]
@@ -27,27 +30,19 @@ class RobotSetup(NamedTuple):
 
 
 class Setup(NamedTuple):
+    """All that an episode's model is made of. Episodes whose setups have the same `key` share a batch.
+
+    `scene` is an MJZ archive, or None for a plain floor.
+    """
+
     key: str
     scene: bytes | None
     objects: tuple[Object, ...]
     robots: Mapping[str, RobotSetup]
 
 
-class Placed(NamedTuple):
-    """A robot in the scene. The names of its elements begin with `prefix`."""
-
-    prefix: str
-    base: str
-    start: np.ndarray
-    """Its `qpos`, standing at the origin."""
-    rest: np.ndarray
-    """Its controls there."""
-    first_actuator: int
-    touches: list[str]
-    """Sensors that count its contacts: all, those with itself, and those with each piece of ground."""
-
-
 def build(setup: Setup) -> tuple[mujoco.MjSpec, dict[str, Placed]]:
+    """The scene with the objects and robots added, and where in it each robot's elements are."""
     spec = _scene(setup.scene)
     ground = [geom for geom in spec.geoms if geom.type in _GROUND]
     for number, geom in enumerate(ground):
@@ -66,6 +61,7 @@ def build(setup: Setup) -> tuple[mujoco.MjSpec, dict[str, Placed]]:
 
 
 def object_name(number: int) -> str:
+    """The name of the body of an episode's object, by its place in the episode's list."""
     return f"episode object {number}"
 
 

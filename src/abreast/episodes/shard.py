@@ -44,7 +44,10 @@ class _RemoteSlots(Slots):
 
 
 class Shard:
-    """Each method starts its call, and gives a function that waits for the outcome of each slot."""
+    """One worker's share of the slots, or all of them if there are no workers.
+
+    Each method starts its call, and gives a function that waits for the outcome of each slot.
+    """
 
     def __init__(self, count: int, cluster: Cluster) -> None:
         self._count, self._cluster = count, cluster
@@ -54,6 +57,7 @@ class Shard:
         self._histories: dict[int, _History] = {}
 
     def start(self, jobs: Mapping[int, Job | None]) -> Callable[[], dict[int, Outcome]]:
+        """Gives these slots new episodes, or with None leaves them empty."""
         for slot, job in jobs.items():
             self._forget(slot)
             if job is not None:
@@ -61,15 +65,17 @@ class Shard:
         return self._call("start_all", jobs)
 
     def verify(self, actions: Mapping[int, Action | None]) -> Callable[[], dict[int, Outcome]]:
+        """Checks the actions, and moves nothing."""
         return self._call("verify", actions)
 
     def step(self, actions: Mapping[int, Action | None], scored: bool) -> Callable[[], dict[int, Outcome]]:
-        """The actions must have been verified, or a replay would stumble over them."""
+        """Steps every running slot. The actions must have been verified, or a replay would stumble."""
         for slot, history in self._histories.items() if self._actor else ():
             history.append((copy.deepcopy(actions.get(slot)), scored))
         return self._call("step", actions, scored)
 
     def close(self) -> None:
+        """Lets the worker go, and frees the engines here."""
         self._actor = None
         self._local.close()
 

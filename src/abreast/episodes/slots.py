@@ -20,7 +20,7 @@ IDLE_MODELS = 8
 
 
 class Outcome(NamedTuple):
-    """Of one step in one slot."""
+    """What one step gave in one slot."""
 
     observations: Observations | None
     reward: float = 0.0
@@ -31,6 +31,7 @@ class Outcome(NamedTuple):
 
 
 def failure(job: Job, error: str) -> dict[str, Any]:
+    """The result of an episode that could not run to its end."""
     return {**RESULT, "id": job.episode.id, "end": "error", "error": error, "metrics": {}}
 
 
@@ -94,6 +95,8 @@ class _Run:
 
 
 class Slots:
+    """`count` places for episodes. Those that share a model are stepped together, as one `Batch`."""
+
     def __init__(self, count: int, threads: int | None) -> None:
         self._count, self._threads = count, threads
         self.runs: dict[int, _Run] = {}
@@ -101,7 +104,7 @@ class Slots:
         """The least recently used comes first."""
 
     def start(self, slot: int, job: Job | None) -> Observations | None:
-        """Drops the episode that the slot had, if any."""
+        """Starts `job` in the slot, in the place of its episode, and gives the first observations."""
         if slot in self.runs:
             self.runs.pop(slot).batch.stop(slot)
         if job is None:
@@ -117,6 +120,7 @@ class Slots:
         return batch.observe(np.array([slot]))[0]
 
     def parse(self, actions: Mapping[int, Action | None]) -> dict[int, dict[str, Command]]:
+        """Checks the running slots' actions, and gives their commands for `advance`."""
         commands = {}
         for slot, action in actions.items():
             if (run := self.runs.get(slot)) and action is not None:
@@ -127,6 +131,7 @@ class Slots:
         return commands
 
     def step(self, actions: Mapping[int, Action | None], scored: bool = True) -> dict[int, Outcome]:
+        """`parse`, and then `advance`. Unless `scored`, the step counts towards neither time nor metrics."""
         return self.advance(self.parse(actions), scored)
 
     def advance(self, commands: Mapping[int, dict[str, Command]], scored: bool = True) -> dict[int, Outcome]:
@@ -144,6 +149,7 @@ class Slots:
         return outcomes
 
     def close(self) -> None:
+        """Drops every episode, and frees the engines."""
         self.runs.clear()
         while self.batches:
             self.batches.popitem()[1].close()

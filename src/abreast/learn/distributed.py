@@ -132,10 +132,11 @@ class DistributedTrainer:
 
     @property
     def steps(self) -> int:
+        """The environment steps so far, over all workers."""
         return self.iteration * self.steps_an_iteration
 
     def iterate(self) -> dict[str, float]:
-        """Each curve is the mean over the workers."""
+        """One iteration on every worker. Each curve's point is the mean over the workers."""
         curves = defaultdict(list)
         for point in self._everywhere("iterate"):
             for name, value in point.items():
@@ -144,6 +145,7 @@ class DistributedTrainer:
         return {name: float(np.mean(values)) for name, values in curves.items()}
 
     def state(self) -> dict[str, Any]:
+        """The learner, and every worker's episodes. After a loss, training goes back to the latest one."""
         first, *others = self._everywhere("state")
         if self._saved is None or first["iteration"] > self._saved["iteration"]:
             self._failures = 0
@@ -151,16 +153,20 @@ class DistributedTrainer:
         return self._saved
 
     def load_state(self, state: dict[str, Any]) -> None:
+        """Carries on from a `state`, which may be from any number of workers."""
         self._saved, self.iteration = state, state["iteration"]
         self._everywhere("load_state", state)
 
     def policies(self) -> list[Policy]:
+        """Each worker's copy of the policy. They are identical."""
         return self._everywhere("policy")
 
     def policy(self) -> Policy:
+        """The policy as it is now, on the CPU."""
         return self.policies()[0]
 
     def close(self) -> None:
+        """Ends the workers."""
         import ray
 
         while self._actors:

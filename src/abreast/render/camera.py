@@ -17,6 +17,8 @@ _SKY = (0.76, 0.83, 0.9, 1)
 
 @dataclass(frozen=True)
 class Camera:
+    """The size of a picture, and where it is taken from."""
+
     width: int = 640
     """In pixels."""
     height: int = 480
@@ -36,7 +38,11 @@ class Camera:
 
 
 class Renderer:
-    """`Renderer(env.sim.model).frame(State.of(env))` is an RGB array of shape (height, width, 3)."""
+    """Draws states without a display. Several environments are set side by side on a grid.
+
+    with Renderer(env.sim.model, Camera(width=320, height=240)) as renderer:
+        rgb = renderer.frame(State.of(env))
+    """
 
     def __init__(self, model: mujoco.MjModel, camera: Camera | None = None) -> None:
         self._settings = camera = camera or Camera()
@@ -61,10 +67,11 @@ class Renderer:
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
     def frame(self, state: State) -> np.ndarray:
+        """An RGB array of bytes, of shape (height, width, 3)."""
         return self.frame_and_depth(state)[0]
 
     def frame_and_depth(self, state: State) -> tuple[np.ndarray, np.ndarray]:
-        """Depths are in metres, along the camera's axis."""
+        """The `frame`, and each pixel's depth in metres along the camera's axis."""
         self._build(state)
         pixels = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
         depths = np.empty(pixels.shape[:2], np.float32)
@@ -82,6 +89,7 @@ class Renderer:
         self._aimed = False
 
     def close(self) -> None:
+        """Frees the OpenGL context."""
         self._gl.make_current()
         self._context.free()
         self._gl.free()

@@ -11,6 +11,7 @@ import mujoco
 
 
 def new_context(width: int, height: int) -> Any:
+    """A context for pictures of this size, made current. Raises `OSError` if there is no OpenGL."""
     context = _context_type()(width, height)
     context.make_current()
     return context

@@ -30,7 +30,7 @@ class State(NamedTuple):
 
     @staticmethod
     def of(source: Env | Sim, rows: slice | list[int] = slice(None)) -> State:
-        """A copy, which later steps leave alone."""
+        """The present state of these rows, as a copy that later steps leave alone."""
         sim, overlays = source, []
         if isinstance(source, Env):
             sim, overlays = source.sim, [draw(source) for draw in source.task.overlays.values()]
@@ -58,6 +58,8 @@ class Marker(NamedTuple):
 
 
 class Stage:
+    """One model and data, which stand in for each environment in turn, at its place on the grid."""
+
     def __init__(self, model: mujoco.MjModel, spacing: float | None = None) -> None:
         """`spacing` is in metres. By default it suits the size of what moves, or on terrain is zero."""
         self.model, self.data = copy.copy(model), mujoco.MjData(model)
@@ -84,6 +86,7 @@ class Stage:
         self._shared = (model.body_weldid[model.geom_bodyid] == 0) & (is_plane | (self.spacing == 0))
 
     def offsets(self, count: int) -> np.ndarray:
+        """Where each of `count` environments stands, as an array of shape (count, 3)."""
         if count > MAX_SHOWN:
             raise ValueError(f"at most {MAX_SHOWN} environments can be shown, not {count}")
         rows, columns = np.divmod(np.arange(count), math.ceil(math.sqrt(count)))
@@ -103,6 +106,7 @@ class Stage:
             yield row
 
     def markers(self, state: State) -> Iterator[Marker]:
+        """A shape for each overlay of each environment, at its place on the grid."""
         for overlay in state.overlays:
             rgba = np.array(overlay.rgba, np.float32)
             for row, offset in enumerate(self.offsets(len(state.qpos))):

@@ -18,11 +18,15 @@ _ENCODINGS = {
 
 
 def check_video_path(path: Path) -> None:
+    """Raises `ValueError` unless the path ends in .mp4 or .gif."""
     storage.check_suffix(path, *_ENCODINGS)
 
 
 def write_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
-    """The file appears once it is whole. imageio-ffmpeg's own writer would not notice if ffmpeg failed."""
+    """Encodes RGB frames as an .mp4 or a .gif. The file appears only once it is whole.
+
+    It runs ffmpeg itself, since imageio-ffmpeg's own writer would not notice if that failed.
+    """
     import imageio_ffmpeg
 
     check_video_path(path)

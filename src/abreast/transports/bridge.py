@@ -15,6 +15,8 @@ from abreast.transports.local import aligned_bytes
 
 
 class Bridge:
+    """A `Transport` that keeps a copy of the arena on `device`, in step with that of `host` on the CPU."""
+
     def __init__(self, host: Transport, layout: Layout, device: torch.device) -> None:
         self._host, self._layout, self._cleanup = host, layout, contextlib.ExitStack()
         self._cleanup.callback(host.close)
@@ -35,6 +37,7 @@ class Bridge:
         self._tables, self._host_tables = (_tables(layout, buffer) for buffer in (self.buffer, host.buffer))
 
     def step(self, substeps: int, last_input: str) -> float:
+        """Copies the inputs up to `last_input` to the host, steps there, and copies the outputs back."""
         inputs, outputs = self._span("inputs", last_input), self._span("outputs", "diverged")
         self._to_host(self._host.buffer[inputs], self.buffer[inputs])
         seconds = self._host.step(substeps, last_input)
@@ -42,6 +45,7 @@ class Bridge:
         return seconds
 
     def set_rows(self, rows: Tensor, fields: Sequence[str], restart: bool) -> None:
+        """As `step`, but only these rows cross, packed into one transfer each way."""
         count, host_rows = len(rows), self._host_rows[: len(rows)]
         sent, host_sent = (
             [*tables["reset"], *tables["inputs"]] for tables in (self._tables, self._host_tables)
@@ -69,13 +73,16 @@ class Bridge:
             table.index_copy_(0, rows, slot)
 
     def save(self) -> dict[str, np.ndarray]:
+        """The private state of the engine on the host."""
         return self._host.save()
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Copies the whole restored arena to the host, and then loads the engine's private state."""
         self._to_host(self._host.buffer, self.buffer)
         self._host.load(saved)
 
     def close(self) -> None:
+        """Unpins the host's memory, and closes its transport."""
         self._cleanup.close()
 
     def _span(self, block: str, last: str) -> slice:

@@ -36,27 +36,38 @@ class Launch(NamedTuple):
     threads: int
 
     def plain_arrays(self) -> dict[str, np.ndarray]:
+        """The model as NumPy arrays, for an engine that cannot take an `MjModel`."""
         return plain_arrays(self.model) | (
             mjcf_arrays(self.source, self.model) if self.engine.takes == "mjcf" else {}
         )
 
     def start(self, arena: Arena) -> Engine:
+        """Makes the engine in this process, working on `arena`."""
         model = self.model if self.engine.takes == "MjModel" else PlainModel(self.plain_arrays())
         return self.engine(model, self.request, arena, self.threads)
 
 
 class Transport(Protocol):
+    """Carries a `Sim`'s calls to its engine. The inputs and outputs are in the arena, and not arguments."""
+
     buffer: Tensor
     """The arena's bytes, on the caller's device."""
     stats: TransferStats
 
     def step(self, substeps: int, last_input: str) -> float:
-        """No input after `last_input` has changed, but through `set_rows`. Gives the engine's own seconds."""
+        """Takes `substeps` steps of physics, and gives the engine's own seconds.
 
-    def set_rows(self, rows: Tensor, fields: Sequence[str], restart: bool) -> None: ...
+        No input that comes after `last_input` in the arena has changed, but through `set_rows`.
+        """
 
-    def save(self) -> dict[str, np.ndarray]: ...
+    def set_rows(self, rows: Tensor, fields: Sequence[str], restart: bool) -> None:
+        """Gives `rows` the `fields` that the arena's reset block holds. With `restart` they start over."""
 
-    def load(self, saved: Mapping[str, np.ndarray]) -> None: ...
+    def save(self) -> dict[str, np.ndarray]:
+        """The engine's private state, which with the arena makes a snapshot."""
 
-    def close(self) -> None: ...
+    def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Takes what `save` gave, once the arena has been restored."""
+
+    def close(self) -> None:
+        """Ends the engine, and frees what it held."""

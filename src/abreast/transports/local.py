@@ -12,7 +12,7 @@ from abreast.transports.contract import Launch, TransferStats
 
 
 def aligned_bytes(count: int, device: torch.device | str) -> torch.Tensor:
-    """Zeros. A GPU's allocator aligns them by itself."""
+    """`count` zero bytes, aligned well enough for any of the arena's fields."""
     if str(device) != "cpu":
         return torch.zeros(count, dtype=torch.uint8, device=device)
     # On pages of their own, since CUDA pins whole pages.
@@ -21,6 +21,8 @@ def aligned_bytes(count: int, device: torch.device | str) -> torch.Tensor:
 
 
 class LocalTransport:
+    """A `Transport` whose methods call the engine directly. Nothing is copied."""
+
     def __init__(self, launch: Launch, device: torch.device) -> None:
         self.buffer, self.stats = aligned_bytes(launch.layout.nbytes, device), TransferStats()
         self._engine = launch.start(
@@ -28,18 +30,23 @@ class LocalTransport:
         )
 
     def step(self, substeps: int, last_input: str) -> float:
+        """Steps the engine, and gives the seconds that it took."""
         began = time.perf_counter()
         self._engine.step(substeps)
         return time.perf_counter() - began
 
     def set_rows(self, rows: torch.Tensor, fields: Sequence[str], restart: bool) -> None:
+        """Has the engine take the arena's reset block, which holds the rows' numbers too."""
         self._engine.set_rows(len(rows), fields, restart)
 
     def save(self) -> dict[str, np.ndarray]:
+        """The engine's private state."""
         return self._engine.save()
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Gives the engine what `save` gave."""
         self._engine.load(saved)
 
     def close(self) -> None:
+        """Closes the engine."""
         self._engine.close()

@@ -19,15 +19,22 @@ log = logging.getLogger(__name__)
 
 
 class Placed(NamedTuple):
+    """An engine that is running, and the way to reach it."""
+
     transport: Transport
     is_resident: bool
     """Whether the engine works on the caller's own tensors."""
 
 
 def place(launch: Launch, device: torch.device, python: str | None, bridge: bool, insist: bool) -> Placed:
-    """`python` runs a worker. With `bridge` the engine stays on the host, with an arena of its own.
+    """Starts an engine for a caller whose tensors are on `device`.
 
-    It stays there too if its twin for GPUs cannot run, unless the caller does `insist`.
+    Args:
+        launch: The engine and its scene.
+        device: Where the caller's view of the arena is.
+        python: The Python that runs the engine in a worker, or None for this process.
+        bridge: Keep the engine on the host, with an arena of its own.
+        insist: If the engine's twin for GPUs cannot run, raise, where the bridge would otherwise be used.
     """
     if python is not None:
         check_workers_can_run()
@@ -54,6 +61,7 @@ def check_workers_can_run() -> None:
 
 
 def is_gpu(device: torch.device) -> bool:
+    """Whether an engine's twin for GPUs can use this device."""
     return device.type == "cuda"
 
 
@@ -65,6 +73,7 @@ def _transport(launch: Launch, home: torch.device, python: str | None) -> Transp
 
 
 def ipc_driver(device: torch.device) -> type[Driver] | None:
+    """What shares this device's memory with a worker, or None for the CPU, which has shared memory."""
     if device.type == "cpu":
         return None
     from abreast.worker.cuda import CudaDriver

@@ -30,6 +30,8 @@ _KEPT_KINDS = {kind.__name__: kind for kind in (UnsupportedSceneError, MemoryErr
 
 
 class Process:
+    """A worker, run by `python`, that inherits the arena's file `memory_fd` and answers calls by a socket."""
+
     def __init__(self, python: str, memory_fd: int) -> None:
         if (found := shutil.which(os.path.expanduser(python))) is None:  # noqa: PTH111 (a Path would drop "./")
             raise FileNotFoundError(f"there is no Python to run at {python}")
@@ -56,7 +58,10 @@ class Process:
     def call(
         self, verb: str, arrays: Mapping[str, np.ndarray] | None = None, **arguments: Any
     ) -> tuple[dict, dict]:
-        """After one fault, every call raises. As in this process, Ctrl-C lets the engine finish its call."""
+        """Sends a command, and gives the reply's message and arrays. After one fault, every call raises.
+
+        As in this process, Ctrl-C lets the engine finish its call.
+        """
         with interrupts.deferred(*[signal.SIGINT] * (verb != "start")) as interrupted:
             answer = self._exchange(verb, arrays, arguments)
         if interrupted.is_set():

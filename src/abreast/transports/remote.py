@@ -29,6 +29,8 @@ SHARED_FOLDER = "/dev/shm" if Path("/dev/shm").is_dir() else tempfile.gettempdir
 
 
 class RemoteTransport:
+    """A `Transport` to an engine in a worker. Only short messages cross, since both see the arena."""
+
     def __init__(self, launch: Launch, python: str, gpu: tuple[type[Driver], str] | None = None) -> None:
         """`gpu` is a driver and its device, for an arena that lives there."""
         self.stats, self._cleanup, nbytes = TransferStats(), Cleanup(), launch.layout.nbytes
@@ -49,18 +51,23 @@ class RemoteTransport:
             raise
 
     def step(self, substeps: int, last_input: str) -> float:
+        """Waits for the worker to step, and gives the seconds that it took there."""
         return self._call("step", substeps=substeps)[0]["seconds"]
 
     def set_rows(self, rows: torch.Tensor, fields: Sequence[str], restart: bool) -> None:
+        """Has the worker take the arena's reset block, which holds the rows' numbers too."""
         self._call("set_rows", count=len(rows), fields=fields, restart=restart)
 
     def save(self) -> dict[str, np.ndarray]:
+        """The engine's private state, which comes through the socket."""
         return self._call("save")[1]
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Sends the engine what `save` gave."""
         self._call("load", saved)
 
     def close(self) -> None:
+        """Ends the worker. The arena stays readable."""
         self._cleanup.run()
 
     def _start(self, launch: Launch, python: str) -> None:

@@ -22,6 +22,13 @@ _KEYS: list[tuple[Any, Any]] = [("S", "W"), ("D", "A"), ("E", "Q")]
 
 
 class Viewer:
+    """Serves a player to a browser at `url`, with pause, reset, pushes and a joystick. It has no password.
+
+    with Viewer(PolicyPlayer(Run.open("go2-walk"), 9)) as viewer:
+        print(viewer.url)
+        viewer.run()
+    """
+
     def __init__(
         self, player: Player, host: str = "127.0.0.1", port: int = 8080, spacing: float | None = None
     ) -> None:
@@ -61,7 +68,7 @@ class Viewer:
             time.sleep(max(0, _FRAME_SECONDS - (time.monotonic() - began)))
 
     def tick(self) -> None:
-        """One frame."""
+        """Obeys the controls, plays a thirtieth of a second, and sends that frame."""
         while not self._requests.empty():
             self._requests.get()()
         self._owed += _FRAME_SECONDS * (not self._paused.value)
@@ -73,6 +80,7 @@ class Viewer:
             self._shapes.show(self._player.state(), self._followed.value if self._follows.value else None)
 
     def close(self) -> None:
+        """Stops the server."""
         with contextlib.redirect_stdout(io.StringIO()):
             self._server.stop()
 

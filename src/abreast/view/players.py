@@ -21,14 +21,19 @@ _PUSH_SECONDS, _PUSH_SPEED = 0.1, 0.8
 
 
 class Player(Protocol):
+    """Anything that the viewer or `record` can show. A step takes `dt` seconds."""
+
     model: mujoco.MjModel
     dt: float
 
-    def state(self) -> State: ...
+    def state(self) -> State:
+        """What to draw now."""
 
-    def step(self) -> None: ...
+    def step(self) -> None:
+        """Moves on by `dt`."""
 
-    def reset(self) -> None: ...
+    def reset(self) -> None:
+        """Goes back to a beginning."""
 
 
 class PolicyPlayer:
@@ -65,15 +70,18 @@ class PolicyPlayer:
         self._random = np.random.default_rng(0)
 
     def state(self) -> State:
+        """The robots' poses, and the task's overlays."""
         return State.of(self.env)
 
     def step(self) -> None:
+        """One control step with the policy's actions. It also ends a push whose time is up."""
         self.env.step(self._policy(self.env.observe()))
         self._push_steps -= 1
         if self._push_steps == 0:
             self.env.sim.set_wrench(self._pushed, np.zeros((self.env.num_envs, 6)))
 
     def reset(self) -> None:
+        """Starts a new episode for every robot."""
         self.env.reset()
 
     def drive(self, commands: Mapping[str, Any]) -> None:
@@ -107,18 +115,24 @@ class DumpPlayer:
         self.seconds = self.dt * len(dump.steps["qpos"])
 
     def state(self) -> State:
+        """The recorded state that it has got to."""
         qpos, mocap = (self._dump.steps[name][self._index, None].numpy() for name in ("qpos", "mocap"))
         return State(qpos, mocap, {name: values[None].numpy() for name, values in self._dump.params.items()})
 
     def step(self) -> None:
+        """Goes to the next state, and after the last to the first."""
         self._index = (self._index + 1) % len(self._dump.steps["qpos"])
 
     def reset(self) -> None:
+        """Goes back to the first state."""
         self._index = 0
 
 
 def record(player: Player, path: Path, seconds: float, camera: Camera, fps: float = 25) -> None:
-    """At about `fps`: a frame is a whole number of steps."""
+    """Films `seconds` of a player as an .mp4 or a .gif.
+
+    A frame is a whole number of steps, so the rate is only near `fps`.
+    """
     if not (0 < seconds < math.inf and 0 < fps < math.inf):
         raise ValueError("seconds and fps must be finite and above zero")
     steps = max(1, round(1 / (fps * player.dt)))

@@ -19,7 +19,7 @@ Kind = tuple[mjtGeom, int]
 
 
 class Copies(NamedTuple):
-    """Of one unit mesh."""
+    """The poses, sizes and colours of the copies of one unit mesh, with a row for each."""
 
     pos: np.ndarray
     rot: np.ndarray
@@ -28,6 +28,8 @@ class Copies(NamedTuple):
 
 
 class Shapes:
+    """Keeps a Viser scene's meshes where a stage's geoms are."""
+
     def __init__(self, scene: viser.SceneApi, stage: Stage) -> None:
         self._scene, self._stage, self._batches = scene, stage, dict[Kind, viser.BatchedMeshHandle]()
         self._world = scene.add_frame("/world", show_axes=False)

@@ -10,14 +10,17 @@ class WorkerError(RuntimeError):
 
 
 class Cleanup:
+    """A stack of steps that undo a set-up. One that fails does not stop the others."""
+
     def __init__(self) -> None:
         self._steps: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
 
     def add(self, step: Callable[..., object], *arguments: Any) -> None:
+        """Has `run` call `step(*arguments)`."""
         self._steps.append((step, arguments))
 
     def run(self) -> None:
-        """The last step first."""
+        """Takes every step, the last first, and raises one `WorkerError` for all that failed."""
         failures = []
         while self._steps:
             step, arguments = self._steps.pop()

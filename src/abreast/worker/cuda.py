@@ -15,13 +15,17 @@ _BLOCK = 2 * 2**20
 
 
 class CudaDriver:
+    """Shares memory and events on one GPU. A call that fails raises `OSError` with CUDA's name for why."""
+
     def __init__(self, device: str) -> None:
         self._device = torch.device(device)
 
     def uuid(self) -> str:
+        """What tells this GPU from others, whatever its number in each process."""
         return self._call("cudaGetDeviceProperties", self._device.index).uuid.bytes.hex()
 
     def allocate(self, nbytes: int) -> tuple[int, str]:
+        """Memory in whole blocks: its address, and the handle by which another process opens it."""
         address = self._call("cudaMalloc", -(-nbytes // _BLOCK) * _BLOCK)
         try:
             return address, _to_text(self._call("cudaIpcGetMemHandle", address))
@@ -30,19 +34,23 @@ class CudaDriver:
             raise
 
     def free(self, address: int) -> None:
+        """Frees what `allocate` gave, once the GPU has finished with it."""
         self._call("cudaDeviceSynchronize")
         self._call("cudaFree", address)
 
     def open_memory(self, handle: str) -> int:
+        """Maps another process's allocation, and gives its address in this one."""
         # The worker's own torch and engine are to use this GPU too.
         torch.cuda.set_device(self._device)
         filled = _from_text(runtime.cudaIpcMemHandle_t(), handle)
         return self._call("cudaIpcOpenMemHandle", filled, runtime.cudaIpcMemLazyEnablePeerAccess)
 
     def close_memory(self, address: int) -> None:
+        """Unmaps what `open_memory` gave."""
         self._call("cudaIpcCloseMemHandle", address)
 
     def tensor(self, address: int, nbytes: int, owner: object) -> torch.Tensor:
+        """A view of the bytes at `address`, which keeps `owner` alive."""
         # Torch holds on to the object that it takes the interface from.
         interface = {"shape": (nbytes,), "typestr": "|u1", "data": (address, False), "version": 2}
         return torch.as_tensor(
@@ -50,24 +58,30 @@ class CudaDriver:
         )
 
     def create_event(self) -> tuple[int, str]:
+        """A new event, and the handle by which another process opens it."""
         event = self._call(
             "cudaEventCreateWithFlags", runtime.cudaEventDisableTiming | runtime.cudaEventInterprocess
         )
         return int(event), _to_text(self._call("cudaIpcGetEventHandle", event))
 
     def open_event(self, handle: str) -> int:
+        """Another process's event, by its handle."""
         return int(self._call("cudaIpcOpenEventHandle", _from_text(runtime.cudaIpcEventHandle_t(), handle)))
 
     def destroy_event(self, event: int) -> None:
+        """Lets go of an event that was created or opened."""
         self._call("cudaEventDestroy", event)
 
     def record(self, event: int) -> None:
+        """Has the event happen once the stream's work so far is done."""
         self._call("cudaEventRecord", event, self._stream())
 
     def wait(self, event: int) -> None:
+        """Has the stream's later work wait for the event's latest record."""
         self._call("cudaStreamWaitEvent", self._stream(), event, runtime.cudaEventWaitDefault)
 
     def synchronise(self) -> None:
+        """Blocks this process until the stream's work is done."""
         self._call("cudaStreamSynchronize", self._stream())
 
     def _stream(self) -> int:

@@ -15,33 +15,44 @@ from abreast.worker.cleanup import Cleanup
 class Driver(Protocol):
     """All that is needed of CUDA. Records and waits are on torch's current stream, and return at once."""
 
-    def __init__(self, device: str) -> None: ...
+    def __init__(self, device: str) -> None:
+        """For a device as torch names it, such as "cuda:0"."""
 
-    def uuid(self) -> str: ...
+    def uuid(self) -> str:
+        """What tells this GPU from others, whatever its number in each process."""
 
     def allocate(self, nbytes: int) -> tuple[int, str]:
         """An address, and the handle by which another process opens it."""
 
-    def free(self, address: int) -> None: ...
+    def free(self, address: int) -> None:
+        """Frees what `allocate` gave, once the GPU has finished with it."""
 
-    def open_memory(self, handle: str) -> int: ...
+    def open_memory(self, handle: str) -> int:
+        """Maps another process's allocation, and gives its address in this one."""
 
-    def close_memory(self, address: int) -> None: ...
+    def close_memory(self, address: int) -> None:
+        """Unmaps what `open_memory` gave."""
 
     def tensor(self, address: int, nbytes: int, owner: object) -> Any:
         """A view of bytes, which keeps `owner` alive."""
 
-    def create_event(self) -> tuple[int, str]: ...
+    def create_event(self) -> tuple[int, str]:
+        """A new event, and the handle by which another process opens it."""
 
-    def open_event(self, handle: str) -> int: ...
+    def open_event(self, handle: str) -> int:
+        """Another process's event, by its handle."""
 
-    def destroy_event(self, event: int) -> None: ...
+    def destroy_event(self, event: int) -> None:
+        """Lets go of an event that was created or opened."""
 
-    def record(self, event: int) -> None: ...
+    def record(self, event: int) -> None:
+        """Has the event happen once the stream's work so far is done."""
 
-    def wait(self, event: int) -> None: ...
+    def wait(self, event: int) -> None:
+        """Has the stream's later work wait for the event's latest record."""
 
-    def synchronise(self) -> None: ...
+    def synchronise(self) -> None:
+        """Blocks this process until the stream's work is done."""
 
 
 class Guest:
@@ -61,10 +72,12 @@ class Guest:
         cleanup.add(driver.synchronise)
 
     def tensor(self, nbytes: int) -> Any:
+        """The arena's bytes, as a tensor on the GPU."""
         return self._driver.tensor(self._address, nbytes, self)
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
+        """Work queued within it comes after the parent's so far, and before the parent's next."""
         self._driver.wait(self._ready)
         yield
         self._driver.record(self._done)

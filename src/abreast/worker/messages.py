@@ -16,6 +16,7 @@ _LENGTH = struct.Struct("<I")
 def send(
     channel: socket.socket, message: Mapping[str, Any], arrays: Mapping[str, np.ndarray] | None = None
 ) -> None:
+    """Writes the header's length, the header as JSON, and then the arrays' bytes."""
     listing = [[name, values.dtype.str, values.shape] for name, values in (arrays or {}).items()]
     header = json.dumps([message, listing]).encode()
     channel.sendall(
@@ -24,7 +25,7 @@ def send(
 
 
 def receive(channel: socket.socket) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Raises `EOFError` if the other side has gone."""
+    """Waits for a message and its arrays. Raises `EOFError` if the other side has gone."""
     [length] = _LENGTH.unpack(_exactly(channel, _LENGTH.size))
     message, listing = json.loads(_exactly(channel, length))
     arrays = {}

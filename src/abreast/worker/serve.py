@@ -28,6 +28,10 @@ Reply = tuple  # a message and its arrays
 
 
 def serve(channel_fd: int, memory_fd: int, lifeline_fd: int) -> None:
+    """Answers commands until "close", or until the parent has gone.
+
+    The descriptors are those of the socket, of the arena's file, and of a pipe that closes with the parent.
+    """
     for fd in (channel_fd, memory_fd, lifeline_fd):
         os.set_inheritable(fd, False)
     threading.Thread(target=_end_with_parent, args=(lifeline_fd,), daemon=True).start()
