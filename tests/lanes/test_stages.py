@@ -9,12 +9,10 @@ from random_models import random_model
 
 from abreast.jit.memory import Variable
 from abreast.jit.values import where
-from abreast.lanes import dynamics
-from abreast.lanes.collision.geoms import Geoms
-from abreast.lanes.forward import Inputs, forward
-from abreast.lanes.kinematics import Kinematics
-from abreast.lanes.model import Model
-from abreast.lanes.spatial import join, zeros
+from abreast.lanes.core.spatial import join, zeros
+from abreast.lanes.smooth import dynamics
+from abreast.lanes.smooth.kinematics import Kinematics
+from abreast.lanes.substep import Inputs, Physics
 
 
 def contact_totals(step):
@@ -32,9 +30,9 @@ def contact_totals(step):
 
 
 def our_stages(source, qpos, qvel, ctrl):
-    state = Kinematics(Model(source, {}), qpos, qvel)
-    inputs = Inputs(ctrl, False, lambda: zeros(source.nbody, 6), lambda _: {}, Geoms(state.model))
-    step = forward(state, zeros(0), zeros(source.nv), inputs)
+    physics = Physics(source)
+    state = Kinematics(physics.model, qpos, qvel)
+    step = physics.forward(state, zeros(0), zeros(source.nv), Inputs(ctrl))
     totals = contact_totals(step)
     return {
         "positions": state.origins + [pose.pos for pose in state.poses],

@@ -11,10 +11,11 @@ from abreast.arena import Arena, Request, nominal
 from abreast.engines.contract import Engine, ResetRows, SensorColumns
 from abreast.jit.codegen import Target
 from abreast.jit.kernel import Kernel
-from abreast.lanes import precision, solver, support
+from abreast.lanes import precision, support
 from abreast.lanes.build import step_kernel
-from abreast.lanes.params import ParamLayout
+from abreast.lanes.core.params import ParamLayout
 from abreast.lanes.program import Arrays, private_columns
+from abreast.lanes.solver import newton
 from abreast.scene import describe
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def warn_if_cut_short(model: mujoco.MjModel) -> None:
     """Warns if the scene stops MuJoCo's solver early, which lanes does not do."""
-    if (most := model.opt.iterations) < solver.USUAL_ITERATIONS:
+    if (most := model.opt.iterations) < newton.USUAL_ITERATIONS:
         log.warning("lanes solves to convergence, so it will differ from MuJoCo at iterations=%d.", most)
 
 

@@ -22,7 +22,7 @@ from abreast.jit.cache import cache_folder, cached
 from abreast.jit.warp_kernel import WarpKernel, target_for
 from abreast.lanes import precision
 from abreast.lanes.build import step_kernel
-from abreast.lanes.params import ParamLayout
+from abreast.lanes.core.params import ParamLayout
 from abreast.lanes.program import Arrays, private_columns
 
 log = logging.getLogger(__name__)

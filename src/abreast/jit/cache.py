@@ -16,6 +16,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def cache_folder() -> Path:
+    """The folder of compiled kernels: under `ABREAST_CACHE` if that is set, else in the user's cache."""
     return Path(os.environ.get("ABREAST_CACHE") or platformdirs.user_cache_path("abreast")) / "kernels"
 
 

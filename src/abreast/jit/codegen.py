@@ -43,7 +43,7 @@ class Target:
 
     @property
     def signature(self) -> str:
-        """With a program's source, this decides its code."""
+        """A text for cache keys: with a program's source, it decides the program's code."""
         return f"{self} {llvmlite.__version__}"
 
     @property
@@ -102,6 +102,7 @@ class Target:
 
 @contextmanager
 def lowered(source: str, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef]:
+    """Parses, checks and simplifies LLVM's text, and gives the module for as long as the block lasts."""
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()

@@ -20,7 +20,7 @@ class Constants(Generic[Record]):
 
     @classmethod
     def of_columns(cls, columns: Record) -> "Constants[Record]":
-        """From one named tuple, each of whose fields is an array with a row for each record."""
+        """A table made from one named tuple, each of whose fields is an array with a row for each record."""
         constants, table = cls.__new__(cls), np.hstack([np.reshape(x, (len(x), -1)) for x in columns])
         constants._store(type(columns)(*(x[0] for x in columns)), table)
         return constants
@@ -48,7 +48,7 @@ class Constants(Generic[Record]):
         return self._record(load)
 
     def at(self, row: Scalar) -> Record:
-        """Each lane's own row, or the nearest that there is."""
+        """The record in each lane's own `row`, or in the nearest row that there is."""
         if not isinstance(row, Real):
             return self[int(clip(row, 0, self._length - 1))]
         trace, rows = current(), whole(clip(row, 0.0, self._length - 1.0))
@@ -57,6 +57,7 @@ class Constants(Generic[Record]):
 
     @contextmanager
     def each(self) -> Iterator[Record]:
+        """Loops over the records at run time, giving each in turn."""
         with loop(self._length) as row:
             yield self[row]
 

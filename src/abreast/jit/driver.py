@@ -19,7 +19,7 @@ _WARPS_A_PROCESSOR = 16
 
 
 class Module:
-    """In the GPU's primary context, which is the one that torch uses."""
+    """A kernel's PTX, loaded into the GPU's primary context, which is the one that torch uses."""
 
     def __init__(self, ptx: bytes, device: torch.device) -> None:
         properties, self._device = torch.cuda.get_device_properties(device), device
@@ -62,7 +62,7 @@ class Module:
         log.info("The kernel's stack takes %.1f GB of %s.", gigabytes, self._device)
 
     def launch(self, warps: int, arguments: Sequence[int]) -> None:
-        """On torch's current stream, without waiting. Each argument is 64 bits wide."""
+        """Starts the kernel on torch's current stream, without waiting. Each argument is 64 bits wide."""
         values = (ctypes.c_uint64 * len(arguments))(*arguments)
         pointers = (ctypes.c_void_p * len(values))(
             *(ctypes.addressof(values) + 8 * i for i in range(len(values)))

@@ -29,6 +29,7 @@ class Index:
         return Index(trace.pure(f"fptosi float {first} to i64"))
 
     def real(self) -> Real:
+        """This index as a float in every lane."""
         return splat(current().pure(f"sitofp i64 {self} to float"))
 
     def __add__(self, other: Index | int) -> Index:
@@ -49,6 +50,7 @@ class Index:
     __radd__ = __add__
 
     def at_most(self, most: int) -> Index:
+        """The smaller of this index and `most`."""
         trace = current()
         return Index(trace.pure(trace.intrinsic("i64", "smin.i64", ("i64", self.name), ("i64", str(most)))))
 
@@ -58,7 +60,7 @@ def _whole(opcode: str, x: Index | int, y: Index | int) -> Index:
 
 
 def splat(scalar: str) -> Real:
-    """One float, in every lane."""
+    """The LLVM float named `scalar`, copied to every lane."""
     trace = current()
     floats = trace.vector("float")
     first = trace.pure(f"insertelement {floats} poison, float {scalar}, i64 0")
@@ -76,9 +78,11 @@ class Counter:
 
     @property
     def value(self) -> Index:
+        """The count at this point of the program."""
         return Index(current().value(f"load i64, ptr {self._address}"))
 
     def increment(self) -> None:
+        """Adds one to the count."""
         trace = current()
         trace.do(f"store i64 {trace.pure(f'add i64 {self.value}, 1')}, ptr {self._address}")
 

@@ -17,7 +17,7 @@ from abreast.jit.values import (
 
 
 def polynomial(x: Scalar, coefficients: Iterable[float]) -> Scalar:
-    """Horner's rule, with the constant term first."""
+    """A polynomial's value by Horner's rule, given its coefficients with the constant term first."""
     total: Scalar = 0.0
     for coefficient in reversed(list(coefficients)):
         total = total * x + coefficient
@@ -25,7 +25,9 @@ def polynomial(x: Scalar, coefficients: Iterable[float]) -> Scalar:
 
 
 def sincos(angle: Scalar) -> tuple[Scalar, Scalar]:
-    """A double-precision angle keeps its accuracy after any number of turns."""
+    """The sine and cosine of an angle. One in double precision keeps its accuracy after any
+    number of turns.
+    """
     if not isinstance(angle, Real):
         return math.sin(angle), math.cos(angle)
     turns = angle / math.tau

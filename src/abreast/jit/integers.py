@@ -11,6 +11,8 @@ from abreast.jit.values import Condition, Mask, Real, Scalar, Traced, operand
 
 @dataclass(frozen=True, eq=False)
 class Whole(Traced):
+    """A whole number of 64 bits in each lane."""
+
     name: str
 
 
@@ -29,11 +31,12 @@ _FOLDS = {
 
 
 def spelled(x: Integer) -> str:
+    """`x` as LLVM spells a vector of 64-bit integers."""
     return x.name if isinstance(x, Whole) else f"splat (i64 {(x + 2**63) % 2**64 - 2**63})"
 
 
 def combine(opcode: str, x: Integer, y: Integer) -> Integer:
-    """By LLVM's name for the operation."""
+    """Applies to `x` and `y` the integer operation that LLVM calls `opcode`, such as "add" or "xor"."""
     if isinstance(x, int) and isinstance(y, int) and opcode in _FOLDS:
         return _FOLDS[opcode](x, y)
     trace = current()
@@ -41,11 +44,13 @@ def combine(opcode: str, x: Integer, y: Integer) -> Integer:
 
 
 def compare(predicate: str, x: Integer, y: Integer) -> Mask:
+    """Compares whole numbers by one of LLVM's predicates, such as "slt" or "eq"."""
     trace = current()
     return Mask(trace.pure(f"icmp {predicate} {trace.vector('i64')} {spelled(x)}, {spelled(y)}"))
 
 
 def choose(condition: Condition, x: Integer, y: Integer) -> Integer:
+    """`x` in the lanes where the condition holds, and `y` in the others."""
     if not isinstance(condition, Mask):
         return x if condition else y
     trace = current()
@@ -54,12 +59,15 @@ def choose(condition: Condition, x: Integer, y: Integer) -> Integer:
 
 
 def converted(opcode: str, name: str, source: str, target: str) -> str:
+    """Converts the vector `name` from one element type to another by LLVM's `opcode`, and names
+    the result.
+    """
     trace = current()
     return trace.pure(f"{opcode} {trace.vector(source)} {name} to {trace.vector(target)}")
 
 
 def truncated(x: Scalar) -> Integer:
-    """Towards zero. What does not fit gives some number or other."""
+    """`x` rounded towards zero, as a whole number. What does not fit gives some number or other."""
     if not isinstance(x, Real):
         return int(x)
     whole = converted("fptosi", operand(x, x.kind), x.kind, "i64")
@@ -67,6 +75,6 @@ def truncated(x: Scalar) -> Integer:
 
 
 def halves_as_floats(x: Integer) -> list[Real]:
-    """The bits of its low half and of its high half."""
+    """Two floats with the same bits as the low half and the high half of `x`."""
     halves = (converted("trunc", spelled(half), "i64", "i32") for half in (x, combine("ashr", x, 32)))
     return [Real(converted("bitcast", half, "i32", "float")) for half in halves]

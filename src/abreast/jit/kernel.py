@@ -53,4 +53,5 @@ class Kernel:
         self._seconds_a_group[argument] = (time.perf_counter() - began) * threads / groups
 
     def close(self) -> None:
+        """Ends the kernel's threads."""
         self._team.close()

@@ -26,14 +26,14 @@ def _store(address: str, kind: str, value: Scalar) -> None:
 
 
 def whole(x: Scalar) -> str:
-    """Each lane's whole number as an operand, with its type."""
+    """`x` rounded towards zero, as LLVM spells a vector of 32-bit integers together with its type."""
     trace = current()
     ints = trace.vector("i32")
     return f"{ints} " + trace.pure(f"fptosi {trace.vector('float')} {operand(x, 'float')} to {ints}")
 
 
 def gather(addresses: str, kind: str, record: Callable[[str], str]) -> Real:
-    """Loads from an address for each lane."""
+    """Loads a value of `kind` from each lane's own address. `record` adds the instruction to the trace."""
     trace = current()
     arguments = (trace.vector("ptr"), addresses), _every_lane(), (trace.vector(kind), "poison")
     return Real(
@@ -64,6 +64,7 @@ def leaves_of(value: Any) -> list[Scalar]:
 
 
 def shaped_like(template: Any, leaves: Iterator[Scalar]) -> Any:
+    """The inverse of `leaves_of`: the next of `leaves`, arranged as the scalars in `template` are."""
     if isinstance(template, tuple):
         return type(template)(*(shaped_like(part, leaves) for part in template))
     if isinstance(template, list):
@@ -85,6 +86,7 @@ class Variable:
 
     @property
     def value(self) -> Any:
+        """What was last assigned. Assigning to it stores in every lane."""
         return shaped_like(self._template, (_load(*slot) for slot in self._slots))
 
     @value.setter
@@ -116,7 +118,7 @@ class Buffer:
         trace.scratch_bytes = (self._offset + rows * columns) * size
 
     def in_rows_of(self, columns: int) -> "Buffer":
-        """The same memory."""
+        """A view of the same memory, in rows of another length."""
         reshaped = copy.copy(self)
         reshaped._columns = columns
         return reshaped
@@ -147,10 +149,11 @@ class Buffer:
             )
 
     def gather(self, row: Scalar) -> Array:
-        """Each lane's own row."""
+        """Reads each lane's own `row`."""
         return np.array([gather(at, self._kind, current().value) for at in self._own_addresses(row)], object)
 
     def scatter(self, row: Scalar, values: Any) -> None:
+        """Writes `values` to each lane's own `row`."""
         for addresses, value in zip(self._own_addresses(row), values, strict=True):
             _scatter(addresses, self._kind, value)
 
@@ -164,6 +167,7 @@ class Table(Generic[Record]):
         self._appended: list[Record] = []
 
     def append(self, record: Record) -> None:
+        """Adds a row, in all lanes at once."""
         leaves = leaves_of(record)
         if not self._appended:
             self._buffer = Buffer(self.capacity, len(leaves))
@@ -173,7 +177,7 @@ class Table(Generic[Record]):
 
     @contextmanager
     def each(self) -> Iterator[tuple[Index, Record]]:
-        """Loops over the rows."""
+        """Loops over the rows at run time, giving each one's number and record."""
         with loop(self._length.value) as row:
             yield row, _folded(self._appended, self._buffer[row])
 

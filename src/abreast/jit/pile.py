@@ -10,6 +10,8 @@ from abreast.jit.values import Condition, Scalar, clip, where
 
 
 class Pile:
+    """A list of up to `capacity` values, whose length differs from lane to lane."""
+
     def __init__(self, template: Any, capacity: int, kind: str = "float") -> None:
         """Of values shaped like `template`. What comes past the capacity is dropped."""
         self._template, self.capacity, self._count = template, capacity, Variable(0.0)
@@ -18,15 +20,17 @@ class Pile:
 
     @property
     def count(self) -> Scalar:
+        """How many values each lane has."""
         return self._count.value
 
     def append(self, value: Any, lanes: Condition) -> None:
+        """Adds `value` to the lists of `lanes`."""
         count = self.count
         self._buffer.scatter(count, leaves_of(value))
         self._count.value = where(lanes & (count < self.capacity), count + 1, count)
 
     def at(self, row: Scalar) -> Any:
-        """Each lane's own row. Past a lane's end is whatever was there before."""
+        """The value in each lane's own `row`. Past a lane's end is whatever was there before."""
         return shaped_like(self._template, iter(self._buffer.gather(clip(row, 0.0, float(self.capacity)))))
 
     def __setitem__(self, row: Index, value: Any) -> None:
@@ -34,6 +38,8 @@ class Pile:
 
     @contextmanager
     def each(self) -> Iterator[tuple[Index, Condition, Any]]:
-        """Gives the row, the lanes that have it, and the value, which is zeros in the others."""
+        """Loops over the rows, giving the number, the lanes that have it, and the value, which is zeros in
+        the others.
+        """
         with while_below(self.count) as (row, has):
             yield row, has, shaped_like(self._template, iter(where(has, self._buffer[row], 0.0)))

@@ -19,7 +19,9 @@ class Rows:
         self._position, self._columns, self._kind, self._private = position, columns, kind, private
 
     def column(self, column: Index | Real | int) -> Real:
-        """One value, read where it is first needed. The kernel must not have changed it."""
+        """One value of each lane's row, read where it is first needed. The kernel must not have
+        changed it.
+        """
         trace, lanes = current(), "poison"
         for lane, address in enumerate(self._addresses(column)):
             element = f"{self._kind} {trace.pure(f'load {self._kind}, ptr {address}')}"
@@ -27,6 +29,7 @@ class Rows:
         return Real(lanes, self._kind)
 
     def write_column(self, column: Index | int, value: Scalar) -> None:
+        """Writes one value of each lane's row."""
         trace = current()
         lanes = f"{trace.vector(self._kind)} {operand(value, self._kind)}"
         for lane, address in enumerate(self._addresses(column)):
@@ -34,6 +37,7 @@ class Rows:
             trace.do(f"store {self._kind} {element}, ptr {address}")
 
     def read(self) -> Array:
+        """Reads each lane's whole row."""
         trace = current()
         if not 1 < trace.width <= self._columns:
             return np.array([self.column(column) for column in range(self._columns)], object)
@@ -48,6 +52,7 @@ class Rows:
         return np.array([staged[column][0] for column in range(self._columns)], object)
 
     def write(self, values: Array) -> None:
+        """Writes each lane's whole row."""
         trace = current()
         if not 1 < trace.width <= self._columns:
             for column, value in zip(range(self._columns), values, strict=True):

@@ -28,12 +28,15 @@ class Trace:
         self._known: list[dict[str, str]] = [{}]
 
     def vector(self, element: str) -> str:
+        """LLVM's type for one `element` in each lane."""
         return f"<{self.width} x {element}>"
 
     def label(self) -> str:
+        """A new name for a block of code."""
         return f"block{next(self._numbers)}"
 
     def do(self, instruction: str) -> None:
+        """Records an instruction that has no result."""
         self.lines.append(instruction)
 
     def value(self, instruction: str) -> str:
@@ -51,6 +54,7 @@ class Trace:
         return name
 
     def local(self, type_: str) -> str:
+        """Makes room on the stack for a value of `type_`, and gives its address."""
         name = f"%local{next(self._numbers)}"
         self.locals.append(f"{name} = alloca {type_}")
         return name
@@ -80,17 +84,22 @@ class Trace:
         self.do(f"br i1 {condition}, label %{then}, label %{otherwise}\n{then}:")
 
     def in_any_lane(self, mask: str) -> str:
+        """Records a test of whether `mask` holds in any lane, and names the result."""
         bits = self.pure(f"bitcast {self.vector('i1')} {mask} to i{self.width}")
         return self.pure(f"icmp ne i{self.width} {bits}, 0")
 
     def first_lane(self, floats: str) -> str:
+        """Records taking the first lane's value out of `floats`, and names the result."""
         return self.pure(f"extractelement {self.vector('float')} {floats}, i64 0")
 
     def own_part(self, cell: str, kind: str) -> str:
-        """Of a cell in scratch memory, which has a value for each lane of the group."""
+        """The address of this register's part of a cell in scratch memory, which has a value for each lane of
+        the group.
+        """
         return cell
 
     def lane_numbers(self) -> str:
+        """Each lane's number within its group, as LLVM spells a vector."""
         return f"<{', '.join(f'i32 {lane}' for lane in range(self.width))}>"
 
     def element(self, array: int, columns: int, kind: str, lane: int, column: str, private: bool) -> str:
@@ -105,7 +114,7 @@ class Trace:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """Code that may be skipped, so that what it computes cannot be reused after it."""
+        """Marks code that may be skipped, so that what it computes is not reused after it."""
         self._known.append({})
         yield
         self._known.pop()
@@ -117,6 +126,7 @@ current = _current.get
 
 @contextmanager
 def tracing(trace: Trace) -> Iterator[None]:
+    """Makes `trace` the one that operations on lane values record to, within the block."""
     token = _current.set(trace)
     try:
         yield

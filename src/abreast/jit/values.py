@@ -27,6 +27,8 @@ def _scalar_operator(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], 
 
 
 class Traced:
+    """A value that is known only when the kernel runs, so Python's `if` cannot test it."""
+
     def __bool__(self) -> NoReturn:
         raise TypeError("a lane's value is unknown at compile time: use where() or when()")
 
@@ -55,6 +57,7 @@ class Mask(Traced):
 
 
 def negation(condition: Condition) -> Condition:
+    """Holds in the lanes where `condition` does not."""
     return (
         condition._combine("xor", Mask("splat (i1 true)")) if isinstance(condition, Mask) else not condition
     )
@@ -93,6 +96,7 @@ Condition = Any
 
 
 def kind_of(*values: Scalar) -> str:
+    """The precision of a result made from `values`: "double" if any of them is, else "float"."""
     return "double" if any(isinstance(x, Real) and x.kind == "double" for x in values) else "float"
 
 
@@ -154,6 +158,7 @@ def _compare(predicate: str, x: Scalar, y: Scalar) -> Condition:
 
 
 def compared(predicate: str, x: Scalar, y: Scalar) -> Mask:
+    """Compares two numbers by one of LLVM's predicates, such as "olt" or "oeq"."""
     trace, kind = current(), kind_of(x, y)
     return Mask(trace.pure(f"fcmp {predicate} {trace.vector(kind)} {operand(x, kind)}, {operand(y, kind)}"))
 
@@ -172,7 +177,9 @@ def copysign(size: Scalar, signed: Scalar) -> Real:
 
 
 def quotient(x: Scalar, y: Scalar) -> Real:
-    """Correctly rounded, which `x / y` is not: that shares one reciprocal among all that `y` divides."""
+    """`x / y` correctly rounded, which the operator is not: that shares one reciprocal among all that `y`
+    divides.
+    """
     return _signed("fdiv", x, y)
 
 
@@ -197,6 +204,7 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @elementwise
 def where(condition: Condition, x: Scalar, y: Scalar) -> Scalar:
+    """`x` in the lanes where the condition holds, and `y` in the others. Both are computed."""
     if not isinstance(condition, Mask):
         return x if condition else y
     if x is y or (not isinstance(y, Real) and _equals(x, y)):
@@ -214,20 +222,24 @@ def less(x: Scalar, y: Scalar) -> Condition:
 
 @elementwise
 def minimum(x: Scalar, y: Scalar) -> Scalar:
+    """The smaller of two numbers, or `y` if either is NaN."""
     return where(x < y, x, y)
 
 
 @elementwise
 def maximum(x: Scalar, y: Scalar) -> Scalar:
+    """The larger of two numbers, or `y` if either is NaN."""
     return where(y < x, x, y)
 
 
 def clip(x: Any, low: Any, high: Any) -> Any:
+    """`x`, kept between `low` and `high`."""
     return minimum(maximum(x, low), high)
 
 
 @elementwise
 def sqrt(x: Scalar) -> Scalar:
+    """The square root."""
     return _intrinsic("sqrt", x) if isinstance(x, Real) else math.sqrt(x)
 
 
@@ -244,7 +256,7 @@ def floor(x: Scalar) -> Scalar:
 
 @elementwise
 def sign(x: Scalar) -> Scalar:
-    """One for zero."""
+    """Minus one where `x` is negative, and one elsewhere, even at zero."""
     return where(x < 0, -1.0, 1.0)
 
 

@@ -13,10 +13,13 @@ _MOST_SCRATCH_BYTES = 2**31
 
 
 def target_for(device: torch.device) -> WarpTarget:
+    """The CUDA target for a GPU, and its emulation for any other device."""
     return WarpTarget.cuda() if device.type == "cuda" else WarpTarget.emulated()
 
 
 class WarpKernel:
+    """What a `WarpTarget` compiled, loaded on `device`, with its scratch memory."""
+
     def __init__(self, compiled: bytes, device: torch.device) -> None:
         self._scratch_bytes, code = split(compiled)
         if device.type == "cuda":
@@ -39,6 +42,7 @@ class WarpKernel:
             self.module.launch(warps, [*fixed, *(array.data_ptr() for array in arrays)])
 
     def close(self) -> None:
+        """Unloads the code."""
         self.module.close()
 
     def _warps_with_scratch(self, rows: int) -> int:

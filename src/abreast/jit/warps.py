@@ -16,17 +16,22 @@ _HEADER = "// Bytes of scratch memory for each warp: "
 
 
 class WarpTrace(Trace):
-    """Scratch memory is laid out as for 32 lanes of a CPU, so a warp's accesses to it are coalesced."""
+    """A trace in which a lane is a thread.
+
+    Scratch memory is laid out as for 32 lanes of a CPU, so accesses are coalesced.
+    """
 
     def __init__(self, can_round: bool = True) -> None:
         super().__init__(1, can_round)
         self.group, self.arrays = WARP, 0
 
     def in_any_lane(self, mask: str) -> str:
+        """Records a vote among the warp's threads."""
         own = self.pure(f"extractelement <1 x i1> {mask}, i64 0")
         return self.value(self.intrinsic("i1", "nvvm.vote.any.sync", ("i32", "%members"), ("i1", own)))
 
     def first_lane(self, floats: str) -> str:
+        """Records a copy of the value that the warp's first active thread has."""
         arguments = (
             ("i32", "%members"),
             ("float", super().first_lane(floats)),
@@ -36,13 +41,18 @@ class WarpTrace(Trace):
         return self.pure(self.intrinsic("float", "nvvm.shfl.sync.idx.f32", *arguments))
 
     def own_part(self, cell: str, kind: str) -> str:
+        """The address of this thread's value in a cell of scratch memory."""
         return self.value(f"getelementptr inbounds {kind}, ptr {cell}, i32 %lane")
 
     def lane_numbers(self) -> str:
+        """This thread's number within its warp, as a vector of one."""
         return self.pure("insertelement <1 x i32> poison, i32 %lane, i64 0")
 
     def element(self, array: int, columns: int, kind: str, lane: int, column: str, private: bool) -> str:
-        """A private array lies column by column, so that a warp's accesses to it are coalesced too."""
+        """The address of a value in this thread's row.
+
+        A private array lies column by column, so accesses are coalesced.
+        """
         self.arrays = max(self.arrays, array + 1)
         major, size, minor = (column, "%count", "%row") if private else ("%row", str(columns), column)
         place = self.pure(f"add i64 {self.pure(f'mul i64 {major}, {size}')}, {minor}")
@@ -51,18 +61,21 @@ class WarpTrace(Trace):
 
 @dataclass(frozen=True)
 class WarpTarget(Target):
+    """A target whose lanes are the threads of a warp: a GPU, or its emulation on this CPU."""
+
     @staticmethod
     def cuda() -> WarpTarget:
-        """The driver compiles this PTX for any GPU from Turing on."""
+        """The target for NVIDIA GPUs, whose PTX the driver compiles for any from Turing on."""
         return WarpTarget("nvptx64-nvidia-cuda", "sm_75", "+ptx63", 1)
 
     @staticmethod
     def emulated() -> WarpTarget:
+        """The target that runs the same program on this CPU, one thread at a time."""
         host = Target.host()
         return WarpTarget(host.triple, host.cpu, host.features, 1)
 
     def compile(self, program: Program) -> bytes:
-        """One line that `split` reads, and then PTX, or else an object file."""
+        """Traces the program, and gives one line that `split` reads, and then PTX or an object file."""
         with tracing(trace := WarpTrace(self.can_round)):
             program(Index("%argument"))
         scratch_bytes, machine = -(-trace.scratch_bytes // 256) * 256, self.machine()
@@ -73,7 +86,9 @@ class WarpTarget(Target):
 
 
 def split(compiled: bytes) -> tuple[int, bytes]:
-    """The bytes of scratch memory that a warp needs, and the code."""
+    """Parts what `WarpTarget.compile` gave into the bytes of scratch memory that a warp needs,
+    and the code.
+    """
     header, _, code = compiled.partition(b"\n")
     return int(header[len(_HEADER) :]), code
 

@@ -29,7 +29,10 @@ def step_kernel(model: mujoco.MjModel, request: Request, target: Target, precise
 
 
 def compiled(program: Program, model: mujoco.MjModel, settings: object, target: Target) -> bytes:
-    """Another program on a model. The `repr` of `settings` must hold all else that shapes it."""
+    """The object code of any other program on a model.
+
+    The `repr` of `settings` must hold all else that shapes it.
+    """
     return cached(_key(model, settings, target), lambda: target.compile(program))
 
 

@@ -13,7 +13,7 @@ from abreast.jit.values import Array, Scalar, maximum, where
 from abreast.lanes.collision.grid import BoxGrid
 from abreast.lanes.collision.heightfield import HeightField
 from abreast.lanes.collision.solids import NEVER
-from abreast.lanes.spatial import TINY, norm, vector
+from abreast.lanes.core.spatial import TINY, norm, vector
 from abreast.scene.scenery import placements
 
 
@@ -28,7 +28,9 @@ class _Frame(NamedTuple):
 
 
 def covers(model: mujoco.MjModel, geoms: np.ndarray) -> bool:
-    """Whether these are all boxes, planes and level height fields."""
+    """Whether `heights_around` can read these geoms, which must all be boxes, planes and level
+    height fields.
+    """
     types, is_level = model.geom_type[geoms], placements(model)[1][geoms, 2, 2] == 1
     is_simple = np.isin(types, [mjtGeom.mjGEOM_BOX.value, mjtGeom.mjGEOM_PLANE.value])
     return bool((is_simple | (types == mjtGeom.mjGEOM_HFIELD.value) & is_level).all())

@@ -10,22 +10,32 @@ from abreast.jit.constants import Constants
 from abreast.jit.flow import loop, when
 from abreast.jit.memory import Variable
 from abreast.jit.values import Array, Scalar, is_zero
-from abreast.lanes.actuation import next_activation
-from abreast.lanes.forward import Forward, Inputs, forward
-from abreast.lanes.kinematics import Kinematics
-from abreast.lanes.linalg import solve
-from abreast.lanes.model import Model, Tree
-from abreast.lanes.solver import Smooth
-from abreast.lanes.spatial import cross, join, quat_exp, quat_product, skew, zeros
+from abreast.lanes.core.linalg import solve
+from abreast.lanes.core.model import Model, Tree
+from abreast.lanes.core.spatial import cross, join, quat_exp, quat_product, skew, zeros
+from abreast.lanes.smooth.actuation import next_activation
+from abreast.lanes.smooth.kinematics import Kinematics
+from abreast.lanes.solver.newton import Smooth
+from abreast.lanes.solver.solution import Forward
 
 
-class Phase(NamedTuple):
-    """All that a step starts from. `qpos` is in double precision, and `qacc` is the solver's first guess."""
+class State(NamedTuple):
+    """All that one substep hands to the next, under `MjData`'s names. Each element is a lane value."""
 
     qpos: Array
+    """Of shape (nq,), in double precision."""
     qvel: Array
+    """Of shape (nv,)."""
     act: Array
-    qacc: Array
+    """The actuators' activations, of shape (na,)."""
+    qacc_warmstart: Array
+    """The solver's first guess, of shape (nv,). Zeros at the start of an episode."""
+
+
+Dynamics = Callable[[Kinematics, Array, Array], Forward]
+"""Forward dynamics, from the kinematics, `act` and `qacc_warmstart`."""
+Observer = Callable[[Forward], None]
+"""Is shown the forces at the start of a substep."""
 
 
 class _Stage(NamedTuple):
@@ -38,24 +48,28 @@ class _Stage(NamedTuple):
 _RK4 = [_Stage(1 / 6, 0.5), _Stage(1 / 3, 0.5), _Stage(1 / 3, 1.0), _Stage(1 / 6, 0.0)]
 
 
-def advance(model: Model, now: Phase, inputs: Inputs, observe: Callable[[Forward], None]) -> Phase:
-    """`observe` is shown the forces at the start."""
+def advance(model: Model, now: State, dynamics: Dynamics, observe: Observer) -> State:
+    """The state one time step after `now`, by the model's integrator."""
     state = Kinematics(model, now.qpos, now.qvel)
     if model.opt.integrator == mjtIntegrator.mjINT_RK4.value:
-        return _runge_kutta(state, now, inputs, observe)
-    observe(step := forward(state, now.act, now.qacc, inputs))
+        return _runge_kutta(state, now, dynamics, observe)
+    step = dynamics(state, now.act, now.qacc_warmstart)
+    observe(step)
     qvel = _next_velocity(step.smooth, step.actuation.damping, step.qacc)
-    return Phase(
-        _next_position(state, qvel), qvel, next_activation(model, now.act, step.actuation.act_dot), step.qacc
-    )
+    qpos = _next_position(state, qvel)
+    return State(qpos, qvel, next_activation(model, now.act, step.actuation.act_dot), step.qacc)
 
 
-def _runge_kutta(start: Kinematics, now: Phase, inputs: Inputs, observe: Callable[[Forward], None]) -> Phase:
-    model, step = start.model, start.model.opt.timestep
-    here, moved, sums = Variable(now), Variable(zeros(model.nv)), Variable(zeros(2 * model.nv + model.na))
+def _runge_kutta(start: Kinematics, now: State, dynamics: Dynamics, observe: Observer) -> State:
+    model = start.model
+    step = model.opt.timestep
+    here = Variable(now)
+    moved = Variable(zeros(model.nv))
+    sums = Variable(zeros(2 * model.nv + model.na))
     with loop(len(_RK4)) as number:
-        (weight, reach), at = Constants(_RK4)[number], here.value
-        found = forward(Kinematics(model, at.qpos, at.qvel), at.act, at.qacc, inputs)
+        weight, reach = Constants(_RK4)[number]
+        at = here.value
+        found = dynamics(Kinematics(model, at.qpos, at.qvel), at.act, at.qacc_warmstart)
         with when(number.real() < 1):
             observe(found)
         # A turn is kept as a rotation vector from the start, whose rate is not quite the angular velocity.
@@ -65,18 +79,18 @@ def _runge_kutta(start: Kinematics, now: Phase, inputs: Inputs, observe: Callabl
             spin += cross(turn, spin) / 2 + cross(turn, cross(turn, spin)) / 12
         sums.value += weight * join(rate, found.qacc, act_dot)
         moved.value, ahead = step * reach * rate, step * reach
-        here.value = Phase(
+        here.value = State(
             _next_position(start, reach * rate),
             now.qvel + ahead * found.qacc,
             now.act + ahead * act_dot,
             found.qacc,
         )
     rate, qacc, act_dot = np.split(sums.value, [model.nv, 2 * model.nv])
-    return Phase(
+    return State(
         _next_position(start, rate),
         now.qvel + step * qacc,
         next_activation(model, now.act, act_dot),
-        here.value.qacc,
+        here.value.qacc_warmstart,
     )
 
 

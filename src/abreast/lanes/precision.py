@@ -15,11 +15,11 @@ import numpy as np
 from mujoco import mjtEq, mjtJoint, mjtObj
 
 from abreast.jit.values import Array, Scalar, maximum, single
-from abreast.lanes.equalities import anchor_inverse_masses
-from abreast.lanes.inverse_mass import ONLY_SLIDES
-from abreast.lanes.model import Joint, Model
-from abreast.lanes.softness import Softness
-from abreast.lanes.spatial import norm, zeros
+from abreast.lanes.constraints.equalities import anchor_inverse_masses
+from abreast.lanes.constraints.softness import Softness
+from abreast.lanes.core.model import Joint, Model
+from abreast.lanes.core.spatial import norm, zeros
+from abreast.lanes.smooth.inverse_mass import ONLY_SLIDES
 
 MOST_CANCELLING = 2e4
 """The ratio above. At this, float32 leaves an error of about 1e-3 in the lightest joint's acceleration."""
@@ -41,12 +41,12 @@ class Demand(NamedTuple):
 
 
 def demands_at_rest(source: mujoco.MjModel) -> list[Demand]:
-    """Those of a model as it was compiled, the largest first."""
+    """The demands of a model as it was compiled, the largest first."""
     return sorted(demands(Model(source, {}), source.qpos0), key=lambda demand: -demand.size)
 
 
 def always_needs_double(source: mujoco.MjModel) -> bool:
-    """Whether a model does as it was compiled. If not, single rows still may."""
+    """Whether a model needs double precision as it was compiled. If not, single rows still may."""
     return any(demand.size > 1 for demand in demands_at_rest(source))
 
 
@@ -65,12 +65,15 @@ def varies_by_row(source: mujoco.MjModel, params: Sequence[str]) -> bool:
 
 
 def largest_demand(model: Model, qpos: Array) -> Scalar:
-    """Above one, the model needs double precision. Of `qpos`, only slides without a range count."""
+    """The size of a row's largest demand: above one, it needs double precision.
+
+    Of `qpos`, only unlimited slides count.
+    """
     return functools.reduce(maximum, (demand.size for demand in demands(model, qpos)), 0.0)
 
 
 def demands(model: Model, qpos: Array) -> Iterator[Demand]:
-    """Those of each joint, body and equality, in any pose."""
+    """What each joint, body and equality asks of the arithmetic, in any pose."""
     reaches = _reaches(model, qpos)
     masses = model.body_mass.astype(object)
     inertias = zeros(model.nbody)

@@ -9,8 +9,8 @@ from mujoco import mjtGeom, mjtObj, mjtSensor
 
 from abreast.lanes.collision.colliders import EXACT
 from abreast.lanes.collision.shapes import SHAPES
-from abreast.lanes.sensors import FORCE_SENSORS, FRAME_OBJECTS, STATE_SENSORS
-from abreast.lanes.volumes import VOLUMES
+from abreast.lanes.sensors.kinds import FORCE_SENSORS, FRAME_OBJECTS, STATE_SENSORS
+from abreast.lanes.sensors.volumes import VOLUMES
 from abreast.scene import describe
 from abreast.scene.names import word
 from abreast.scene.pairs import Pair, collision_pairs

@@ -22,7 +22,7 @@ from abreast.jit.values import (
     where,
 )
 from abreast.lanes.collision.solids import NEVER, Query, Solid, Touch
-from abreast.lanes.spatial import cross, join, norm, vector, zeros
+from abreast.lanes.core.spatial import cross, join, norm, vector, zeros
 
 MOST_POINTS = 8
 _AXES = np.eye(3)
@@ -47,6 +47,7 @@ class _Edges(NamedTuple):
 
 
 def box_box(first: Solid, second: Solid, query: Query) -> Iterator[Touch]:
+    """The contacts between two boxes."""
     near = query.lanes
     for box, other in ((first, second), (second, first)):
         beyond, reach = (

@@ -9,12 +9,13 @@ from abreast.jit.flow import when
 from abreast.jit.values import Array, Condition, Scalar, clip, less, maximum, minimum, sign, where
 from abreast.lanes.collision.round import sphere_box
 from abreast.lanes.collision.solids import NEVER, Query, Solid, Touch
-from abreast.lanes.spatial import cross, unit, zeros
+from abreast.lanes.core.spatial import cross, unit, zeros
 
 _ROUNDING = 1e-6
 
 
 def capsule_box(capsule: Solid, box: Solid, query: Query) -> Iterator[Touch]:
+    """The contacts between a capsule and a box: at most two."""
     centre, axis = (capsule.pos - box.pos) @ box.rot, capsule.rot[:, 2] @ box.rot
     radius, half, _ = capsule.size
     gap, way_out = _widest_gap(centre, axis, half, box.size)

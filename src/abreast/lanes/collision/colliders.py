@@ -30,6 +30,10 @@ EXACT = {
 
 
 def collider(types: tuple[Type, Type], hulls: Hulls, several: bool) -> Collider:
+    """The collider for two types of geom: a formula if there is one, else a search. `several`
+    allows a patch.
+    """
+
     def searched(first: Solid, second: Solid, query: Query) -> Iterator[Touch]:
         return convex.touches(SHAPES[types[0]](first, hulls), SHAPES[types[1]](second, hulls), query, several)
 

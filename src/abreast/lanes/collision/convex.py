@@ -12,7 +12,7 @@ from abreast.jit.values import Array, Condition, Scalar, maximum, minimum, negat
 from abreast.lanes.collision.separation import deepest_touch
 from abreast.lanes.collision.shapes import Convex, Face, Faceted
 from abreast.lanes.collision.solids import Query, Touch
-from abreast.lanes.spatial import cross, join, norm, unit, vector, zeros
+from abreast.lanes.core.spatial import cross, join, norm, unit, vector, zeros
 
 MOST_POINTS = 4
 _ALIGNED = 0.0889
@@ -23,6 +23,9 @@ _SLACK = 2e-7
 
 
 def touches(first: Convex, second: Convex, query: Query, several: bool) -> Iterator[Touch]:
+    """The contacts between two convex shapes: the deepest, or the corners of a patch if
+    `several` are wanted.
+    """
     return spread(first, second, deepest_touch(first, second, query), query, several)
 
 

@@ -15,20 +15,24 @@ from abreast.jit.constants import Constants
 from abreast.jit.flow import Index, when
 from abreast.jit.memory import Lookup
 from abreast.jit.values import Array, Condition, Scalar, double, where
-from abreast.lanes import conditioning
 from abreast.lanes.collision.geoms import Geoms, Placed
 from abreast.lanes.collision.planes import PRIMITIVES, contact_frame, mesh_points
 from abreast.lanes.collision.shapes import SHAPES
 from abreast.lanes.collision.solids import RANKS, Query, Touch
-from abreast.lanes.contacts import Contact, Contacts, Coupling, Tags
-from abreast.lanes.kinematics import Kinematics
-from abreast.lanes.materials import SURFACE_FIELDS, Material, material, mixed_material
-from abreast.lanes.model import Model, Tree
-from abreast.lanes.spatial import vector
+from abreast.lanes.constraints import conditioning
+from abreast.lanes.constraints.contacts import Contact, Contacts, Coupling, Tags
+from abreast.lanes.constraints.materials import SURFACE_FIELDS, Material, material, mixed_material
+from abreast.lanes.core.model import Model, Tree
+from abreast.lanes.core.spatial import vector
+from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.scene.pairs import Pair, deciding_geoms
 
 
 def find_contacts(state: Kinematics, island: Tree, geoms: Geoms, tags: Callable[[Pair], Tags]) -> Contacts:
+    """All contacts of an island's geoms at `state`.
+
+    `tags` gives what a pair's contacts carry for the sensors.
+    """
     model, bodies = state.model, set(island.bodies)
     own = {rank: pair for rank, pair in enumerate(model.pairs) if bodies & set(model.moving_bodies(pair))}
     contacts = Contacts(state, island, [(pair, geoms.most_points(pair)) for pair in own.values()])

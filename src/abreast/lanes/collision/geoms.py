@@ -13,14 +13,16 @@ from abreast.lanes.collision.heightfield import HeightField
 from abreast.lanes.collision.hulls import Hulls
 from abreast.lanes.collision.planes import PRIMITIVES
 from abreast.lanes.collision.solids import Collider, Solid
-from abreast.lanes.conditioning import bounded_inverse_mass
-from abreast.lanes.kinematics import Kinematics
-from abreast.lanes.model import Model
-from abreast.lanes.spatial import Pose, zeros
+from abreast.lanes.constraints.conditioning import bounded_inverse_mass
+from abreast.lanes.core.model import Model
+from abreast.lanes.core.spatial import Pose, zeros
+from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.scene.pairs import Pair
 
 
 class Placed(NamedTuple):
+    """A geom in its pose, with what a pair needs of it."""
+
     solid: Solid
     offset: Array
     """Of the origin that its position is about, from the island's."""
@@ -29,7 +31,7 @@ class Placed(NamedTuple):
 
 
 class Geoms:
-    """Make one for each model, since it holds tables that go into the kernel."""
+    """The geoms that may touch. Make one for each model, since it holds tables that go into the kernel."""
 
     def __init__(self, model: Model) -> None:
         self.model, used = model, {geom for pair in model.pairs for geom in (pair.first, pair.second)}
@@ -43,6 +45,7 @@ class Geoms:
         return [geom for geom, own in self.types.items() if own == type_]
 
     def collider(self, pair: Pair) -> Collider:
+        """What finds a pair's contacts, if neither geom is a plane or a height field."""
         return collider((self.types[pair.first], self.types[pair.second]), self.hulls, self.several)
 
     def terrain_of(self, pair: Pair) -> int | None:
@@ -52,10 +55,12 @@ class Geoms:
         )
 
     def most_boxes(self, pair: Pair) -> int:
+        """A bound on how many boxes of a pair's grid its other geom can be near at once."""
         grid, moving = sorted((pair.first, pair.second), key=lambda geom: geom not in self.grids)
         return self.grids[grid].most_near(self.model.geom_rbound[moving] + pair.margin + pair.gap)
 
     def most_points(self, pair: Pair) -> int:
+        """A bound on how many contacts a pair can have at once."""
         if self.types[pair.first] == mjtGeom.mjGEOM_PLANE:
             return PRIMITIVES[type_].most_points if (type_ := self.types[pair.second]) in PRIMITIVES else 4
         if pair.first in self.fields:
@@ -65,13 +70,13 @@ class Geoms:
         )
 
     def radius(self, geom: int) -> Scalar:
-        """Of a sphere that holds it."""
+        """The radius of a sphere that holds a geom."""
         if self.types[geom] in PRIMITIVES:
             return PRIMITIVES[self.types[geom]].radius(self.model.geom_size[geom])
         return self.model.geom_rbound[geom]
 
     def inverse_mass(self, geom: int) -> Scalar:
-        """Its share of what scales a contact's stiffness."""
+        """A geom's share of the inverse mass that scales a contact's stiffness."""
         model, body = self.model, self.model.geom_bodyid[geom]
         if model.body_treeid[body] < 0:
             return 0.0
@@ -79,14 +84,17 @@ class Geoms:
         return bounded_inverse_mass(model.body_inverse_mass[body], by_turning)
 
     def hull(self, geom: int) -> float:
+        """The number of a mesh geom's convex hull in `hulls`, or -1 for any other geom."""
         is_mesh = self.types[geom] == mjtGeom.mjGEOM_MESH
         return self.hulls.numbers[self.model.geom_dataid[geom]] if is_mesh else -1.0
 
     def pose(self, state: Kinematics, geom: int) -> Pose:
+        """A geom's frame, about its tree's origin."""
         model = self.model
         return state.poses[model.geom_bodyid[geom]] @ Pose.of(model.geom_pos[geom], model.geom_quat[geom])
 
     def placed(self, state: Kinematics, geom: int, root: int) -> Placed:
+        """A geom as the colliders take it, in the island whose first body is `root`."""
         model, pose = self.model, self.pose(state, geom)
         body, pos, offset = model.geom_bodyid[geom], pose.pos, state.offset(model.geom_bodyid[geom], root)
         if model.body_treeid[body] < 0:

@@ -25,7 +25,7 @@ from abreast.jit.values import (
     where,
 )
 from abreast.lanes.collision.solids import NEVER, Solid
-from abreast.lanes.spatial import vector
+from abreast.lanes.core.spatial import vector
 from abreast.scene.scenery import placements
 
 _MOST_SQUARES = 2**20
@@ -60,6 +60,8 @@ class _Box(NamedTuple):
 
 
 class BoxGrid:
+    """The static boxes `geoms`, listed by the squares of the ground that they cover."""
+
     def __init__(self, model: mujoco.MjModel, geoms: np.ndarray) -> None:
         pos, rot, size = (values[geoms] for values in (*placements(model), model.geom_size))
         reach = (np.abs(rot) @ size[:, :, None])[:, :, 0] + _PADDING
@@ -118,7 +120,7 @@ class BoxGrid:
             yield has, Solid(single(double(own.pos) - origin + own.remainder), own.rot, own.size), own.geom
 
     def height(self, xy: Array) -> Scalar:
-        """Of the highest box there, or minus `NEVER`."""
+        """The height of the highest box over `xy`, or minus `NEVER` if there is none."""
         place, highest = self._square(xy), Variable(-NEVER)
         with self._listed_in(self._squares.at(place[0] * self._shape[1] + place[1]), True) as (
             listed,

@@ -16,7 +16,7 @@ from abreast.lanes.collision.prisms import Side, smoothed, sphere_prism
 from abreast.lanes.collision.separation import deepest_touch
 from abreast.lanes.collision.shapes import Convex, Prism, Sphere
 from abreast.lanes.collision.solids import NEVER, Query, Touch, choose
-from abreast.lanes.spatial import cross, join, unit, vector, zeros
+from abreast.lanes.core.spatial import cross, join, unit, vector, zeros
 
 MOST_POINTS = mujoco.mjMAXCONPAIR
 _MOST_PRISMS = 1024
@@ -38,7 +38,10 @@ class _Height(NamedTuple):
 
 
 class HeightField:
-    """Places are along its own axes. `origin`, in double precision, is what a shape's position is about."""
+    """A height field geom.
+
+    Places are along its own axes; `origin`, in double precision, is what a shape's is about.
+    """
 
     def __init__(self, model: mujoco.MjModel, geom: int) -> None:
         field = model.hfield(model.geom_dataid[geom])
@@ -50,7 +53,7 @@ class HeightField:
         self._tops = Constants.of_columns(_Height(_block_tops(heights).ravel()))
 
     def height(self, xy: Array) -> Scalar:
-        """Of the surface, or minus `NEVER` beside it."""
+        """The height of the surface over `xy`, or minus `NEVER` beside the field."""
         place = (xy + self._half) / self._pitch
         cell = clip(floor(place), 0.0, self._cells - 1.0)
         (x, y), start, end = place - cell, self._node(cell), self._node(cell + 1)
@@ -59,11 +62,13 @@ class HeightField:
         return where(self.spans(xy), height, -NEVER)
 
     def spans(self, xy: Array) -> Condition:
+        """Whether `xy` lies within the field's outline."""
         return maximum(*(abs(xy) - self._half)) <= 0
 
     def touches(
         self, shape: Convex, radius: Scalar, origin: Array, reach: Scalar, several: bool
     ) -> Iterator[Touch]:
+        """The contacts of a shape that are no further apart than `reach`. `radius` bounds its size."""
         low, high = shape.bounds()
         low, high = low - reach, high + reach
         first, stop = (

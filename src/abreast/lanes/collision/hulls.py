@@ -12,7 +12,7 @@ from abreast.jit.constants import Constants
 from abreast.jit.flow import Index, loop, while_below
 from abreast.jit.memory import Variable
 from abreast.jit.values import Array, Condition, Scalar, single, where
-from abreast.lanes.spatial import join, vector
+from abreast.lanes.core.spatial import join, vector
 
 CUBE, CAPS = "cube", "caps"
 _CAP_CORNERS = 16
@@ -30,7 +30,7 @@ class _Vertex(NamedTuple):
 
 
 class Corner(NamedTuple):
-    """Of a face, at a vertex."""
+    """A face's corner at a vertex of a hull."""
 
     normal: Array
     outline: _Span
@@ -46,6 +46,11 @@ class _Point(NamedTuple):
 
 
 class Hulls:
+    """The convex hulls of `meshes`, a cube and a cylinder's caps, as tables in the kernel.
+
+    `numbers` has their ids.
+    """
+
     def __init__(self, model: mujoco.MjModel, meshes: Iterable[int]) -> None:
         shapes = {CUBE: _cube(), CAPS: _caps()} | {mesh: _hull(model, mesh) for mesh in sorted(set(meshes))}
         self.numbers = {key: float(number) for number, key in enumerate(shapes)}
@@ -67,7 +72,7 @@ class Hulls:
         self._corners, self._points = Constants(corners), Constants(points)
 
     def furthest(self, hull: Scalar, direction: Array) -> _Vertex:
-        """`hull` is the same in every lane."""
+        """A hull's furthest vertex along `direction`. `hull` must be the same in every lane."""
         span, direction = self._spans[Index.of(hull)], single(direction)
         best = Variable(vector(-np.inf, 0.0))
         with loop(Index.of(span.length)) as i:
@@ -78,12 +83,13 @@ class Hulls:
 
     @contextmanager
     def corners(self, vertex: _Vertex) -> Iterator[tuple[Condition, Scalar, Corner]]:
+        """Loops over the faces at `vertex`, giving the lanes that have one more, its row, and its corner."""
         with while_below(vertex.corners.length) as (i, has):
             row = vertex.corners.first + i.real()
             yield has, row, self._corners.at(row)
 
     def face(self, vertex: _Vertex, direction: Array) -> Corner:
-        """Of those at `vertex`, the one that looks most nearly along `direction`."""
+        """The corner of the face at `vertex` that looks most nearly along `direction`."""
         best = Variable(vector(-np.inf, 0.0))
         with self.corners(vertex) as (has, row, corner):
             facing = corner.normal @ direction
@@ -91,6 +97,7 @@ class Hulls:
         return self._corners.at(best.value[1])
 
     def point(self, place: Scalar) -> Array:
+        """The point at `place` in the table of the faces' outlines."""
         return self._points.at(place).pos
 
 

@@ -9,13 +9,15 @@ from mujoco import mjtGeom
 
 from abreast.jit.values import Array, Condition, Scalar, less, where
 from abreast.lanes.collision.hulls import Hulls
-from abreast.lanes.spatial import Pose, cross, join, norm, unit, vector
+from abreast.lanes.core.spatial import Pose, cross, join, norm, unit, vector
 
 _PARALLEL = 1e-6
 """The sine of an angle at which an axis counts as lying along the plane's normal."""
 
 
 class Point(NamedTuple):
+    """A point on a shape that may touch a plane."""
+
     pos: Array
     rank: Scalar
     """Its place among the pair's contacts."""
@@ -23,6 +25,8 @@ class Point(NamedTuple):
 
 
 class Shape(NamedTuple):
+    """How one type of geom meets a plane."""
+
     points: Callable[[Array, Pose, Array], list[Point]]
     """From the size, the pose and the plane's normal: the points on the surface that may touch."""
     most_points: int
@@ -67,7 +71,9 @@ def _box(size: Array, pose: Pose, normal: Array) -> list[Point]:
 
 
 def mesh_points(hulls: Hulls, hull: Scalar, pose: Pose, normal: Array) -> list[Point]:
-    """The lowest vertex, and up to three more of its flattest face that are below the mesh's centre."""
+    """Where a mesh may touch a plane: its lowest vertex, and up to three more of its flattest face, below its
+    centre.
+    """
     down = -normal @ pose.rot
     lowest = hulls.furthest(hull, down)
     points = [Point(pose.point(lowest.pos), 0)]
@@ -87,7 +93,10 @@ PRIMITIVES = {
 
 
 def contact_frame(normal: Array, capsule: Pose | None = None) -> Array:
-    """Rows: the normal and two tangents. On a plane, a capsule's first tangent follows its axis."""
+    """A contact's axes as rows: the normal and two tangents.
+
+    On a plane, a capsule's first tangent follows its axis.
+    """
     x, y, z = np.eye(3)
 
     def flattened(direction: Array, fallback: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from abreast.jit.values import Array, Condition, Scalar, clip, less, maximum, minimum, negation, where
 from abreast.lanes.collision.shapes import Convex, Prism
 from abreast.lanes.collision.solids import NEVER, Touch, choose
-from abreast.lanes.spatial import cross, join, norm, unit, vector, zeros
+from abreast.lanes.core.spatial import cross, join, norm, unit, vector, zeros
 
 _Z = np.eye(3)[2]
 _SAME = 2e-5
@@ -24,7 +24,7 @@ _DEEPER = 7
 
 
 class Side(NamedTuple):
-    """Of a triangle, from one corner to the next."""
+    """A side of a height field's triangle, from one corner to the next."""
 
     beyond: Array
     """The far corner of the triangle across it."""
@@ -32,7 +32,9 @@ class Side(NamedTuple):
 
 
 def smoothed(touch: Touch, prism: Prism, sides: list[Side], shape: Convex, reach: Scalar) -> Touch:
-    """A contact with a face, a ridge or the border stays. Any other turns to the face's normal, or goes."""
+    """Keeps a contact from catching on a seam: one with a face, ridge or border stays, and any other turns
+    upwards or goes.
+    """
     a, up, normal = prism.top[0], prism.up, touch.normal
     # The other shape counts as grown by half the reach.
     ours, theirs = (
@@ -60,7 +62,7 @@ def _same(first: Array, second: Array) -> Condition:
 
 
 def sphere_prism(prism: Prism, sphere: Convex) -> Touch:
-    """Feet are mostly spheres, so they skip the general search."""
+    """The contact between a prism and a sphere. Feet are mostly spheres, so they skip the general search."""
     centre, up = sphere.pos, prism.up
     height = (centre - prism.top[0]) @ up
     # From outside, the nearest point. From within, the nearest plane.

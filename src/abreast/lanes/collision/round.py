@@ -7,7 +7,7 @@ import numpy as np
 from abreast.jit.flow import when
 from abreast.jit.values import Array, Scalar, clip, less, maximum, where
 from abreast.lanes.collision.solids import NEVER, Query, Solid, Touch
-from abreast.lanes.spatial import TINY, cross, join, norm, unit, vector
+from abreast.lanes.core.spatial import TINY, cross, join, norm, unit, vector
 
 _X, _Z = np.eye(3)[[0, 2]]
 _PARALLEL = 1e-8
@@ -23,10 +23,12 @@ def _balls(first: Solid, centre: Array, second: Solid, other: Array) -> Touch:
 
 
 def sphere_sphere(first: Solid, second: Solid, _: Query) -> list[Touch]:
+    """The contact between two spheres."""
     return [_balls(first, first.pos, second, second.pos)]
 
 
 def sphere_capsule(sphere: Solid, capsule: Solid, _: Query) -> list[Touch]:
+    """The contact between a sphere and a capsule."""
     axis, half = capsule.rot[:, 2], capsule.size[1]
     return [
         _balls(
@@ -39,6 +41,7 @@ def sphere_capsule(sphere: Solid, capsule: Solid, _: Query) -> list[Touch]:
 
 
 def capsule_capsule(first: Solid, second: Solid, _: Query) -> Iterator[Touch]:
+    """The contact between two capsules, and a second if they are parallel."""
     (a, b), (half_a, half_b) = (first.rot[:, 2], second.rot[:, 2]), (first.size[1], second.size[1])
     apart, across = second.pos - first.pos, cross(a, b)
 
@@ -67,6 +70,7 @@ def _sphere_against(
 
 
 def sphere_box(sphere: Solid, box: Solid, _: Query) -> list[Touch]:
+    """The contact between a sphere and a box."""
     centre = (sphere.pos - box.pos) @ box.rot
     depth, way_out = NEVER, _X
     for axis, room, side in zip(
@@ -77,6 +81,7 @@ def sphere_box(sphere: Solid, box: Solid, _: Query) -> list[Touch]:
 
 
 def sphere_cylinder(sphere: Solid, cylinder: Solid, _: Query) -> list[Touch]:
+    """The contact between a sphere and a cylinder."""
     centre = (sphere.pos - cylinder.pos) @ cylinder.rot
     outwards, upwards = join(unit(centre[:2], _X[:2]), 0.0), _Z * where(centre[2] > 0, 1.0, -1.0)
     to_side, to_cap = cylinder.size[:2] - vector(norm(centre[:2]), abs(centre[2]))

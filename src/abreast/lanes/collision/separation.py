@@ -28,7 +28,7 @@ from abreast.jit.values import (
 )
 from abreast.lanes.collision.shapes import Convex
 from abreast.lanes.collision.solids import NEVER, Query, Touch
-from abreast.lanes.spatial import cross, join, norm, unit, vector, zeros
+from abreast.lanes.core.spatial import cross, join, norm, unit, vector, zeros
 
 _ITERATIONS = 50
 _TOLERANCE = 1e-8
@@ -43,6 +43,8 @@ _Support = Callable[[Array], Array]
 
 
 def deepest_touch(first: Convex, second: Convex, query: Query) -> Touch:
+    """The contact where two convex shapes are nearest, or deepest in each other."""
+
     def support(direction: Array) -> Array:
         own = double(first.support(direction))
         return join(own - second.support(-direction), own)

@@ -9,18 +9,22 @@ from abreast.jit.memory import Variable
 from abreast.jit.values import Array, Scalar, sign, where
 from abreast.lanes.collision.hulls import CAPS, CUBE, Hulls
 from abreast.lanes.collision.solids import Solid
-from abreast.lanes.spatial import cross, join, unit, vector, zeros
+from abreast.lanes.core.spatial import cross, join, unit, vector, zeros
 
 _X, _Z = np.eye(3)[[0, 2]]
 
 
 class Face(NamedTuple):
+    """A flat face of a shape: its normal, and where its outline lies in the table of points."""
+
     normal: Array
     first: Scalar
     length: Scalar
 
 
 class Convex:
+    """A convex shape in its pose, known by its furthest point in each direction."""
+
     has_edges = False
 
     def __init__(self, solid: Solid, hulls: Hulls) -> None:
@@ -29,7 +33,7 @@ class Convex:
         self._hulls = hulls
 
     def support(self, direction: Array) -> Array:
-        """The core's furthest point."""
+        """The furthest point of the shape's core along `direction`."""
         return self.pos + self.rot @ self._support(direction @ self.rot)
 
     def _support(self, direction: Array) -> Array:
@@ -40,6 +44,7 @@ class Convex:
         return self.support(direction) @ direction + self.radius
 
     def bounds(self) -> tuple[Array, Array]:
+        """The lowest and the highest corner of a box around the shape, along the world's axes."""
         return -vector(*map(self.extent, -np.eye(3))), vector(*map(self.extent, np.eye(3)))
 
     def edge(self, direction: Array) -> Array:
@@ -51,6 +56,8 @@ class Convex:
 
 
 class Sphere(Convex):
+    """A point with a radius."""
+
     def __init__(self, solid: Solid, hulls: Hulls) -> None:
         super().__init__(solid, hulls)
         self.radius = solid.size[0]
@@ -60,33 +67,44 @@ class Sphere(Convex):
 
 
 class Capsule(Sphere):
+    """A segment along its own z axis, with a radius."""
+
     has_edges = True
 
     def _support(self, direction: Array) -> Array:
         return _Z * (sign(direction[2]) * self.size[1])
 
     def edge(self, direction: Array) -> Array:
+        """The ends of the straight line on the capsule's surface that faces `direction`."""
         return self.pos + direction * self.radius + np.outer([-1, 1], self.rot[:, 2] * self.size[1])
 
 
 class Ellipsoid(Convex):
+    """An ellipsoid, whose `size` is its three radii."""
+
     def _support(self, direction: Array) -> Array:
         return self.size * unit(self.size * direction, _X)
 
 
 class Faceted(Convex):
+    """A convex shape with flat faces."""
+
     has_edges = True
 
     def face(self, direction: Array) -> Face:
-        """The one that looks most nearly along `direction`."""
+        """The face that looks most nearly along `direction`."""
         raise NotImplementedError
 
     def corner(self, face: Face, number: Scalar) -> Array:
-        """Anticlockwise, from zero up to the face's length, which is the first again."""
+        """A face's corner, counted anticlockwise from zero up to the face's length, which is the
+        first again.
+        """
         raise NotImplementedError
 
 
 class Mesh(Faceted):
+    """The convex hull of a mesh."""
+
     @property
     def _hull(self) -> Scalar:
         return self._mesh
@@ -99,11 +117,13 @@ class Mesh(Faceted):
         return self._hulls.furthest(self._hull, direction).pos
 
     def face(self, direction: Array) -> Face:
+        """The face at the furthest vertex that looks most nearly along `direction`."""
         local = direction @ self.rot
         corner = self._hulls.face(self._hulls.furthest(self._hull, local), local)
         return Face(self.rot @ corner.normal, *corner.outline)
 
     def corner(self, face: Face, number: Scalar) -> Array:
+        """A face's corner, read from the hull's table."""
         return self.pos + self.rot @ (self._scale * self._hulls.point(face.first + number))
 
     def _edge(self, direction: Array) -> Array:
@@ -115,6 +135,8 @@ class Mesh(Faceted):
 
 
 class Box(Mesh):
+    """A box, which is the cube's hull scaled by its half sizes."""
+
     @property
     def _hull(self) -> Scalar:
         return self._hulls.numbers[CUBE]
@@ -128,6 +150,8 @@ class Box(Mesh):
 
 
 class Cylinder(Mesh):
+    """A cylinder along its own z axis. As faces, its caps are polygons."""
+
     @property
     def _hull(self) -> Scalar:
         return self._hulls.numbers[CAPS]
@@ -152,17 +176,21 @@ class Prism(Faceted):
         self.up = unit(cross(top[1] - top[0], top[2] - top[0]), _Z)
 
     def face(self, direction: Array) -> Face:
+        """The top face, which is the only one that counts."""
         return Face(self.up, 0.0, 3.0)
 
     def corner(self, face: Face, number: Scalar) -> Array:
+        """A corner of the top face."""
         return where(abs(number - 1.5) > 1, self.top[0], where(number < 1.5, self.top[1], self.top[2]))
 
     def edge(self, direction: Array) -> Array:
+        """The ends of the top face's edge that is furthest along `direction`."""
         a, b, c = self.top @ direction
         rest = where(a < b, self.top[[1, 2]], self.top[[2, 0]])
         return where((c < a) & (c < b), self.top[[0, 1]], rest)
 
     def support(self, direction: Array) -> Array:
+        """The prism's furthest corner along `direction`."""
         best, *others = (join(xyz[:2], where(direction[2] < 0, self.bottom, xyz[2])) for xyz in self.top)
         for other in others:
             best = where(other @ direction > best @ direction, other, best)

@@ -12,6 +12,8 @@ RANKS = 64
 
 
 class Solid(NamedTuple):
+    """A geom's position, rotation matrix and size, and for a mesh the number of its hull."""
+
     pos: Array
     rot: Array
     size: Array
@@ -19,6 +21,8 @@ class Solid(NamedTuple):
 
 
 class Touch(NamedTuple):
+    """A contact as a collider gives it. Its `distance` is negative where the shapes overlap."""
+
     distance: Scalar
     pos: Array
     """Half-way between the two surfaces."""
@@ -28,14 +32,18 @@ class Touch(NamedTuple):
     """Its place among the pair's contacts."""
 
     def only_if(self, condition: Condition) -> "Touch":
+        """This contact in the lanes where the condition holds, and none in the others."""
         return self._replace(distance=where(condition, self.distance, NEVER))
 
 
 def choose(condition: Condition, first: Touch, second: Touch) -> Touch:
+    """The first contact in the lanes where the condition holds, and the second in the others."""
     return Touch(*(where(condition, x, y) for x, y in zip(first, second, strict=True)))
 
 
 class Query(NamedTuple):
+    """Which contacts a collider is asked for, and in which lanes."""
+
     reach: Scalar
     """Contacts further apart than this are not wanted."""
     lanes: Condition
@@ -43,6 +51,8 @@ class Query(NamedTuple):
 
 
 class Collider(NamedTuple):
+    """A function that finds the contacts between two shapes, and a bound on how many it gives."""
+
     touches: Callable[[Any, Solid, Query], Iterable[Touch]]
     """It may yield from within a branch or a loop, so use each touch before asking for the next."""
     most_points: int = 1

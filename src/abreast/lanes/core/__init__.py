@@ -1,0 +1,1 @@
+"""What every stage is written in: vectors, spatial algebra, linear systems, and the model."""

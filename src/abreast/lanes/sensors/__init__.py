@@ -1,0 +1,1 @@
+"""Sensors: what each kind reads, and how readings are gathered over substeps."""

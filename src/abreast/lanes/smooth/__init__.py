@@ -1,0 +1,1 @@
+"""The dynamics without constraints: kinematics, inertia, bias, passive and actuator forces."""

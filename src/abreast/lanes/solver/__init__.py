@@ -1,0 +1,1 @@
+"""Finds the acceleration under the constraints. docs/solver.md has the equations."""
