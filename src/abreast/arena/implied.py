@@ -9,10 +9,11 @@ import numpy as np
 _FREE_JOINT = 0
 """Its number in every version of MuJoCo."""
 _POSE = {"body_pos": slice(0, 3), "body_quat": slice(3, 7)}
+_FRAMES = frozenset([*_POSE, "body_ipos", "body_iquat"])
 
 
 def implied(model: Any, params: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The further fields of `model` that change with `params`. Both have a row for each environment."""
+    """The fields of `model` to write after `params`. Both have a row for each environment."""
     fields = {}
     for name, body, columns in free_poses(model):
         if name in params:
@@ -20,6 +21,10 @@ def implied(model: Any, params: Mapping[str, np.ndarray]) -> dict[str, np.ndarra
                 if field not in fields:
                     fields[field] = np.tile(getattr(model, field), (len(params[name]), 1))
                 fields[field][:, columns] = params[name][:, body]
+    # The world's frames are not read, but its geoms' bounding boxes would move with them.
+    for name in _FRAMES.intersection(params):
+        fields[name] = params[name].copy()
+        fields[name][:, 0] = getattr(model, name)[0]
     if "actuator_forcerange" in params:
         has_range = params["actuator_forcerange"].any(axis=-1)
         fields["actuator_forcelimited"] = (model.actuator_forcelimited != 0) | (
