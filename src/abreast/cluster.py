@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.metadata
 import logging
+import math
 import os
 import site
 import sys
@@ -49,8 +50,8 @@ class Cluster:
 
     def __post_init__(self) -> None:
         checks.count("workers", self.workers, 0, 100_000)
-        if not (self.cpus_per_worker > 0 and self.gpus_per_worker >= 0):
-            raise ValueError("a worker needs more than zero CPUs, and zero or more GPUs")
+        if not (0 < self.cpus_per_worker < math.inf and 0 <= self.gpus_per_worker < math.inf):
+            raise ValueError("a worker needs a finite share: more than zero CPUs, and zero or more GPUs")
         if self.address and not self.workers:
             raise ValueError("an address needs a number of workers")
 

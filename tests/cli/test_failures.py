@@ -12,6 +12,7 @@ from abreast.episodes.results import FORMAT, open_results
 from abreast.learn import Trainer, checkpoint, session
 from abreast.policy import Run
 from abreast.render import Renderer, write_video
+from abreast.view import PolicyPlayer
 
 TRAIN = "train cartpole --backend mujoco --threads 1 --num-envs 4 --rollout-steps 4 --out a"
 RECORD = "play go2-walk --backend mujoco --threads 1 --num-envs 1 --width 32 --height 32 --no-shadows --video"
@@ -106,3 +107,32 @@ def test_results_that_cannot_be_kept_are_named(tmp_path):
     with open_results(path) as results, pytest.raises(OSError, match="moved or deleted"):
         path.unlink()
         results.add(result)
+
+
+def test_a_worker_that_dies_gets_one_line(run):
+    python = Path("python")
+    python.write_text("#!/bin/sh\nexit 3\n")
+    python.chmod(0o755)
+    with pytest.raises(SystemExit, match=r"^abreast train: the worker exited with status 3"):
+        run(f"{TRAIN} --worker ./python")
+
+
+def test_a_policy_that_is_not_finite_is_not_played(run):
+    run(f"{TRAIN} --iterations 1")
+    policy = Run.open("a").policy()
+    policy.layers[0].weight[:] = np.nan
+    Run.open("a").save_policy(policy)
+    with pytest.raises(SystemExit, match="weights that are not finite"):
+        run(RECORD.replace("go2-walk", "a"), "a.mp4")
+
+
+def test_an_agent_that_cannot_be_called_fails_no_episode(run):
+    Path("e.jsonl").write_text('{"id": 1, "robots": {"rex": {"type": "rover"}}}')
+    with pytest.raises(SystemExit, match="math:pi is of type float"):
+        run("episodes e.jsonl --agent math:pi")
+    assert not Path("results.jsonl").exists()
+
+
+def test_no_step_is_taken_after_the_last_frame(run, monkeypatch):
+    monkeypatch.delattr(PolicyPlayer, "step")
+    assert "Wrote a.gif" in run(RECORD, "a.gif", "--fps", 0.001)

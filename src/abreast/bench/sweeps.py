@@ -25,7 +25,10 @@ def sweep(
 
     `subject` is a task, whose whole steps are timed, or a scene, whose physics is.
     """
-    points, is_task = {}, is_task_file(subject) or subject in task_entries()
+    if not (len(num_envs) and len(threads) and len(backends)):
+        raise ValueError("a sweep needs at least one each of num_envs, threads and backends")
+    points = {}
+    is_task = is_task_file(subject) or subject in task_entries()
     for count, own_threads in itertools.product(num_envs, threads):
         if is_task:
             figures = {}

@@ -35,6 +35,8 @@ def episodes(
     """
     load_engine("lanes" if backend == "auto" else backend)
     listed, chosen = EpisodeList(file, backend), load_object(agent)
+    if not callable(chosen):
+        raise TypeError(f"an agent is a function or a class, and {agent} is of type {type(chosen).__name__}")
     if not listed:
         raise ValueError(f"{file} holds no episodes")
     with open_results(out.expanduser()) as results:

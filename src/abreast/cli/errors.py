@@ -6,6 +6,7 @@ import traceback
 
 from abreast import shell
 from abreast.user_code import MODULE_PREFIX
+from abreast.worker.cleanup import WorkerError
 
 _EXTRAS = {
     **dict.fromkeys(["rsl_rl", "tensordict", "tensorboard"], "train"),
@@ -30,6 +31,9 @@ def explain(error: Exception) -> str | None:
         return f"{message}. It is in Abreast's extra {extra!r}. Run: pip install {_requirements(extra)}"
     if "can't allocate memory" in message or "CUDA out of memory" in message:
         return f"there is not enough memory: use fewer environments or steps, or smaller layers ({message})"
+    # A worker that raised an exception has its traceback in the message, and that is worth showing whole.
+    if isinstance(error, WorkerError) and "\n" not in str(error):
+        return message
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}: {error.msg}"
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):

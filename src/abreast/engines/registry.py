@@ -28,7 +28,15 @@ def load_engine(name: str) -> type[Engine]:
     """By its name, or as "module:Class"."""
     if name not in _engines() and ":" not in name:
         raise ValueError(f"there is no backend {name!r}; choose from auto, {', '.join(engine_names())}")
-    return pkgutil.resolve_name(_engines().get(name, name))
+    if name in _engines():
+        return pkgutil.resolve_name(_engines()[name])
+    module, _, class_name = name.partition(":")
+    found = pkgutil.resolve_name(f"{module}:")
+    for part in class_name.split("."):
+        found = getattr(found, part, None)
+    if not hasattr(found, "unsupported"):
+        raise ValueError(f"the module {module} has no engine {class_name!r}, which is a subclass of Engine")
+    return found
 
 
 def _engines() -> dict[str, str]:

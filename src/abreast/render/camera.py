@@ -1,5 +1,6 @@
 """Single frames."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -35,6 +36,12 @@ class Camera:
     """Between environments, in metres."""
     shadows: bool = True
     """Without a GPU, shadows make rendering several times slower."""
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.azimuth) and math.isfinite(self.elevation)):
+            raise ValueError("a camera's azimuth and elevation must be finite")
+        if self.distance is not None and not 0 <= self.distance < math.inf:
+            raise ValueError(f"a camera's distance must be finite and not negative, not {self.distance}")
 
 
 class Renderer:

@@ -8,6 +8,9 @@ from typing import Any
 import mujoco
 from mujoco import mjtObj
 
+_COUNTS = {"joint": "njnt", "camera": "ncam", "material": "nmat", "texture": "ntex", "equality": "neq"}
+"""The fields of `MjModel` whose names shorten the kind's."""
+
 
 def find(model: mujoco.MjModel, type_: mjtObj, name: str | int) -> int:
     """An element's id, from its name. One with no name can be given by its id."""
@@ -48,7 +51,7 @@ def _hint(model: mujoco.MjModel, type_: mjtObj, wanted: str) -> str:
 def names(model: mujoco.MjModel, type_: mjtObj) -> list[str]:
     """Of every element of a kind, in order. An element with no name gives an empty string."""
     kind = mujoco.mju_type2Str(type_)
-    count = getattr(model, "njnt" if kind == "joint" else f"n{kind}")
+    count = getattr(model, _COUNTS.get(kind, f"n{kind}"))
     return [mujoco.mj_id2name(model, type_, index) or "" for index in range(count)]
 
 

@@ -48,7 +48,12 @@ class PolicyPlayer:
         **options: Any,
     ) -> None:
         """With `levels`, each robot stays at its own level of each curriculum. `options` go to `Env`."""
-        task, self._policy = task or run.task(), run.policy()
+        task = task or run.task()
+        self._policy = run.policy()
+        if not all(values.isfinite().all() for values in self._policy.state_dict().values()):
+            raise ValueError(
+                f"the policy in {run.folder} has weights that are not finite: its learner diverged"
+            )
         self.axes = {name: command.axes for name, command in task.commands.items() if command.axes}
         self._held: dict[str, torch.Tensor] = {}
         commands = {
@@ -86,6 +91,8 @@ class PolicyPlayer:
 
     def drive(self, commands: Mapping[str, Any]) -> None:
         """Holds every robot at these commands, with no time limit. Without any, the task draws them again."""
+        if not all(np.isfinite(values).all() for values in commands.values()):
+            raise ValueError(f"a command must be finite, and one of {dict(commands)} is not")
         self._held = {name: torch.tensor(values) for name, values in commands.items()}
         self.env.max_episode_steps = 2**62 if commands else self._time_limit
         for name, values in self._held.items():
@@ -139,9 +146,10 @@ def record(player: Player, path: Path, seconds: float, camera: Camera, fps: floa
 
     def frames() -> Iterator[np.ndarray]:
         with Renderer(player.model, camera) as renderer:
-            for _ in range(max(1, round(seconds / (steps * player.dt)))):
-                yield renderer.frame(player.state())
+            yield renderer.frame(player.state())
+            for _ in range(round(seconds / (steps * player.dt)) - 1):
                 for _ in range(steps):
                     player.step()
+                yield renderer.frame(player.state())
 
     write_video(path, frames(), 1 / (steps * player.dt))
