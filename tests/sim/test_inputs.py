@@ -1,4 +1,5 @@
 import os
+import textwrap
 
 import loky
 import mujoco
@@ -129,3 +130,9 @@ def test_more_environments_than_memory_holds_are_refused_before_anything_is_made
     model = oracle.scene('<body><joint/><geom size=".1"/></body>' + '<geom size=".1"/>' * 9000)
     with pytest.raises(MemoryError, match=r"4,000,000 environments need about [\d,]+ GB"):
         abreast.Sim(model, 4_000_000, params=["geom_solimp"])
+
+
+def test_the_example_in_the_help_runs():
+    example = abreast.Sim.__doc__.split("\n\n")[2]
+    exec(textwrap.dedent(example), names := {"abreast": abreast, "torch": torch})
+    assert names["sim"].qpos.shape == (256, 19) and not names["sim"].diverged.any()

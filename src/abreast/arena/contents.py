@@ -18,6 +18,8 @@ REDUCTIONS = ("last", "peak", "mean")
 
 
 class Reading(NamedTuple):
+    """A sensor to report, by its id in the model, and how to read it."""
+
     sensor: int
     over: str = "last"
     """How the substeps' values become one: one of `REDUCTIONS`."""
@@ -51,7 +53,7 @@ def initial_state(model: Any) -> dict[str, np.ndarray]:
 
 
 def plan(model: Any, request: Request, num_envs: int) -> Layout:
-    """`model` is an `MjModel`, or anything with the same sizes."""
+    """The layout of the arena for a request. `model` is an `MjModel`, or anything with the same sizes."""
     sensor_columns = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)
     shapes = {name: nominal(model, name).shape for name in request.params}
     # In each block what changes most often comes first, so that a transfer can stop short of the rest.

@@ -27,6 +27,11 @@ class Field:
 
 @dataclass(frozen=True)
 class Layout:
+    """The map of an arena: where each named array lies in one buffer of `nbytes` bytes.
+
+    Two processes that hold the same layout can share the buffer, each with views of its own.
+    """
+
     num_envs: int
     nbytes: int
     blocks: dict[str, tuple[int, int]]
@@ -50,7 +55,7 @@ class Layout:
         return Layout(num_envs, end, spans, fields)
 
     def view(self, buffer: Any, name: str) -> Any:
-        """Of a NumPy array or a torch tensor of bytes."""
+        """One field as a view of `buffer`, which is a NumPy array or a torch tensor of bytes."""
         field = self.fields[name]
         row = np.empty(field.shape, field.dtype)
         if isinstance(buffer, np.ndarray):
@@ -61,13 +66,16 @@ class Layout:
         return typed.as_strided((self.num_envs, *row.shape), steps)
 
     def names_in(self, block: str) -> list[str]:
+        """The names of the fields in a block, such as "inputs" or "outputs"."""
         return [name for name, field in self.fields.items() if field.block == block]
 
     def to_json(self) -> str:
+        """The layout as JSON with a version, to hand to another process."""
         return json.dumps({"version": VERSION, **asdict(self)})
 
     @staticmethod
     def from_json(text: str) -> Layout:
+        """Reads what `to_json` wrote, and refuses any other version."""
         stored = json.loads(text)
         if stored.get("version") != VERSION:
             raise ValueError(f"the arena has version {stored.get('version')}, and this side reads {VERSION}")

@@ -11,7 +11,13 @@ from abreast.arena import MAX_VALUE, Arena, Request, initial_state
 
 
 class Engine(ABC):
-    """Keeps its state to itself: outputs are copies, and every call rewrites them for its rows."""
+    """The physics behind a `Sim`: it reads controls from an arena, and writes its results there.
+
+    To add one, subclass this, or `RowwiseEngine` for a simulator that steps one environment at a time.
+    Pass "module:Class" as the backend, and check it with `abreast.conformance`.
+
+    It keeps its state to itself: outputs are copies, and every call rewrites them for its rows.
+    """
 
     takes: ClassVar[str] = "MjModel"
     """Or "arrays" for a `PlainModel`, or "mjcf" for one that has the scene's MJCF and assets too."""
@@ -51,14 +57,14 @@ class Engine(ABC):
 
     @abstractmethod
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
-        """The arena's inputs and outputs have been restored already."""
+        """Takes back what `save` gave. The arena's inputs and outputs have been restored already."""
 
     def close(self) -> None:  # noqa: B027 (most engines have nothing to close)
-        pass
+        """Frees threads and the like. No call follows it."""
 
 
 class UnsupportedSceneError(ValueError):
-    pass
+    """An engine cannot run a scene. The message names what it does not cover."""
 
 
 class DeviceLostError(OSError):

@@ -27,12 +27,15 @@ class DeviceRows:
 
 
 def where_rows(rows: Tensor, chosen: Any, others: Tensor) -> Tensor:
+    """`chosen` in the rows that a mask picks, and `others` in the rest."""
     return torch.where(rows.view(-1, *[1] * (others.ndim - 1)), chosen, others)
 
 
 def set_rows(target: Tensor, rows: Tensor, values: Any) -> None:
+    """Writes `values` into the rows of `target` that a mask picks."""
     target.copy_(where_rows(rows, values, target))
 
 
 def out_of_bounds(*arrays: Tensor) -> Tensor:
+    """Which rows hold a value that is not finite, or is beyond `MAX_VALUE`."""
     return ~(torch.cat([array.double() for array in arrays], 1).abs() <= MAX_VALUE).all(1)

@@ -33,6 +33,8 @@ _PASSED = b"passed"
 
 
 class CudaLanesEngine(Engine):
+    """Runs the kernel of lanes with a GPU thread for each row, once it has passed a trial against the CPU."""
+
     on_device = bit_exact = True
 
     def __init__(
@@ -70,9 +72,11 @@ class CudaLanesEngine(Engine):
     unsupported = staticmethod(LanesEngine.unsupported)
 
     def step(self, substeps: int) -> None:
+        """Launches the kernel on the rows that are not paused, and does not wait for it."""
         self._run(~self._arena["paused"], substeps)
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
+        """Takes the reset rows by mask, and runs the kernel for no substeps to report them."""
         arena, state, rows = self._arena, self._state, DeviceRows(self._arena, count, fields, self._initial)
         for name, values in rows.state.items():
             set_rows(state["position" if name == "qpos" else "velocity"], rows.chosen, values)
@@ -90,13 +94,16 @@ class CudaLanesEngine(Engine):
             arena["sensors"].copy_(torch.where(self._of_last_step, readings, arena["sensors"]))
 
     def save(self) -> dict[str, np.ndarray]:
+        """A copy on the host of the kernel's private state."""
         return {name: values.cpu().numpy().copy() for name, values in self._state.items()}
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Copies a saved state back to the device."""
         for name, values in self._state.items():
             values.copy_(torch.tensor(with_demand(saved)[name]))
 
     def close(self) -> None:
+        """Unloads the kernel."""
         self._kernel.close()
 
     def _run(self, rows: torch.Tensor, substeps: int) -> None:

@@ -22,6 +22,8 @@ _BODY_FIELDS = ("xpos", "xquat", "cvel", "subtree_com")
 
 
 class MujocoEngine(Engine):
+    """Steps rows with MuJoCo's own `mj_step`, in double precision, on a pool of threads."""
+
     bit_exact = True
 
     def __init__(self, model: mujoco.MjModel, request: Request, arena: Arena, threads: int) -> None:
@@ -45,9 +47,11 @@ class MujocoEngine(Engine):
 
     @staticmethod
     def unsupported(model: mujoco.MjModel, request: Request) -> list[str]:
+        """Nothing: it runs every scene that MuJoCo compiles."""
         return []
 
     def step(self, substeps: int) -> None:
+        """Advances the rows that are not paused, and puts back any that MuJoCo found to explode."""
         arena, batch, running = self._arena, self._batch, ~self._arena["paused"]
         self._diverged |= running & out_of_bounds(arena["ctrl"])
         healthy = running & ~self._diverged
@@ -69,6 +73,7 @@ class MujocoEngine(Engine):
             )
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
+        """Takes the reset rows, and works out anew the constants that follow from parameters."""
         arena, batch, rows = self._arena, self._batch, ResetRows(self._model, self._arena, count, fields)
         ids = rows.ids
         for name, values in rows.params.items():
@@ -86,15 +91,18 @@ class MujocoEngine(Engine):
         self._report(ids)
 
     def save(self) -> dict[str, np.ndarray]:
+        """A copy of each row's MuJoCo state, warnings and parameters."""
         return copy.deepcopy(self._private())
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Takes back what `save` gave, and works out the constants for those parameters."""
         for name, values in self._private().items():
             values[:] = saved[name]
         if self._params:
             self._follow_params(np.arange(self._arena.num_envs))
 
     def close(self) -> None:
+        """Drops the batch, which stops its threads."""
         del self._batch
 
     def _private(self) -> dict[str, np.ndarray]:

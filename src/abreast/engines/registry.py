@@ -21,11 +21,12 @@ _BUILT_IN = {
 
 
 def engine_names() -> list[str]:
+    """The names of the built-in engines, and of those that installed packages add."""
     return list(_engines())
 
 
 def load_engine(name: str) -> type[Engine]:
-    """By its name, or as "module:Class"."""
+    """Imports an engine's class, by its name or as "module:Class"."""
     if name not in _engines() and ":" not in name:
         raise ValueError(f"there is no backend {name!r}; choose from auto, {', '.join(engine_names())}")
     if name in _engines():

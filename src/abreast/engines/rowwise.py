@@ -12,6 +12,12 @@ from abreast.engines.contract import Engine, ResetRows, SensorColumns, out_of_bo
 
 
 class RowwiseEngine(Engine):
+    """An engine for a simulator that steps one environment at a time.
+
+    A subclass gives `advance`, `observe`, `changed` and `unsupported`. This class holds `qpos`, `qvel` and
+    `params` with a row for each environment, and sees to pausing, divergence, resets and snapshots.
+    """
+
     def __init__(self, model: Any, request: Request, arena: Arena, threads: int) -> None:
         self.model, self.request, self.arena = model, request, arena
         self.columns, count = SensorColumns(model, request), arena.num_envs
@@ -34,6 +40,7 @@ class RowwiseEngine(Engine):
         """The row's state has been set from outside, and perhaps its parameters."""
 
     def step(self, substeps: int) -> None:
+        """Calls `advance` for each substep of each running row, and puts back any that explodes."""
         running = ~self.arena["paused"]
         self._diverged |= running & out_of_bounds(self.arena["ctrl"])
         before, rows, readings = self.save(), np.flatnonzero(running), []
@@ -55,6 +62,7 @@ class RowwiseEngine(Engine):
         self._report(rows, bodies, np.where(held, readings[-1], self.columns.reduce(readings)))
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
+        """Takes the reset rows, and calls `changed` for each."""
         rows = ResetRows(self.model, self.arena, count, fields)
         ids = rows.ids
         for name, values in rows.state.items():
@@ -71,9 +79,11 @@ class RowwiseEngine(Engine):
         self._report(ids, bodies, self.columns.without_a_step(now, self.arena["sensors"][ids], restart))
 
     def save(self) -> dict[str, np.ndarray]:
+        """A copy of the state, the parameters and the subclass's `memory`."""
         return {name: values.copy() for name, values in self._private().items()}
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Takes back what `save` gave, and calls `changed` for every row."""
         for name, values in self._private().items():
             values[:] = saved[name]
         for row in range(self.arena.num_envs):

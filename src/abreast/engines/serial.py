@@ -23,6 +23,8 @@ _DERIVES_RELPOSE = 11
 
 
 class SerialEngine(RowwiseEngine):
+    """Compiles the scene's MJCF with whichever MuJoCo its worker has, and steps the rows in turn."""
+
     takes, bit_exact = "mjcf", True
 
     def __init__(self, model: PlainModel, request: Request, arena: Arena, threads: int) -> None:
@@ -38,9 +40,11 @@ class SerialEngine(RowwiseEngine):
 
     @staticmethod
     def unsupported(model: Any, request: Request) -> list[str]:
+        """Nothing that can be told here: the worker's MuJoCo refuses what it cannot load."""
         return []
 
     def advance(self, row: int) -> np.ndarray:
+        """One `mj_step` of a row. Gives its sensor columns."""
         data, warnings = self._load(row), mujoco.mjtWarning
         data.ctrl, data.xfrc_applied = self.arena["ctrl"][row], self.arena["wrench"][row]
         data.warning.number[:] = 0
@@ -59,6 +63,7 @@ class SerialEngine(RowwiseEngine):
         return data.sensordata[self._addresses]
 
     def observe(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bodies and the sensors of some rows, at their present state."""
         bodies = np.zeros((len(rows), len(self.request.bodies), BODY_COLUMNS))
         sensors, velocity = np.zeros((len(rows), len(self._addresses))), np.zeros(6)
         for i, row in enumerate(rows):
@@ -71,6 +76,7 @@ class SerialEngine(RowwiseEngine):
         return bodies, sensors
 
     def changed(self, row: int, params: bool) -> None:
+        """Writes a row's new parameters into its own model, with the constants that follow."""
         if params:
             model = self._models[row]
             own = {name: values[[row]] for name, values in self.params.items()}

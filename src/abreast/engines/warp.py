@@ -56,6 +56,8 @@ def overflow_message(kinds: mjw.OverflowType, m: mjw.Model, d: mjw.Data) -> str:
 
 
 class WarpEngine(Engine):
+    """Steps rows with MuJoCo Warp, on a GPU or, slowly, on the CPU."""
+
     on_device = True
     approximations = ("float32 throughout, so contacts are coarser far from the origin",)
 
@@ -95,6 +97,7 @@ class WarpEngine(Engine):
 
     @staticmethod
     def unsupported(model: mujoco.MjModel, request: Request) -> list[str]:
+        """The parameters that it cannot vary, and whatever MuJoCo Warp refuses in the scene."""
         reasons = [f"{name} for each environment" for name in request.params if name in _FIXED]
         reasons += ["sleep"] * bool(model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP.value)
         reasons += ["delays and histories"] * bool(model.nhistory)
@@ -106,6 +109,7 @@ class WarpEngine(Engine):
         return reasons
 
     def step(self, substeps: int) -> None:
+        """Steps every row, and then puts back those that are paused or have diverged."""
         arena, state, columns, running = self._arena, self._state, self._columns, ~self._arena["paused"]
         self._diverged |= running & out_of_bounds(arena["ctrl"])
         before = {name: values.clone() for name, values in state.items()}
@@ -149,6 +153,7 @@ class WarpEngine(Engine):
             raise MemoryError(overflow_message(mjw.OverflowType(kinds), self._m, self._d))
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
+        """Takes the reset rows by mask, and works out the constants for new parameters."""
         arena, state, rows = self._arena, self._state, DeviceRows(self._arena, count, fields, self._initial)
         if restart:
             for values in (self._diverged, *state.values()):
@@ -172,9 +177,11 @@ class WarpEngine(Engine):
         )
 
     def save(self) -> dict[str, np.ndarray]:
+        """A copy on the host of the state and the parameters."""
         return {name: values.cpu().numpy().copy() for name, values in self._private().items()}
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Copies what `save` gave back to the device."""
         for name, values in self._private().items():
             values.copy_(torch.tensor(saved[name]))
         self._settle(bool(self._params))

@@ -13,7 +13,7 @@ _FIELDS = {
 
 
 def plain(spec: mujoco.MjSpec) -> mujoco.MjsDefault:
-    """With MuJoCo's built-in values."""
+    """A default class in `spec` that has MuJoCo's built-in values."""
     if (known := spec.find_default(_NAME)) is not None:
         return known
     ours, fresh = spec.add_default(_NAME, spec.default), mujoco.MjSpec()

@@ -116,7 +116,7 @@ WALKER = Walker(
 
 
 def g1() -> mujoco.MjSpec:
-    """Joints and actuators both run: left leg, right leg, waist, left arm, right arm."""
+    """A Unitree G1. Joints and actuators both run: left leg, right leg, waist, left arm, right arm."""
     spec = mujoco.MjSpec()
     spec.modelname, spec.compiler.degree = "g1", False
     spec.option.timestep, spec.option.integrator = 0.01, mujoco.mjtIntegrator.mjINT_IMPLICITFAST

@@ -71,7 +71,10 @@ _RANGES = {
 
 
 def go2(terrain: Terrain | None = None) -> mujoco.MjSpec:
-    """Joints and actuators both run leg by leg, in the order of `LEGS`: hip, thigh and calf."""
+    """A Unitree Go2 on a floor, or on `terrain`.
+
+    Joints and actuators both run leg by leg, in the order of `LEGS`: hip, thigh and calf.
+    """
     spec = mujoco.MjSpec()
     spec.modelname, spec.compiler.degree = "go2", False
     spec.option.timestep, spec.option.integrator = 0.01, mujoco.mjtIntegrator.mjINT_IMPLICITFAST

@@ -29,7 +29,7 @@ def load_model(scene: Scene, movable_inertia: bool = False) -> mujoco.MjModel:
 
 
 def compiled(source: Source, scene: Scene, movable_inertia: bool = False) -> mujoco.MjModel:
-    """`source` is what `read_scene` made of `scene`."""
+    """The model of `source`, which is what `read_scene` made of `scene`. An error names the scene."""
     if isinstance(source, mujoco.MjModel):
         return source
     if movable_inertia:

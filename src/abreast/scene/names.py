@@ -49,15 +49,16 @@ def _hint(model: mujoco.MjModel, type_: mjtObj, wanted: str) -> str:
 
 
 def names(model: mujoco.MjModel, type_: mjtObj) -> list[str]:
-    """Of every element of a kind, in order. An element with no name gives an empty string."""
+    """The name of every element of a kind, in order. An element with no name gives an empty string."""
     kind = mujoco.mju_type2Str(type_)
     count = getattr(model, _COUNTS.get(kind, f"n{kind}"))
     return [mujoco.mj_id2name(model, type_, index) or "" for index in range(count)]
 
 
 def describe(model: mujoco.MjModel, type_: mjtObj, index: int) -> str:
+    """An element in words for a message, such as "body 'base'", or "body #3" if it has no name."""
     name = mujoco.mj_id2name(model, type_, index)
-    # No geom of a URDF has a name, and a number alone says little.
+    # Few geoms of a URDF have a name, and a number alone says little.
     if not name and type_ == mjtObj.mjOBJ_GEOM and (body := model.body(model.geom_bodyid[index]).name):
         return f"geom #{index} of {body!r}"
     return f"{mujoco.mju_type2Str(type_)} {name!r}" if name else f"{mujoco.mju_type2Str(type_)} #{index}"
@@ -72,5 +73,5 @@ def twin_name(swaps: Mapping[str, str], name: str) -> str:
 
 
 def word(member: Any) -> str:
-    """For a member of one of MuJoCo's enumerations: mjINT_RK4 gives rk4."""
+    """A member of one of MuJoCo's enumerations as a word: mjINT_RK4 gives rk4."""
     return member.name.partition("_")[2].lower()

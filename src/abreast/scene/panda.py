@@ -67,7 +67,7 @@ _LINKS = [
 
 
 def panda() -> mujoco.MjSpec:
-    """Its controls are the seven joint angles, and then each finger's distance from the middle."""
+    """A Franka Panda. Its controls are seven joint angles, then each finger's distance from the middle."""
     spec = mujoco.MjSpec()
     spec.modelname, spec.compiler.degree = "panda", False
     spec.option.timestep, spec.option.integrator = 0.01, mujoco.mjtIntegrator.mjINT_IMPLICITFAST

@@ -26,6 +26,7 @@ _BULK = ("_", "bvh_", "oct_", "tex_", "mesh_poly", "mesh_normal", "mesh_texcoord
 
 
 def plain_arrays(model: mujoco.MjModel) -> dict[str, np.ndarray]:
+    """The model's sizes, arrays and options by name, without bulky ones such as textures."""
     arrays = {
         "version": VERSION,
         "pairs": np.reshape([(p.first, p.second) for p in collision_pairs(model)], (-1, 2)),
@@ -41,6 +42,7 @@ def plain_arrays(model: mujoco.MjModel) -> dict[str, np.ndarray]:
 
 
 def mjcf_arrays(source: Source, model: mujoco.MjModel) -> dict[str, np.ndarray]:
+    """The scene's MJCF and assets as arrays, for an engine that compiles it itself."""
     if not isinstance(source, mujoco.MjSpec):
         raise ValueError("this engine compiles the scene itself: give it a file or an MjSpec, not an MjModel")
     with tempfile.TemporaryDirectory() as folder:
@@ -55,7 +57,7 @@ def mjcf_arrays(source: Source, model: mujoco.MjModel) -> dict[str, np.ndarray]:
 
 
 def binary(model: mujoco.MjModel) -> np.ndarray:
-    """Exact, and readable by this version of MuJoCo alone."""
+    """The bytes of the model's MJB: exact, and readable by this version of MuJoCo alone."""
     saved = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
     mujoco.mj_saveModel(model, None, saved)
     return saved

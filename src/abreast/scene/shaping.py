@@ -10,7 +10,7 @@ SHELL, DARK, RUBBER = (0.72, 0.74, 0.78, 1), (0.2, 0.22, 0.25, 1), (0.06, 0.06, 
 
 
 def set_inertia(body: mujoco.MjsBody, mass: float, centre: Any, inertia: Any, mirror: np.ndarray) -> None:
-    """`inertia` is xx, yy, zz, xy, xz, yz. `mirror` has a sign for each axis."""
+    """Sets a body's inertia, given as xx, yy, zz, xy, xz, yz. `mirror` has a sign for each axis."""
     x, y, z = mirror
     body.mass, body.ipos, body.explicitinertial = mass, mirror * centre, True
     body.fullinertia = np.array([1, 1, 1, x * y, x * z, y * z]) * inertia
@@ -27,11 +27,12 @@ def trim(body: mujoco.MjsBody, type_: mjtGeom, rgba: Any = SHELL, **shape: Any) 
 
 
 def rod(radius: float, start: Any, end: Any) -> dict[str, Any]:
+    """The keywords for a capsule or a cylinder between two points."""
     return {"size": (radius, 0, 0), "fromto": (*start, *end)}
 
 
 def add_servo(spec: mujoco.MjSpec, joint: str, stiffness: float, damping: float, most: float) -> None:
-    """Named after its joint."""
+    """Adds a position servo, named after its joint, whose force is at most `most`."""
     servo = spec.add_actuator(
         name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT, forcerange=(-most, most)
     )

@@ -15,7 +15,7 @@ def _compiled_name() -> str:
 
 
 def save_scene(source: Source, model: mujoco.MjModel, folder: Path) -> None:
-    """The compiled model is exact, but only this MuJoCo reads it. Later ones read the archive."""
+    """Writes a compiled model, which is exact, and an archive, which a later MuJoCo can read too."""
     # MuJoCo's own writing says nothing of a full disk.
     (folder / _compiled_name()).write_bytes(binary(model).data)
     if isinstance(source, mujoco.MjSpec):
@@ -23,6 +23,7 @@ def save_scene(source: Source, model: mujoco.MjModel, folder: Path) -> None:
 
 
 def saved_scene(folder: Path) -> Path:
+    """The file that `save_scene` wrote: the compiled model if this MuJoCo reads it, else the archive."""
     for name in (_compiled_name(), _ARCHIVE):
         if (folder / name).is_file():
             return folder / name

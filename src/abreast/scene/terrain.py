@@ -72,6 +72,7 @@ class Slopes:
     def heights(
         self, x: np.ndarray, y: np.ndarray, difficulty: float, rng: np.random.Generator
     ) -> np.ndarray:
+        """Heights in metres at each `x` and `y`, with the grade of this difficulty."""
         out = np.maximum(abs(x), abs(y))
         return _at(self.grade, difficulty) * np.minimum(out - PLATFORM, TILE / 2 - out).clip(0, 1.3)
 
@@ -88,6 +89,7 @@ class Noise:
     def heights(
         self, x: np.ndarray, y: np.ndarray, difficulty: float, rng: np.random.Generator
     ) -> np.ndarray:
+        """A random height in metres for each point, up to the height of this difficulty."""
         return _at(self.height, difficulty) * rng.random(x.shape)
 
 
@@ -115,6 +117,7 @@ class Waves:
     def heights(
         self, x: np.ndarray, y: np.ndarray, difficulty: float, rng: np.random.Generator
     ) -> np.ndarray:
+        """Heights in metres at each `x` and `y`, with the hills of this difficulty."""
         return _at(self.height, difficulty) * self._profile(x) * self._profile(y)
 
     def _profile(self, along: np.ndarray) -> np.ndarray:
@@ -134,6 +137,7 @@ class Stairs:
             raise ValueError(f"the stairs' tread must be above zero, not {self.tread}")
 
     def boxes(self, difficulty: float, rng: np.random.Generator) -> np.ndarray:
+        """The lowest and highest corner of each box, with the rise of this difficulty."""
         rise, boxes = _at(self.rise, difficulty), []
         for step in range(4):
             inner, outer = PLATFORM + step * self.tread, PLATFORM + (8 - step) * self.tread
@@ -156,6 +160,7 @@ class Steps:
             )
 
     def boxes(self, difficulty: float, rng: np.random.Generator) -> np.ndarray:
+        """The lowest and highest corner of each block, up to the height of this difficulty."""
         count = int(TILE / self.width) - 1
         lows = (np.stack(np.divmod(np.arange(count**2), count), 1) - count / 2) * self.width
         highest = _at(self.height, difficulty)

@@ -15,6 +15,8 @@ GO2_MASS, GO2_LEG = 15.2, 0.426
 
 @dataclass(frozen=True)
 class Walker:
+    """A legged robot's parts by name, with its mass in kg and its lengths in metres."""
+
     base: str
     """The body with the free joint."""
     feet: Sequence[str]
@@ -46,7 +48,10 @@ class Walker:
 
 
 def add_sensors(spec: mujoco.MjSpec, base: str, feet: Sequence[str]) -> None:
-    """The base needs two sites whose x points forwards and whose z points up: "imu" and "origin"."""
+    """Adds the sensors that a walking task reads: an IMU, and each foot's position, velocity and contact.
+
+    The base needs two sites whose x points forwards and whose z points up: "imu" and "origin".
+    """
 
     def on_site(name: str) -> dict[str, Any]:
         return {"objtype": mjtObj.mjOBJ_SITE, "objname": name}

@@ -14,6 +14,7 @@ Ids = Values | None
 
 
 def count(name: str, value: Any, least: int, most: int) -> int:
+    """`value` as an int, if it is a whole number from `least` to `most`. `name` is for the error."""
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not least <= operator.index(value) <= most:
@@ -22,7 +23,7 @@ def count(name: str, value: Any, least: int, most: int) -> int:
 
 
 def room(num_envs: int, arena_bytes: int) -> None:
-    """An engine's own state and a task's buffers take about as much again as the arena."""
+    """Refuses a batch that cannot fit in memory. Engine and task take about as much again as the arena."""
     if (needed := 2 * arena_bytes) > (total := psutil.virtual_memory().total):
         raise MemoryError(
             f"{num_envs:,} environments need about {needed / 1e9:,.0f} GB, "

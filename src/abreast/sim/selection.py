@@ -11,6 +11,7 @@ _FLOAT32_MAX = torch.finfo(torch.float32).max
 
 
 def is_mask(ids: Ids) -> bool:
+    """Whether `ids` are booleans, and not row numbers."""
     return ids.dtype == torch.bool if isinstance(ids, Tensor) else np.asarray(ids).dtype == bool
 
 
@@ -43,23 +44,27 @@ class Selection:
         return taken
 
     def require_within(self, values: Tensor, least: float, complaint: str) -> None:
-        """That they are finite, and no less than `least`."""
+        """Requires that values are finite, and no less than `least`."""
         if values.numel() and not all(least <= end.item() <= _FLOAT32_MAX for end in values.aminmax()):
             self.require((least <= values) & (values <= _FLOAT32_MAX), complaint)
 
     def unit_quaternions(self, name: str, quats: Tensor) -> Tensor:
+        """The quaternions scaled to length one. One of length zero is refused."""
         lengths = quats.norm(dim=-1, keepdim=True)
         self.require(lengths > 0, f"{name} holds a quaternion of length zero")
         return quats / lengths
 
     def require(self, holds: Tensor, complaint: str) -> None:
+        """Raises `complaint`, with the first environment in whose row `holds` is false."""
         if not holds.all():
             raise ValueError(f"{complaint} in environment {int(self.rows[(~holds).nonzero()[0, 0]])}")
 
     def write(self, target: Tensor, values: Tensor) -> None:
+        """Copies `values`, as `take` gives them, into the selected rows of `target`."""
         target.index_copy_(0, self.rows, values.to(target.dtype).expand(len(self.rows), *target.shape[1:]))
 
     def fill(self, target: Tensor, value: float) -> None:
+        """Sets the selected rows of `target` to one value."""
         target.index_fill_(0, self.rows, value)
 
 
@@ -74,15 +79,19 @@ class DeviceMask(Selection):
         self.ids = torch.where(self._mask, self.rows, -1)
 
     def require_within(self, values: Tensor, least: float, complaint: str) -> None:
+        """Refuses the rows with a value that is not finite, or is less than `least`."""
         self.require((least <= values) & (values <= _FLOAT32_MAX), complaint)
 
     def require(self, holds: Tensor, complaint: str) -> None:
+        """Marks as `refused` the rows in which `holds` is false, and raises nothing."""
         self.refused = self.refused | ~holds.reshape(len(holds), -1).all(1)
 
     def write(self, target: Tensor, values: Tensor) -> None:
+        """Copies `values` into the rows of `target` that are in the mask and not refused."""
         target.copy_(torch.where(_spread(self._mask > self.refused, target), values, target))
 
     def fill(self, target: Tensor, value: float) -> None:
+        """Sets the rows of `target` that are in the mask to one value."""
         target.masked_fill_(_spread(self._mask, target), value)
 
 

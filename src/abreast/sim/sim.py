@@ -1,13 +1,4 @@
-"""Many copies of one scene, stepped together.
-
-    with Sim("robot.xml", num_envs=1024, bodies=["base"], sensors=["gyro"]) as sim:
-        sim.step(ctrl, substeps=4)
-        sim.qpos, sim.body("base").lin_vel, sim.sensor("gyro")
-        sim.reset(sim.diverged)
-
-Outputs are live float32 views, in MuJoCo's conventions, which the next call overwrites. Writing to
-one changes nothing in the simulation.
-"""
+"""`Sim`: many copies of one scene, stepped together."""
 
 import os
 import sys
@@ -46,6 +37,8 @@ OPEN: "weakref.WeakSet[Sim]" = weakref.WeakSet()
 
 
 class Snapshot(NamedTuple):
+    """A moment of a `Sim`, from `Sim.snapshot`. Its fields are for `Sim.restore` to read."""
+
     backend: str
     request: Request
     layout: Layout
@@ -54,7 +47,11 @@ class Snapshot(NamedTuple):
 
 
 class Body(NamedTuple):
-    """A body's frame in the world. The linear velocity is that of its origin."""
+    """A body's frame in the world, as live views with a row for each environment.
+
+    `pos` is in metres and `quat` is wxyz. `lin_vel` (m/s, at the body's origin) and `ang_vel` (rad/s) are
+    in the world frame.
+    """
 
     pos: torch.Tensor
     quat: torch.Tensor
@@ -63,6 +60,47 @@ class Body(NamedTuple):
 
 
 class Sim:
+    """Many copies of one MuJoCo scene, stepped together, with their state as torch tensors.
+
+    Each copy is an environment, and is one row of every array:
+
+        with abreast.Sim("go2", 256, bodies=["base"], sensors=["gyro"], params=["body_mass"]) as sim:
+            sim.set_params(None, {"body_mass": 1.2 * sim.param("body_mass")})
+            for _ in range(10):
+                sim.step(torch.zeros(256, sim.model.nu), substeps=4)
+                fallen = sim.body("base").pos[:, 2] < 0.15
+                sim.reset(fallen | sim.diverged)
+
+    Outputs are live float32 views in MuJoCo's units and conventions. The next call overwrites them, so
+    clone what you keep; writing to one changes nothing in the simulation. Inputs are torch or NumPy.
+
+    A call's `ids` are row numbers in any order, None for all rows, or a boolean mask. Its arrays have a
+    row for each id, or for every environment if `ids` is a mask.
+
+    Args:
+        scene: A path to MJCF, URDF or MJB, "menagerie:NAME", a built-in robot ("go2", "g1", "panda"),
+            an `MjSpec` or an `MjModel`. It is left unchanged.
+        num_envs: How many copies to run.
+        backend: The engine: "lanes", "mujoco", "warp" or "physx". "auto" takes lanes if that covers the
+            scene, else mujoco, and logs why.
+        device: Where the tensors are, such as "cpu" or "cuda".
+        threads: How many CPU threads step the rows. By default, all that this process may use.
+        bodies: The names of the bodies to report through `body`.
+        sensors: The names of the sensors to report through `sensor`. ("touch", "peak") or
+            ("touch", "mean") reads one over all of a step's substeps.
+        params: The fields of the model that get a value for each environment, such as "body_mass".
+        worker: Runs the engine in a process of its own: on this Python, or on the one at that path.
+        bridge: Keeps the engine on the CPU, and copies to and from `device`, even where it need not.
+
+    Attributes:
+        qpos: The positions, shaped (num_envs, nq). They start at the first keyframe, else at `qpos0`.
+        qvel: The velocities, shaped (num_envs, nv).
+        diverged: Which rows have exploded, or had a control that is not finite. Such a row stays at its
+            last good state until its reset.
+        model: The compiled `MjModel`, for sizes and names. Editing it does not change the simulation.
+        backend: The name of the engine that was chosen.
+    """
+
     def __init__(
         self,
         scene: Scene,
@@ -76,11 +114,6 @@ class Sim:
         worker: bool | str | os.PathLike[str] = False,
         bridge: bool = False,
     ) -> None:
-        """`bodies` and `sensors` name what to report, and `params` the model's fields to vary.
-
-        `worker` runs the engine in a process of its own: on this Python, or on the one at that path.
-        `bridge` keeps it on the host, with an arena of its own there, even where it need not be.
-        """
         self.num_envs = checks.count("num_envs", num_envs, 1, MAX_ENVS)
         self.threads = checks.count("threads", usable_cpus() if threads is None else threads, 1, MAX_THREADS)
         self.device = checks.device(device)
@@ -125,23 +158,28 @@ class Sim:
         OPEN.add(self)
 
     def body(self, name: str) -> Body:
+        """The pose and velocity of a body that is among the `bodies` asked for."""
         if name not in self._bodies:
             raise ValueError(f"body {name!r} is not reported; ask for it with bodies=[{name!r}]")
         return self._bodies[name]
 
     def sensor(self, name: str, over: str = "last") -> torch.Tensor:
-        """Shaped (num_envs, the sensor's size). `over` is "last", "peak" or "mean", as it was asked for."""
+        """The readings of a sensor that is among the `sensors` asked for, shaped (num_envs, its size).
+
+        `over` is "last", "peak" or "mean", as it was asked for. A force sensor tells of the last substep,
+        and reads zero after a reset.
+        """
         if (name, over) not in self._sensors:
             asked = name if over == "last" else (name, over)
             raise ValueError(f"sensor {asked!r} is not reported; ask for it with sensors=[{asked!r}]")
         return self._sensors[name, over]
 
     def param(self, name: str) -> torch.Tensor:
-        """Shaped (num_envs, *the field's shape in the model)."""
+        """Each row's values of one of the `params`, shaped (num_envs, *the field's shape in the model)."""
         return self._arena[self._varied(name)]
 
     def model_of(self, env: int) -> mujoco.MjModel:
-        """A model of one environment's own, with its parameters."""
+        """A new `MjModel` with one environment's parameters, to step or draw with plain MuJoCo."""
         [row] = Selection([env], self.num_envs, self.device).rows
         model = with_params(self.model, {name: self._arena[name][row].cpu().numpy() for name in self.params})
         self._start.move_keyframe(model)
@@ -180,19 +218,23 @@ class Sim:
         self._restart(selection, self._state(selection, qpos, qvel) | self._params(selection, params or {}))
 
     def set_state(self, ids: Ids, qpos: Values | None = None, qvel: Values | None = None) -> None:
-        """Changes the state in mid-episode, and clears nothing."""
+        """Changes `qpos`, `qvel` or both in mid-episode. Unlike `reset`, it clears nothing."""
         selection = self._select(ids)
         self._set_rows(selection, self._state(selection, qpos, qvel))
 
     def set_params(self, ids: Ids, params: Params) -> None:
-        """Changes parameters in mid-episode, and clears nothing."""
+        """Changes parameters in mid-episode: for each field's name, values shaped as in `param`."""
         selection = self._select(ids)
         values = self._params(selection, params)
         self._start.move_mocap_bodies(selection, values)
         self._set_rows(selection, values)
 
     def set_wrench(self, body: str | int, wrench: Values, ids: Ids = None) -> None:
-        """Applies a force and then a torque, in the world frame, at a body's centre of mass."""
+        """Applies a force (N) and a torque (N m), in the world frame, at a body's centre of mass.
+
+        Each row of `wrench` is the force and then the torque. It holds until it is changed or the row is
+        reset.
+        """
         selection, wrenches = self._select(ids), self._arena["wrench"]
         selection.write(
             wrenches[:, find(self.model, mjtObj.mjOBJ_BODY, body)], selection.take("wrench", wrench, (6,))
@@ -205,6 +247,7 @@ class Sim:
     def set_mocap(
         self, body: str | int, pos: Values | None = None, quat: Values | None = None, ids: Ids = None
     ) -> None:
+        """Places a mocap body in the world. It stays there until it is moved or the row is reset."""
         selection, index = (
             self._select(ids),
             self.model.body_mocapid[find(self.model, mjtObj.mjOBJ_BODY, body)],
@@ -317,7 +360,10 @@ def _listed(argument: str, names: Iterable) -> list:
 
 
 def reading_of(model: mujoco.MjModel, sensor: int, over: str = "last") -> Reading:
-    """Every contact sensor tells of the last substep, whether it reads a force or not."""
+    """The request to read a sensor, by its id.
+
+    Every contact sensor tells of the last substep, whether it reads a force or not.
+    """
     is_contact = model.sensor_type[sensor] == mujoco.mjtSensor.mjSENS_CONTACT.value
     return Reading(
         sensor, over, bool(is_contact or model.sensor_needstage[sensor] == mujoco.mjtStage.mjSTAGE_ACC.value)

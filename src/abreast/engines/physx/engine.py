@@ -29,6 +29,8 @@ class _Drives(NamedTuple):
 
 
 class PhysxEngine(RowwiseEngine):
+    """Steps each row in a PhysX scene of its own. `approximations` says where that is not as in MuJoCo."""
+
     takes, needs_worker = "arrays", True
     approximations = (
         "contacts and limits are rigid: solref, solimp, margins, cones and solver options don't apply",
@@ -63,6 +65,7 @@ class PhysxEngine(RowwiseEngine):
 
     @staticmethod
     def unsupported(model: Any, request: Request) -> list[str]:
+        """The disabled flags, elements, sensors and parameters that the adapter lacks."""
         import mujoco
 
         from abreast.scene.plain import plain_arrays
@@ -72,6 +75,7 @@ class PhysxEngine(RowwiseEngine):
         return [*disabled, *support.reasons(PlainModel(plain_arrays(model)), request)]
 
     def advance(self, row: int) -> np.ndarray:
+        """Sets a row's drives from its controls, takes one substep, and gives its force sensors."""
         model, world, drives, qpos, qvel = (
             self.model,
             self._worlds[row],
@@ -122,6 +126,7 @@ class PhysxEngine(RowwiseEngine):
         return np.concatenate([[], *(read(reading.sensor) for reading in self.request.readings)])
 
     def observe(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bodies and the sensors of some rows, worked out from their `qpos` and `qvel`."""
         model, qpos, qvel = self.model, self.qpos[rows], self.qvel[rows]
         frames, bodies = (
             body_frames(model, qpos, qvel),
@@ -138,6 +143,7 @@ class PhysxEngine(RowwiseEngine):
         return bodies, np.hstack([qpos[:, :0], *columns])
 
     def changed(self, row: int, params: bool) -> None:
+        """Hands a row's new inertias, friction and gains to PhysX. Each substep sets the state."""
         if params:
             model, world = self.model, self._worlds[row]
             for body in world.links:

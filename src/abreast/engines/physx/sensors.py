@@ -27,6 +27,8 @@ FOUND, FORCE, NET_FORCE = 1, 2, 3
 
 
 class Contact(NamedTuple):
+    """A point at which two geoms, given by their ids, push each other. All is in the world frame."""
+
     first: int
     second: int
     pos: np.ndarray
@@ -36,6 +38,7 @@ class Contact(NamedTuple):
 
 
 def frame_of(model: PlainModel, frames: list[Frame], kind: str, index: int) -> Frame:
+    """The frame of a "geom", a "site", an "xbody", or a "body", which means its inertial frame."""
     if kind == "xbody":
         return frames[index]
     if kind == "body":
@@ -45,12 +48,14 @@ def frame_of(model: PlainModel, frames: list[Frame], kind: str, index: int) -> F
 
 
 def object_frame(model: PlainModel, frames: list[Frame], sensor: int) -> Frame:
+    """The frame of what a sensor is attached to."""
     return frame_of(model, frames, model.sensor_objkind[sensor], model.sensor_objid[sensor])
 
 
 def read_state(
     model: PlainModel, frames: list[Frame], qpos: np.ndarray, qvel: np.ndarray, sensor: int
 ) -> np.ndarray:
+    """The reading of a position or velocity sensor, with a row for each environment."""
     kind, index = model.sensor_kind[sensor], model.sensor_objid[sensor]
     if kind in ("jointpos", "jointvel"):
         return (
@@ -67,11 +72,13 @@ def read_state(
 
 
 def read_accelerometer(model: PlainModel, before: list[Frame], after: list[Frame], sensor: int) -> np.ndarray:
+    """One environment's change of velocity over a substep, less gravity, in the site's frame."""
     old, new = object_frame(model, before, sensor), object_frame(model, after, sensor)
     return rotate(inverse(old.quat), (new.linear - old.linear) / model.opt.timestep - model.opt.gravity)[0]
 
 
 def read_touch(model: PlainModel, frames: list[Frame], contacts: list[Contact], sensor: int) -> np.ndarray:
+    """The sum of the normal forces on a site's body, within the site's sphere."""
     site, centre = model.sensor_objid[sensor], object_frame(model, frames, sensor).pos[0]
     own = [c for c in contacts if model.site_bodyid[site] in model.geom_bodyid[[c.first, c.second]]]
     near = [c for c in own if np.linalg.norm(c.pos - centre) <= model.site_size[site, 0]]
@@ -79,12 +86,15 @@ def read_touch(model: PlainModel, frames: list[Frame], contacts: list[Contact], 
 
 
 class ContactSensor:
+    """MuJoCo's contact sensor with one slot: how many contacts match, their net force, or both."""
+
     def __init__(self, model: PlainModel, sensor: int) -> None:
         self._fields = model.sensor_intprm[sensor, 0]
         self._first = _geoms_in(model, model.sensor_objkind[sensor], model.sensor_objid[sensor])
         self._second = _geoms_in(model, model.sensor_refkind[sensor], model.sensor_refid[sensor])
 
     def read(self, contacts: list[Contact]) -> list[float]:
+        """The sensor's data, from all of one environment's contacts."""
         forces = [c.force for c in contacts if c.first in self._first and c.second in self._second]
         flipped = [c for c in contacts if c.second in self._first and c.first in self._second]
         forces += [-c.force for c in flipped if not (c.first in self._first and c.second in self._second)]

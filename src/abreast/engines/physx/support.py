@@ -44,6 +44,7 @@ def ignored_pairs(model: Any, pairs: np.ndarray) -> list[tuple[int, int]]:
 
 
 def reasons(model: PlainModel, request: Request) -> Iterator[str]:
+    """Names each thing in the scene or the request that the adapter cannot do."""
     yield from (what for count, what in _ABSENT.items() if getattr(model, count))
     yield from (name for name in _UNSET if getattr(model, name).any())
     yield from (f"option {name}" for name in _UNSET_OPTIONS if getattr(model.opt, name))

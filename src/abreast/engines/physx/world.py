@@ -34,6 +34,8 @@ class Tree(NamedTuple):
 
 
 class World:
+    """A PhysX scene with an articulation for each of the model's trees. It speaks in MuJoCo's conventions."""
+
     def __init__(self, model: PlainModel) -> None:
         physx.set_scene_config(gravity=model.opt.gravity)
         physx.set_body_config(solver_position_iterations=8, solver_velocity_iterations=1, sleep_threshold=0)
@@ -82,6 +84,7 @@ class World:
         self._trees = [self._tree(root) for root in model.tree_bodyadr]
 
     def set_state(self, qpos: np.ndarray, qvel: np.ndarray) -> None:
+        """Puts every articulation at `qpos` and `qvel`."""
         model = self._model
         if self._can_shift:
             self._origin = np.round(qpos[:3] / _CELL) * [_CELL, _CELL, 0]
@@ -100,6 +103,7 @@ class World:
                 articulation.set_root_angular_velocity(rotate(quat, angular))
 
     def get_state(self, qpos: np.ndarray, qvel: np.ndarray) -> None:
+        """Writes the articulations' state into `qpos` and `qvel`."""
         model = self._model
         for articulation, root, free, at, dofs in self._trees:
             qpos[at], qvel[dofs] = articulation.qpos + model.qpos0[at], articulation.qvel
@@ -112,6 +116,7 @@ class World:
                 qvel[model.jnt_dofadr[free] :][:6] = [*linear, *rotate(inverse(pose.q), spin)]
 
     def step(self, joint_forces: np.ndarray, wrenches: np.ndarray) -> None:
+        """One time step, with a force for each degree of freedom and a wrench for each body."""
         for tree in self._trees:
             if len(tree.dofs):
                 tree.articulation.set_qf(joint_forces[tree.dofs])
@@ -120,7 +125,7 @@ class World:
         self._system.step()
 
     def contacts(self) -> list[Contact]:
-        """PhysX also lists points that are near and push nothing."""
+        """The last step's contacts, without the points that PhysX lists as near but push nothing."""
         found = []
         for contact in self._system.get_contacts():
             first, second = (self._geoms[shape] for shape in contact.shapes)
@@ -140,6 +145,7 @@ class World:
     def set_inertia(
         self, body: int, mass: float, inertia: np.ndarray, pos: np.ndarray, quat: np.ndarray
     ) -> None:
+        """Sets a body's mass, its principal moments, and the pose of its inertial frame."""
         _set_inertia(self.links[body], mass, inertia, Pose(pos, quat))
 
     def _moving(self, body: int) -> list[Any]:

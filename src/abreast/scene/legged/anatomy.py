@@ -113,6 +113,7 @@ def far_point(data: mujoco.MjData, leg: Leg) -> np.ndarray:
 
 
 def swings_forwards(data: mujoco.MjData, joint: int) -> bool:
+    """Whether a joint's axis lies across the robot, as a knee's does."""
     return abs(data.xaxis[joint, 1]) > 0.7
 
 
@@ -134,7 +135,7 @@ def turn_upright(model: mujoco.MjModel, data: mujoco.MjData, root: int, legs: li
 
 
 def trot(feet: np.ndarray) -> list[int]:
-    """From the feet's positions: neighbours along a side, and across the body, take turns."""
+    """For each foot's position, 1 or -1: neighbours along a side, and across the body, take turns."""
     side = np.where(feet[:, 1] > feet[:, 1].mean(), 1, -1)
     ahead = [(feet[side == own, 0] > x).sum() for own, x in zip(side, feet[:, 0], strict=True)]
     return (side * (-1) ** np.array(ahead)).tolist()

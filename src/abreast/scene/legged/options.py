@@ -11,6 +11,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class RobotOptions:
+    """Which robot `walk` trains, and what to use in place of the things that it would work out."""
+
     robot: str | None = None
     """An MJCF or URDF file, or menagerie:NAME. Whatever is not given below is worked out from it."""
     base: str | None = None

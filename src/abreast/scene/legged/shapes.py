@@ -18,6 +18,7 @@ class Bounds(NamedTuple):
 
     @staticmethod
     def of(model: mujoco.MjModel, geom: int) -> "Bounds":
+        """The bounding box of a geom, by its id."""
         rot, (centre, halves) = np.zeros((3, 3)), np.split(model.geom_aabb[geom], 2)
         mujoco.mju_quat2Mat(rot.ravel(), model.geom_quat[geom])
         axes = rot[:, (order := np.argsort(halves, kind="stable"))]
@@ -25,10 +26,13 @@ class Bounds(NamedTuple):
 
     @property
     def is_rod(self) -> bool:
+        """Whether it is more than twice as long as it is wide."""
         return self.halves[2] > 2 * self.halves[1]
 
 
 class Sphere(NamedTuple):
+    """A ball in a body's frame, in metres."""
+
     centre: np.ndarray
     radius: float
 

@@ -33,6 +33,7 @@ def _is_named_to_stand(model: mujoco.MjModel, key: int) -> bool:
 
 
 def foot_position(data: mujoco.MjData, leg: Leg, local: np.ndarray) -> np.ndarray:
+    """Where a point in the frame of a leg's last body is in the world."""
     return data.xpos[leg.body] + data.xmat[leg.body].reshape(3, 3) @ local
 
 

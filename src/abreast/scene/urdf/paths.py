@@ -10,6 +10,7 @@ _IN_PACKAGE = re.compile(r"(?:(?:package|model):/+|(?:file://)?\$\(find +)([^/)]
 
 
 def locate(reference: str, urdf: Path, mesh_folder: str = "") -> Path:
+    """The file that a mesh's `filename` means. If there is none, the error lists where it was sought."""
     plain = reference.strip().replace("\\", "/")
     places = dict.fromkeys(
         place for own in (urdf, urdf.resolve()) for place in _places(plain, own, mesh_folder)
