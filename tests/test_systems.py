@@ -108,9 +108,10 @@ def test_apples_gpu_is_refused_by_name(device):
         abreast.Sim(hopper(), 1, "mujoco", device=device)
 
 
-def test_a_name_that_the_output_cannot_encode_does_not_end_a_command(tmp_path, monkeypatch):
+@pytest.mark.parametrize("errors", ["strict", "surrogateescape"], ids=["as on Linux", "as on Windows"])
+def test_a_name_that_the_output_cannot_encode_does_not_end_a_command(tmp_path, monkeypatch, errors):
     (scene := tmp_path / "機械.xml").write_text("<mujoco/>")
-    monkeypatch.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    monkeypatch.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), "cp1252", errors))
     main(["check", str(scene), "--backend", "mujoco"])
     output.seek(0)
     assert r"\u6a5f\u68b0.xml" in output.read()

@@ -27,7 +27,7 @@ COMMANDS = {
 def main(arguments: list[str] | None = None) -> None:
     """Runs the subcommand that `arguments` name. By default they are the command line's."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe on Windows has an 8-bit encoding, and a name that it lacks must not end the command.
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser("abreast", description="Thousands of robots, side by side.")
