@@ -131,3 +131,14 @@ def test_an_inertial_frame_that_mujoco_has_fixed_is_refused_unless_we_compile(ba
     sim.reset(qvel=[[0, 0, 0, 0, 0, 1]], params=moved)
     sim.step()
     assert sim.qvel[0, 0].item() == pytest.approx(0.1 * 0.002, rel=1e-3)
+
+
+@pytest.mark.parametrize("engine", ["lanes", "mujoco", "warp"])
+def test_a_force_range_limits_only_the_rows_that_are_given_one(engine):
+    slider = '<body pos="0 0 1"><joint name="j" type="slide" axis="1 0 0"/><geom size=".1" mass="1"/></body>'
+    model = scene(slider, rest='<actuator><motor joint="j"/></actuator>')
+    with abreast.Sim(model, 2, engine, params=["actuator_forcerange"]) as sim:
+        sim.set_params([1], {"actuator_forcerange": [[[-2, 2]]]})
+        sim.step([[5.0], [5.0]])
+    assert_allclose(sim.qvel[:, 0] / sim.model.opt.timestep, [5, 2], rtol=1e-5)
+    assert sim.param("actuator_forcerange").tolist() == [[[0, 0]], [[-2, 2]]]

@@ -13,6 +13,7 @@ import warp as wp
 from torch import Tensor
 
 from abreast.arena import Request, initial_state
+from abreast.arena.implied import lacks_range
 from abreast.engines.contract import Engine, SensorColumns
 from abreast.engines.device_rows import DeviceRows, out_of_bounds, set_rows, where_rows
 from abreast.scene.names import word
@@ -23,6 +24,7 @@ _STATE = ("qpos", "qvel", "act", "qacc_warmstart", "time")
 _FIXED = ("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size")
 """MuJoCo Warp works out the places and the bounds of some geoms only once."""
 _DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0", "actuator_acc0")
+_NO_LIMIT = (-1e30, 1e30)
 _SETTINGS = {"warp_nconmax": "nconmax", "warp_njmax": "njmax", "warp_njmax_nnz": "njmax_nnz"}
 _HARMLESS = mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS | mjw.OverflowType.BADQACC
 _KINEMATIC = ("frame", "gyro", "velocimeter", "jointpos", "jointvel", "ball", "subtree", "magnetometer")
@@ -190,6 +192,10 @@ class WarpEngine(Engine):
         model = copy.copy(model)
         if not request.readings:
             model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
+        self._lacks_range = self._tensor(lacks_range(model)[:, None])
+        self._no_limit = self._tensor(np.array(_NO_LIMIT, np.float32))
+        if "actuator_forcerange" in request.params:
+            model.actuator_forcelimited[lacks_range(model)] = True
         varied = [name for name in request.params if name != "gravity"]
         self._m = m = mjw.put_model(model, dict.fromkeys([*varied, *_DERIVED] if varied else [], count))
         m.opt.warn_overflow = False
@@ -202,6 +208,9 @@ class WarpEngine(Engine):
         self._params = {
             name: wp.to_torch(getattr(m if name in varied else m.opt, name)) for name in request.params
         }
+        if "actuator_forcerange" in request.params:
+            # The caller's values are kept apart from those that `_limit_forces` makes of them.
+            self._params["actuator_forcerange"] = self._params["actuator_forcerange"].clone()
 
         kinds = [
             word(mujoco.mjtSensor(model.sensor_type[r.sensor])) for r in request.readings if not r.of_forces
@@ -239,10 +248,18 @@ class WarpEngine(Engine):
     def _settle(self, params_changed: bool) -> None:
         self._view("mocap_pos").copy_(self._arena["mocap"][..., :3])
         self._view("mocap_quat").copy_(self._arena["mocap"][..., 3:])
+        if params_changed and "actuator_forcerange" in self._params:
+            self._limit_forces()
         with self._on_stream():
             if params_changed and self._params.keys() != {"gravity"}:
                 mjw.set_const(self._m, self._d)
             self._observe()
+
+    def _limit_forces(self) -> None:
+        """All rows share `actuator_forcelimited`, so one that has no range gets an endless one."""
+        ranges = self._params["actuator_forcerange"]
+        is_free = self._lacks_range & (ranges == 0).all(-1, keepdim=True)
+        wp.to_torch(self._m.actuator_forcerange).copy_(torch.where(is_free, self._no_limit, ranges))
 
     def _report(self, rows: Tensor, sensors: Tensor) -> None:
         pos, quat, velocity = (self._view(name)[:, self._bodies] for name in ("xpos", "xquat", "cvel"))
