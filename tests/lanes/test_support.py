@@ -77,3 +77,12 @@ def test_auto_says_why_in_one_line(caplog):
 def test_a_solver_cut_short_is_not_passed_over_in_silence(caplog):
     abreast.Sim(scene(PLAIN, option='iterations="1"'), 1, "lanes")
     assert "iterations=1" in caplog.text
+
+
+def test_a_contact_sensor_that_would_see_two_static_geoms_touch_is_refused():
+    rest = """<contact><pair geom1="floor" geom2="rock"/></contact>
+        <sensor><contact name="any" geom1="rock"/><contact name="arm" body1="arm"/></sensor>"""
+    model = scene(PLAIN + '<geom name="rock" size=".1"/>', rest=rest)
+    abreast.Sim(model, 1, "lanes", sensors=["arm"]).close()
+    with pytest.raises(UnsupportedSceneError, match=r"two static geoms \(sensor 'any'"):
+        abreast.Sim(model, 1, "lanes", sensors=["any"])

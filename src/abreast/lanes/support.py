@@ -9,6 +9,8 @@ from mujoco import mjtGeom, mjtObj, mjtSensor
 
 from abreast.lanes.collision.colliders import EXACT
 from abreast.lanes.collision.shapes import SHAPES
+from abreast.lanes.core.model import Model
+from abreast.lanes.sensors.contact_sensors import sides
 from abreast.lanes.sensors.kinds import FORCE_SENSORS, FRAME_OBJECTS, STATE_SENSORS
 from abreast.lanes.sensors.volumes import VOLUMES
 from abreast.scene import describe
@@ -222,6 +224,8 @@ def _sensors(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
             yield f"frame sensor on a {word(others.pop())}", mjtObj.mjOBJ_SENSOR, sensor
         elif word(type_) in ("force", "torque") and not _can_read_wrench(model, sensor):
             yield f"{word(type_)} sensor on a static body, or beside a weld", mjtObj.mjOBJ_SENSOR, sensor
+        elif type_ == mjtSensor.mjSENS_CONTACT and _sees_static_pair(model, sensor):
+            yield "contact sensor on a pair of two static geoms", mjtObj.mjOBJ_SENSOR, sensor
         elif has_volume and (shape := mjtGeom(model.site_type[model.sensor_objid[sensor]])) not in VOLUMES:
             yield f"sensor on a {word(shape)} site", mjtObj.mjOBJ_SENSOR, sensor
 
@@ -230,3 +234,13 @@ def _can_read_wrench(model: mujoco.MjModel, sensor: int) -> bool:
     """The forces of connections and welds are not counted."""
     moves = model.body_treeid[model.site_bodyid[model.sensor_objid[sensor]]] >= 0
     return moves and (model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value).all()
+
+
+def _sees_static_pair(model: mujoco.MjModel, sensor: int) -> bool:
+    """MuJoCo lists the contacts of an explicit pair even if nothing in it can move. Lanes does not."""
+    is_static = model.body_treeid[model.geom_bodyid] < 0
+    return any(
+        sides(Model(model, {}), [sensor], Pair(first, second, condim=1, margin=0, gap=0))[sensor]
+        for first, second in zip(model.pair_geom1, model.pair_geom2, strict=True)
+        if is_static[first] and is_static[second]
+    )

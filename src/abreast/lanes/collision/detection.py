@@ -18,7 +18,7 @@ from abreast.jit.values import Array, Condition, Scalar, double, where
 from abreast.lanes.collision.geoms import Geoms, Placed
 from abreast.lanes.collision.planes import PRIMITIVES, contact_frame, mesh_points
 from abreast.lanes.collision.shapes import SHAPES
-from abreast.lanes.collision.solids import RANKS, Query, Touch
+from abreast.lanes.collision.solids import NEVER, RANKS, Query, Touch
 from abreast.lanes.constraints import conditioning
 from abreast.lanes.constraints.contacts import Contact, Contacts, Coupling, Tags
 from abreast.lanes.constraints.materials import SURFACE_FIELDS, Material, material, mixed_material
@@ -169,13 +169,15 @@ class _Loop:
     def _row(self, rank: int, pair: Pair, ids: list[int], tags: Tags) -> _Row:
         model, contacts = self._state.model, self._contacts
         both, moving = [pair.first, pair.second], model.moving_bodies(pair)[:: int(self._side)]
+        # An explicit pair may be on one rigid body. MuJoCo lists its contacts, but they never press.
+        is_rigid = len(set(model.body_weldid[model.geom_bodyid[both]])) == 1
         return _Row(
             numbers=vector(*map(ids.index, both)),
             geoms=vector(*both),
             bodies=vector(*map(contacts.bodies.index, (moving[0], moving[-1]))),
             path=vector(*contacts.paths.span(*moving) if len(moving) == 2 else (0, 0)),
             rank=rank,
-            margin=pair.margin,
+            margin=-NEVER if is_rigid else pair.margin,
             reach=pair.margin + pair.gap,
             sensitivity=max(conditioning.sensitivity(model.source, geom) for geom in both),
             material=() if self._deciding else material(model, pair),

@@ -37,5 +37,6 @@ class Paths:
 
     def table(self) -> Constants[Step]:
         """The steps of all paths, as a table in the kernel. Ask for no new path after this."""
-        self._table = self._table or Constants(self._steps)
+        # Between bodies that are welded together a path is empty, and a table needs a row.
+        self._table = self._table or Constants(self._steps or [Step(0, 0)])
         return self._table

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from mujoco import mjtDataType, mjtObj
+from mujoco import mjtDataType, mjtDisableBit, mjtObj
 from mujoco import mjtSensor as Type
 
 from abreast.jit.values import Array, Scalar, clip, maximum, minimum, single, where
@@ -135,6 +135,13 @@ def _limit_force(step: Forward, sensor: int) -> Scalar:
     return _at_limit(step.smooth.state, sensor, force)
 
 
+def _actuator_speed(state: Kinematics, sensor: int) -> Scalar:
+    """With actuation disabled MuJoCo gives zero for this, though not for the length."""
+    if state.model.disabled(mjtDisableBit.mjDSBL_ACTUATION):
+        return 0.0
+    return transmission(state, state.model.sensor_objid[sensor]).speed
+
+
 def _actuator_force(step: Forward, sensor: int) -> Scalar:
     return step.actuation.forces[step.smooth.state.model.sensor_objid[sensor]]
 
@@ -163,7 +170,7 @@ STATE_SENSORS: dict[Type, Callable[[Kinematics, int], Any]] = {
         s, i, lambda j, limit: limit.direction @ s.qvel[j.dofs]
     ),
     Type.mjSENS_ACTUATORPOS: lambda s, i: transmission(s, s.model.sensor_objid[i]).length,
-    Type.mjSENS_ACTUATORVEL: lambda s, i: transmission(s, s.model.sensor_objid[i]).speed,
+    Type.mjSENS_ACTUATORVEL: _actuator_speed,
     Type.mjSENS_TENDONPOS: lambda s, i: tendon(s, s.model.sensor_objid[i]).length,
     Type.mjSENS_TENDONVEL: lambda s, i: tendon(s, s.model.sensor_objid[i]).speed,
     Type.mjSENS_SUBTREECOM: lambda s, i: _subtree(s, i).centre,

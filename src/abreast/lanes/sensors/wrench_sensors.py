@@ -10,8 +10,9 @@ from abreast.lanes.solver.solution import Forward
 
 
 def transmitted(step: Forward, body: int, point: Array) -> tuple[Array, Array]:
-    """The force, and the torque about `point`, that a body gets from its parent: what its subtree needs, less
-    outside forces.
+    """The force, and the torque about `point`, that a body gets from its parent.
+
+    That is all that its subtree needs, less what it gets from outside.
     """
     state, model = step.smooth.state, step.smooth.state.model
     accelerations = state.motions(step.qacc) + state.drifts + translation_along(-model.gravity)
