@@ -4,10 +4,13 @@ The public names load on first use, so that importing this package loads no torc
 """
 
 import importlib
+import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import wrapt
+
+from abreast.moved import MovedModules
 
 if TYPE_CHECKING:
     from abreast.env import Env, Step, Task
@@ -43,6 +46,8 @@ _HOMES = {
     "make": "tasks",
     "variants": "scene",
 }
+
+sys.meta_path.insert(0, MovedModules())
 
 
 def __getattr__(name: str) -> Any:

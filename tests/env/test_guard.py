@@ -31,8 +31,8 @@ def fails_at_two(env):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"rewards": {"odd": Reward(fails_at_two)}}, "reward 'odd'"),
-        ({"observations": {"actor": {"odd": fails_at_two}}}, "observation 'odd'"),
+        ({"rewards": {"odd": Reward(fails_at_two)}}, "rewards.odd"),
+        ({"observations": {"actor": {"odd": fails_at_two}}}, "observations.actor.odd"),
     ],
 )
 def test_a_term_that_is_not_finite_ends_its_row_and_is_named(backend, tmp_path, changes, cause):

@@ -149,9 +149,9 @@ def test_an_environment_made_and_stepped_in_inference_mode_works_afterwards():
     [
         (
             {"rewards": {"bad": Reward(lambda env: env.sim.qpos)}},
-            r"reward 'bad' must give shape \(num_envs,\)",
+            r"rewards.bad must give shape \(num_envs,\)",
         ),
-        ({"terminations": {"bad": lambda env: False}}, "'bad' must give a tensor"),
+        ({"terminations": {"bad": lambda env: False}}, "terminations.bad must give a tensor"),
         ({"observations": {"actor": {}}}, "no terms"),
         ({"observations": {"actor": {"age": Observation(age, delay=-1)}}}, "delay"),
         ({"observations": {"actor": {"age": Observation(age, scale=[1, 2])}}}, "scale"),

@@ -7,8 +7,8 @@ import platform
 import numpy as np
 import pytest
 import torch
+from fusing import Compiled
 
-from abreast.fuse import Fused
 from abreast.jit.codegen import Target
 
 OF_ONE = ["exp", "expm1", "tanh", "log", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "floor"]
@@ -43,10 +43,9 @@ def pairs(dtype):
 
 
 def compiled(functions, x, y):
-    rows = torch.arange(len(x))
-    fused = Fused(lambda _, *given: {name: f(*given) for name, f in functions.items()}, rows, list, threads=1)
-    results = fused(rows, x, y)
-    assert fused.obstacle == ""
+    kernel = Compiled(functions, x, y)
+    results = kernel(x, y)
+    assert not kernel.obstacles
     return results
 
 
@@ -94,7 +93,7 @@ def test_powers_that_torch_takes_for_roots_and_reciprocals():
 
 
 def test_any_other_power_in_double_precision_stays_with_torch():
-    rows = torch.arange(3)
-    fused = Fused(lambda _, x: {"result": x.double() ** 1.5}, rows, list, threads=1)
-    assert torch.equal(fused(rows, rows + 2)["result"], (rows + 2).double() ** 1.5)
-    assert "double precision" in fused.obstacle
+    x = torch.arange(2.0, 5.0, dtype=torch.float64)
+    kernel = Compiled({"power": lambda x: x**1.5}, x)
+    assert torch.equal(kernel(x)["power"], x**1.5)
+    assert "double precision" in kernel.obstacles["power"]

@@ -6,10 +6,13 @@ import random
 import numpy as np
 import pytest
 import torch
+from fusing import Compiled
 
-from abreast.fuse import Fused
+from abreast import fuse
 
 TABLE = torch.arange(24.0).view(3, 4, 2)
+NORTHINGS = torch.tensor([5400000.1, 5400000.2, 5400000.3, 5400000.4], dtype=torch.float64)
+PER_ROW = torch.arange(84.0).view(21, 4)
 COLUMNS = torch.tensor([3, 0])
 
 
@@ -22,7 +25,7 @@ def written_into_a_constant(x, n):
 def with_a_fallback(x, n):
     try:
         return x.cumsum(0)
-    except Exception:
+    except BaseException:
         return x
 
 
@@ -42,6 +45,18 @@ FUNCTIONS = {
     "columns": lambda x, n: torch.cat([x[:, COLUMNS], x.view(-1, 2, 2).transpose(1, 2).flatten(1)], 1),
     "table": lambda x, n: TABLE[n % 3, n % 4 - 2] + x.take_along_dim(n[:, None] % 4, 1),
     "overflow": lambda x, n: n.int() * 2**30 > 0,
+    "rounding": lambda x, n: (
+        (3 * x).round() + x.ceil() + x.sign() + x.nan_to_num(1, 2, 3) + (n // 3)[:, None]
+    ),
+    "networks": lambda x, n: x.relu() + x.sigmoid() + x.lerp(x.flip(1), 0.8) + x.abs().rsqrt(),
+    "running": lambda x, n: x.cumsum(1) + x.roll(1, 1) + x.prod(1, True) + x.var(1, keepdim=True),
+    "extremes": lambda x, n: torch.stack([*x.max(1), *x.min(1), x.argmax(1), x.norm(1, 1)], 1),
+    "matrices": lambda x, n: x.view(-1, 2, 2) @ x.view(-1, 2, 2).mT,
+    "padding": lambda x, n: torch.nn.functional.pad(x, (1, 2), value=0.5).repeat(1, 2),
+    "doubles": lambda x, n: NORTHINGS[n % 4] - 5400000 + (x[:, 0].double() + 1e-9 - x[:, 0]).nan_to_num(),
+    "signed zero": lambda x, n: torch.atan2(0 - (n % 2).float(), -1 - n.abs()),
+    "logic in place": lambda x, n: (n % 3).logical_not_(),
+    "a table of rows": lambda x, n: x + PER_ROW,
     "writes": written_into_a_constant,
 }
 ACROSS_ROWS = {
@@ -53,6 +68,7 @@ ACROSS_ROWS = {
     "branch": lambda x, n: x if n.sum() > 0 else -x,
     "through NumPy": lambda x, n: torch.tensor(x.numpy() * 2),
     "through a list": lambda x, n: x * torch.tensor([x[0, 0], 1, 1, 1]),
+    "row by row": lambda x, n: torch.FloatTensor([row[0] for row in x]),
     "caught": with_a_fallback,
     "other state": lambda x, n: x + torch.arange(16.0).view(4, 4),
     "unknown option": lambda x, n: torch.div(x, 0.3, rounding_mode="floor"),
@@ -66,40 +82,48 @@ def inputs(count, seed):
     return x, torch.randint(-5, 6, (count,), generator=generator)
 
 
-def checked(function, count):
-    rows = torch.arange(count)
-    fused = Fused(lambda _, *given: {"result": function(*given)}, rows, list, threads=2)
+def checked(functions, count):
+    kernel = Compiled(functions, *inputs(count, 0), threads=2)
     for seed in range(3):
         given = inputs(count, seed)
-        torch.testing.assert_close(fused(rows, *given)["result"], function(*given), equal_nan=True)
-    return fused
+        expected = {name: function(*given) for name, function in functions.items()}
+        torch.testing.assert_close(kernel(*given), expected, equal_nan=True)
+    return kernel
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_function_is_compiled_and_gives_what_torch_does(name):
-    assert checked(FUNCTIONS[name], 21).obstacle == ""
+    assert not checked({name: FUNCTIONS[name]}, 21).obstacles
 
 
 @pytest.mark.parametrize("name", ACROSS_ROWS)
 def test_what_one_row_cannot_stand_for_stays_with_torch(name):
     """With as many environments as columns, where shapes alone would not tell."""
-    assert checked(ACROSS_ROWS[name], 4).obstacle
+    assert checked({name: ACROSS_ROWS[name]}, 4).obstacles
 
 
-@pytest.mark.parametrize("draw", [random.random, np.random.rand])
-def test_a_draw_from_outside_torch_is_not_frozen(draw):
-    fused = Fused(lambda ids: {"result": ids * draw()}, rows := torch.arange(3), list, threads=1)
-    assert fused(rows)["result"][1] != fused(rows)["result"][1]
+@pytest.mark.parametrize("draw", [random.random, np.random.rand, lambda: torch.rand(())])
+def test_a_draw_from_another_generator_is_not_frozen(draw):
+    kernel = Compiled({"drawn": lambda x: x * draw()}, x := torch.ones(3))
+    assert kernel(x)["drawn"][1] != kernel(x)["drawn"][1]
 
 
-def test_state_changes_once_and_only_in_the_rows_given():
+def test_the_normal_quantile_is_torchs():
+    uniforms = torch.cat([torch.logspace(-7.2, -0.3, 500), 1 - torch.logspace(-7.2, -0.3, 500)])
+    kernel = Compiled({"normal": torch.special.ndtri}, uniforms)
+    expected = torch.special.ndtri(uniforms.double()).float()
+    torch.testing.assert_close(kernel(uniforms)["normal"], expected, rtol=1e-5, atol=1e-6)
+    assert not kernel.obstacles
+
+
+def test_state_changes_once_and_only_in_the_rows_of_the_mask():
     counts = torch.zeros(11, 2, dtype=torch.int32)
 
     def count(ids):
         counts[ids] = counts[ids] + torch.tensor([1, 10], dtype=torch.int32)
-        return {"sum": counts[ids].sum(1) + ids}
 
-    fused = Fused(count, torch.arange(11), lambda: [counts], threads=1)
-    assert fused(torch.tensor([2, 9]))["sum"].tolist() == [13, 20] and not fused.obstacle
-    assert fused(torch.tensor([9]))["sum"].tolist() == [31]
-    assert counts[:, 0].tolist() == [0, 0, 1, 0, 0, 0, 0, 0, 0, 2, 0]
+    compiler = fuse.Compiler(fuse.Memory(rows := torch.arange(11), lambda: [counts]), 1, fuse.Scope())
+    phase = compiler.phase([fuse.Stage("count", count)], is_masked=True)
+    phase((rows == 2) | (rows == 9))
+    phase(rows == 9)
+    assert counts[:, 1].tolist() == [0, 0, 10, 0, 0, 0, 0, 0, 0, 20, 0] and not compiler.left_to_torch

@@ -8,11 +8,11 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 import torch
+from fusing import Compiled
 from random_models import EXACT, random_model
 
 import abreast
 from abreast.arena import Request
-from abreast.fuse import Fused
 from abreast.jit import elementary
 from abreast.jit.codegen import Target, load
 from abreast.jit.memory import Variable
@@ -74,16 +74,14 @@ def test_nor_do_scans_and_the_functions_of_terms(foreign_kernels):
     scan = HeightScan(random_model(701, EXACT, "hfield"), [[0.1, 0.2]])
     names = "exp log log1p expm1 sin cos tan asin acos atan tanh floor sqrt"
 
-    def terms(ids, x):
-        results = {name: getattr(torch, name)(x) for name in names.split()}
-        wholes = x.long() % 7 * ids[:, None]
-        mixed = x.atan2(x + 1) + x.hypot(x + 1) + x**1.5 + x % 0.3 + x.double().floor() + wholes
-        return results | {"mixed": mixed, "heights": scan(x)}
+    def mixed(x):
+        wholes = x.long() % 7 * x[:, :1].long()
+        return x.atan2(x + 1) + x.hypot(x + 1) + x**1.5 + x % 0.3 + x.double().floor() + wholes
 
-    rows = torch.arange(2)
-    fused = Fused(terms, rows, list, threads=1)
-    fused(rows, torch.rand(2, 3))
-    assert fused.obstacle == ""
+    functions = {name: getattr(torch, name) for name in names.split()} | {"mixed": mixed, "heights": scan}
+    kernel = Compiled(functions, x := torch.rand(2, 3))
+    kernel(x)
+    assert not kernel.obstacles
     assert [undefined_symbols(code) for code in foreign_kernels] == [[]]
 
 

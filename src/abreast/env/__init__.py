@@ -1,19 +1,34 @@
 """`Env`: the episode lifecycle, and the parts that tasks are made of."""
 
-from abreast.env import mirror, randomise, terms
+from abreast import terms
+from abreast.env import mirror
 from abreast.env.dumps import Dumps
 from abreast.env.env import Env, Step
 from abreast.env.mirror import Mirror
 from abreast.env.overlays import Arrow, Ball
-from abreast.env.random import Draw, LogUniform, Normal, Uniform
-from abreast.env.randomise import Randomise, Variants
 from abreast.env.recipe import Recipe
-from abreast.env.task import Action, Command, Curriculum, Event, Every, Observation, Reward, Task
+from abreast.env.task import Action, Observation, Reward, Task
+from abreast.terms import (
+    Buffer,
+    Command,
+    Curriculum,
+    Draw,
+    Event,
+    Every,
+    LogUniform,
+    Normal,
+    Randomise,
+    Stateful,
+    Uniform,
+    Variants,
+    randomise,
+)
 
 __all__ = [
     "Action",
     "Arrow",
     "Ball",
+    "Buffer",
     "Command",
     "Curriculum",
     "Draw",
@@ -28,6 +43,7 @@ __all__ = [
     "Randomise",
     "Recipe",
     "Reward",
+    "Stateful",
     "Step",
     "Task",
     "Uniform",

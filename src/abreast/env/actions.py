@@ -1,79 +1,55 @@
 """From the policy's actions to the actuators' controls."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, NamedTuple
 
 import mujoco
-import numpy as np
 import torch
 from torch import Tensor
 
-from abreast.env.guard import bad_rows, tamed
-from abreast.env.random import Draw
+from abreast.env.guard import bad_rows, sanitised
 from abreast.env.signals import Channel
-from abreast.scene import describe
-
-if TYPE_CHECKING:
-    from abreast.env.env import Env
-
-_ON_JOINT = mujoco.mjtTrn.mjTRN_JOINT.value
+from abreast.env.task import Action
+from abreast.terms.context import Context
 
 
 class Controls:
-    def __init__(self, env: Env) -> None:
-        self._env, self._action = env, env.task.action
-        self.channel = Channel(env, "action", self._action, env.num_actions)
+    """The work of a step before the physics."""
 
-    def check(self) -> None:
-        env = self._env
-        if self._action.to_ctrl is None and env.num_actions != env.sim.model.nu:
+    def __init__(self, env: Context, action: Action) -> None:
+        self._env = env
+        self._to_ctrl = action.to_ctrl
+        self._limit = math.inf if action.clip is None else action.clip
+        self.channel = Channel(env, "action", action, env.num_actions, zeros_before=True)
+        self.given = env.buffers.result(env.num_actions)
+        """This step's actions, as the caller gave them."""
+
+        count = env.sim.model.nu
+        if action.to_ctrl is None and env.num_actions != count:
             raise ValueError("an action with a size of its own needs Action.to_ctrl")
-        if self._ctrl(env.actions).shape != (env.num_envs, env.sim.model.nu):
-            raise ValueError(
-                f"the action must give {env.sim.model.nu} controls for each environment: see Action.to_ctrl"
-            )
+        with env.declaring("action"):
+            if self._translated(env.actions).shape != (env.num_envs, count):
+                raise ValueError(f"the action must give {count} controls for each environment: see to_ctrl")
 
-    def take(self, draw: Draw, actions: Tensor) -> dict[str, Tensor]:
-        env, limit = self._env, self._action.clip or math.inf
+    def apply(self, ids: Tensor) -> None:
+        """Sets `env.actions` and `env.ctrl` from the actions given."""
+        env = self._env
+        actions = sanitised(self.given)
         env.previous_actions.copy_(env.actions)
-        env.actions.copy_(tamed(actions).clamp(-limit, limit))
-        ctrl = self._ctrl(self.channel.push(env.actions, draw.shares(self.channel.noise_size), slice(None)))
+        env.actions.copy_(actions.clamp(-self._limit, self._limit))
+        arriving = self.channel.push(actions, env.draw(ids).uniforms(self.channel.noise_size))
         # Neither clipping nor a delay may hide a bad action from the engine.
-        return {"ctrl": ctrl.masked_fill(bad_rows([actions])[:, None], math.nan)}
+        env.ctrl.copy_(torch.where(bad_rows([self.given])[:, None], math.nan, self._translated(arriving)))
 
     def names(self) -> list[str]:
+        """Each actuator's name, or else that of its joint. Actions that `to_ctrl` translates are numbered."""
         model = self._env.sim.model
-        if self._action.to_ctrl is not None or model.nu != model.nactuator:
+        if self._to_ctrl is not None or model.nu != model.nactuator:
             return [str(i) for i in range(self._env.num_actions)]
-        targets = zip(model.actuator_trnid[:, 0], model.actuator_trntype, strict=True)
-        joints = [model.joint(joint).name if kind == _ON_JOINT else "" for joint, kind in targets]
+        on_joint = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value
+        targets = zip(model.actuator_trnid[:, 0], on_joint, strict=True)
+        joints = [model.joint(target).name if is_joint else "" for target, is_joint in targets]
         return [model.actuator(i).name or joint or str(i) for i, joint in enumerate(joints)]
 
-    def _ctrl(self, action: Tensor) -> Tensor:
-        to_ctrl = self._action.to_ctrl
-        return self._env.default_ctrl + action if to_ctrl is None else to_ctrl(self._env, action)
-
-
-class Actuated(NamedTuple):
-    """Where each actuator's joint is in `qpos` and in `qvel`."""
-
-    qpos: Tensor | slice
-    dofs: Tensor | slice
-
-    @staticmethod
-    def of(model: mujoco.MjModel, device: torch.device) -> Actuated:
-        for actuator, joint in enumerate(joints := model.actuator_trnid[:, 0]):
-            if model.actuator_trntype[actuator] != _ON_JOINT or len(model.joint(joint).qpos0) != 1:
-                raise ValueError(
-                    f"{describe(model, mujoco.mjtObj.mjOBJ_ACTUATOR, actuator)} drives no hinge or slide"
-                )
-        return Actuated(*(_columns(at[joints], device) for at in (model.jnt_qposadr, model.jnt_dofadr)))
-
-
-def _columns(indices: np.ndarray, device: torch.device) -> Tensor | slice:
-    """A slice where one will do, since it costs nothing to take."""
-    if len(indices) and (np.diff(indices) == 1).all():
-        return slice(int(indices[0]), int(indices[-1]) + 1)
-    return torch.tensor(indices, device=device).long()
+    def _translated(self, actions: Tensor) -> Tensor:
+        env = self._env
+        return env.default_ctrl + actions if self._to_ctrl is None else self._to_ctrl(env, actions)

@@ -8,7 +8,7 @@ import os
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 import safetensors.torch
 import torch
@@ -16,9 +16,7 @@ from torch import Tensor
 
 from abreast import storage
 from abreast.scene.store import save_scene, saved_scene
-
-if TYPE_CHECKING:
-    from abreast.env.env import Env
+from abreast.terms.context import Context
 
 log = logging.getLogger(__name__)
 
@@ -54,15 +52,17 @@ class Dumps:
 class Recorder:
     """Keeps the last states and inputs of every environment."""
 
-    def __init__(self, env: Env, dumps: Dumps) -> None:
-        self._env, self._dumps = env, dumps
+    def __init__(self, env: Context, dumps: Dumps, substeps: int) -> None:
+        self._env = env
+        self._dumps = dumps
+        self._substeps = substeps
         self._steps: deque[dict[str, Tensor]] = deque(maxlen=dumps.steps)
         self._kept = torch.zeros(env.num_envs, dtype=torch.long)
         self.remaining = dumps.limit
         self.written: list[Path] = []
 
     def record(self, actions: Tensor, ctrl: Tensor) -> None:
-        """Called before each step."""
+        """Keeps the state and the inputs of the step that is about to be taken."""
         if self.remaining:
             sim = self._env.sim
             state = {"qpos": sim.qpos, "qvel": sim.qvel, "actions": actions, "ctrl": ctrl}
@@ -70,9 +70,11 @@ class Recorder:
             self._kept += 1
 
     def forget(self, ids: Tensor | slice) -> None:
+        """These rows have new episodes, whose dumps must hold nothing of the old."""
         self._kept[ids] = 0
 
     def dump(self, row: int, cause: str) -> None:
+        """Writes a row's last steps, and logs where. A failure to write stops nothing."""
         self.remaining -= 1
         try:
             self.written.append(self._write(row, cause))
@@ -83,11 +85,12 @@ class Recorder:
             )
 
     def _write(self, row: int, cause: str) -> Path:
-        env, steps = self._env, list(self._steps)[-int(self._kept[row]) :]
+        env = self._env
+        steps = list(self._steps)[-int(self._kept[row]) :]
         tensors = {name: torch.stack([step[name][row] for step in steps]) for name in steps[0]}
         tensors |= {_PARAM + name: env.sim.param(name)[row].clone() for name in env.sim.params}
         tensors = {name: values.cpu() for name, values in tensors.items()}
-        facts = {"env": row, "cause": cause, "backend": env.sim.backend, "substeps": env.task.substeps}
+        facts = {"env": row, "cause": cause, "backend": env.sim.backend, "substeps": self._substeps}
         facts["first_step"] = int(env.age[row]) - len(steps) + 1
         free = (Path(self._dumps.folder, f"dump-{number}") for number in itertools.count(1))
         path = next(path for path in free if not path.exists())
@@ -100,6 +103,8 @@ class Recorder:
 
 @dataclass(frozen=True)
 class Dump:
+    """A dump that has been read back."""
+
     facts: dict[str, Any]
     scene: Path
     steps: dict[str, Tensor]
@@ -108,6 +113,7 @@ class Dump:
 
     @staticmethod
     def read(path: str | os.PathLike[str]) -> Dump:
+        """From its folder."""
         folder = Path(path)
         facts = FORMAT.read(folder)
         steps = storage.read_tensors(file := folder / "steps.safetensors")

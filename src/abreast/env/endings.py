@@ -1,44 +1,59 @@
 """Why episodes end, and which have."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from abreast.env.env import Env
+from abreast.env.readings import Reading
+from abreast.env.task import Term
+from abreast.terms.context import Context
+from abreast.terms.episode import time_out
 
 
 class Endings:
-    def __init__(self, env: Env) -> None:
-        self._env, task = env, env.task
-        self.terminated, self.truncated = (
-            env.buffer(f"ended/{n}", dtype=torch.bool) for n in ("terminated", "truncated")
-        )
-        self.names = [*task.terminations, "diverged", *task.truncations, "time_limit"]
-        self._failures = len(task.terminations)
+    """The flags of the episodes that are over, and this step's reasons."""
+
+    def __init__(
+        self, env: Context, terminations: Mapping[str, Term], truncations: Mapping[str, Term]
+    ) -> None:
+        self._terminating = env.terminating
+        self.terminated = env.buffers.declare("ended/terminated", dtype=torch.bool)
+        self.truncated = env.buffers.declare("ended/truncated", dtype=torch.bool)
+        self.names = [*terminations, "diverged", *truncations, "time_limit"]
+        self.reasons = env.buffers.result(len(self.names), dtype=torch.bool)
+        """A column for each of `names`: where it ended an episode in this step."""
+        self.finished = env.buffers.result(dtype=torch.bool)
+        """Where any did."""
+
+        terms = {f"terminations.{name}": term for name, term in terminations.items()}
+        terms |= {f"truncations.{name}": term for name, term in truncations.items()}
+        terms["the time limit"] = time_out
+        self.readings = [Reading(env, name, term, dtype=torch.bool) for name, term in terms.items()]
+        self._conditions = [reading.values for reading in self.readings]
+        self._diverged_column = len(terminations)
 
     @property
     def running(self) -> Tensor:
+        """Where the episode is not over."""
         return ~(self.terminated | self.truncated)
 
-    def check(self) -> None:
-        for name, term in [*self._env.task.terminations.items(), *self._env.task.truncations.items()]:
-            self._env.checked(f"the episode end {name!r}", term(self._env))
+    def gather(self, _: Tensor) -> None:
+        """Notes the reasons that the terms give, before it is known which rows have diverged."""
+        at = self._diverged_column
+        columns = [*self._conditions[:at], torch.zeros_like(self.finished), *self._conditions[at:]]
+        self.reasons.copy_(torch.stack(columns, 1) & self.running[:, None])
+        self._terminating.copy_(self.reasons[:, :at].any(1))
 
-    def read(self) -> Tensor:
-        """A column for each termination, each truncation and the time limit."""
-        env = self._env
-        terms = [*env.task.terminations.values(), *env.task.truncations.values()]
-        columns = [*(env.compiler.term(term).bool() for term in terms), env.age >= env.max_episode_steps]
-        return torch.stack(columns, 1) & self.running[:, None]
+    def end(self, diverged: Tensor) -> None:
+        """Raises the flags. A termination wins over a truncation."""
+        at = self._diverged_column
+        self.reasons[:, at] = diverged
+        self.terminated.logical_or_(self._terminating | diverged)
+        truncations = self.reasons[:, at + 1 :].logical_and_(~self.terminated[:, None])
+        self.truncated.logical_or_(truncations.any(1))
+        self.finished.copy_(self.reasons.any(1))
 
-    def end(self, reasons: Tensor, diverged: Tensor) -> Tensor:
-        """Raises the flags for what `read` gave. Gives a column for each of `names`."""
-        failures = torch.cat([reasons[:, : self._failures], diverged[:, None]], 1)
-        self.terminated |= failures.any(1)
-        cuts = reasons[:, self._failures :] & ~self.terminated[:, None]
-        self.truncated |= cuts.any(1)
-        return torch.cat([failures, cuts], 1)
+    def counts(self, ids: Tensor) -> dict[str, int]:
+        """How many of these rows' episodes each reason ended in this step."""
+        return dict(zip(self.names, self.reasons[ids].sum(0).tolist(), strict=True))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import mujoco
 import numpy as np
@@ -15,12 +15,11 @@ from torch import Tensor
 from abreast.scene import describe, names
 from abreast.scene.names import twin_name
 
-if TYPE_CHECKING:
-    from abreast.env.env import Env
-
 
 @dataclass(frozen=True)
 class Mirror:
+    """Says that a task is symmetric, as `Mirror({"left": "right"})`. Each observation then needs a rule."""
+
     swaps: Mapping[str, str]
     """Parts of names that change places, such as {"left": "right"}. A name with none is its own twin."""
     axis: Literal["x", "y", "z"] = "y"
@@ -34,9 +33,9 @@ class Shuffle(NamedTuple):
     signs: np.ndarray
 
     def __call__(self, values: Tensor) -> Tensor:
-        return values[..., torch.from_numpy(self.sources).to(values.device)] * torch.from_numpy(
-            self.signs
-        ).to(values)
+        """The mirror image of values along their last axis."""
+        sources = torch.from_numpy(self.sources).to(values.device)
+        return values[..., sources] * torch.from_numpy(self.signs).to(values)
 
     @staticmethod
     def join(parts: Sequence[Shuffle], order: Sequence[int] | None = None) -> Shuffle:
@@ -55,7 +54,8 @@ def signs(*each: float) -> Rule:
     return lambda _, size: _in_place(each * size if len(each) == 1 else each)
 
 
-SAME, OPPOSITE = signs(1), signs(-1)
+SAME = signs(1)
+OPPOSITE = signs(-1)
 
 
 def vector(reflection: Reflection, _: int = 3) -> Shuffle:
@@ -93,30 +93,22 @@ def _in_place(values: Sequence[float] | np.ndarray) -> Shuffle:
 
 
 class Reflection:
-    """An environment's mirror. `actions`, `qpos` and `qvel` are functions of tensors, like `observations`."""
+    """A model in the mirror. `qpos` and `qvel` are functions from a tensor of those to its image."""
 
-    def __init__(self, env: Env, mirror: Mirror) -> None:
-        self._mirror, self._model = mirror, env.sim.model
+    def __init__(self, model: mujoco.MjModel, mirror: Mirror) -> None:
+        self._mirror = mirror
+        self._model = model
         self.flip = 1 - 2 * np.eye(3)["xyz".index(mirror.axis)]
-        self._twins = self.twins(names(self._model, mjtObj.mjOBJ_JOINT), "joint")
-        rest = mujoco.MjData(self._model)
-        mujoco.mj_kinematics(self._model, rest)
-        self._joints = [self._joint(rest, joint) for joint in range(self._model.njnt)]
-        self.qpos, self.qvel = (Shuffle.join(parts, self._twins) for parts in zip(*self._joints, strict=True))
-
-        action = env.task.action
-        rule = action.mirror or (None if action.to_ctrl else actuators)
-        self.actions = self._apply("the action", rule, env.num_actions)
-        groups: dict[str, list[Shuffle]] = {group: [] for group in env.task.observations}
-        for entry in env.observer.entries:
-            shuffle = self._apply(f"observation {entry.name!r}", entry.spec.mirror, entry.size)
-            groups[entry.group] += [shuffle] * entry.spec.history
-        self._groups = {group: Shuffle.join(parts) for group, parts in groups.items()}
-
-    def observations(self, obs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        return {group: self._groups[group](values) for group, values in obs.items()}
+        """The signs of a vector's three parts."""
+        self.joint_twins = self.twins(names(model, mjtObj.mjOBJ_JOINT), "joint")
+        self.rest = mujoco.MjData(model)
+        mujoco.mj_kinematics(model, self.rest)
+        self._joints = [self._joint(joint) for joint in range(model.njnt)]
+        self.qpos = Shuffle.join([position for position, _ in self._joints], self.joint_twins)
+        self.qvel = Shuffle.join([velocity for _, velocity in self._joints], self.joint_twins)
 
     def twins(self, known: list[str], kind: str) -> list[int]:
+        """For each of some names, the place among them of its twin."""
         twins = [twin_name(self._mirror.swaps, name) for name in known]
         if missing := [(name, twin) for name, twin in zip(known, twins, strict=True) if twin not in known]:
             raise ValueError(
@@ -125,25 +117,29 @@ class Reflection:
         return [known.index(twin) if twin else i for i, twin in enumerate(twins)]
 
     def actuated(self, with_gears: bool) -> Shuffle:
+        """For a value at each actuator's joint or, `with_gears`, at each actuator."""
         model = self._model
         driven = model.actuator_trnid[:, 0].tolist()
         for actuator, joint in enumerate(driven):
             on_joint = model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT.value
-            if not (on_joint and len(self._joints[joint][1].signs) == 1 == driven.count(self._twins[joint])):
+            if not (
+                on_joint and len(self._joints[joint][1].signs) == 1 == driven.count(self.joint_twins[joint])
+            ):
                 what = describe(model, mjtObj.mjOBJ_ACTUATOR, actuator)
                 raise ValueError(f"the mirror needs {what} on a hinge or slide whose twin has one actuator")
-        sources = np.array([driven.index(self._twins[joint]) for joint in driven])
+        sources = np.array([driven.index(self.joint_twins[joint]) for joint in driven])
         gears = np.sign(model.actuator_gear[:, 0]) if with_gears else np.ones(len(driven))
         return Shuffle(sources, self.qvel.signs[model.jnt_dofadr[driven]] * gears * gears[sources])
 
-    def _joint(self, rest: mujoco.MjData, joint: int) -> tuple[Shuffle, Shuffle]:
+    def _joint(self, joint: int) -> tuple[Shuffle, Shuffle]:
         """The signs for a joint's position and velocity, as they come from its twin."""
-        model, twin = self._model, self._twins[joint]
+        model = self._model
+        twin = self.joint_twins[joint]
         kind = mjtJoint(model.jnt_type[joint])
         if kind in (mjtJoint.mjJNT_HINGE, mjtJoint.mjJNT_SLIDE):
-            ours, theirs = rest.xaxis[[joint, twin], :, None]
+            ours, theirs = self.rest.xaxis[[joint, twin], :, None]
         else:
-            ours, theirs = rest.xmat[model.jnt_bodyid[[joint, twin]]].reshape(2, 3, 3)
+            ours, theirs = self.rest.xmat[model.jnt_bodyid[[joint, twin]]].reshape(2, 3, 3)
         flip = self.flip if kind == mjtJoint.mjJNT_SLIDE else -self.flip
         alignment = np.diag(ours.T * flip @ theirs)
         if model.jnt_type[twin] != kind.value or np.abs(alignment).min() < 0.999:
@@ -152,11 +148,3 @@ class Reflection:
         own = alignment.round().tolist()
         linear = self.flip.tolist() if kind == mjtJoint.mjJNT_FREE else []
         return _in_place([*linear, 1, *own] if len(own) == 3 else own), _in_place(linear + own)
-
-    def _apply(self, what: str, rule: Rule | None, size: int) -> Shuffle:
-        if rule is None:
-            raise ValueError(f"the task has a mirror, so {what} needs a rule: give it mirror=...")
-        shuffle = rule(self, size)
-        if len(shuffle.signs) != size:
-            raise ValueError(f"{what} has {size} values, but its mirror rule is for {len(shuffle.signs)}")
-        return shuffle

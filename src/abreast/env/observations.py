@@ -1,70 +1,86 @@
 """Groups of observation terms, each joined into one tensor."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from abreast.env.random import Draw
+from abreast.env.guard import sanitised
+from abreast.env.readings import Reading
 from abreast.env.signals import Channel
 from abreast.env.task import Observation, Term
-
-if TYPE_CHECKING:
-    from abreast.env.env import Env
+from abreast.terms.context import Context
+from abreast.terms.random import Draw
 
 Observations = dict[str, Tensor]
+"""A tensor for each group, with a row for each environment."""
 
 
 class Entry(NamedTuple):
+    """One term of one group."""
+
     group: str
     name: str
     spec: Observation
     size: int
     """Of one step's values."""
-    channel: Channel
 
 
 class Observer:
-    def __init__(self, env: Env) -> None:
-        self._env, self.entries = env, []
-        for group, terms in env.task.observations.items():
+    """Takes the terms' raw values through their channels, into `latest`."""
+
+    def __init__(self, env: Context, groups: Mapping[str, Mapping[str, Term | Observation]]) -> None:
+        self._env = env
+        self.entries: list[Entry] = []
+        self._channels: list[tuple[str, Tensor, Channel]] = []
+        shared: dict[int, Reading] = {}  # A term that several groups have is worked out once.
+        for group, terms in groups.items():
             if not terms:
                 raise ValueError(f"the observation group {group!r} has no terms")
             for name, term in terms.items():
                 spec = term if isinstance(term, Observation) else Observation(term)
-                size = env.checked(f"observation {name!r}", spec.term(env), columns=True).shape[1]
-                channel = Channel(env, f"observations/{group}/{name}", spec, size, spec.history)
-                self.entries.append(Entry(group, name, spec, size, channel))
-        self._noise_sizes = [entry.channel.noise_size for entry in self.entries]
+                if id(spec.term) not in shared:
+                    shared[id(spec.term)] = Reading(
+                        env, f"observations.{group}.{name}", spec.term, columns=True
+                    )
+                raw = shared[id(spec.term)].values
+                self.entries.append(Entry(group, name, spec, raw.shape[1]))
+                channel = Channel(env, f"observations/{group}/{name}", spec, raw.shape[1], spec.history)
+                self._channels.append((group, raw, channel))
+        self.readings = list(shared.values())
+        sizes = {group: sum(layout.values()) for group, layout in self.layout().items()}
+        self.latest = {g: env.buffers.declare(f"obs/{g}", size, when="start") for g, size in sizes.items()}
 
     def layout(self) -> dict[str, dict[str, int]]:
         """How many columns each term takes in its group, in order."""
-        groups = self._env.task.observations
-        return {g: {e.name: e.size * e.spec.history for e in self.entries if e.group == g} for g in groups}
-
-    def read(self) -> dict[Term, Tensor]:
-        """Each term's raw values. One that several groups share is called once."""
-        terms = dict.fromkeys(entry.spec.term for entry in self.entries)
-        return {term: self._env.compiler.term(term).reshape(self._env.num_envs, -1).float() for term in terms}
-
-    def advance(self, draw: Draw, raw: dict[Term, Tensor]) -> Observations:
-        """One more step, for the environments in `draw`."""
-        return self._push(draw, raw, first=False)
-
-    def restart(self, draw: Draw) -> Observations:
-        raw = self.read()
+        groups: dict[str, dict[str, int]] = {}
         for entry in self.entries:
-            entry.channel.restart(draw)
-        return self._push(draw, raw, first=True)
+            groups.setdefault(entry.group, {})[entry.name] = entry.size * entry.spec.history
+        return groups
 
-    def _push(self, draw: Draw, raw: dict[Term, Tensor], first: bool) -> Observations:
-        rows = slice(None) if len(draw.ids) == self._env.num_envs else draw.ids
-        if rows is draw.ids:
-            raw = {term: values.index_select(0, draw.ids) for term, values in raw.items()}
-        shares = draw.shares(sum(self._noise_sizes)).split(self._noise_sizes, 1)
-        groups: dict[str, list[Tensor]] = {group: [] for group in self._env.task.observations}
-        for entry, noise in zip(self.entries, shares, strict=True):
-            groups[entry.group].append(entry.channel.push(raw[entry.spec.term], noise, rows, first))
-        return {group: torch.cat(parts, 1) for group, parts in groups.items()}
+    def advance(self, healthy: Tensor) -> None:
+        """One more step. A row that is not `healthy` keeps its last good observation."""
+        parts: dict[str, list[Tensor]] = {group: [] for group in self.latest}
+        for group, raw, channel, uniforms in self._with_noise(self._env.draw()):
+            parts[group].append(channel.push(raw, uniforms))
+        for group, latest in self.latest.items():
+            torch.where(healthy[:, None], torch.cat(parts[group], 1).float(), latest, out=latest)
+
+    def restart(self, ids: Tensor) -> None:
+        """The first observation of new episodes."""
+        draw = self._env.draw(ids)
+        for *_, channel in self._channels:
+            channel.restart(draw)
+        parts: dict[str, list[Tensor]] = {group: [] for group in self.latest}
+        for group, raw, channel, uniforms in self._with_noise(draw):
+            parts[group].append(channel.push_first(raw[ids], uniforms, ids))
+        for group, latest in self.latest.items():
+            latest[ids] = sanitised(torch.cat(parts[group], 1).float())
+
+    def _with_noise(self, draw: Draw) -> Iterator[tuple[str, Tensor, Channel, Tensor]]:
+        sizes = [channel.noise_size for *_, channel in self._channels]
+        for (group, raw, channel), uniforms in zip(
+            self._channels, draw.uniforms(sum(sizes)).split(sizes, 1), strict=True
+        ):
+            yield group, raw, channel, uniforms

@@ -8,6 +8,8 @@ Colour = tuple[float, float, float, float]
 
 
 class Arrow(NamedTuple):
+    """An arrow from `start` along `vector`, both in the world's frame."""
+
     start: Tensor
     vector: Tensor
     radius: float = 0.012
@@ -15,6 +17,8 @@ class Arrow(NamedTuple):
 
 
 class Ball(NamedTuple):
+    """A ball that marks a point in the world."""
+
     centre: Tensor
     radius: float = 0.05
     rgba: Colour = (1, 0.35, 0.25, 0.6)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
 
 import mujoco
 import numpy as np
@@ -14,14 +13,13 @@ from torch import Tensor
 
 from abreast.arena import nominal
 from abreast.arena.implied import lacks_range
-from abreast.env.inert_terms import check_terms
-from abreast.env.random import Draw
-from abreast.env.randomise import COMBINE, Change, Variation
+from abreast.env.task import Event, Task
 from abreast.scene.actuators import other_force_limits
 from abreast.scene.params import NOT_NEGATIVE
-
-if TYPE_CHECKING:
-    from abreast.env.env import Env
+from abreast.terms.context import Context
+from abreast.terms.inert import check_terms
+from abreast.terms.random import Draw
+from abreast.terms.randomise import COMBINE, Change
 
 _LEAST_SHARE = 1e-3
 
@@ -29,55 +27,62 @@ _LEAST_SHARE = 1e-3
 class Parameters:
     """All parameters lie side by side in one row, as do all draws: a reset then takes few operations."""
 
-    def __init__(self, env: Env, variations: Mapping[str, Variation]) -> None:
-        model, self._variations = env.sim.model, variations
-        changes = {name: variation.changes(model) for name, variation in variations.items()}
+    def __init__(self, env: Context, task: Task) -> None:
+        model = env.sim.model
+        self._sim = env.sim
+        self.variations = {name: term for name, term in task.randomise.items() if not isinstance(term, Event)}
+        changes = {name: variation.changes(model) for name, variation in self.variations.items()}
         every_change = list(itertools.chain(*changes.values()))
         own = {name: torch.tensor(_own_values(model, name, every_change)) for name in env.sim.params}
-        self._columns, self._shapes = (
-            _spans({n: x.numel() for n, x in own.items()}),
-            {n: x.shape for n, x in own.items()},
-        )
+        self._columns = _spans({name: values.numel() for name, values in own.items()})
+        self._shapes = {name: values.shape for name, values in own.items()}
         self._nominal = torch.cat([torch.zeros(0), *(values.flatten() for values in own.values())])
         self._not_negative = torch.zeros(len(self._nominal), dtype=torch.bool)
         for name in own.keys() & NOT_NEGATIVE:
             self._not_negative[self._columns[name]] = True
+        self._least = _LEAST_SHARE * self._nominal
 
-        shapes = {name: variations[name].draw_shape(changes[name]) for name in variations}
+        shapes = {name: variation.draw_shape(changes[name]) for name, variation in self.variations.items()}
         self._draws = _spans({name: math.prod(shape) for name, shape in shapes.items()})
-        self._shares = env.buffer("randomise/shares", sum(map(math.prod, shapes.values())))
+        count = sum(map(math.prod, shapes.values()))
+        self._uniforms = env.buffers.declare("randomise/shares", count, when="start")
         changes = {name: [change for change in changes[name] if change.places.size] for name in changes}
         self._changes = [
             (name, shapes[name], change, torch.tensor(change.places + self._columns[change.param].start))
-            for name in variations
+            for name in changes
             for change in changes[name]
         ]
-        check_terms(env, own, changes, shapes)
+        check_terms(env, task.randomise, task.start is not None, own, changes, shapes)
 
-    def restart(self, draw: Draw) -> dict[str, Tensor]:
-        """The parameters for new episodes."""
-        return self.redraw([n for n, v in self._variations.items() if v.when != "start"], draw)
+    def due(self, is_seeded: bool) -> list[str]:
+        """The variations that a reset draws anew."""
+        return [name for name, variation in self.variations.items() if is_seeded or variation.when != "start"]
 
-    def redraw_all(self, draw: Draw) -> dict[str, Tensor]:
-        return self.redraw(self._variations, draw)
+    def changed_by(self, names: Collection[str]) -> list[str]:
+        """The parameters that some variations change."""
+        return list(dict.fromkeys(change.param for name, _, change, _ in self._changes if name in names))
+
+    def vary(self, name: str, draw: Draw) -> None:
+        """Draws one variation anew in mid-episode."""
+        self._sim.set_params(draw.ids, self.redraw([name], draw))
 
     def redraw(self, names: Collection[str], draw: Draw) -> dict[str, Tensor]:
         """New draws for some variations, and the parameters that change with them."""
         if not names:
             return {}
-        shares, fresh = self._shares.index_select(0, draw.ids), draw.shares(self._shares.shape[1])
+        uniforms = self._uniforms.index_select(0, draw.ids)
+        fresh = draw.uniforms(uniforms.shape[1])
         for name in names:
-            shares[:, self._draws[name]] = fresh[:, self._draws[name]]
-        self._shares.index_copy_(0, draw.ids, shares)
+            uniforms[:, self._draws[name]] = fresh[:, self._draws[name]]
+        self._uniforms.index_copy_(0, draw.ids, uniforms)
 
-        values = self._nominal.repeat(len(shares), 1)
+        values = self._nominal.repeat(len(uniforms), 1)
         for name, shape, change, places in self._changes:
-            drawn = self._variations[name].values(shares[:, self._draws[name]].reshape(-1, *shape), change)
+            drawn = self.variations[name].values(uniforms[:, self._draws[name]].reshape(-1, *shape), change)
             values[:, places] = COMBINE[change.how](values[:, places], drawn.double())
         # A normal distribution's tail would otherwise, now and then, give a negative mass.
-        values = torch.where((values < 0) & self._not_negative, _LEAST_SHARE * self._nominal, values)
-        changed = dict.fromkeys(change.param for name, _, change, _ in self._changes if name in names)
-        return {param: values[:, self._columns[param]].reshape(-1, *self._shapes[param]) for param in changed}
+        values = torch.where((values < 0) & self._not_negative, self._least, values)
+        return {x: values[:, self._columns[x]].reshape(-1, *self._shapes[x]) for x in self.changed_by(names)}
 
 
 def _spans(sizes: Mapping[str, int]) -> dict[str, slice]:

@@ -6,6 +6,8 @@ from typing import Literal, get_args
 
 @dataclass(frozen=True)
 class Recipe:
+    """How a task is learned: the algorithm, the networks' sizes, and the hyperparameters."""
+
     algo: Literal["ppo", "sac"] = "ppo"
     """The learning algorithm."""
     num_envs: int = 512

@@ -13,6 +13,8 @@ from abreast.sim import Sim
 
 
 class ReplayedStep(NamedTuple):
+    """One step of a dump, run again."""
+
     number: int
     """In its episode, from one."""
     speed: float

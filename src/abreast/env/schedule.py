@@ -1,93 +1,89 @@
 """Things that happen to environments at given moments: new commands, new parameters, pushes."""
 
-from __future__ import annotations
-
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from abreast.env.random import Draw
-from abreast.env.task import Event, Every, Moment
-
-if TYPE_CHECKING:
-    from abreast.env.env import Env
+from abreast.fuse import Stage
+from abreast.terms.context import Context
+from abreast.terms.events import Event, Every, Moment
+from abreast.terms.random import Draw
 
 Act = Callable[[Draw], object]
 
 
 class Schedule:
-    """Counts down in whole steps, for each environment, to whatever comes round at intervals."""
+    """Counts down in whole steps, for each environment, to whatever comes round at intervals.
 
-    def __init__(self, env: Env) -> None:
+    Its lists of stages are for the phases of a step to include.
+    """
+
+    def __init__(self, env: Context) -> None:
         self._env = env
-        self._once: dict[Moment, list[Act]] = {"start": [], "reset": []}
-        self._timers: list[tuple[Tensor, Act]] = []
-        self._windings: list[Act] = []
+        self._timers: list[tuple[Tensor, Tensor]] = []
+        self._intervals: list[tuple[Tensor, tuple[int, int]]] = []
+        self.when_due: list[Stage] = []
+        self.at: dict[Moment, list[Stage]] = {"start": [], "reset": []}
+        self.unfinished: list[Stage] = []
+        """These undo the events that still last as an episode ends."""
+
+    def add(self, group: str, name: str, act: Act, when: Moment, uses: Sequence[object] = ()) -> None:
+        """Has `act` called with a draw for the rows whose moment has come. `uses` is its stage's."""
+        env = self._env
+        if not isinstance(when, Every):
+            if when not in self.at:
+                raise ValueError(
+                    f"{group}.{name} happens at {when!r}; use 'start', 'reset' or Every(seconds)"
+                )
+            self.at[when].append(Stage(f"{group}.{name}", lambda ids: act(env.draw(ids)), uses))
+            return
+        interval = self._steps(when.seconds), self._steps(when.up_to or when.seconds)
+
+        def act_and_restart_timer(ids: Tensor) -> None:
+            act(draw := env.draw(ids))
+            steps_left[ids] = draw.integers(*interval)
+
+        steps_left = self._add_timer(
+            f"{group}/{name}/due", Stage(f"{group}.{name}", act_and_restart_timer, uses)
+        )
+        self._intervals.append((steps_left, interval))
 
     def add_event(self, name: str, event: Event) -> None:
+        """Has an event happen, and be undone in time."""
         env = self._env
-        apply: Act = functools.partial(event.apply, env)
-        if (undo := event.undo) is not None:
-            left = self._timer(f"{name}/ends", lambda draw: undo(env, draw.ids))
-            self._windings.append(lambda draw: _set(left, draw.ids, 0))
-            apply = _then(apply, lambda draw: _set(left, draw.ids, self._steps(event.lasts)))
-        self.add(name, apply, event.when)
+        if event.undo is None:
+            self.add("randomise", name, functools.partial(event.apply, env), event.when)
+            return
+        undo = Stage(f"randomise.{name}", functools.partial(event.undo, env))
+        steps_left = self._add_timer(f"randomise/{name}/ends", undo)
+        self.unfinished.append(undo.only_where(lambda: steps_left > 0))
 
-    def add(self, name: str, act: Act, when: Moment) -> None:
-        if isinstance(when, Every):
-            span = self._steps(when.seconds), self._steps(when.up_to or when.seconds)
+        def apply(draw: Draw) -> None:
+            event.apply(env, draw)
+            steps_left[draw.ids] = self._steps(event.lasts)
 
-            def wind(draw: Draw) -> None:
-                due[draw.ids] = draw.integers(*span)
+        self.add("randomise", name, apply, event.when)
 
-            due = self._timer(f"{name}/due", _then(act, self._env.compiler.part(wind)))
-            self._windings.append(wind)
-        elif when in self._once:
-            self._once[when].append(act)
-        else:
-            raise ValueError(f"{name} happens at {when!r}; use 'start', 'reset' or Every(seconds)")
+    def restart_timers(self, draw: Draw) -> None:
+        """Draws the first intervals of new episodes."""
+        for steps_left, interval in self._intervals:
+            steps_left[draw.ids] = draw.integers(*interval)
 
-    def wind(self, draw: Draw) -> None:
-        """Sets the timers for new episodes."""
-        for wind in self._windings:
-            wind(draw)
+    def tick(self, rows: Tensor) -> None:
+        """One step passes in the rows of this mask."""
+        for steps_left, is_due in self._timers:
+            is_due.copy_(rows & (steps_left == 1))
+            steps_left.sub_((rows & (steps_left > 0)).long())
 
-    def begin(self, draw: Draw, newly_seeded: bool) -> None:
-        for act in self._once["start"] * newly_seeded + self._once["reset"]:
-            act(draw)
-
-    def tick(self, rows: Tensor) -> Tensor:
-        """One step passes in the rows of this mask. Gives a column for each timer: where it has run out."""
-        due = [(rows & (left == 1))[:, None] for left, _ in self._timers]
-        for left, _ in self._timers:
-            left -= (rows & (left > 0)).long()
-        return torch.cat([rows[:, None][:, :0], *due], 1)
-
-    def fire(self, due: Tensor) -> None:
-        for column, (_, act) in enumerate(self._timers):
-            if len(ids := due[:, column].nonzero()[:, 0]):
-                act(self._env.draw(ids))
-
-    def _timer(self, name: str, act: Act) -> Tensor:
-        """The steps left until `act`, or zero for never."""
-        left = self._env.buffer(name, dtype=torch.long)
-        self._timers.append((left, act))
-        return left
+    def _add_timer(self, name: str, stage: Stage) -> Tensor:
+        """Gives the steps left until the stage runs, where zero is never."""
+        steps_left = self._env.buffers.declare(name, dtype=torch.long)
+        is_due = self._env.buffers.temporary(dtype=torch.bool)
+        self._timers.append((steps_left, is_due))
+        self.when_due.append(stage.only_where(lambda: is_due))
+        return steps_left
 
     def _steps(self, seconds: float) -> int:
         return max(1, round(seconds / self._env.dt))
-
-
-def _set(timer: Tensor, ids: Tensor, steps: int) -> None:
-    timer[ids] = steps
-
-
-def _then(first: Act, second: Act) -> Act:
-    def both(draw: Draw) -> None:
-        first(draw)
-        second(draw)
-
-    return both

@@ -1,81 +1,91 @@
 """Rewards and metrics, and their sums over each episode."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from abreast.env.random import Draw
-
-if TYPE_CHECKING:
-    from abreast.env.env import Env
+from abreast.env.readings import Reading
+from abreast.env.task import Reward, Task, Term
+from abreast.terms.context import Context
 
 
 class Scores:
-    def __init__(self, env: Env) -> None:
-        task, self._env = env.task, env
+    """`env.scores`. Its columns are the weighted rewards, and then the metrics."""
+
+    def __init__(self, env: Context, task: Task) -> None:
         if taken := task.metrics.keys() & {"return", "length", "success", "diverged"}:
             raise ValueError(f"every episode reports its {min(taken)!r}: give that metric another name")
-        self._terms = {f"reward {name!r}": reward.term for name, reward in task.rewards.items()}
-        self._terms |= {f"metric {name!r}": term for name, term in task.metrics.items()}
-        for name, term in self._terms.items():
-            env.checked(name, term(env))
+        self._env = env
+        self._reward_names = list(task.rewards)
+        self._metric_names = list(task.metrics)
+        terms = {f"rewards.{name}": _weighted(name, reward) for name, reward in task.rewards.items()}
+        terms |= {f"metrics.{name}": term for name, term in task.metrics.items()}
+        self.readings = [Reading(env, name, term) for name, term in terms.items()]
+        self._columns = [reading.values for reading in self.readings]
+        self._sums = env.buffers.declare("scores/sums", len(terms), dtype=torch.float64)
+        self._lengths = env.buffers.declare("scores/lengths", dtype=torch.long)
+        self.reward = env.buffers.result()
+        """This step's."""
+
+        self._success_term = task.success
+        self._succeeded = env.buffers.result(dtype=torch.bool)
         if task.success is not None:
-            env.checked("success", task.success(env))
-        self._weights = torch.tensor(
-            [float(r.weight) for r in task.rewards.values()] + [1.0] * len(task.metrics), dtype=torch.float32
-        )
-        self._sums = env.buffer("scores/sums", len(self._terms), dtype=torch.float64)
-        self._lengths = env.buffer("scores/lengths", dtype=torch.long)
+            with env.declaring("success"):
+                env.checked("success", task.success(env))
 
-    @property
-    def names(self) -> list[str]:
-        return list(self._terms)
+    def table(self) -> Tensor:
+        """This step's value in each column."""
+        return torch.stack(self._columns, 1) if self._columns else self.reward[:, None][:, :0]
 
-    def read(self) -> Tensor:
-        """A column for each weighted reward, and then for each metric."""
-        columns = [self._env.compiler.term(term).float() for term in self._terms.values()]
-        return (
-            torch.stack(columns, 1) * self._weights
-            if columns
-            else self._weights.expand(self._env.num_envs, 0)
-        )
+    def add(self, table: Tensor, running: Tensor) -> None:
+        """Counts one more step in the rows that are running."""
+        self._sums.add_(table)
+        self._lengths.add_(running)
+        self.reward.copy_(table[:, : len(self._reward_names)].sum(1))
 
-    def add(self, values: Tensor, rows: Tensor) -> Tensor:
-        """Counts one more step in the rows of this mask, and gives the reward."""
-        self._sums += values
-        self._lengths += rows
-        return values[:, : len(self._env.task.rewards)].sum(1)
+    def ask_success(self, finished: Tensor) -> None:
+        """Notes whether the episodes in this mask have succeeded."""
+        if self._success_term is not None:
+            self._succeeded.copy_(
+                torch.where(finished, self._success_term(self._env).bool(), self._succeeded)
+            )
 
     def so_far(self, name: str) -> Tensor:
         """The mean for each step of the running episodes, of a weighted reward or a metric."""
-        names = [*self._env.task.rewards, *self._env.task.metrics]
+        names = [*self._reward_names, *self._metric_names]
         if name not in names:
             raise ValueError(f"the task has no reward or metric named {name!r}; it has {', '.join(names)}")
         return (self._sums[:, names.index(name)] / self._lengths.clamp(min=1)).float()
 
-    def summary(self, draw: Draw, diverged: Tensor) -> dict[str, Tensor]:
-        """Of the episodes that these rows have just finished."""
-        success = self._env.task.success
-        summary = {"sums": self._sums[draw.ids].float(), "length": self._lengths[draw.ids]}
-        if success is not None:
-            summary["success"] = (self._env.compiler.term(success).bool() & ~diverged)[draw.ids]
-        return summary
-
-    def episodes(self, ids: Tensor, summary: dict[str, Tensor]) -> dict[str, Any]:
-        """A summary, by each term's name."""
-        task = self._env.task
-        rewards, metrics = summary.pop("sums").split([len(task.rewards), len(task.metrics)], 1)
-        return {
+    def episodes(self, ids: Tensor, diverged: Tensor) -> dict[str, Any]:
+        """`info["episodes"]`, for the episodes that these rows have just finished."""
+        rewards, metrics = (
+            self._sums[ids].float().split([len(self._reward_names), len(self._metric_names)], 1)
+        )
+        lengths = self._lengths[ids]
+        summary = {
             "ids": ids,
             "return": rewards.sum(1),
-            "rewards": dict(zip(task.rewards, rewards.unbind(1), strict=True)),
-            "metrics": dict(zip(task.metrics, (metrics / summary["length"][:, None]).unbind(1), strict=True)),
-            **summary,
+            "rewards": dict(zip(self._reward_names, rewards.unbind(1), strict=True)),
+            "metrics": dict(zip(self._metric_names, (metrics / lengths[:, None]).unbind(1), strict=True)),
+            "length": lengths,
         }
+        if self._success_term is not None:
+            summary["success"] = (self._succeeded & ~diverged)[ids]
+        return summary
 
-    def restart(self, ids: Tensor) -> None:
-        self._sums.index_fill_(0, ids, 0)
-        self._lengths.index_fill_(0, ids, 0)
+
+def _weighted(name: str, reward: Reward) -> Term:
+    if not isinstance(reward, Reward):
+        raise TypeError(f"rewards.{name} must be a Reward(term, weight), not {type(reward).__name__}")
+    term, weight = reward.term, reward.weight
+    if not (callable(weight) or isinstance(weight, Tensor)):
+        # A kernel reads a tensor as it runs, so one kernel serves any weights.
+        weight = torch.tensor(float(weight), dtype=torch.float32)
+
+    def weighted(env: Context) -> Tensor:
+        values = env.checked(f"rewards.{name}", term(env)).float()
+        return values * (weight(env) if callable(weight) else weight)
+
+    return weighted

@@ -1,45 +1,31 @@
-"""A task: plain functions of tensors, written once for every engine."""
+"""A task: a scene, and plain functions of tensors that are written once for every engine."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
 from torch import Tensor
 
+from abreast.env.mirror import Mirror, Rule
 from abreast.env.overlays import Overlay
-from abreast.env.random import Distribution, Draw, Uniform
 from abreast.env.recipe import Recipe
+from abreast.scene import Scene
+from abreast.sim import SensorName
+from abreast.terms.buffers import Term
+from abreast.terms.commands import Command
+from abreast.terms.curricula import Curriculum
+from abreast.terms.events import Event
+from abreast.terms.memory import Steps
+from abreast.terms.random import Distribution
+from abreast.terms.randomise import Variation
+from abreast.terms.starts import Start
 
-if TYPE_CHECKING:
-    from abreast.env.env import Env
-    from abreast.env.mirror import Mirror, Rule
-    from abreast.env.randomise import Variation
-    from abreast.scene import Scene
-    from abreast.sim import SensorName
-
-Term = Callable[["Env"], Tensor]
-"""Gives a row for every environment. It may be called more than once a step, so it should change nothing."""
-
-Steps = int | tuple[int, int]
-"""A number of control steps, or the least and the most, drawn for each episode."""
-
-
-@dataclass(frozen=True)
-class Every:
-    """Comes round after `seconds`, or after a time drawn anew between that and `up_to`."""
-
-    seconds: float
-    up_to: float | None = None
-
-    def __post_init__(self) -> None:
-        if not 0 < self.seconds <= (self.up_to or self.seconds):
-            raise ValueError(f"{self} needs a time above zero, and an up_to that is no less")
-
-
-Moment = Literal["start", "reset"] | Every
-"""Once for each seed, as each episode begins, or at intervals within an episode."""
+__all__ = [
+    *("Action", "Command", "Curriculum", "Event", "Every", "Moment"),
+    *("Observation", "Reward", "Signal", "Steps", "Task", "Term"),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,15 +39,20 @@ class Signal:
     clip: float | None = None
     """To this much on either side of zero."""
     scale: float | Sequence[float] = 1.0
+    """A factor for all the values, or one for each."""
     delay: Steps = 0
+    """In control steps. A pair such as (0, 2) is drawn for each episode."""
 
 
 @dataclass(frozen=True)
 class Observation(Signal):
+    """A term as the policy sees it, such as `Observation(terms.joint_vel, noise=Normal(0, 0.1), delay=1)`."""
+
     term: Term
     history: int = field(default=1, kw_only=True)
     """How many steps' values are shown, the oldest first."""
     mirror: Rule | None = field(default=None, kw_only=True)
+    """How it looks in the task's mirror, if there is one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,9 +60,12 @@ class Action(Signal):
     """By default there is an action for each actuator, which is added to the first keyframe's control."""
 
     clip: float | None = 1.0
-    to_ctrl: Callable[[Env, Tensor], Tensor] | None = None
+    to_ctrl: Callable[[Any, Tensor], Tensor] | None = None
+    """From the environment and the scaled actions, to the actuators' controls in any other way."""
     size: int | None = None
+    """How many actions `to_ctrl` takes."""
     mirror: Rule | None = None
+    """How those look in the task's mirror, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -79,55 +73,35 @@ class Reward:
     """A step's reward is the sum of each term times its weight."""
 
     term: Term
-    weight: float = 1.0
-
-
-@dataclass(frozen=True)
-class Command:
-    """A goal for each environment, drawn as an episode begins and then `every` so often."""
-
-    sample: Callable[[Env, Draw], Tensor]
-    every: Every | None = None
-    axes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """A name and a range for each of its values, which make a joystick in the viewer."""
-
-    @staticmethod
-    def uniform(axes: Mapping[str, tuple[float, float]], every: Every | None = None) -> Command:
-        distribution = Uniform(*zip(*axes.values(), strict=True))
-        return Command(lambda _, draw: draw(distribution, len(axes)), every, axes)
-
-
-@dataclass(frozen=True)
-class Event:
-    """Does something to the environments in `draw.ids`, and perhaps undoes it after `lasts` seconds."""
-
-    apply: Callable[[Env, Draw], None]
-    when: Moment
-    undo: Callable[[Env, Tensor], None] | None = None
-    lasts: float = 0.0
-
-
-@dataclass(frozen=True)
-class Curriculum:
-    """A level for each environment, in `env.levels`. As an episode ends, `update` gives the next one."""
-
-    update: Callable[[Env, Tensor], Tensor]
-    """From the environment and the levels now, the new level of every row. Only finished rows take it."""
-    initial: float = 0.0
-    levels: Sequence[float] = ()
-    """The levels at which `abreast eval` judges a policy. By default, those that its training visited."""
+    weight: float | Tensor | Term = 1.0
+    """To change it while training, give a term such as `terms.ramp`, or a tensor that you write to."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
+    """What an `Env` runs: a scene, what the policy sees and does, its rewards, and when an episode ends.
+
+        Task(
+            scene="go2",
+            substeps=2,
+            episode_seconds=5,
+            observations={"actor": {"angles": terms.joint_pos}},
+            rewards={"height": Reward(terms.base_height)},
+        )
+
+    It is only a description, which several environments can share. `dataclasses.replace` gives a variant.
+    """
+
     scene: Scene
     observations: Mapping[str, Mapping[str, Term | Observation]]
     """Groups of terms. The policy sees "actor", and the critic sees "critic" if there is one."""
     rewards: Mapping[str, Reward]
     episode_seconds: float
+    """The time limit."""
     substeps: int = 1
+    """Physics steps in a control step."""
     action: Action = field(default_factory=Action)
-    start: Callable[[Env, Draw], tuple[Tensor, Tensor]] | None = None
+    start: Start | None = None
     """`qpos` and `qvel` for new episodes. Without it they start at the scene's first keyframe."""
     terminations: Mapping[str, Term] = field(default_factory=dict)
     """Ends after which no more reward could have come, such as a fall."""
@@ -137,7 +111,9 @@ class Task:
     randomise: Mapping[str, Variation | Event] = field(default_factory=dict)
     curricula: Mapping[str, Curriculum] = field(default_factory=dict)
     bodies: Sequence[str] = ()
+    """Those that terms read with `env.sim.body`."""
     sensors: Sequence[SensorName] = ()
+    """Those that terms read with `env.sim.sensor`."""
     contacts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Groups of contact or touch sensors, whose contact and air times are kept in `env.contacts`."""
     metrics: Mapping[str, Term] = field(default_factory=dict)
@@ -145,32 +121,15 @@ class Task:
     success: Term | None = None
     """Asked as an episode ends."""
     mirror: Mirror | None = None
-    overlays: Mapping[str, Callable[[Env], Overlay]] = field(default_factory=dict)
+    overlays: Mapping[str, Callable[[Any], Overlay]] = field(default_factory=dict)
     """Drawn in playback."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """Plain data that goes into the run folder and the exported policy."""
     recipe: Recipe = field(default_factory=Recipe)
     """How `abreast train` learns it, unless flags say otherwise."""
-    pure: Sequence[Callable] = ()
-    """The functions that may be compiled. `compiled` fills it in."""
+    pure: Sequence[Callable] | None = None
+    """For programs written against version 0.1, where `pure=()` does what `Env(compile=False)` does."""
 
     def compiled(self) -> Task:
-        """The same task, several times as fast on the CPU. Functions that are added later stay with torch.
-
-        Each function that it has now is run once and compiled. So it must depend on nothing that changes
-        but the `Sim`'s outputs and the environment's buffers: a Python variable keeps its first value.
-        """
-        observed = [term for group in self.observations.values() for term in group.values()]
-        functions = [
-            *(term.term if isinstance(term, Observation) else term for term in observed),
-            *(reward.term for reward in self.rewards.values()),
-            *(command.sample for command in self.commands.values()),
-            *(
-                term
-                for group in (self.terminations, self.truncations, self.metrics)
-                for term in group.values()
-            ),
-            *(curriculum.update for curriculum in self.curricula.values()),
-            *(function for function in (self.start, self.action.to_ctrl, self.success) if function),
-        ]
-        return replace(self, pure=functions)
+        """Undoes `pure=()`. A task is compiled without this."""
+        return replace(self, pure=None)

@@ -12,6 +12,7 @@ class Stopwatch:
         self._since = time.perf_counter()
 
     def lap(self, part: str) -> None:
+        """Counts the time since the last lap towards this part."""
         now = time.perf_counter()
         self.seconds[part] += now - self._since
         self._since = now

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 from abreast.jit import elementary, integers, values
@@ -28,13 +29,18 @@ class UntraceableError(BaseException):
     """No `Exception`, so that a term which catches those cannot have its fallback compiled by mistake."""
 
 
+class Double(float):
+    """A plain number of a float64 tensor. `jit/` takes any other for a float32, unless it meets a double."""
+
+
 class OwnRow(Whole):
     """Each lane's row number. Indexing by it gives the lane's own row."""
 
 
 def cast(x: Cell, dtype: torch.dtype) -> Cell:
+    """As a tensor of that type would hold it."""
     if dtype not in KINDS:
-        raise UntraceableError(str(dtype))
+        raise UntraceableError(f"it computes with {dtype}")
     if dtype == torch.bool:
         return x if isinstance(x, Mask) else negation(equal(x, 0))
     if not dtype.is_floating_point:
@@ -44,9 +50,14 @@ def cast(x: Cell, dtype: torch.dtype) -> Cell:
     if isinstance(x, Whole):
         return Real(converted("sitofp", x.name, "i64", KINDS[dtype]), KINDS[dtype])
     if not isinstance(x, Real | Mask):
-        return float(x)
+        return Double(x) if dtype == torch.float64 else _rounded(x)
     real = values.where(x, 1.0, 0.0) if isinstance(x, Mask) else x
     return values.single(real) if dtype == torch.float32 else values.double(real)
+
+
+@np.errstate(over="ignore")
+def _rounded(x: float) -> float:
+    return float(np.float32(x))
 
 
 def loaded(stored: Real) -> Cell:
@@ -63,6 +74,7 @@ def wrapped(x: Cell) -> Cell:
 
 
 def storable(x: Cell, kind: str) -> Cell:
+    """As the bits that an array holds."""
     if kind in ("float", "double"):
         return x
     bits = integers.spelled(cast(x, torch.int64))
@@ -79,6 +91,9 @@ def _is_truth(*cells: Cell) -> bool:
 
 def _arithmetic(opcode: str, on_others: Callable, on_truths: Callable | None = None) -> Callable:
     def apply(x: Cell, y: Cell) -> Cell:
+        if isinstance(x, Real) or isinstance(y, Real):
+            # Unlike the physics, this keeps 0 * inf a NaN, and 0 - 0 positive.
+            return values.exactly(f"f{opcode}", x, y)
         if _is_whole(x, y):
             return integers.combine(opcode, x, y)
         return on_truths(x, y) if on_truths and _is_truth(x, y) else on_others(x, y)
@@ -108,11 +123,32 @@ either = _arithmetic("or", operator.or_)
 one_of = _arithmetic("xor", operator.xor, lambda x, y: negation(equal(x, y)))
 
 
+@np.errstate(all="ignore")
+def divide(x: Cell, y: Cell) -> Cell:
+    """Of two floats."""
+    is_known = not (isinstance(x, Real) or isinstance(y, Real))
+    return float(np.float64(x) / y) if is_known else values.exactly("fdiv", x, y)
+
+
+def negative(x: Cell) -> Cell:
+    """With the other sign, even if it is a zero."""
+    return subtract(0, x) if _is_whole(x) else -x
+
+
+def is_nan(x: Cell) -> Cell:
+    """Whether it is not a number."""
+    return negation(equal(x, x))
+
+
 def inverted(x: Cell) -> Cell:
+    """With every bit flipped."""
     return negation(x) if _is_truth(x) else one_of(x, -1)
 
 
 def choose(condition: Cell, x: Cell, y: Cell) -> Cell:
+    """`x` where the condition holds, and `y` elsewhere. The two are of one type."""
+    if isinstance(x, Double) and isinstance(condition, Mask):
+        x = Real(values.operand(x, "double"), "double")
     if _is_truth(x, y):
         return (condition & x) | (negation(condition) & y)
     return (integers.choose if isinstance(x, Whole | int) else values.where)(condition, x, y)
@@ -120,30 +156,40 @@ def choose(condition: Cell, x: Cell, y: Cell) -> Cell:
 
 def larger(x: Cell, y: Cell) -> Cell:
     """NaN if either is."""
-    return choose(at_most(x, y) | negation(equal(y, y)), y, x)
+    return choose(at_most(x, y) | is_nan(y), y, x)
 
 
 def smaller(x: Cell, y: Cell) -> Cell:
-    return choose(at_most(y, x) | negation(equal(y, y)), y, x)
+    """NaN if either is."""
+    return choose(at_most(y, x) | is_nan(y), y, x)
 
 
 def magnitude(x: Cell) -> Cell:
+    """Without its sign."""
     return larger(x, subtract(0, x)) if _is_whole(x) else abs(x)
 
 
 def remainder(x: Cell, y: Cell) -> Cell:
     """With the divisor's sign."""
     if isinstance(y, Real | Whole) or not y >= sys.float_info.min:
-        raise UntraceableError("a remainder by anything but a positive constant")
+        raise UntraceableError("it takes a remainder by anything but a positive constant")
     rest = integers.combine("srem", x, y) if isinstance(y, int) else elementary.fmod(x, y)
     return choose(less(rest, 0), add(rest, y), rest)
 
 
+def floor_quotient(x: Cell, y: Cell) -> Cell:
+    """Of a whole number by a positive constant, rounded down."""
+    if not isinstance(y, int):
+        raise UntraceableError("it takes a floor division of anything but whole numbers")
+    return integers.combine("sdiv", subtract(x, remainder(x, y)), y)
+
+
 def power(x: Cell, exponent: Cell) -> Cell:
+    """`x` to the `exponent`."""
     if isinstance(exponent, int | float) and exponent in (1, 2, 3, 4):
         return functools.reduce(multiply, [x] * int(exponent))
     if _is_whole(x, exponent):
-        raise UntraceableError("a power of a whole number")
-    if values.kind_of(x, exponent) == "double":
-        raise UntraceableError("a power in double precision")
+        raise UntraceableError("it takes a power of a whole number")
+    if values.kind_of(x, exponent) == "double" or isinstance(x, Double):
+        raise UntraceableError("it takes a power in double precision")
     return elementary.power(x, exponent)

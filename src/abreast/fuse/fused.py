@@ -1,93 +1,126 @@
-"""A function of tensors that is compiled at its first call."""
+"""Some stages as one kernel."""
 
 import hashlib
-import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from abreast.fuse.cells import UntraceableError
-from abreast.fuse.tracer import Tracer, active
+from abreast.fuse.reach import Scope, watch_stage
+from abreast.fuse.stages import Memory, Stage
+from abreast.fuse.tracer import Tracer
+from abreast.fuse.watch import Watch
 from abreast.jit.cache import cached
 from abreast.jit.codegen import Target
-from abreast.jit.flow import Index
 from abreast.jit.kernel import Kernel
 
-log = logging.getLogger(__name__)
+_CLOSE = {"rtol": 1e-3, "atol": 1e-4}
+_ROWS_A_TIE = 200
+"""Where rounding decides a comparison, the two may differ by any amount. So one row in this many may."""
 
-Results = dict[str, Tensor]
+
+class Obstacle(Exception):
+    """Why a stage cannot be compiled faithfully."""
+
+    def __init__(self, stage: Stage, reason: str) -> None:
+        self.stage = stage
+        self.reason = reason
 
 
 class Fused:
-    """`function` takes ascending row numbers, and then any tensors with a row for every environment.
+    """Making one traces the stages, which changes nothing, or raises an `Obstacle`. Then `load` it."""
 
-    It may read and change those rows of the tensors that `state` gives, and returns results for them.
-    """
-
-    def __init__(
-        self,
-        function: Callable[..., Results | None],
-        every_row: Tensor,
-        state: Callable[[], Iterable[Tensor]],
-        threads: int,
-    ) -> None:
-        self._function, self._every_row, self._state, self._threads = function, every_row, state, threads
+    def __init__(self, stages: Sequence[Stage], memory: Memory, scope: Scope, is_masked: bool) -> None:
+        self.stages = stages
+        self.is_masked = is_masked
+        self._memory = memory
+        self._watches: list[Watch] = []
+        self._target = Target.host()
+        self._source = self._target.source(lambda _: self._trace(scope))
+        self._all_watched = Watch.union(self._watches)
         self._kernel: Kernel | None = None
-        self.obstacle = ""
-        """What keeps it with torch, if anything does."""
+        self._runs = 0
 
-    def __call__(self, ids: Tensor, *arguments: Tensor) -> Results:
-        if not (self._kernel or self.obstacle or active()):
-            self._compile(arguments)
-        if self._kernel is None or active():
-            return self._function(ids, *arguments) or {}
+    def load(self, threads: int) -> None:
+        """Compiles it, or finds it in the cache."""
+        if self._kernel is None:
+            key = hashlib.sha256(f"{self._target.signature}{self._source}".encode()).hexdigest()
+            code = cached(key, lambda: self._target.assemble(self._source))
+            self._kernel = Kernel(code, self._target, [x.data_ptr() for x in self._arrays], threads)
+            self._source = ""
 
-        given = [*arguments, *(function() for function in self._beforehand)]
-        inputs = [
-            (x if x.dtype == dtype else x.to(dtype)).contiguous()
-            for x, (*_, dtype) in zip(given, self._inputs, strict=True)
-        ]
-        results = [torch.empty(shape, dtype=dtype) for _, shape, dtype in self._results.values()]
-        for tensor, (number, shape, _) in zip(inputs + results, self._passing, strict=True):
-            if tensor.shape != shape:
-                raise ValueError(f"a term that gave shape {tuple(shape)} now gives {tuple(tensor.shape)}")
-            self._kernel.addresses[number] = tensor.data_ptr()
+    def run(self, ids: Tensor) -> None:
+        """Does what the stages would in these rows."""
+        assert self._kernel is not None
         self._kernel(ids.numpy(), 0)
-        if len(ids) < len(self._every_row):
-            results = [values.index_select(0, ids) for values in results]
-        return dict(zip(self._results, results, strict=True))
+        if self._faults is not None and self._faults.any():
+            row = int(np.flatnonzero(self._faults)[0])
+            stage = self.stages[self._faults[row] - 1]
+            self._faults[:] = 0
+            raise IndexError(f"{stage.name}: an index is out of bounds in environment {row}")
+
+    def run_in_torch(self, ids: Tensor) -> None:
+        """The same, with the stages as they are written."""
+        for stage in self.stages:
+            stage.run_in_torch(ids)
+
+    def changes(self) -> dict[str, str]:
+        """By each stage's name, a value that it was compiled with and that is no longer the same."""
+        if self._all_watched.first_change() is None:
+            return {}
+        changes = zip(self.stages, map(Watch.first_change, self._watches), strict=True)
+        return {stage.name: change for stage, change in changes if change}
+
+    def is_due_for_check(self) -> bool:
+        """Counts a run. The first two are checked, and then the 16th, the 256th and so on."""
+        self._runs += 1
+        return self._runs == 2 or self._runs == 16 ** (self._runs.bit_length() // 4)
+
+    def agrees_with_torch(self, ids: Tensor) -> bool:
+        """Runs both from the present state, and leaves that as it was."""
+        # It was traced with every row, and must not depend on how many there are.
+        trials = [ids, ids[-1:]] if self.is_masked and self._runs <= 1 and len(ids) > 1 else [ids]
+        return all(map(self._agrees_in, trials))
 
     def close(self) -> None:
+        """Ends its threads."""
         if self._kernel is not None:
             self._kernel.close()
 
-    def _compile(self, arguments: tuple[Tensor, ...]) -> None:
-        target = Target.host()
+    def _agrees_in(self, ids: Tensor) -> bool:
+        expected = self._outcome(self.run_in_torch, ids)
+        differs = torch.zeros(len(ids), dtype=torch.bool)
+        for ours, theirs in zip(self._outcome(self.run, ids), expected, strict=True):
+            same = (
+                ours.isclose(theirs, **_CLOSE, equal_nan=True) if ours.is_floating_point() else ours == theirs
+            )
+            differs |= ~same.reshape(len(ids), -1).all(1)
+        return int(differs.sum()) <= len(ids) // _ROWS_A_TIE
+
+    def _outcome(self, work: Callable[[Tensor], None], ids: Tensor) -> list[Tensor]:
+        before = [tensor.clone() for tensor in self._changed]
         try:
-            source = target.source(lambda index: self._trace(arguments, index))
-        except (UntraceableError, Exception) as obstacle:
-            # If the mistake is the function's own, torch will raise it again.
-            self.obstacle = repr(obstacle)
-            log.debug("%s stays with torch, because of %s.", self._function, obstacle)
-            return
-        key = hashlib.sha256(f"{target.signature}{source}".encode()).hexdigest()
-        addresses = [tensor.data_ptr() for tensor in self._lasting]
-        self._kernel = Kernel(cached(key, lambda: target.assemble(source)), target, addresses, self._threads)
+            work(ids)
+            return [tensor[ids] for tensor in self._stored]
+        finally:
+            for tensor, values in zip(self._changed, before, strict=True):
+                tensor.copy_(values)
 
-    def _trace(self, arguments: tuple[Tensor, ...], _: Index) -> None:
-        tracer = Tracer(self._every_row, self._state)
-        taken = dict(map(tracer.take, arguments))
-        with tracer.following():
-            results = self._function(self._every_row, *taken.values()) or {}
-
-        def described(number: int) -> tuple[int, torch.Size, torch.dtype]:
-            return number, tracer.arrays[number].shape, tracer.arrays[number].dtype
-
-        self._results = {name: described(tracer.give(values)) for name, values in results.items()}
-        tracer.finish()
-        self._inputs = [described(number) for number in [*taken, *dict(tracer.beforehand)]]
-        self._beforehand = [function for _, function in tracer.beforehand]
-        self._passing = self._inputs + list(self._results.values())
-        passing = {number for number, *_ in self._passing}
-        self._lasting = [torch.empty(0) if i in passing else x for i, x in enumerate(tracer.arrays)]
+    def _trace(self, scope: Scope) -> None:
+        tracer = Tracer(self._memory)
+        for stage in self.stages:
+            try:
+                self._watches.append(watch := watch_stage(stage, scope))
+                with watch.forbidding_changes():
+                    tracer.follow(stage, self.is_masked)
+                watch.add(tracer.outside.take_places())
+            except UntraceableError as obstacle:
+                raise Obstacle(stage, str(obstacle)) from None
+            except Exception as error:
+                # If the mistake is the function's own, torch will raise it again.
+                raise Obstacle(stage, f"tracing it raised {error!r}") from None
+        self._changed, self._stored = tracer.finish()
+        self._arrays = tracer.arrays
+        self._faults = None if tracer.faults is None else tracer.faults.numpy()

@@ -1,54 +1,85 @@
 """What a lane knows of a tensor's memory. Views share their base's cells, so they need no tracing."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from abreast.fuse import cells
 from abreast.fuse.cells import UntraceableError
+from abreast.fuse.pointwise import cast
 from abreast.jit.integers import halves_as_floats
-from abreast.jit.values import Array, elementwise
+from abreast.jit.values import Array
+
+
+def offsets(shape: tuple[int, ...], strides: tuple[int, ...], start: int) -> np.ndarray:
+    """Where each element of a view lies, in elements."""
+    places = np.full(shape, start)
+    for steps, stride in zip(np.indices(shape), strides, strict=True):
+        places += steps * stride
+    return places
 
 
 class Region:
     """The memory of a contiguous tensor that has a row for each environment."""
 
     def __init__(self, tensor: Tensor, load: Callable[[], Array]) -> None:
-        self.start, self.dtype, self._count, self._load = tensor.data_ptr(), tensor.dtype, len(tensor), load
-        self.row_bytes, self.is_changed = tensor.nbytes // len(tensor), False
-
-    @cached_property
-    def cells(self) -> Array:
-        """Loaded at their first use."""
-        return np.array(self._load(), object)
+        """`load` gives a row's cells as they are at first. It is called only if one of those is needed."""
+        self.dtype = tensor.dtype
+        self._start = tensor.data_ptr()
+        self._count = len(tensor)
+        self._row_bytes = tensor.nbytes // len(tensor)
+        self._load = load
+        self._cells = np.empty(tensor.numel() // len(tensor), object)
+        self._is_known = np.zeros(len(self._cells), bool)
+        self.is_changed = False
+        self.is_read_since = False
+        """Whether it was read after its last change."""
 
     def holds(self, view: Tensor) -> bool:
-        return 0 <= view.data_ptr() - self.start < self.row_bytes * self._count
+        """Whether a tensor lies in this memory."""
+        return 0 <= view.data_ptr() - self._start < self._row_bytes * self._count
+
+    def cells(self, places: np.ndarray | slice = slice(None)) -> Array:
+        """Some of a row's cells, or all."""
+        if not self._is_known[places].all():
+            self._cells = np.where(self._is_known, self._cells, np.array(self._load(), object))
+            self._is_known[:] = True
+        return self._cells[places]
 
     def read(self, view: Tensor) -> Array:
+        """One environment's cells, in the view's shape."""
+        self.is_read_since = True
         if view.dtype == self.dtype:
-            return self.cells[self._places(view)]
+            return self.cells(self._places(view))
         if (self.dtype, view.dtype) != (torch.int64, torch.float32):
-            raise UntraceableError(f"{self.dtype} viewed as {view.dtype}")
-        return np.array([halves_as_floats(x) for x in self.cells], object).ravel()[self._places(view)]
+            raise UntraceableError(f"it views {self.dtype} as {view.dtype}")
+        return np.array([halves_as_floats(x) for x in self.cells()], object).ravel()[self._places(view)]
 
     def write(self, view: Tensor, values: Array) -> None:
+        """Changes those cells."""
         if view.dtype != self.dtype:
-            raise UntraceableError(f"{self.dtype} written as {view.dtype}")
-        self.cells[self._places(view)], self.is_changed = elementwise(cells.cast)(values, self.dtype), True
+            raise UntraceableError(f"it writes {self.dtype} as {view.dtype}")
+        places = self._places(view)
+        self._cells[places] = cast(values, self.dtype)
+        self._is_known[places] = True
+        self.is_changed = True
+        self.is_read_since = False
+
+    def spans_rows(self, view: Tensor) -> bool:
+        """Whether a view reaches from the first environment to the last, on whichever axis."""
+        last = sum((size - 1) * stride for size, stride in zip(view.shape, view.stride(), strict=True))
+        offset = view.data_ptr() - self._start
+        return offset < self._row_bytes and offset + last * view.itemsize >= self._row_bytes * (
+            self._count - 1
+        )
 
     def _places(self, view: Tensor) -> np.ndarray:
         """Of the first environment's elements, in the view's shape."""
-        size, strides = view.itemsize, view.stride()
-        is_rows = view.shape[:1] == (self._count,) and (
-            self._count == 1 or strides[0] * size == self.row_bytes
-        )
-        places = np.full((1, *view.shape[1:]), (view.data_ptr() - self.start) // size)
-        for steps, stride in zip(np.indices(places.shape), strides, strict=False):
-            places += steps * stride
-        if not is_rows or places.max() * size >= self.row_bytes:
-            raise UntraceableError("a view that mixes environments")
-        return places
+        size = view.itemsize
+        has_rows = view.shape[:1] == (self._count,)
+        if has_rows and (self._count == 1 or view.stride(0) * size == self._row_bytes):
+            places = offsets((1, *view.shape[1:]), view.stride(), (view.data_ptr() - self._start) // size)
+            if places.max() * size < self._row_bytes:
+                return places
+        raise UntraceableError("it takes a view that mixes environments")

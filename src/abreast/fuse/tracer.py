@@ -1,154 +1,303 @@
-"""Watches torch run a function, and records the same work for one environment's row."""
+"""Watches torch run a function, and records the same work for one environment's row.
 
-import contextlib
+A tensor is one of three kinds. One that differs between environments has a `Region`. One that the function
+has made from plain numbers is a constant. Any other is from `Outside`.
+"""
+
 import inspect
-import pickle
-import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from abreast.fuse import cells
-from abreast.fuse.cells import KINDS, OwnRow, UntraceableError
-from abreast.fuse.operations import COMPARISONS, OPERATIONS, as_row
+from abreast.fuse.cells import KINDS, Cell, OwnRow, UntraceableError
+from abreast.fuse.interception import following, tensors_in, unfollowed
+from abreast.fuse.operations import OPERATIONS, is_own_row
+from abreast.fuse.outside import Outside
+from abreast.fuse.pointwise import COMPARISONS, POINTWISE, as_row, cast
 from abreast.fuse.regions import Region
+from abreast.fuse.stages import Memory, Stage
 from abreast.jit.rows import Rows
-from abreast.jit.values import Array
-
-_active: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
-active = _active.get
-"""The tracer that is following this code, if any is."""
+from abreast.jit.trace import current
+from abreast.jit.values import Array, elementwise, negation
 
 MOST_COLUMNS = 2000
 """Each element is an instruction. Wider rows compile slowly, and torch is quick with them anyway."""
-_UNSEEN_READS = (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__)
-_FROM_LISTS = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor)
+MOST_INSTRUCTIONS = 100_000
+"""For one stage. That many take LLVM some ten seconds."""
+
+_FACTORIES = {f"{x}_like" for x in ("zeros", "ones", "full", "empty")}
+_FACTORIES |= {f"new_{x}" for x in ("zeros", "ones", "full", "empty")}
+"""These take only a shape and a type from their tensor."""
+_INDEXED_WRITES = ("index_put", "index_copy", "index_fill")
 
 
 class Tracer:
-    def __init__(self, every_row: Tensor, state: Callable[[], Iterable[Tensor]]) -> None:
-        """`state` gives the lasting tensors that a function may read and change. Tracing changes none."""
+    """Follows stages into one kernel. Tracing changes none of their memory."""
+
+    def __init__(self, memory: Memory) -> None:
         self.arrays: list[Tensor] = []
         """The kernel's, in order."""
-        self.beforehand: list[tuple[int, Callable[[], Tensor]]] = []
-        """The arrays that torch must fill before each run, and how."""
-        self._count, self._state = len(every_row), state
+        self.outside = Outside(self.arrays)
+        self.faults: Tensor | None = None
+        """If an index could be out of bounds: for each row, the number from one of a stage where it was."""
+        self._memory = memory
+        self._count = len(memory.every_row)
         self._bound: list[tuple[Tensor, Rows, Region]] = []
         self._made: WeakKeyDictionary[Any, Region | None] = WeakKeyDictionary()
-        own = self._bind(every_row)
-        own.cells[0] = OwnRow(own.cells[0].name)
+        self._ids = self._bind(memory.every_row)
+        self._own_row = np.array([OwnRow(self._ids.cells()[0].name)], object)
+        self._ids.write(memory.every_row, self._own_row)
+        self._ids.is_changed = False
+        self._stage_number = 0
+        self._fault: Cell = 0
+        self._mask: Cell = True
+        self._is_partial = False
+        self._last_line = 0
 
-    @contextlib.contextmanager
-    def following(self) -> Iterator[None]:
-        generators = _global_generators()
-        # In inference mode torch would not break its operations down into the few that we know.
-        with torch.inference_mode(False), torch.no_grad(), _Reads(), _Operations(), _set(self):
-            yield
-        if _global_generators() != generators:
-            raise UntraceableError("a draw from Python's or NumPy's own generator")
+    def follow(self, stage: Stage, is_masked: bool) -> None:
+        """Adds a stage's work. If `is_masked`, the kernel will run on only some of the rows."""
+        self._stage_number += 1
+        self._last_line = len(current().lines) + MOST_INSTRUCTIONS
+        self._is_partial = is_masked or stage.where is not None
+        with following(self):
+            mask = None if stage.where is None else stage.where()
+        self._mask = True if mask is None else self._lifted(mask)[0]
+        with following(self):
+            stage.run(self._memory.every_row)
 
-    def take(self, tensor: Tensor) -> tuple[int, Tensor]:
-        """An array that is given anew for each run: its number, and a tensor to trace with."""
-        if tensor.shape[:1] != (self._count,):
-            raise UntraceableError("a tensor that lacks a row for each environment")
-        with _set(None), torch.inference_mode(False):
-            self._bind(own := tensor.clone(memory_format=torch.contiguous_format))
-        return len(self.arrays) - 1, own
-
-    def give(self, tensor: Tensor) -> int:
-        """Has the kernel write a result. Gives the number of its array."""
-        if tensor.shape[:1] != (self._count,):
-            raise UntraceableError("a result that lacks a row for each environment")
-        values = as_row(self._lifted(tensor))
-        self._store(self._rows(tensor), tensor.dtype, values.ravel())
-        return len(self.arrays) - 1
-
-    def finish(self) -> None:
+    def finish(self) -> tuple[list[Tensor], list[Tensor]]:
+        """Has the kernel store its changes. Gives the tensors that change, and those that it stores."""
+        changed, stored = [], []
         for tensor, rows, region in self._bound:
-            if region.is_changed:
-                self._store(rows, tensor.dtype, region.cells)
-
-    def left_to_torch(self, function: Callable[[], Tensor]) -> Tensor:
-        """Torch runs it ahead of the kernel, which is right only if the kernel has changed nothing so far."""
-        if any(region.is_changed for *_, region in self._bound):
-            raise UntraceableError("a term for torch that comes after a change")
-        with _set(None):
-            number, tensor = self.take(function())
-        self.beforehand.append((number, function))
-        return tensor
+            changed += [tensor] * region.is_changed
+            if region.is_changed and not (region.is_read_since and self._is_temporary(region)):
+                self._store(rows, tensor.dtype, region.cells())
+                stored.append(tensor)
+        if not isinstance(self._fault, int) or self._fault:
+            self.faults = torch.zeros(self._count, dtype=torch.int32)
+            self._store(self._rows(self.faults), torch.int32, np.array([self._fault], object))
+        return changed, stored
 
     def on_lanes(self, function: Callable[..., Array], *tensors: Tensor) -> Tensor:
         """Applies a function of lane values to each environment's rows, for a float32 result."""
-        with _set(None):
+        with unfollowed():
             values = function(*(as_row(self._lifted(tensor))[0] for tensor in tensors))
-            self._hold(result := torch.zeros(self._count, *values.shape), values[None])
+            self._hold(result := torch.zeros(self._count, *values.shape, dtype=torch.float32), values[None])
         return result
+
+    def let_out(self, tensor: Tensor) -> None:
+        """A tensor's values are about to become Python's, and so constants of the kernel."""
+        if isinstance(self._lifted(tensor), np.ndarray):
+            raise UntraceableError("it takes values out of a tensor, as `if`, `.item()` and `.numpy()` do")
 
     def run(self, operation: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
         """Every operation of torch's comes through here."""
-        if operation.is_view or operation is torch.ops.aten._unsafe_view.default:
-            return operation(*arguments, **options)
+        name = operation.overloadpacket.__name__
         if torch.Tag.nondeterministic_seeded in operation.tags:
-            raise UntraceableError("a draw from torch's own generator")
-        name, own_options = operation.overloadpacket.__name__, dict(options)
-        in_place = operation._schema.is_mutable
-        target = own_options.pop("out", arguments[0]) if in_place else None
-        lifted = self._lifted([arguments, list(own_options.values())])
-        is_lasting = target is not None and target.numel() > 0 and target.untyped_storage() not in self._made
-        if not (is_lasting or _varies(lifted) or _varies(self._lifted(target))):
-            result = operation(*arguments, **options)
-            if isinstance(result, Tensor) and not in_place:
-                self._made[result.untyped_storage()] = None
-            return result
+            raise UntraceableError("it draws from torch's own generator, not from env.draw")
+        if len(current().lines) > self._last_line:
+            raise UntraceableError("it is too much work for one kernel")
+        if name == "lift_fresh" and not arguments[0].untyped_storage().resizable():
+            return arguments[0]  # It shares a NumPy array's memory.
+        if name in _FACTORIES or name == "lift_fresh":
+            return self._constant(name, operation(*arguments, **options))
+        if operation.is_view or name == "_unsafe_view":
+            return self._view(arguments[0], operation(*arguments, **options))
 
-        name = name.removesuffix("_") if in_place else name
-        if name not in OPERATIONS or not _accepts(OPERATIONS[name], None, *arguments, **own_options):
-            raise UntraceableError(str(operation))
-        region = None if target is None else self._writable(target)
-        operands = self._lifted(arguments) if in_place else lifted[0]
-        result = target if is_lasting else operation(*arguments, **options)
-        if not isinstance(result, Tensor) or result.shape[:1] != (self._count,) or _varies(lifted[1]):
-            raise UntraceableError(f"{operation} across environments")
-        self._check_width(result)
-        if result.numel():
-            dtype = torch.result_type(*arguments) if name in COMPARISONS else result.dtype
-            values = OPERATIONS[name](dtype, *operands, **own_options)
-            if result.dtype == torch.int32:
-                values = np.frompyfunc(cells.wrapped, 1, 1)(values)
-            region.write(result, values) if region else self._hold(result, values)
+        own_options = dict(options)
+        target = own_options.pop("out", arguments[0]) if operation._schema.is_mutable else None
+        tensors = tensors_in([arguments, list(options.values())])
+        if target is not None and not target.numel():
+            return target
+        if target is not None and (
+            target.untyped_storage() not in self._made or any(map(self._region, tensors))
+        ):
+            operands = (
+                arguments if "out" in options else [self._before(name, target, arguments), *arguments[1:]]
+            )
+            self._write(name, target, operands, own_options, is_out="out" in options)
+            return target
+        if any(map(self._region, tensors)):
+            return self._per_row(name, operation, arguments, options)
+        return self._in_common(name, operation, arguments, options, target)
+
+    def _view(self, base: Tensor, views: Any) -> Any:
+        if (region := self._region(base)) and not all(
+            region.spans_rows(x) for x in tensors_in(views) if x.numel()
+        ):
+            raise UntraceableError("it picks out some of the environments")
+        return views
+
+    def _constant(self, name: str, result: Any) -> Any:
+        for tensor in tensors_in(result):
+            self._made[tensor.untyped_storage()] = None
+            if "empty" in name:
+                tensor.zero_()
         return result
 
-    def varies(self, value: Any) -> bool:
+    def _in_common(
+        self,
+        name: str,
+        operation: Any,
+        arguments: Sequence[Any],
+        options: dict[str, Any],
+        target: Tensor | None,
+    ) -> Any:
+        """An operation on tensors that are the same for all environments. Torch does it now."""
+        live = [x for x in tensors_in(arguments) if self._is_live(x)]
+        if live and target is None and _takes(POINTWISE, name, arguments, options):
+            result = operation(*arguments, **options)
+            if 0 < result.numel() <= MOST_COLUMNS:
+                # Its first axis may or may not be the environments', so the cells get one more.
+                operands = [self._operand(name, x, result.ndim + 1) for x in arguments]
+                values = cast(
+                    POINTWISE[name](_working_type(name, arguments, result), *operands, **options),
+                    result.dtype,
+                )
+                self.outside.derive(
+                    result, np.broadcast_to(values, (1, *result.shape)).reshape(result.shape), live
+                )
+                return self._constant(name, result)
+        self._lifted([arguments, list(options.values())])
+        result = operation(*arguments, **options)
+        return result if target is not None else self._constant(name, result)
+
+    def _per_row(self, name: str, operation: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+        """An operation with a new result that differs between environments."""
+        _require_known(name, arguments, options)
+        # State that is yet to be written could hold any index, so torch is given harmless ones.
+        result = operation(
+            *(self._harmless(x) if "index" in name or name == "gather" else x for x in arguments), **options
+        )
+        results = tensors_in(result)
+        if any(x.shape[:1] != (self._count,) for x in results):
+            raise UntraceableError(f"its {name} works across environments")
+        if results[0].numel():
+            values = self._values(name, arguments, options, results[0])
+            for tensor, own in zip(results, values if isinstance(values, tuple) else [values], strict=True):
+                self._hold(tensor, own)
+        return result
+
+    def _write(
+        self, name: str, target: Tensor, operands: Sequence[Any], options: dict[str, Any], is_out: bool
+    ) -> None:
+        """An operation in place."""
+        name = name.removesuffix("_")
+        _require_known(name, operands, options)
+        region = self._writable(target)
+        values = self._values(name, operands, options, target)
+        if self._is_lasting(region) and self._is_partial:
+            if is_out or not self._is_at_own_rows(name, operands):
+                raise UntraceableError("it changes rows other than those of draw.ids")
+            if self._mask is not True:
+                values = elementwise(cells.choose)(
+                    self._mask, cast(values, target.dtype), region.read(target)
+                )
+        region.write(target, _wrapped(values, target))
+
+    def _before(self, name: str, target: Tensor, arguments: Sequence[Any]) -> Any:
+        """What an operation in place finds in its target. One that writes over it all need not load it."""
+        name = name.removesuffix("_")
+        if name in ("copy", "fill", "zero") or self._is_at_own_rows(name, arguments):
+            return np.zeros((1, *target.shape[1:]), object)
+        return target
+
+    def _is_at_own_rows(self, name: str, arguments: Sequence[Any]) -> bool:
+        if name not in _INDEXED_WRITES:
+            return False
+        indices = arguments[1] if name == "index_put" else [None] * arguments[1] + [arguments[2]]
+        return len(indices) == 1 and is_own_row(self._lifted(indices[0]))
+
+    def _values(self, name: str, arguments: Sequence[Any], options: dict[str, Any], result: Tensor) -> Any:
+        self._check_width(result)
+        if any(isinstance(x, np.ndarray) for x in self._lifted(list(options.values()))):
+            raise UntraceableError(f"it gives {name} a tensor as an option")
+        if name in POINTWISE:
+            operands = [self._operand(name, x, result.ndim) for x in arguments]
+            return POINTWISE[name](_working_type(name, arguments, result), *operands, **options)
+        if name in ("index", "index_select") and not self._region(arguments[0]):
+            return self._look_up(name, *arguments)
+        operands = self._lifted(arguments)
+        if name == "gather":
+            operands[2] = self._in_bounds(as_row(operands[2]), 0, arguments[0].shape[arguments[1]])
+        return OPERATIONS[name](result.dtype, *operands, **options)
+
+    def _look_up(self, name: str, table: Tensor, *rest: Any) -> Array:
+        given = rest[0] if name == "index" else [None] * rest[0] + [rest[1]]
+        if not all(x is not None and self._region(x) and x.dtype != torch.bool for x in given):
+            raise UntraceableError("it indexes a table by a mask, or not by its first axes")
+        indices = [
+            self._in_bounds(self._lifted(index), -size if name == "index" else 0, size)
+            for index, size in zip(given, table.shape, strict=False)
+        ]
+        if len({index.ndim for index in indices}) > 1:
+            raise UntraceableError("its broadcasting mixes environments")
+        return self.outside.look_up(table, indices)
+
+    def _in_bounds(self, indices: Array, least: int, size: int) -> Array:
+        """Counted from the start. One out of bounds is noted as a fault, and reads the first entry."""
+
+        def checked(index: Cell) -> Cell:
+            fits = cells.at_most(least, index) & cells.less(index, size)
+            self._fault = cells.choose(self._mask & negation(fits), self._stage_number, self._fault)
+            return cells.choose(fits, cells.choose(cells.less(index, 0), cells.add(index, size), index), 0)
+
+        if not size:
+            raise UntraceableError("it indexes an empty tensor")
+        return elementwise(checked)(indices)
+
+    def _harmless(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
-            return any(map(self.varies, value))
-        return isinstance(value, Tensor) and self._region(value) is not None
+            return [self._harmless(part) for part in value]
+        is_index = isinstance(value, Tensor) and value.dtype in (torch.int64, torch.int32)
+        return torch.zeros_like(value) if is_index and self._region(value) else value
+
+    def _operand(self, name: str, value: Any, ndim: int) -> Any:
+        """Of a pointwise operation with a result of `ndim` axes."""
+        if not (isinstance(value, Tensor) and self._is_live(value)) or name == "remainder":
+            return self._lifted(value)
+        if value.ndim == ndim and len(value) > 1:  # It has a row for each environment.
+            return self.outside.look_up(value, [self._own_row])
+        return self.outside.read(value).reshape([1] * (ndim - value.ndim) + list(value.shape))
+
+    def _is_live(self, tensor: Tensor) -> bool:
+        if self._region(tensor) or not tensor.numel():
+            return False
+        is_outside = tensor.untyped_storage() not in self._made
+        return self.outside.is_derived(tensor) or (is_outside and tensor.is_floating_point())
 
     def _lifted(self, value: Any) -> Any:
-        """With each tensor that differs between environments as its cells."""
+        """With each tensor that differs between environments as its cells, and each from outside frozen."""
         if isinstance(value, list | tuple):
             return [self._lifted(part) for part in value]
-        return region.read(value) if isinstance(value, Tensor) and (region := self._region(value)) else value
+        if not isinstance(value, Tensor):
+            return value
+        if region := self._region(value):
+            return region.read(value)
+        if value.untyped_storage() not in self._made or self.outside.is_derived(value):
+            self.outside.freeze(value)
+        return value
 
     def _region(self, tensor: Tensor) -> Region | None:
         if not tensor.numel():
             return None
         storage = tensor.untyped_storage()
-        if region := self._made.get(storage) or next((r for *_, r in self._bound if r.holds(tensor)), None):
+        if storage in self._made:
+            return self._made[storage]
+        if region := next((region for *_, region in self._bound if region.holds(tensor)), None):
             return region
-        lasting = [x for x in self._state() if x.untyped_storage() is storage and x.numel()]
-        for candidate in lasting:
+        memory = [*self._memory.lasting(), *self._memory.temporaries]
+        sharing = [x for x in memory if x.untyped_storage() is storage and x.numel()]
+        for candidate in sharing:
             if 0 <= tensor.data_ptr() - candidate.data_ptr() < candidate.nbytes:
-                self._made.pop(storage, None)
                 return self._bind(candidate)
-        if lasting:
-            raise UntraceableError("a part of the arena that is no output")
+        if sharing:
+            raise UntraceableError("it uses the Sim's inputs, and not only its outputs")
         return None
 
     def _writable(self, target: Tensor) -> Region:
@@ -157,24 +306,29 @@ class Tracer:
             return region
         storage = target.untyped_storage()
         if storage not in self._made or storage.nbytes() % (self._count * target.itemsize):
-            raise UntraceableError("a change to a tensor that is no env.buffer")
-        whole = target.new_empty(0).set_(storage).view(self._count, -1)
+            raise UntraceableError("it changes a tensor that is no buffer; use env.buffer or a Stateful term")
+        whole = self._lifted(target.new_empty(0).set_(storage).view(self._count, -1))
         constants = as_row(whole)[0]
-        region = self._made[storage] = Region(whole, lambda: constants)
+        region = self._made[storage] = Region(whole, lambda: cast(constants, target.dtype))
         return region
 
+    def _is_temporary(self, region: Region) -> bool:
+        return any(x.numel() and region.holds(x) for x in self._memory.temporaries)
+
+    def _is_lasting(self, region: Region) -> bool:
+        return any(region is own for *_, own in self._bound) and not self._is_temporary(region)
+
     def _hold(self, result: Tensor, values: Array) -> None:
-        size = result.numel() // self._count
-        region = self._made[result.untyped_storage()] = Region(result, lambda: np.zeros(size))
-        region.write(result, values)
+        region = self._made[result.untyped_storage()] = Region(result, list)  # type: ignore[arg-type]
+        region.write(result, _wrapped(values, result))
 
     def _check_width(self, tensor: Tensor) -> None:
         if tensor.numel() > MOST_COLUMNS * self._count:
-            raise UntraceableError(f"a row of more than {MOST_COLUMNS} values")
+            raise UntraceableError(f"torch is quicker with its rows of more than {MOST_COLUMNS} values")
 
     def _rows(self, tensor: Tensor) -> Rows:
         if tensor.dtype not in KINDS:
-            raise UntraceableError(str(tensor.dtype))
+            raise UntraceableError(f"it computes with {tensor.dtype}")
         self._check_width(tensor)
         self.arrays.append(tensor)
         return Rows(len(self.arrays) - 1, tensor.numel() // self._count, KINDS[tensor.dtype])
@@ -189,48 +343,33 @@ class Tracer:
         rows.write(np.array([cells.storable(x, KINDS[dtype]) for x in values], object))
 
 
-def _varies(value: Any) -> bool:
-    return any(map(_varies, value)) if isinstance(value, list) else isinstance(value, np.ndarray)
+def _wrapped(values: Array, result: Tensor) -> Array:
+    """Whole numbers have 64 bits in a kernel, so an int32 must be made to overflow."""
+    return elementwise(cells.wrapped)(values) if result.dtype == torch.int32 else values
 
 
-def _global_generators() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))
+def _working_type(name: str, arguments: Sequence[Any], result: Tensor) -> torch.dtype:
+    """The type that torch computes in, which for a comparison or a write is not the result's."""
+    if name in COMPARISONS:
+        return torch.result_type(arguments[0], arguments[-1])
+    if name in ("add", "sub", "mul", "div") and all(isinstance(x, Tensor) for x in arguments):
+        return torch.promote_types(torch.result_type(*arguments), result.dtype)
+    return result.dtype
 
 
-def _accepts(function: Callable[..., Any], *arguments: Any, **options: Any) -> bool:
+def _takes(
+    operations: dict[str, Callable[..., Any]], name: str, arguments: Sequence[Any], options: dict[str, Any]
+) -> bool:
     try:
-        inspect.signature(function).bind(*arguments, **options)
-    except TypeError:
+        inspect.signature(operations[name]).bind(None, *arguments, **options)
+    except (KeyError, TypeError):
         return False
     return True
 
 
-@contextlib.contextmanager
-def _set(tracer: Tracer | None) -> Iterator[None]:
-    token = _active.set(tracer)
-    try:
-        yield
-    finally:
-        _active.reset(token)
-
-
-class _Operations(TorchDispatchMode):
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Skipping it means importing it, which takes seconds."""
-        return False
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        tracer = active()
-        with _set(None):
-            return tracer.run(func, args, kwargs or {}) if tracer else func(*args, **kwargs or {})
-
-
-class _Reads(TorchFunctionMode):
-    """Values that leave torch would be taken for constants."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        lists = [x for x in args if isinstance(x, list | tuple)] if func in _FROM_LISTS else []
-        if (tracer := active()) and tracer.varies(args[0] if func in _UNSEEN_READS else lists):
-            raise UntraceableError(func.__name__)
-        return func(*args, **kwargs or {})
+def _require_known(name: str, arguments: Sequence[Any], options: dict[str, Any]) -> None:
+    if name == "_local_scalar_dense":
+        raise UntraceableError("it takes values out of a tensor, as `if`, `.item()` and `.numpy()` do")
+    if not _takes(OPERATIONS, name, arguments, options):
+        how = f" with {', '.join(options)}" if options else " in that form" if name in OPERATIONS else ""
+        raise UntraceableError(f"the compiler does not know torch's {name}{how}")

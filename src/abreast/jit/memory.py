@@ -52,7 +52,8 @@ def _every_lane() -> tuple[str, str]:
 
 
 def _suffix(kind: str) -> str:
-    return f"v{current().width}f{8 * BYTES[kind]}.v{current().width}p0"
+    element = kind if kind.startswith("i") else f"f{8 * BYTES[kind]}"
+    return f"v{current().width}{element}.v{current().width}p0"
 
 
 def leaves_of(value: Any) -> list[Scalar]:

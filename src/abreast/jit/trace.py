@@ -102,9 +102,14 @@ class Trace:
         """Each lane's number within its group, as LLVM spells a vector."""
         return f"<{', '.join(f'i32 {lane}' for lane in range(self.width))}>"
 
+    def array(self, number: int) -> str:
+        """The address of one of the kernel's arrays."""
+        return self._entry("ptr", "%arrays", number)
+
     def element(self, array: int, columns: int, kind: str, lane: int, column: str, private: bool) -> str:
         """The address of a value in a lane's row of one of the kernel's arrays."""
-        first, row = self._entry("ptr", "%arrays", array), self._entry("i32", "%ids", lane)
+        first = self.array(array)
+        row = self._entry("i32", "%ids", lane)
         start = self.pure(f"getelementptr [{columns} x {kind}], ptr {first}, i32 {row}")
         return self.pure(f"getelementptr {kind}, ptr {start}, i64 {column}")
 

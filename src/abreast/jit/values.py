@@ -128,6 +128,12 @@ def _arithmetic(opcode: str, x: Scalar, y: Scalar) -> Real:
     return Real(trace.pure(f"{opcode} contract nsz {trace.vector(kind)} {', '.join(operands)}"), kind)
 
 
+def exactly(opcode: str, x: Scalar, y: Scalar) -> Real:
+    """One of LLVM's operations as IEEE 754 defines it: never folded, fused, or free with a zero's sign."""
+    trace, kind = current(), kind_of(x, y)
+    return Real(trace.pure(f"{opcode} {trace.vector(kind)} {operand(x, kind)}, {operand(y, kind)}"), kind)
+
+
 def _signed(opcode: str, x: Scalar, y: Scalar) -> Real:
     result = _arithmetic(opcode, _unsigned(x), _unsigned(y))
     return result if _is_negative(x) == _is_negative(y) else -result

@@ -48,15 +48,19 @@ class WarpTrace(Trace):
         """This thread's number within its warp, as a vector of one."""
         return self.pure("insertelement <1 x i32> poison, i32 %lane, i64 0")
 
+    def array(self, number: int) -> str:
+        """Each is an argument of the kernel."""
+        self.arrays = max(self.arrays, number + 1)
+        return f"%array{number}"
+
     def element(self, array: int, columns: int, kind: str, lane: int, column: str, private: bool) -> str:
         """The address of a value in this thread's row.
 
         A private array lies column by column, so accesses are coalesced.
         """
-        self.arrays = max(self.arrays, array + 1)
         major, size, minor = (column, "%count", "%row") if private else ("%row", str(columns), column)
         place = self.pure(f"add i64 {self.pure(f'mul i64 {major}, {size}')}, {minor}")
-        return self.pure(f"getelementptr {kind}, ptr %array{array}, i64 {place}")
+        return self.pure(f"getelementptr {kind}, ptr {self.array(array)}, i64 {place}")
 
 
 @dataclass(frozen=True)

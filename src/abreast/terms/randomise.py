@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import mujoco
 import numpy as np
@@ -14,14 +14,12 @@ from mujoco import mjtObj
 from torch import Tensor
 
 from abreast.arena import nominal
-from abreast.env.random import Distribution, Draw
-from abreast.env.task import Event, Moment
 from abreast.scene import Scene, find, matching, variants
 from abreast.scene.actuators import BIAS_BY_LENGTH, BIAS_BY_SPEED, GAIN, gain_columns
 from abreast.scene.params import OWNERS, param_name
-
-if TYPE_CHECKING:
-    from abreast.env.env import Env
+from abreast.terms.context import Context
+from abreast.terms.events import Event, Moment
+from abreast.terms.random import Distribution, Draw
 
 Target = str | tuple[str, int]
 """A parameter, or one of its columns."""
@@ -67,9 +65,11 @@ class Randomise:
 
     @property
     def params(self) -> list[str]:
+        """The fields of the model that it varies."""
         return [name for name, _ in self._targets()]
 
     def changes(self, model: mujoco.MjModel) -> list[Change]:
+        """Where in those fields its draws go."""
         changes = []
         for name, column in self._targets():
             field = nominal(model, name)
@@ -83,11 +83,13 @@ class Randomise:
         return changes
 
     def draw_shape(self, changes: list[Change]) -> tuple[int, ...]:
+        """The shape of the random numbers that it takes for an environment."""
         elements, columns = np.min([change.places.shape for change in changes], axis=0).tolist()
         return 1 if self.shared else elements, columns
 
-    def values(self, shares: Tensor, change: Change) -> Tensor:
-        return self.distribution.quantile(shares)
+    def values(self, uniforms: Tensor, change: Change) -> Tensor:
+        """The drawn values for one change, from those random numbers."""
+        return self.distribution.quantile(uniforms)
 
     def _targets(self) -> list[tuple[str, int | None]]:
         targets = self.target if isinstance(self.target, list) else [self.target]
@@ -118,6 +120,7 @@ class ScaleGain(Randomise):
         return {a: own if all(field in self.params for field, _ in own) else [] for a, own in found.items()}
 
     def changes(self, model: mujoco.MjModel) -> list[Change]:
+        """Where in those fields its draws go."""
         columns = self.columns(model)
         actuators = np.array(list(columns))
         changes = []
@@ -128,10 +131,12 @@ class ScaleGain(Randomise):
         return changes
 
     def draw_shape(self, changes: list[Change]) -> tuple[int, ...]:
-        return np.size(changes[0].drawn), 1
+        """The shape of the random numbers that it takes for an environment."""
+        return np.asarray(changes[0].drawn).size, 1
 
-    def values(self, shares: Tensor, change: Change) -> Tensor:
-        scales = super().values(shares, change)
+    def values(self, uniforms: Tensor, change: Change) -> Tensor:
+        """The drawn values for one change, from those random numbers."""
+        scales = super().values(uniforms, change)
         if change.drawn is None or change.drawn.all():
             return scales
         return scales[:, torch.tensor(np.flatnonzero(change.drawn))]
@@ -146,13 +151,16 @@ class Variants:
 
     @functools.cached_property
     def presets(self) -> dict[str, np.ndarray]:
+        """Each field in which the scenes differ, with a row for each scene."""
         return variants(self.scenes)
 
     @property
     def params(self) -> list[str]:
+        """The fields of the model that it varies."""
         return list(self.presets)
 
     def changes(self, model: mujoco.MjModel) -> list[Change]:
+        """Where in those fields its draws go."""
         if variants([model, self.scenes[0]]).keys() - self.presets.keys():
             raise ValueError("the task's scene should be one of its variants")
         # Only where a variant differs from the scene, so that other terms can still vary the rest.
@@ -162,10 +170,12 @@ class Variants:
         ]
 
     def draw_shape(self, changes: list[Change]) -> tuple[int, ...]:
+        """The shape of the random numbers that it takes for an environment."""
         return ()
 
-    def values(self, shares: Tensor, change: Change) -> Tensor:
-        chosen = (shares.double() * len(self.scenes)).long()
+    def values(self, uniforms: Tensor, change: Change) -> Tensor:
+        """The drawn values for one change, from those random numbers."""
+        chosen = (uniforms.double() * len(self.scenes)).long()
         return torch.tensor(self.presets[change.param].reshape(len(self.scenes), -1)[:, change.places])[
             chosen
         ]
@@ -220,26 +230,28 @@ class Kick(Event):
 
 def push(force: Distribution, body: str, when: Moment, lasts: float) -> Event:
     """Holds a force on a body for `lasts` seconds. The draw has three parts: x, y and z in the world."""
+    apply = functools.partial(_apply_force, force=force, body=body)
+    return Push(apply, when, functools.partial(_remove_force, body=body), lasts, body=body)
 
-    def apply(env: Env, draw: Draw) -> None:
-        env.sim.set_wrench(body, torch.nn.functional.pad(draw(force, 3), (0, 3)), draw.ids)
 
-    def undo(env: Env, ids: Tensor) -> None:
-        env.sim.set_wrench(body, torch.zeros(len(ids), 6), ids)
+def _apply_force(env: Context, draw: Draw, force: Distribution, body: str) -> None:
+    env.sim.set_wrench(body, torch.nn.functional.pad(draw(force, 3), (0, 3)), draw.ids)
 
-    return Push(apply, when, undo, lasts, body=body)
+
+def _remove_force(env: Context, ids: Tensor, body: str) -> None:
+    env.sim.set_wrench(body, torch.zeros(len(ids), 6), ids)
 
 
 def kick(velocity: Distribution, body: str, when: Moment) -> Event:
     """Adds to a free body's linear velocity. The draw has three parts: x, y and z in the world."""
+    return Kick(functools.partial(_add_velocity, velocity=velocity, body=body), when, body=body)
 
-    def apply(env: Env, draw: Draw) -> None:
-        first = first_free_dof(env.sim.model, body)
-        qvel = env.sim.qvel[draw.ids]
-        qvel[:, first : first + 3] += draw(velocity, 3)
-        env.sim.set_state(draw.ids, qvel=qvel)
 
-    return Kick(apply, when, body=body)
+def _add_velocity(env: Context, draw: Draw, velocity: Distribution, body: str) -> None:
+    first = first_free_dof(env.sim.model, body)
+    qvel = env.sim.qvel[draw.ids]
+    qvel[:, first : first + 3] += draw(velocity, 3)
+    env.sim.set_state(draw.ids, qvel=qvel)
 
 
 def first_free_dof(model: mujoco.MjModel, body: str) -> int:

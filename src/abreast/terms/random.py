@@ -14,27 +14,35 @@ Bound = float | Sequence[float] | Tensor
 
 
 class Distribution(Protocol):
+    """Anything with a quantile function, which turns uniform random numbers into its own."""
+
     def quantile(self, share: Tensor) -> Tensor:
         """The value below which `share` of the draws fall."""
 
 
 @dataclass(frozen=True)
 class Uniform:
+    """Equally likely anywhere from `low` to `high`."""
+
     low: Bound
     high: Bound
 
     def __post_init__(self) -> None:
-        if not (_tensor(self.high) >= _tensor(self.low)).all():
+        low, high = self._bounds_on(torch.device("cpu"))
+        if not (high >= low).all():
             raise ValueError(f"{self} has its bounds the wrong way round")
 
     def quantile(self, share: Tensor) -> Tensor:
-        low, span = self._low_and_span(share.device)
-        return low + share * span
+        """The value below which `share` of the draws fall."""
+        low, high = self._bounds_on(share.device)
+        return low + share * (high - low)
 
-    def _low_and_span(self, device: torch.device) -> tuple[Tensor, Tensor]:
+    def _bounds_on(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Copying them to a GPU at every draw would make it wait."""
+        if isinstance(self.low, Tensor) or isinstance(self.high, Tensor):  # These may change.
+            return _tensor(self.low).to(device), _tensor(self.high).to(device)
         if device not in self._by_device:
-            low, high = _tensor(self.low).to(device), _tensor(self.high).to(device)
-            self._by_device[device] = low, high - low
+            self._by_device[device] = _tensor(self.low).to(device), _tensor(self.high).to(device)
         return self._by_device[device]
 
     @functools.cached_property
@@ -44,7 +52,7 @@ class Uniform:
 
 @dataclass(frozen=True)
 class LogUniform(Uniform):
-    """As likely to halve as to double."""
+    """From `low` to `high`, and as likely to halve as to double."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,19 +60,34 @@ class LogUniform(Uniform):
             raise ValueError(f"{self} needs bounds above zero")
 
     def quantile(self, share: Tensor) -> Tensor:
-        low, span = self._low_and_span(share.device)
-        return low * torch.exp(share * torch.log1p(span / low))
+        """The value below which `share` of the draws fall."""
+        low, high = self._bounds_on(share.device)
+        return low * torch.exp(share * torch.log1p((high - low) / low))
 
 
 @dataclass(frozen=True)
 class Normal:
+    """The normal distribution, with a mean and a standard deviation."""
+
     mean: Bound
     std: Bound
 
     def quantile(self, share: Tensor) -> Tensor:
-        return _tensor(self.mean).to(share.device) + _tensor(self.std).to(share.device) * torch.special.ndtri(
-            share
-        )
+        """The value below which `share` of the draws fall."""
+        mean = _tensor(self.mean).to(share.device)
+        return mean + _tensor(self.std).to(share.device) * torch.special.ndtri(share)
+
+
+@dataclass(frozen=True)
+class Integers:
+    """A whole number from `low` to `high`, both included."""
+
+    low: int
+    high: int
+
+    def quantile(self, share: Tensor) -> Tensor:
+        """The value below which `share` of the draws fall."""
+        return self.low + (share.double() * (self.high - self.low + 1)).long()
 
 
 def _tensor(bound: Bound) -> Tensor:
@@ -79,7 +102,8 @@ def _bits(value: int) -> Tensor:
 _STRIDE = _bits(0x9E3779B97F4A7C15)
 _SHIFTS = [(_bits(shift), _bits(2 ** (64 - shift) - 1)) for shift in (30, 27, 31)]
 _FACTORS = [_bits(0xBF58476D1CE4E5B9), _bits(0x94D049BB133111EB), None]
-_MANTISSAS, _ONES = _bits(0x007FFFFF007FFFFF), _bits(0x3F8000003F800000)
+_MANTISSAS = _bits(0x007FFFFF007FFFFF)
+_ONES = _bits(0x3F8000003F800000)
 _JUST_UNDER_ONE = torch.tensor(1 - 2.0**-24, dtype=torch.float32)
 
 
@@ -100,16 +124,15 @@ class Streams:
         self._state = state
 
     def seed(self, seed: int, rows: Tensor) -> None:
+        """Starts these rows' streams over."""
         self._state[rows] = _scramble(_scramble(seed + _STRIDE) + rows * _STRIDE)
 
-    def shares(self, rows: Tensor, count: int) -> Tensor:
+    def uniforms(self, rows: Tensor, count: int) -> Tensor:
         """`count` numbers for each row, uniform and strictly between 0 and 1."""
         if not count:
             return torch.empty(len(rows), 0, dtype=torch.float32, device=rows.device)
-        states = (
-            self._state.index_select(0, rows)[:, None]
-            + torch.arange(1, (count + 3) // 2, device=rows.device) * _STRIDE
-        )
+        strides = torch.arange(1, (count + 3) // 2, device=rows.device) * _STRIDE
+        states = self._state.index_select(0, rows)[:, None] + strides
         self._state.index_copy_(0, rows, states[:, -1])
         # Each half of the 64 bits becomes the mantissa of a float from 1 to 2.
         floats = _scramble(states).bitwise_and_(_MANTISSAS).bitwise_or_(_ONES).view(torch.float32)
@@ -118,20 +141,29 @@ class Streams:
 
 @dataclass(frozen=True)
 class Draw:
-    """Random numbers for some environments. Each result has a row for each of `ids`."""
+    """Random numbers for the environments in `ids`. Each result has a row for each of them.
+
+    `draw(Normal(0, 1), 3)` has shape (len(draw.ids), 3). Every environment has a stream of its own, which
+    seeds and snapshots cover, so use this in a task and not `torch.rand`.
+    """
 
     ids: Tensor
     _streams: Streams
 
     def __call__(self, distribution: Distribution, *shape: int) -> Tensor:
-        return distribution.quantile(self.shares(*shape))
+        """Values of this shape for each environment."""
+        return distribution.quantile(self.uniforms(*shape))
 
-    def shares(self, *shape: int) -> Tensor:
-        return self._streams.shares(self.ids, math.prod(shape)).reshape(len(self.ids), *shape)
+    def uniforms(self, *shape: int) -> Tensor:
+        """Uniform numbers strictly between 0 and 1."""
+        return self._streams.uniforms(self.ids, math.prod(shape)).reshape(len(self.ids), *shape)
+
+    shares = uniforms  # Its name in version 0.1.
 
     def uniform(self, low: Bound, high: Bound, *shape: int) -> Tensor:
+        """Uniform numbers from `low` to `high`."""
         return self(Uniform(low, high), *shape)
 
     def integers(self, low: int, high: int) -> Tensor:
-        """From `low` to `high`, both included."""
-        return low + (self.shares().double() * (high - low + 1)).long()
+        """One whole number for each environment, from `low` to `high`, both included."""
+        return self(Integers(low, high))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import mujoco
 import numpy as np
@@ -12,33 +11,46 @@ import torch
 from mujoco import mjtObj
 from torch import Tensor
 
-from abreast.env.randomise import COMBINE, Change, Kick, Push, Randomise, ScaleGain, Variants, first_free_dof
-from abreast.env.task import Every
 from abreast.scene import describe, find
 from abreast.scene.caveats import Caveat
 from abreast.scene.inert import overridden, unread
 from abreast.scene.params import element_names
 from abreast.scene.start import starting_poses
-
-if TYPE_CHECKING:
-    from abreast.env.env import Env
+from abreast.terms.context import Context
+from abreast.terms.events import Event, Every
+from abreast.terms.randomise import (
+    COMBINE,
+    Change,
+    Kick,
+    Push,
+    Randomise,
+    ScaleGain,
+    Variants,
+    Variation,
+    first_free_dof,
+)
 
 _EXTREMES = (0.01, 0.99)
 """The quantiles that stand for a distribution's range."""
 
 
 def check_terms(
-    env: Env,
+    env: Context,
+    terms: Mapping[str, Variation | Event],
+    has_start: bool,
     own: Mapping[str, Tensor],
     changes: Mapping[str, list[Change]],
     shapes: Mapping[str, tuple[int, ...]],
 ) -> None:
-    """`own` has the values that draws start from, and `shapes` the shape of each variation's draw."""
+    """`terms` is `Task.randomise`, and `has_start` whether the task has a `start`.
+
+    `own` has the values that draws start from, and `shapes` the shape of each variation's draw.
+    """
     caveats = env.sim.caveats.take()
     # Each parameter at either extreme of the draws, as the terms so far leave it.
     ranges = {param: values.flatten().repeat(2, 1) for param, values in own.items()}
-    for name, term in env.task.randomise.items():
-        complaints = list(_of_whole_term(env, name, changes))
+    for name, term in terms.items():
+        complaints = list(_of_whole_term(env, terms, name, changes))
         for change in changes.get(name, []):
             places = torch.tensor(change.places)
             values = ranges[change.param]
@@ -47,15 +59,14 @@ def check_terms(
             drawn = term.values(quantiles, change)  # type: ignore[union-attr]
             values[:, places] = COMBINE[change.how](values[:, places], drawn.double())
             if isinstance(term, Randomise):
-                complaints += _of_change(
-                    env, term, change, values.cpu().numpy(), is_zero, caveats[change.param]
-                )
+                own_caveats = [*caveats[change.param], *_of_free_bodies(env, term, change.param, has_start)]
+                complaints += _of_change(env, term, change, values.cpu().numpy(), is_zero, own_caveats)
         for complaint in dict.fromkeys(complaints):
             warnings.warn(f"{name!r} {complaint}", stacklevel=1)
 
 
 def _of_change(
-    env: Env,
+    env: Context,
     term: Randomise,
     change: Change,
     extremes: np.ndarray,
@@ -76,7 +87,7 @@ def _of_change(
     for caveat in reasons:
         had_effect = acts.any(1)
         acts &= ~caveat.places.reshape(len(caveat.places), -1)
-        inert.append(Caveat(had_effect & ~acts.any(1), caveat.reason))
+        inert.append(Caveat(np.asarray(had_effect & ~acts.any(1)), caveat.reason))
     acting = acts.any(1)
     # "Every geom" or "every body" means those that it applies to. Every actuator is there to act.
     if term.names == ".*" and acting.any() and not param.startswith("actuator"):
@@ -84,33 +95,35 @@ def _of_change(
 
     low = extremes.min(0).reshape(rows, -1)
     high = extremes.max(0).reshape(rows, -1)
-    partial = [*caveats, *_of_free_bodies(env, term, param), *overridden(model, param, acts, low, high)]
+    partial = [*caveats, *overridden(model, param, acts, low, high)]
     for among, found in ((elements, inert), (acting, partial)):
         for caveat in found:
             if (concerned := among & caveat.places).any():
                 yield f"varies {caveat.told(model, param, concerned)}"
 
 
-def _of_free_bodies(env: Env, term: Randomise, param: str) -> Iterator[Caveat]:
+def _of_free_bodies(env: Context, term: Randomise, param: str, has_start: bool) -> Iterator[Caveat]:
     """A free body's pose is only where it starts."""
     poses = starting_poses(env.sim.source, env.sim.model)
     bodies = [pose.body for pose in poses if pose.param == param and pose.state == "qpos"]
     if not bodies:
         return
     free = np.isin(np.arange(env.sim.model.nbody), bodies)
-    if env.task.start is not None:
+    if has_start:
         yield Caveat(free, "the qpos from Task.start says where a free body starts: draw it there")
     elif isinstance(term.when, Every):
         yield Caveat(free, "a free body goes there only as an episode starts")
 
 
-def _of_whole_term(env: Env, name: str, changes: Mapping[str, list[Change]]) -> Iterator[str]:
+def _of_whole_term(
+    env: Context, terms: Mapping[str, Variation | Event], name: str, changes: Mapping[str, list[Change]]
+) -> Iterator[str]:
     model = env.sim.model
-    term = env.task.randomise[name]
+    term = terms[name]
     if isinstance(term, Kick):
         first_free_dof(model, term.body)
     if isinstance(term, Push):
-        yield from _of_push(env, name, term)
+        yield from _of_push(env, terms, name, term)
     if isinstance(term, Variants) and not term.params:
         yield "has variants that differ in no parameter"
     if isinstance(term, ScaleGain):
@@ -131,7 +144,7 @@ def _of_gain(model: mujoco.MjModel, term: ScaleGain) -> Iterator[str]:
             yield f"finds no position servo's kv to scale in {actuators}: leave those out, or try pd_gains"
 
 
-def _of_push(env: Env, name: str, push: Push) -> Iterator[str]:
+def _of_push(env: Context, terms: Mapping[str, Variation | Event], name: str, push: Push) -> Iterator[str]:
     model = env.sim.model
     body = find(model, mjtObj.mjOBJ_BODY, push.body)
     pushes = f"pushes {describe(model, mjtObj.mjOBJ_BODY, body)}"
@@ -139,7 +152,7 @@ def _of_push(env: Env, name: str, push: Push) -> Iterator[str]:
         yield f"{pushes}, but no joint moves it"
     if push.lasts < env.dt / 2:
         yield f"{pushes} for a whole step of {env.dt:g} s, and not for {push.lasts:g} s"
-    for other, term in env.task.randomise.items():
+    for other, term in terms.items():
         if other == name:
             break
         if isinstance(term, Push) and term.body == push.body:

@@ -1,0 +1,62 @@
+"""The part of a reset that concerns the physics: new parameters, and a new state."""
+
+import torch
+from torch import Tensor
+
+from abreast.arena import initial_state
+from abreast.env.parameters import Parameters
+from abreast.fuse import Stage
+from abreast.sim import checks
+from abreast.terms.context import Context
+from abreast.terms.starts import Start
+
+
+class Starts:
+    """Draws them into buffers, and then hands those to the engine."""
+
+    def __init__(self, env: Context, start: Start | None, parameters: Parameters) -> None:
+        self._env = env
+        self._start = start
+        self._parameters = parameters
+        initial = initial_state(env.sim.model)
+        self._defaults = {
+            name: torch.tensor(initial[name], device=env.device) for name in ("qpos", "qvel") if start
+        }
+        self._state = {n: env.buffers.result(len(x), dtype=torch.float64) for n, x in self._defaults.items()}
+        self._params = {
+            name: env.buffers.result(*env.sim.param(name).shape[1:], dtype=torch.float64)
+            for name in env.sim.params
+        }
+
+    def stages(self, is_seeded: bool) -> list[Stage]:
+        """The variations that happen at the "start" are drawn only with a seed."""
+        env = self._env
+        variations = self._parameters.due(is_seeded)
+        changed = self._parameters.changed_by(variations)
+
+        def draw_params(ids: Tensor) -> None:
+            for name, values in self._parameters.redraw(variations, env.draw(ids)).items():
+                self._params[name][ids] = values
+
+        def reset_sim(ids: Tensor) -> None:
+            state = {name: values[ids] for name, values in self._state.items()}
+            env.sim.reset(ids, **state, params={name: self._params[name][ids] for name in changed})
+
+        return [
+            Stage(
+                "the randomised parameters",
+                draw_params,
+                [x.values for x in self._parameters.variations.values()],
+            ),
+            Stage("the clearing of buffers", lambda ids: env.buffers.clear(ids, "reset")),
+            Stage("start", self._draw_state, [self._start]),
+            Stage("the engine's reset", reset_sim, is_compilable=False),
+        ]
+
+    def _draw_state(self, ids: Tensor) -> None:
+        if self._start is None:
+            return
+        drawn = self._start(self._env, self._env.draw(ids))
+        for (name, default), values in zip(self._defaults.items(), drawn, strict=True):
+            given = default if values is None else checks.floats(name, values, (len(ids), len(default)))
+            self._state[name][ids] = given.to(default)

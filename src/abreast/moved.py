@@ -1,0 +1,33 @@
+"""Modules that have moved since a release can still be imported by their old names."""
+
+import importlib
+import importlib.abc
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+MOVED = {
+    "abreast.env.contacts": "abreast.terms.contacts",
+    "abreast.env.compiler": "abreast.fuse.compiler",
+    "abreast.env.random": "abreast.terms.random",
+    "abreast.env.randomise": "abreast.terms.randomise",
+    "abreast.env.terms": "abreast.terms",
+    "abreast.lanes.jit": "abreast.jit",
+}
+"""From each old name to the new one. A package takes its modules along."""
+
+
+class MovedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Gives the very module that has the new name, and no second copy of it."""
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        """Python asks this for every module that it has yet to load."""
+        for old, new in MOVED.items():
+            if name == old or name.startswith(f"{old}."):
+                return ModuleSpec(name, self, loader_state=new + name.removeprefix(old))
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Python takes whatever is in `sys.modules` after this."""
+        assert module.__spec__ is not None
+        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
