@@ -81,7 +81,8 @@ def test_gymnasiums_vector_wrappers_take_it_as_it_is_made(wrap):
     envs = wrap(cartpoles(max_episode_steps=2))
     envs.reset(seed=0)
     steps = [envs.step(np.zeros((2, 1), np.float32)) for _ in range(5)]
-    assert [step[3].all() for step in steps] == [False, True, False, False, True]
+    waits = isinstance(envs, gymnasium.vector.VectorObservationWrapper)
+    assert [step[3].all() for step in steps] == [False, True, False, not waits, waits]
     assert all(step[0] in envs.observation_space for step in steps)
 
 
@@ -139,3 +140,23 @@ def test_gymnasium_can_vectorise_single_environments(mode):
     np.testing.assert_array_equal(envs.reset(seed=5)[0][1], single.reset(seed=6)[0])
     np.testing.assert_array_equal(envs.step(np.ones((2, 1)))[0][1], single.step(np.ones(1))[0])
     envs.close()
+
+
+def test_the_default_restarts_in_the_same_step_unless_a_wrapper_would_refuse_that():
+    def lengths(envs):
+        envs.reset(seed=0)
+        infos = [envs.step(np.zeros((2, 1), np.float32))[4] for _ in range(6)]
+        return [info["episode"]["l"][0] if "episode" in info else 0 for info in infos]
+
+    counted = wrappers.RecordEpisodeStatistics
+    assert lengths(counted(cartpoles(max_episode_steps=2))) == [0, 2, 0, 2, 0, 2]
+    assert lengths(wrappers.NormalizeObservation(counted(cartpoles(max_episode_steps=2)))) == [
+        0,
+        2,
+        0,
+        0,
+        2,
+        0,
+    ]
+    with pytest.raises(ValueError, match="SAME_STEP"):
+        wrappers.NormalizeObservation(cartpoles(autoreset_mode="SameStep"))

@@ -7,13 +7,17 @@ obs, infos = envs.reset(seed=0)
 obs, rewards, terminated, truncated, infos = envs.step(envs.action_space.sample())
 """
 
+import inspect
+import itertools
+import logging
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.utils import EzPickle
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorObservationWrapper, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from abreast.adapters.frames import RENDER_MODES, Frames
@@ -23,6 +27,8 @@ from abreast.env.env import MAX_SEED
 from abreast.render import Camera
 from abreast.sim import checks
 from abreast.tasks import make
+
+log = logging.getLogger(__name__)
 
 
 def _make(task: str | Task, num_envs: int, random: np.random.Generator, options: dict[str, Any]) -> Env:
@@ -96,7 +102,8 @@ class GymVectorEnv(VectorEnv):
         num_envs: How many.
         autoreset_mode: When a finished row restarts. With "SameStep", `step` gives the next episode's first
             observation at once. With "NextStep", the row spends the next step on restarting. With "Disabled"
-            it stands still until its `reset`.
+            it stands still until its `reset`. The default is "SameStep", or "NextStep" under one of
+            Gymnasium's observation wrappers, which take no other.
         max_episode_steps: A time limit in the place of the task's.
     """
 
@@ -105,14 +112,15 @@ class GymVectorEnv(VectorEnv):
         task: str | Task,
         num_envs: int = 1,
         groups: Groups = "actor",
-        autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
+        autoreset_mode: AutoresetMode | str | None = None,
         render_mode: str | None = None,
         *,
         render_camera: Camera | None = None,
         max_episode_steps: int | None = None,
         **options: Any,
     ) -> None:
-        self._mode = AutoresetMode(autoreset_mode)
+        self._mode = AutoresetMode(autoreset_mode or AutoresetMode.SAME_STEP)
+        self._may_change_mode = autoreset_mode is None
         self._frames = Frames(render_mode, render_camera)
         self.env = _make(task, num_envs, self.np_random, options)
         self.env.autoreset = self._mode == AutoresetMode.SAME_STEP
@@ -124,7 +132,7 @@ class GymVectorEnv(VectorEnv):
 
         self.num_envs = num_envs
         self.render_mode = render_mode
-        self.metadata = {
+        self._metadata = {
             "autoreset_mode": self._mode,
             "render_modes": RENDER_MODES,
             "render_fps": 1 / self.env.dt,
@@ -133,6 +141,17 @@ class GymVectorEnv(VectorEnv):
         self.single_action_space = self._view.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """Wrappers read the restart mode here, as they are made."""
+        if self._may_change_mode and (wrapper := _wrapper_that_needs_next_step()) is not None:
+            self._restart_in_next_step(wrapper.env)
+        return self._metadata
+
+    @metadata.setter
+    def metadata(self, metadata: dict[str, Any]) -> None:
+        self._metadata = metadata
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
@@ -161,6 +180,7 @@ class GymVectorEnv(VectorEnv):
         When episodes end, `infos["final_obs"]` has their last observations, `infos["final_info"]` their
         summaries, and `infos["_final_obs"]` is the mask of their rows.
         """
+        self._may_change_mode = False
         step = self.env.step(actions)
         obs = step.obs
         terminated = step.terminated.cpu().numpy()
@@ -205,6 +225,16 @@ class GymVectorEnv(VectorEnv):
         self._frames.close()
         self.env.close()
 
+    def _restart_in_next_step(self, outermost: VectorEnv) -> None:
+        """Programs rely on "SameStep" as the default, so it gives way only where it would be refused."""
+        log.info("Finished rows restart in the next step, as Gymnasium's observation wrappers need.")
+        self._may_change_mode = self.env.autoreset = False
+        self._mode = self._metadata["autoreset_mode"] = AutoresetMode.NEXT_STEP
+        while isinstance(outermost, VectorWrapper):  # Those in between have noted the old mode.
+            noted = [name for name, x in vars(outermost).items() if x is AutoresetMode.SAME_STEP]
+            vars(outermost).update(dict.fromkeys(noted, self._mode))
+            outermost = outermost.env
+
     def _checked_mask(self, mask: Any) -> np.ndarray:
         """Row numbers are taken too."""
         rows = np.zeros(self.num_envs, bool)
@@ -233,9 +263,11 @@ class GymVectorEnv(VectorEnv):
 
 
 _OWN_ATTRIBUTES = ("spec", "metadata", "render_mode")
+_MOST_WRAPPERS = 32
 
 
-def vector_env(**arguments: Any) -> GymVectorEnv:
-    """What `gymnasium.make_vec` calls. Its default is "NextStep", which most of Gymnasium's wrappers need."""
-    arguments.setdefault("autoreset_mode", AutoresetMode.NEXT_STEP)
-    return GymVectorEnv(**arguments)
+def _wrapper_that_needs_next_step() -> VectorObservationWrapper | None:
+    """One of Gymnasium's observation wrappers, if it is being made further up the stack."""
+    frames = itertools.islice(traceback.walk_stack(inspect.currentframe()), _MOST_WRAPPERS)
+    making = (frame.f_locals.get("self") for frame, _ in frames if frame.f_code.co_name == "__init__")
+    return next((x for x in making if isinstance(x, VectorObservationWrapper)), None)

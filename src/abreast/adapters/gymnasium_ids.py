@@ -12,6 +12,6 @@ def register(gymnasium: ModuleType) -> None:
             gymnasium.register(
                 id_,
                 entry_point="abreast.adapters.gymnasium:GymEnv",
-                vector_entry_point="abreast.adapters.gymnasium:vector_env",
+                vector_entry_point="abreast.adapters.gymnasium:GymVectorEnv",
                 kwargs={"task": name},
             )
