@@ -12,7 +12,6 @@ from typing import Any, TypedDict
 import msgspec
 import mujoco
 import numpy as np
-import psutil
 import torch
 from numpy.typing import ArrayLike
 
@@ -20,6 +19,7 @@ from abreast import __version__, storage
 from abreast.jit.codegen import Target
 from abreast.scene.names import word
 from abreast.sim import Sim, usable_cpus
+from abreast.sim.checks import total_memory
 
 
 class _Spread(TypedDict):
@@ -113,7 +113,7 @@ def new_report(kind: str, run: dict[str, Any], **results: Any) -> Report:
             ),
             "lanes": target.width,
             "torch_threads": torch.get_num_threads(),
-            "ram_gb": psutil.virtual_memory().total / 1e9,
+            "ram_gb": total_memory() / 1e9,
             "gpu_devices": [torch.cuda.get_device_name(gpu) for gpu in gpus],
         },
         "versions": {
@@ -127,6 +127,8 @@ def new_report(kind: str, run: dict[str, Any], **results: Any) -> Report:
 def _peak_bytes() -> int:
     """The most memory that this process has held."""
     if sys.platform == "win32":
+        import psutil
+
         return psutil.Process().memory_info().peak_wset
     import resource
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 
 Values = torch.Tensor | np.ndarray | Sequence[Any]
@@ -22,9 +21,16 @@ def count(name: str, value: Any, least: int, most: int) -> int:
     return operator.index(value)
 
 
+def total_memory() -> int:
+    """This machine's, in bytes."""
+    import psutil  # Only now, since it loads modules that are particular to each system.
+
+    return psutil.virtual_memory().total
+
+
 def room(num_envs: int, arena_bytes: int) -> None:
     """Refuses a batch that cannot fit in memory. Engine and task take about as much again as the arena."""
-    if (needed := 2 * arena_bytes) > (total := psutil.virtual_memory().total):
+    if (needed := 2 * arena_bytes) > (total := total_memory()):
         raise MemoryError(
             f"{num_envs:,} environments need about {needed / 1e9:,.0f} GB, "
             f"and this machine has {total / 1e9:,.0f} GB: use fewer"
