@@ -6,6 +6,13 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+_LANES_FOLDERS = {
+    "constraints": "conditioning cones contacts equalities joint_constraints materials paths softness",
+    "core": "linalg model params spatial",
+    "sensors": "contact_sensors volumes wrench_sensors",
+    "smooth": "actuation dynamics inverse_mass kinematics tendons",
+    "solver": "articulated dense loads low_rank",
+}
 MOVED = {
     "abreast.env.contacts": "abreast.terms.contacts",
     "abreast.env.compiler": "abreast.fuse.compiler",
@@ -13,6 +20,12 @@ MOVED = {
     "abreast.env.randomise": "abreast.terms.randomise",
     "abreast.env.terms": "abreast.terms",
     "abreast.lanes.jit": "abreast.jit",
+    **{f"abreast.scene.{name}": f"abreast.scene.editing.{name}" for name in ("defaults", "floor", "notes")},
+    **{
+        f"abreast.lanes.{module}": f"abreast.lanes.{folder}.{module}"
+        for folder, modules in _LANES_FOLDERS.items()
+        for module in modules.split()
+    },
 }
 """From each old name to the new one. A package takes its modules along."""
 

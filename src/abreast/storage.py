@@ -26,35 +26,41 @@ class Format(NamedTuple):
     name: str
     version: int
     fields: type
-    """A `TypedDict` of what such a file must hold."""
+    """A `TypedDict` of what such a file must hold, in this version and in each earlier one."""
 
     @property
     def header(self) -> dict[str, Any]:
+        """The two fields that say what a file is."""
         return {"format": f"abreast-{self.name}", "version": self.version}
 
     def write(self, folder: Path, facts: dict[str, Any]) -> None:
+        """Writes the folder's file."""
         self.write_file(folder / f"{self.name}.json", facts)
 
     def write_file(self, path: Path, facts: dict[str, Any]) -> None:
+        """Writes such a file, whole or not at all."""
         write_atomically(path, json.dumps(self.header | facts, indent=2).encode() + b"\n")
 
     def read(self, folder: Path) -> dict[str, Any]:
+        """The content of the folder's file, checked."""
         path = folder / f"{self.name}.json"
         if not path.is_file():
             raise FileNotFoundError(f"{folder} is not a {self.name} folder: it has no {path.name}")
         return self.read_file(path)
 
     def read_file(self, path: Path) -> dict[str, Any]:
+        """The content of such a file, checked."""
         with parsing(path):
             facts = json.loads(path.read_bytes())
         return self.checked(facts, path)
 
     def checked(self, facts: Any, path: Path | str) -> dict[str, Any]:
+        """`facts`, once they are known to be of this format. `path` is for the error."""
         import msgspec
 
         if not isinstance(facts, dict) or facts.get("format") != f"abreast-{self.name}":
             raise ValueError(f"{path} does not describe an Abreast {self.name}")
-        if facts.get("version") != self.version:
+        if facts.get("version") not in range(1, self.version + 1):
             raise ValueError(
                 f"{path} has version {facts.get('version')}; upgrade Abreast, which reads {self.version}"
             )
@@ -92,6 +98,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Readers see the old content or the new, even after a crash."""
     with new_file(path) as partial, partial.open("wb") as file:
         file.write(content)
         file.flush()

@@ -60,3 +60,11 @@ def test_a_mirror_that_does_not_fit_is_refused(swaps, rule, message):
 def test_joints_that_are_not_each_others_image_are_refused():
     with pytest.raises(ValueError, match="not each other's image"):
         Env(dataclasses.replace(load_task("go2-walk"), mirror=Mirror({"hip": "calf"})), 1)
+
+
+@pytest.mark.parametrize("field", ["key_qpos", "key_ctrl"])
+def test_a_stance_with_one_leg_ahead_is_said_to_have_no_exact_mirror(field):
+    task = exact("go2-walk")
+    getattr(task.scene, field)[0, -2] += 0.2
+    with pytest.warns(UserWarning, match="mirror is not exact.*R[LR]_thigh"):
+        Env(task, 1, "mujoco")

@@ -55,6 +55,12 @@ def test_an_action_is_clipped_scaled_and_delayed(backend):
     assert applied == [0, 0, 0.5, 1.5, 1]
 
 
+def test_an_action_gets_its_bias_before_its_clip():
+    env = watching(age, 2, "mujoco", action=Action(bias=Uniform(-0.25, -0.25), clip=1, scale=2))
+    env.step(torch.tensor([[1.5], [-0.9]]))
+    assert (env.sim.inputs()["ctrl"] - env.default_ctrl)[:, 0].tolist() == pytest.approx([2, -2])
+
+
 def test_a_command_is_drawn_anew_and_seen_at_once():
     goal = Command(lambda _, draw: draw.uniform(0, 1, 1), Every(0.04))
     values = seen(watching(terms.command("goal"), commands={"goal": goal}), 12).flatten()

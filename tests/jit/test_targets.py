@@ -82,7 +82,7 @@ def test_nor_do_scans_and_the_functions_of_terms(foreign_kernels):
     kernel = Compiled(functions, x := torch.rand(2, 3))
     kernel(x)
     assert not kernel.obstacles
-    assert [undefined_symbols(code) for code in foreign_kernels] == [[]]
+    assert [undefined_symbols(code) for code in foreign_kernels] == [[], []]  # The scan has its own too.
 
 
 @pytest.mark.slow

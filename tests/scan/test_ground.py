@@ -8,7 +8,7 @@ import torch
 import abreast
 from abreast.env import Randomise, Reward, Task, Uniform
 from abreast.scan import HeightScan, Lidar
-from abreast.scene.floor import add_floor
+from abreast.scene.editing.floor import add_floor
 from abreast.scene.terrain import Noise, Slopes, Stairs, Steps, Terrain, Waves
 
 RADIUS = 0.002

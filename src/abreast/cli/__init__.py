@@ -10,7 +10,7 @@ from abreast import __version__, interrupts
 from abreast.cli.errors import explain
 
 COMMANDS = {
-    "tasks": "list the tasks",
+    "tasks": "list the tasks, or show one",
     "train": "train a policy for a task, given by its name or its Python file",
     "eval": "measure a trained policy",
     "play": "watch a trained policy in a browser, or record a video",

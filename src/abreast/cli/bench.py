@@ -1,3 +1,5 @@
+"""`abreast bench`."""
+
 import argparse
 import contextlib
 import dataclasses
@@ -267,6 +269,7 @@ def _number(value: float) -> str:
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the command."""
     commands: list[Callable[..., None]] = [runtime, startup, play, train, physics, sweep, compare]
     parser = argparse.ArgumentParser("abreast bench", description="Measure speed.")
     choices = parser.add_subparsers(required=True, metavar="WHAT")

@@ -1,3 +1,5 @@
+"""`abreast check`."""
+
 import mujoco
 import numpy as np
 
@@ -62,4 +64,5 @@ def _check_engine(name: str, model: mujoco.MjModel, measure: bool) -> None:
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the command."""
     parse(check, "check", arguments)

@@ -1,3 +1,5 @@
+"""`abreast compile`."""
+
 import time
 from pathlib import Path
 from typing import Literal
@@ -34,4 +36,5 @@ def compile_(scene: str, /, target: Literal["cpu", "cuda"] = "cpu", out: Path | 
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the command."""
     parse(compile_, "compile", arguments)

@@ -1,3 +1,5 @@
+"""`abreast conform`."""
+
 import sys
 
 from abreast.cli.flags import parse
@@ -33,4 +35,5 @@ def conform(backend: str, /, device: str = "cpu", worker: str | None = None, bri
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the command."""
     parse(conform, "conform", arguments)

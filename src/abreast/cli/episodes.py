@@ -1,3 +1,5 @@
+"""`abreast episodes`."""
+
 import sys
 from pathlib import Path
 
@@ -69,4 +71,5 @@ def _summarise(results: Results, out: Path) -> None:
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the command."""
     parse(episodes, "episodes", arguments)

@@ -5,7 +5,7 @@ import re
 import traceback
 
 from abreast import shell
-from abreast.user_code import MODULE_PREFIX
+from abreast.user_code import is_users
 from abreast.worker.cleanup import WorkerError
 
 _EXTRAS = {
@@ -22,6 +22,7 @@ _EXTRAS = {
 
 
 def explain(error: Exception) -> str | None:
+    """The line to print for an error, or None if it is ours and needs its traceback."""
     if os.environ.get("ABREAST_TRACEBACK"):
         return None
     message = " ".join(str(error).split())
@@ -37,7 +38,7 @@ def explain(error: Exception) -> str | None:
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}: {error.msg}"
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if frame.f_globals.get("__name__", "").startswith(MODULE_PREFIX):
+        if is_users(frame.f_globals):
             return f"{frame.f_code.co_filename}, line {line}: {type(error).__name__}: {message}"
     return (
         message if isinstance(error, ValueError | TypeError | OSError | MemoryError | ImportError) else None

@@ -1,14 +1,28 @@
+"""`abreast eval`."""
+
 from collections.abc import Mapping
 from json import dumps
 from pathlib import Path
 from typing import Any
 
-from abreast.cli.flags import Bridge, Device, Levels, NumEnvs, Seed, Threads, parse, parse_levels
+from abreast.cli.flags import (
+    Bridge,
+    Device,
+    Levels,
+    NumEnvs,
+    Overrides,
+    Seed,
+    Threads,
+    parse,
+    parse_levels,
+    parse_overrides,
+)
 from abreast.cli.output import say, show_table
 from abreast.learn.levels import levels_to_judge
 from abreast.policy import Run
 from abreast.policy.evaluate import SHARES, Estimate, Evaluation, evaluate_levels
 from abreast.tasks import load_task
+from abreast.tasks.settings import with_settings
 
 VERSION = 1
 
@@ -29,6 +43,7 @@ def eval_(
     json: bool = False,
     levels: Levels = (),
     bridge: Bridge = False,
+    set: Overrides = [],  # noqa: B006
 ) -> None:
     """Measure a trained policy, over the same number of episodes in each environment.
 
@@ -43,7 +58,7 @@ def eval_(
     """
     opened = Run.open(run)
     policy = opened.policy()
-    built = load_task(task) if task else opened.task()
+    built = with_settings(load_task(task) if task else opened.task(), parse_overrides(set))
     judged = levels_to_judge(opened, built, parse_levels(levels))
     options: dict[str, Any] = {"device": device, "seed": seed, "threads": threads, "bridge": bridge}
     results = {}
@@ -52,6 +67,7 @@ def eval_(
             results[env.sim.backend] = evaluate_levels(env, policy.to(env.device), judged, episodes, seed)
     if json:
         facts = {"run": str(run), "num_envs": num_envs, "episodes": episodes, "seed": seed, "dt": env.dt}
+        facts |= {"set": set} if set else {}
         say(dumps({"format": "abreast-eval", "version": VERSION, **facts, **_plain(results)}, indent=2))
     else:
         show_results(results, num_envs * episodes, env.max_episode_steps)
@@ -107,4 +123,5 @@ def _cell(name: str, estimate: Estimate) -> str:
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the command."""
     parse(eval_, "eval", arguments)

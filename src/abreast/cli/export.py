@@ -1,3 +1,5 @@
+"""`abreast export`."""
+
 from pathlib import Path
 
 from abreast import storage
@@ -26,4 +28,5 @@ def export_(run: Path, /, out: Path | None = None) -> None:
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the command."""
     parse(export_, "export", arguments)

@@ -5,16 +5,17 @@ import functools
 import io
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
 
 import tyro
-from tyro.conf import arg
+from tyro.conf import UseAppendAction, arg
 
 T = TypeVar("T")
 
 Backend = Annotated[str, arg(help="The physics engine.")]
 Bridge = Annotated[bool, arg(help="Keep the physics on the CPU, whatever the device.")]
+Compile = Annotated[bool, arg(help="Compile the task's terms. Without, they run in torch, for a debugger.")]
 Device = Annotated[str, arg(help="Where the tensors live, such as cuda.")]
 Levels = Annotated[
     tuple[str, ...],
@@ -22,6 +23,11 @@ Levels = Annotated[
 ]
 NumEnvs = Annotated[int, arg(help="How many environments.")]
 Seed = Annotated[int, arg(help="For all that is drawn at random.")]
+Overrides = Annotated[
+    list[str],
+    UseAppendAction,
+    arg(metavar="PATH=VALUE", help="Changes a number of the task, such as rewards.slip.weight=-0.2."),
+]
 Threads = Annotated[int | None, arg(help="By default, every CPU that this process may use.")]
 
 
@@ -57,6 +63,28 @@ def parse_levels(words: tuple[str, ...]) -> dict[str, list[float]]:
             )
         levels.setdefault(name, []).extend(values)
     return levels
+
+
+def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
+    """The value for each path that --set names. A list is written as 0,2 or as [0,2]."""
+    overrides = {}
+    for word in words:
+        path, _, text = word.partition("=")
+        try:
+            values = [_value(part) for part in text.strip(" []()").split(",")]
+        except ValueError:
+            raise ValueError(
+                f"--set takes a path and a number, such as rewards.slip.weight=-0.2, not {word}"
+            ) from None
+        overrides[path.strip()] = values if len(values) > 1 or "[" in text else values[0]
+    return overrides
+
+
+def _value(text: str) -> float | None:
+    words = {"true": True, "false": False, "none": None, "null": None}
+    if (word := text.strip().lower()) in words:
+        return words[word]
+    return int(word) if word.lstrip("+-").isdigit() else float(word)
 
 
 def _deferred(target: Callable[..., T], prog: str, arguments: list[str], default: Any) -> Callable[[], T]:

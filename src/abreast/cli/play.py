@@ -1,3 +1,5 @@
+"""`abreast play`."""
+
 from collections import Counter
 from pathlib import Path
 
@@ -5,7 +7,7 @@ import numpy as np
 from tyro.conf import OmitArgPrefixes
 
 from abreast.cli.eval import level_names
-from abreast.cli.flags import Backend, Levels, Seed, Threads, parse, parse_levels
+from abreast.cli.flags import Backend, Levels, Overrides, Seed, Threads, parse, parse_levels, parse_overrides
 from abreast.cli.output import say
 from abreast.cli.watching import Watching, watch
 from abreast.learn.levels import levels_to_judge
@@ -14,6 +16,7 @@ from abreast.render import Camera
 from abreast.render.stage import MAX_SHOWN
 from abreast.sim import checks
 from abreast.tasks import load_task
+from abreast.tasks.settings import with_settings
 from abreast.view import PolicyPlayer
 
 
@@ -30,6 +33,7 @@ def play(
     seed: Seed = 0,
     threads: Threads = None,
     levels: Levels = (),
+    set: Overrides = [],  # noqa: B006
 ) -> None:
     """Watch a trained policy in a browser, or record it.
 
@@ -44,7 +48,7 @@ def play(
     """
     checks.count("num_envs", num_envs, 1, MAX_SHOWN)
     opened = Run.open(run)
-    built = load_task(task) if task else opened.task()
+    built = with_settings(load_task(task) if task else opened.task(), parse_overrides(set))
     shown = levels_to_judge(opened, built, parse_levels(levels))
     if shown:
         # From the furthest level down, so that a lone robot is at the furthest.
@@ -64,4 +68,5 @@ def play(
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the command."""
     parse(play, "play", arguments)

@@ -1,3 +1,5 @@
+"""`abreast replay`."""
+
 from pathlib import Path
 
 from tyro.conf import OmitArgPrefixes
@@ -42,4 +44,5 @@ def replay_(
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the command."""
     parse(replay_, "replay", arguments)

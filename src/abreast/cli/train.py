@@ -1,73 +1,38 @@
+"""`abreast train`."""
+
 import contextlib
 import dataclasses
 import datetime
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from tyro.conf import OmitArgPrefixes, Positional
 
 from abreast import shell
 from abreast.cli.eval import show_results
-from abreast.cli.flags import Backend, Bridge, Device, Threads, parse
+from abreast.cli.flags import parse, parse_overrides
 from abreast.cli.output import say
 from abreast.cli.progress import training_progress
-from abreast.cluster import Cluster
+from abreast.cli.task_flags import OptionFlags, task_named_in
+from abreast.cli.train_flags import Resume, Running, Train, TrainWalk
 from abreast.env import Dumps, Env, Recipe, Task
 from abreast.learn import Trainer, train
 from abreast.learn.distributed import DistributedTrainer
 from abreast.learn.levels import levels_to_judge
 from abreast.policy import Run
 from abreast.policy.evaluate import evaluate_levels
+from abreast.policy.recording import Recording
 from abreast.scene.legged import RobotOptions
 from abreast.tasks import load_task
+from abreast.tasks.settings import with_settings
 
 _TRIAL_ENVS, _TRIAL_STEPS = 64, 250
 
 
-@dataclass(frozen=True, kw_only=True)
-class Running:
-    backend: Backend = "auto"
-    device: Device = "cpu"
-    bridge: Bridge = False
-    worker: str | None = None
-    """The path of a Python to run the engine in."""
-    threads: Threads = None
-    dumps: int = 0
-    """How many dumps of diverging environments to write into the run folder."""
-    cluster: OmitArgPrefixes[Cluster] = field(default_factory=Cluster)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Train(Running):
-    """Train a policy. Name the task before --help to see its defaults. To go on with a run: --resume RUN."""
-
-    task: Positional[str]
-    """A name from `abreast tasks`, or a Python file that defines task()."""
-    seed: int = 0
-    """The same seed gives the same policy."""
-    out: Path | None = None
-    """The run folder to make. By default, runs/TASK-TIME."""
-    config: Path | None = None
-    """For walk: a TOML file of robot options, which flags override."""
-    recipe: OmitArgPrefixes[Recipe] = field(default_factory=Recipe)
-    robot: OmitArgPrefixes[RobotOptions] = field(default_factory=RobotOptions)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Resume(Running):
-    """Go on with a run from its checkpoint, with the settings that it was started with."""
-
-    resume: Path
-    """The run folder."""
-    iterations: int | None = None
-    """How many to have done in all. By default, as many as were first asked for."""
-
-
 def main(arguments: list[str]) -> None:
+    """Starts a run, or goes on with one."""
     if any(argument.partition("=")[0] == "--resume" for argument in arguments):
         _resume(parse(Resume, "train", arguments))
     else:
@@ -75,29 +40,39 @@ def main(arguments: list[str]) -> None:
 
 
 def _start(arguments: list[str]) -> None:
-    """The flags are read more than once, since the config file and then the task give their defaults."""
-    plain = [argument for argument in arguments if argument not in ("-h", "--help")] or arguments
-    flags = parse(Train, "train", plain)
-    defaults = Train(
-        task=flags.task, robot=RobotOptions.read(flags.config) if flags.config else RobotOptions()
-    )
-    robot = parse(Train, "train", plain, defaults).robot
-    if flags.task != "walk" and robot != RobotOptions():
-        raise ValueError("--robot and its options are for the task walk")
-    folder = flags.out or Path("runs", f"{Path(flags.task).stem}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
-    Run.check_free(folder := folder.expanduser())
-    if flags.task == "walk" and plain == arguments:
-        task = load_task("walk", **dataclasses.asdict(robot))
+    """The flags are read more than once, since the task gives some of them, and the defaults of others."""
+    plain = [argument for argument in arguments if argument not in ("-h", "--help")]
+    name = task_named_in(plain) or parse(Train, "train", arguments).task
+    recording = Recording(name)
+    function = recording.function()
+    if name == "walk":
+        config = parse(TrainWalk, "train", plain).config
+        defaults: Train = TrainWalk(task=name, robot=RobotOptions.read(config) if config else RobotOptions())
+        flags: Any = parse(TrainWalk, "train", plain, defaults)
+        options = dataclasses.asdict(flags.robot)
     else:
-        task = load_task("go2-walk" if flags.task == "walk" else flags.task)
-    flags = parse(Train, "train", arguments, dataclasses.replace(defaults, recipe=task.recipe))
+        option_flags = OptionFlags(function, Train)
+        if option_flags.required and plain != arguments:
+            parse(option_flags.command, "train", arguments)
+        if "--robot" in (word.partition("=")[0] for word in plain) and "robot" not in option_flags.names:
+            raise ValueError("--robot and its options are for the task walk")
+        defaults = flags = parse(option_flags.command, "train", plain)
+        options = option_flags.values(flags)
 
-    count, command = _own_envs(flags, flags.recipe), shell.join(["abreast", "train", *arguments])
-    with (
-        Env(task, count, seed=flags.seed, **_env_options(flags, folder)) as env,
-        _trainer(env, flags.recipe, flags.seed, flags) as trainer,
-    ):
-        run = Run.create(folder, flags.task, env, flags.recipe, flags.seed, command)
+    folder = flags.out or Path("runs", f"{Path(name).stem}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
+    Run.check_free(folder := folder.expanduser())
+    overrides = parse_overrides(flags.set)
+    if name == "walk" and plain != arguments:  # To show the defaults needs no robot.
+        task = with_settings(load_task("go2-walk"), overrides)
+    else:
+        task = recording.task(function, options, overrides)
+    flags = parse(type(defaults), "train", arguments, dataclasses.replace(defaults, recipe=task.recipe))
+
+    with recording.listening():
+        env = Env(task, _own_envs(flags, flags.recipe), seed=flags.seed, **_env_options(flags, folder))
+    with env, _trainer(env, flags.recipe, flags.seed, flags) as trainer:
+        command = shell.join(["abreast", "train", *arguments])
+        run = Run.create(folder, name, env, flags.recipe, flags.seed, command, recording)
         _train(trainer, run, flags.recipe.iterations)
     _conclude(run, task, env, flags)
 
@@ -139,7 +114,7 @@ def _trainer(env: Env, recipe: Recipe, seed: int, flags: Running) -> Iterator[Tr
     # The workers may not have the scene's files.
     task = dataclasses.replace(env.task, scene=env.sim.model)
     backend = _backend_again(flags.backend, env.sim.backend)
-    options = {"backend": backend, "device": flags.device, "bridge": flags.bridge}
+    options = {"backend": backend, "device": flags.device, "bridge": flags.bridge, "compile": flags.compile}
     trainer = DistributedTrainer(flags.cluster, task, recipe, seed, **options)
     with flags.cluster.connected(), contextlib.closing(trainer):
         yield trainer
@@ -153,7 +128,7 @@ def _env_options(flags: Running, folder: Path) -> dict[str, Any]:
         "worker": flags.worker or False,
         "bridge": flags.bridge,
     }
-    return placement | {"threads": flags.threads, "dumps": dumps}
+    return placement | {"threads": flags.threads, "dumps": dumps, "compile": flags.compile}
 
 
 def _train(trainer: Trainer | DistributedTrainer, run: Run, iterations: int) -> None:
@@ -176,12 +151,13 @@ def _conclude(run: Run, task: Task, trained_in: Env, flags: Running) -> None:
     short = dataclasses.replace(task, episode_seconds=min(task.episode_seconds, _TRIAL_STEPS * trained_in.dt))
     backend = _backend_again(flags.backend, trained_in.sim.backend)
     quoted = shell.quote(str(run.folder))
-    options: dict[str, Any] = _env_options(flags, run.folder) | {"backend": backend, "dumps": None}
+    # So few steps take less time in torch than a kernel for the shorter episodes would take to compile.
+    options = _env_options(flags, run.folder) | {"backend": backend, "dumps": None, "compile": False}
     seed = run.facts["seed"] ^ 1
     levels = levels_to_judge(run, task)
     # A quick look needs only the first and the last.
     del levels[1:-1]
-    with Env(short, _TRIAL_ENVS, seed=seed, **options) as env:
+    with run.make_env(_TRIAL_ENVS, short, seed=seed, **options) as env:
         results = evaluate_levels(env, run.policy(), levels, seed=seed)
         show_results({env.sim.backend: results}, _TRIAL_ENVS, env.max_episode_steps)
     say(f"\nWatch it:           abreast play {quoted}")

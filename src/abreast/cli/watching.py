@@ -11,6 +11,8 @@ from abreast.view import Player, record
 
 @dataclass(frozen=True)
 class Watching:
+    """Whether to open the viewer or record a video."""
+
     video: Path | None = None
     """Record to this .mp4 or .gif, which needs no display, in place of opening the viewer."""
     fps: float = 25
@@ -26,6 +28,7 @@ class Watching:
 
 
 def watch(player: Player, how: Watching, picture: Camera, seconds: float) -> None:
+    """Records `seconds` of a player, or shows it in the viewer until Ctrl-C."""
     if how.video is not None:
         record(player, how.video.expanduser(), seconds, picture, how.fps)
         say(f"Wrote {how.video}")

@@ -38,6 +38,7 @@ def hopper() -> mujoco.MjSpec:
 
 
 def box(option: str = "", height: float = 0.1, mass: float = 1) -> mujoco.MjSpec:
+    """A scene with a free box above a floor."""
     return scene(
         f"""<body name="box" pos="0 0 {height}"><freejoint/>
               <geom name="box" type="box" size=".1 .1 .1" mass="{mass}" priority="1"/>

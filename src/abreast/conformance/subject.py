@@ -19,21 +19,26 @@ def array(*tensors: torch.Tensor) -> np.ndarray:
 
 
 def near(actual: Any, expected: Any, within: float) -> None:
+    """Asserts that no value is further than `within` from the expected one."""
     np.testing.assert_allclose(
         array(actual) if isinstance(actual, torch.Tensor) else actual, expected, 0, within
     )
 
 
 class Subject:
+    """The engine that is being checked."""
+
     def __init__(self, backend: str, **placement: Any) -> None:
         """`placement` is `Sim`'s `device`, `worker` and `bridge`. As a context, it closes its `Sim`s."""
         self._backend, self._placement, self._sims = backend, placement, contextlib.ExitStack()
         self.engine = load_engine(backend)
 
     def sim(self, scene: Scene, count: int = 1, **options: Any) -> Sim:
+        """A `Sim` of a scene on this engine."""
         return self._sims.enter_context(Sim(scene, count, self._backend, **self._placement, **options))
 
     def hoppers(self, count: int = 4, **options: Any) -> Sim:
+        """A `Sim` of the one-legged test robot, with its sensors."""
         return self.sim(hopper(), count, bodies=["leg"], sensors=HOPPER_SENSORS, **options)
 
     def same(self, actual: np.ndarray, expected: np.ndarray) -> None:
@@ -55,10 +60,12 @@ def outputs(hoppers: Sim) -> np.ndarray:
 
 
 def run(hoppers: Sim, sequence: Iterable[Any]) -> np.ndarray:
+    """Steps hoppers through a sequence of controls, and gives their outputs at the end."""
     for ctrl in sequence:
         hoppers.step(ctrl, 2)
     return outputs(hoppers)
 
 
 def controls(steps: int, count: int, seed: int = 0, size: int = 1) -> np.ndarray:
+    """Seeded random controls, shaped (steps, count, size)."""
     return np.random.default_rng(seed).uniform(-1, 1, (steps, count, size)).astype(np.float32)

@@ -67,9 +67,11 @@ class LanesEngine(Engine):
 
     @staticmethod
     def unsupported(model: mujoco.MjModel, request: Request) -> list[str]:
+        """Why lanes cannot run a model with this request. Empty if it can."""
         return support.unsupported(model, (reading.sensor for reading in request.readings), request.params)
 
     def step(self, substeps: int) -> None:
+        """Advances every row that is not paused."""
         rows = np.flatnonzero(~self._arena["paused"])
         if self._demand_varies and self._demand.max() > 1:
             is_demanding = self._demand[rows] > 1
@@ -79,6 +81,7 @@ class LanesEngine(Engine):
         np.greater(self._state["diverged"][:, 0], 0, out=self._arena["diverged"])
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
+        """Takes on the arena's reset rows, and brings their outputs up to date."""
         arena, state, rows = self._arena, self._state, ResetRows(self._model, self._arena, count, fields)
         ids = rows.ids
         for name, values in rows.state.items():
@@ -99,13 +102,16 @@ class LanesEngine(Engine):
             arena["sensors"][ids] = self._sensors.without_a_step(arena["sensors"][ids], readings, restart)
 
     def save(self) -> dict[str, np.ndarray]:
+        """The state that the arena lacks."""
         return copy.deepcopy(self._state)
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Takes on what `save` gave."""
         for name, values in self._state.items():
             values[:] = with_demand(saved)[name]
 
     def close(self) -> None:
+        """Ends the kernels' threads."""
         self._kernel.close()
         if self._precise_kernel:
             self._precise_kernel.close()

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from abreast import fuse
 from abreast.env.dumps import Dumps
+from abreast.env.guard import Guard
 from abreast.env.lifecycle import Lifecycle
-from abreast.env.observations import Observations
+from abreast.env.observations import Observations, Observer
 from abreast.env.symmetry import Symmetry
 from abreast.env.task import Event, Task
 from abreast.env.timing import Stopwatch
@@ -82,6 +83,9 @@ class Env(Context):
     debugger needs. The terms get this object as `env`: see `terms.Context` for what they can read.
     """
 
+    observer: Observer
+    guard: Guard
+
     def __init__(
         self,
         task: Task,
@@ -100,6 +104,8 @@ class Env(Context):
         """If off, a finished row stands still, with its flag raised and no reward, until its `reset`."""
         self.timing = False
         """If on, `info["timing"]` tells where each step's time went."""
+        self.steps_before = 0
+        """What `total_steps` starts from when rows are seeded."""
 
         params = [
             name for term in task.randomise.values() if not isinstance(term, Event) for name in term.params
@@ -120,8 +126,6 @@ class Env(Context):
         task = self.task
         buffers = self.buffers
         self._parts = parts = Lifecycle(self, task, dumps)
-        self.observer = parts.observer
-        self.guard = parts.guard
         self.mirror: Symmetry | None = None
         if task.mirror is not None:
             self.mirror = Symmetry(self, task.mirror, task.action, parts.observer.entries)
@@ -249,6 +253,7 @@ class Env(Context):
             for moment in moments:
                 self.buffers.clear(ids, moment)
             self.streams.seed(seed, ids)
+            self.total_steps[ids] = self.steps_before
 
         if self.guard.recorder is not None:
             self.guard.recorder.forget(rows.cpu())

@@ -36,6 +36,7 @@ class Lifecycle:
         """Parts are built before the terms that may read them."""
         self._env = env
         self._task = task
+        env.scores = self.scores = Scores(env, task)
         self._judged = env.buffers.result(dtype=torch.bool)
         self._levels = {
             name: TermState(Level(curriculum, self._judged), env, f"levels/{name}")
@@ -58,11 +59,11 @@ class Lifecycle:
                 self._schedule.add("randomise", name, functools.partial(parameters.vary, name), term.when)
         self._starts = Starts(env, task.start, parameters)
 
-        self.observer = Observer(env, task.observations)
-        env.scores = self.scores = Scores(env, task)
+        env.guard = self.guard = Guard(env, None if dumps is None else Recorder(env, dumps, task.substeps))
+        env.observer = self.observer = Observer(env, task.observations)
+        self.scores.add_terms()
         self.endings = Endings(env, task.terminations, task.truncations)
         self.controls = Controls(env, task.action)
-        self.guard = Guard(env, None if dumps is None else Recorder(env, dumps, task.substeps))
         self._raw_observations = [reading.values for reading in self.observer.readings]
         self._distributions = [(entry.spec.noise, entry.spec.bias) for entry in self.observer.entries]
 

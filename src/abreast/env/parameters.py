@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import mujoco
 import numpy as np
@@ -25,7 +25,7 @@ _LEAST_SHARE = 1e-3
 
 
 class Parameters:
-    """All parameters lie side by side in one row, as do all draws: a reset then takes few operations."""
+    """The values that vary lie side by side in one row, as do all draws, so a reset takes few operations."""
 
     def __init__(self, env: Context, task: Task) -> None:
         model = env.sim.model
@@ -33,13 +33,17 @@ class Parameters:
         self.variations = {name: term for name, term in task.randomise.items() if not isinstance(term, Event)}
         changes = {name: variation.changes(model) for name, variation in self.variations.items()}
         every_change = list(itertools.chain(*changes.values()))
-        own = {name: torch.tensor(_own_values(model, name, every_change)) for name in env.sim.params}
-        self._columns = _spans({name: values.numel() for name, values in own.items()})
-        self._shapes = {name: values.shape for name, values in own.items()}
-        self._nominal = torch.cat([torch.zeros(0), *(values.flatten() for values in own.values())])
-        self._not_negative = torch.zeros(len(self._nominal), dtype=torch.bool)
-        for name in own.keys() & NOT_NEGATIVE:
-            self._not_negative[self._columns[name]] = True
+        self._own = {name: torch.tensor(_own_values(model, name, every_change)) for name in env.sim.params}
+        self.places = {name: _varied_places(name, every_change) for name in self._own}
+        """Where each parameter varies, counted along its flattened values."""
+        self.columns = _spans({name: len(places) for name, places in self.places.items()})
+        """Where the values for those places lie in the row."""
+        varied = [self._own[name].flatten()[places] for name, places in self.places.items()]
+        self._nominal = torch.cat([torch.zeros(0), *varied])
+        self.size = len(self._nominal)
+        self._not_negative = torch.zeros(self.size, dtype=torch.bool)
+        for name in self._own.keys() & NOT_NEGATIVE:
+            self._not_negative[self.columns[name]] = True
         self._least = _LEAST_SHARE * self._nominal
 
         shapes = {name: variation.draw_shape(changes[name]) for name, variation in self.variations.items()}
@@ -48,11 +52,11 @@ class Parameters:
         self._uniforms = env.buffers.declare("randomise/shares", count, when="start")
         changes = {name: [change for change in changes[name] if change.places.size] for name in changes}
         self._changes = [
-            (name, shapes[name], change, torch.tensor(change.places + self._columns[change.param].start))
+            (name, shapes[name], change, self._columns_of(change))
             for name in changes
             for change in changes[name]
         ]
-        check_terms(env, task.randomise, task.start is not None, own, changes, shapes)
+        check_terms(env, task.randomise, task.start is not None, self._own, changes, shapes)
 
     def due(self, is_seeded: bool) -> list[str]:
         """The variations that a reset draws anew."""
@@ -64,12 +68,10 @@ class Parameters:
 
     def vary(self, name: str, draw: Draw) -> None:
         """Draws one variation anew in mid-episode."""
-        self._sim.set_params(draw.ids, self.redraw([name], draw))
+        self._sim.set_params(draw.ids, self.whole(self.changed_by([name]), self.redraw([name], draw)))
 
-    def redraw(self, names: Collection[str], draw: Draw) -> dict[str, Tensor]:
-        """New draws for some variations, and the parameters that change with them."""
-        if not names:
-            return {}
+    def redraw(self, names: Collection[str], draw: Draw) -> Tensor:
+        """New draws for some variations, and then the row of all values that vary."""
         uniforms = self._uniforms.index_select(0, draw.ids)
         fresh = draw.uniforms(uniforms.shape[1])
         for name in names:
@@ -77,12 +79,26 @@ class Parameters:
         self._uniforms.index_copy_(0, draw.ids, uniforms)
 
         values = self._nominal.repeat(len(uniforms), 1)
-        for name, shape, change, places in self._changes:
+        for name, shape, change, columns in self._changes:
             drawn = self.variations[name].values(uniforms[:, self._draws[name]].reshape(-1, *shape), change)
-            values[:, places] = COMBINE[change.how](values[:, places], drawn.double())
+            values[:, columns] = COMBINE[change.how](values[:, columns], drawn.double())
         # A normal distribution's tail would otherwise, now and then, give a negative mass.
-        values = torch.where((values < 0) & self._not_negative, self._least, values)
-        return {x: values[:, self._columns[x]].reshape(-1, *self._shapes[x]) for x in self.changed_by(names)}
+        return torch.where((values < 0) & self._not_negative, self._least, values)
+
+    def whole(self, params: Iterable[str], varied: Tensor) -> dict[str, Tensor]:
+        """Some parameters as `Sim` takes them: the model's own values, but for those that vary."""
+        whole = {name: self._own[name].expand(len(varied), *self._own[name].shape).clone() for name in params}
+        for name, values in whole.items():
+            values.flatten(1)[:, self.places[name]] = varied[:, self.columns[name]]
+        return whole
+
+    def _columns_of(self, change: Change) -> Tensor:
+        within = np.searchsorted(self.places[change.param], change.places)
+        return torch.tensor(self.columns[change.param].start + within)
+
+
+def _varied_places(param: str, changes: list[Change]) -> list[int]:
+    return sorted({int(place) for x in changes if x.param == param for place in x.places.flat})
 
 
 def _spans(sizes: Mapping[str, int]) -> dict[str, slice]:

@@ -19,20 +19,25 @@ class Scores:
         self._env = env
         self._reward_names = list(task.rewards)
         self._metric_names = list(task.metrics)
-        terms = {f"rewards.{name}": _weighted(name, reward) for name, reward in task.rewards.items()}
-        terms |= {f"metrics.{name}": term for name, term in task.metrics.items()}
-        self.readings = [Reading(env, name, term) for name, term in terms.items()]
-        self._columns = [reading.values for reading in self.readings]
-        self._sums = env.buffers.declare("scores/sums", len(terms), dtype=torch.float64)
+        self._task = task
+        columns = len(task.rewards) + len(task.metrics)
+        self._sums = env.buffers.declare("scores/sums", columns, dtype=torch.float64)
         self._lengths = env.buffers.declare("scores/lengths", dtype=torch.long)
+        self._success_term = task.success
+        self._succeeded = env.buffers.result(dtype=torch.bool)
         self.reward = env.buffers.result()
         """This step's."""
 
-        self._success_term = task.success
-        self._succeeded = env.buffers.result(dtype=torch.bool)
-        if task.success is not None:
+    def add_terms(self) -> None:
+        """This comes later, since the terms are tried, and any term may read `env.scores`."""
+        env = self._env
+        terms = {f"rewards.{name}": _weighted(name, reward) for name, reward in self._task.rewards.items()}
+        terms |= {f"metrics.{name}": term for name, term in self._task.metrics.items()}
+        self.readings = [Reading(env, name, term) for name, term in terms.items()]
+        self._columns = [reading.values for reading in self.readings]
+        if self._success_term is not None:
             with env.declaring("success"):
-                env.checked("success", task.success(env))
+                env.checked("success", self._success_term(env))
 
     def table(self) -> Tensor:
         """This step's value in each column."""

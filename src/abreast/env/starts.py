@@ -23,10 +23,7 @@ class Starts:
             name: torch.tensor(initial[name], device=env.device) for name in ("qpos", "qvel") if start
         }
         self._state = {n: env.buffers.result(len(x), dtype=torch.float64) for n, x in self._defaults.items()}
-        self._params = {
-            name: env.buffers.result(*env.sim.param(name).shape[1:], dtype=torch.float64)
-            for name in env.sim.params
-        }
+        self._varied = env.buffers.result(parameters.size, dtype=torch.float64)
 
     def stages(self, is_seeded: bool) -> list[Stage]:
         """The variations that happen at the "start" are drawn only with a seed."""
@@ -35,12 +32,12 @@ class Starts:
         changed = self._parameters.changed_by(variations)
 
         def draw_params(ids: Tensor) -> None:
-            for name, values in self._parameters.redraw(variations, env.draw(ids)).items():
-                self._params[name][ids] = values
+            if variations:
+                self._varied[ids] = self._parameters.redraw(variations, env.draw(ids))
 
         def reset_sim(ids: Tensor) -> None:
             state = {name: values[ids] for name, values in self._state.items()}
-            env.sim.reset(ids, **state, params={name: self._params[name][ids] for name in changed})
+            env.sim.reset(ids, **state, params=self._parameters.whole(changed, self._varied[ids]))
 
         return [
             Stage(

@@ -16,16 +16,11 @@ from abreast.sim import SensorName
 from abreast.terms.buffers import Term
 from abreast.terms.commands import Command
 from abreast.terms.curricula import Curriculum
-from abreast.terms.events import Event
+from abreast.terms.events import Event, Every, Moment  # noqa: F401 (Programs import them from here.)
 from abreast.terms.memory import Steps
 from abreast.terms.random import Distribution
 from abreast.terms.randomise import Variation
 from abreast.terms.starts import Start
-
-__all__ = [
-    *("Action", "Command", "Curriculum", "Event", "Every", "Moment"),
-    *("Observation", "Reward", "Signal", "Steps", "Task", "Term"),
-]
 
 
 @dataclass(frozen=True, kw_only=True)

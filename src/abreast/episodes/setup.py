@@ -13,7 +13,7 @@ from abreast.arena import initial_state
 from abreast.episodes.data import Object
 from abreast.episodes.parts import DT, Controller, RobotType, Sensor
 from abreast.episodes.robot_batch import Placed
-from abreast.scene.floor import add_floor
+from abreast.scene.editing.floor import add_floor
 
 _GROUND = (mjtGeom.mjGEOM_PLANE, mjtGeom.mjGEOM_HFIELD)
 

@@ -11,6 +11,7 @@ import builtins
 import dis
 import enum
 import functools
+import inspect
 import operator
 import os
 import re
@@ -32,14 +33,14 @@ MOST_OBJECTS = 5000
 
 _LIBRARIES = (
     *("torch.", "numpy.", "mujoco.", "math.", "builtins.", "operator.", "_operator."),
-    *("functools.", "_functools.", "itertools.", "collections.", "dataclasses.", "abc.", "re."),
+    *("functools.", "_functools.", "itertools.", "collections.", "dataclasses.", "abc.", "re.", "types."),
 )
 """Their functions' results follow from their arguments."""
 _EXCEPT = ("numpy.random.", *(f"builtins.{name}" for name in ("print", "open", "input", "breakpoint")))
 _EXCEPT += tuple(f"builtins.{name}" for name in ("eval", "exec", "globals"))
 _CONSTANTS = (
     *(type(None), bool, int, float, complex, str, bytes, range, slice, types.EllipsisType, enum.Enum),
-    *(types.NotImplementedType, operator.itemgetter),
+    *(types.NotImplementedType, types.UnionType, types.GenericAlias, operator.itemgetter, inspect.Signature),
     *(os.PathLike, re.Pattern, np.generic, np.dtype, np.ufunc, torch.dtype, torch.device),
     *(mujoco.MjModel, mujoco.MjSpec),
     torch.Tensor,  # The tracer sees what is done with these.
@@ -188,11 +189,9 @@ class _Search:
         classes = [x for x in kind.__mro__ if not self._is_library(x)]
         for holder in classes if owner is kind else [owner, *classes]:
             members = getattr(holder, "__dict__", {})
-            names = (
-                set(members)
-                if "__dict__" in self._names and holder is owner
-                else members.keys() & self._names
-            )
+            # With `getattr` or `vars`, code may read any attribute of a user's own object.
+            is_all_read = "__dict__" in self._names and holder is owner and not _is_ours(kind.__module__)
+            names = set(members) if is_all_read else members.keys() & self._names
             if isinstance(holder, type):
                 names |= members.keys() & (_OPERATORS | _CONSTRUCTORS if owner is kind else _OPERATORS)
             else:
@@ -295,8 +294,7 @@ def _is_transparent(value: object) -> bool:
     """Whether all of an object's state is in its attributes, and none inside a class written in C."""
     return all(
         kind in (object, types.SimpleNamespace)
-        or "__dict__" in vars(kind)
-        or "__slots__" in vars(kind)
+        or vars(kind).keys() & {"__dict__", "__slots__", "__weakref__"}
         or (kind.__flags__ & _HEAP_TYPE and kind.__basicsize__ == kind.__base__.__basicsize__)  # type: ignore[union-attr]
         for kind in type(value).__mro__
     )

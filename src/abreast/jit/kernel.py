@@ -32,6 +32,7 @@ class Kernel:
         self._seconds_a_group: dict[int, float] = {}
 
     def __call__(self, rows: NDArray[np.integer], argument: int) -> None:
+        """Runs the program for these rows, a group of lanes at a time."""
         if not (groups := -(-len(rows) // self._width)):
             return
         rows, expected = (

@@ -18,6 +18,7 @@ Algorithm: TypeAlias = PPO | SAC
 
 
 def build_algorithm(env: RslRlEnv, recipe: Recipe, group: dict[str, int] | None) -> Algorithm:
+    """RSL-RL's PPO or SAC, with the recipe's networks. `group` is `Trainer`'s."""
     obs = env.get_observations()
     if "actor" not in obs.keys():  # noqa: SIM118 (a TensorDict is not a dict)
         raise ValueError('to be trained, a task needs an observation group named "actor"')

@@ -15,6 +15,7 @@ FILE = "checkpoint.safetensors"
 
 
 def write(path: Path, state: dict[str, Any]) -> None:
+    """Stores nested dictionaries and lists of tensors and plain values, whole or not at all."""
     tensors: dict[str, torch.Tensor] = {}
 
     def plain(value: Any) -> Any:
@@ -31,6 +32,7 @@ def write(path: Path, state: dict[str, Any]) -> None:
 
 
 def read(path: Path) -> dict[str, Any]:
+    """What `write` stored. Tuples come back as lists."""
     tensors = storage.read_tensors(path)
     with safetensors.safe_open(path, "pt") as opened:
         metadata = opened.metadata() or {}

@@ -15,6 +15,8 @@ _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
 class QuickPPO(PPO):
+    """PPO with a fused optimiser, which gathers each minibatch once for all epochs."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.optimizer: torch.optim.Adam = torch.optim.Adam(
@@ -33,6 +35,7 @@ class QuickGaussian(GaussianDistribution):
     """The deviation is the same in every row, so its logarithm is taken once."""
 
     def update(self, mlp_output: Tensor) -> None:
+        """Takes the actor's output for the mean."""
         self._mean, self._log_std = mlp_output, self.log_std_param.clamp(*self.log_std_range)
         self._std = self._log_std.exp()
 
@@ -46,22 +49,27 @@ class QuickGaussian(GaussianDistribution):
 
     @property
     def mean(self) -> Tensor:
+        """The most likely actions."""
         return self._mean
 
     @property
     def std(self) -> Tensor:
+        """Each action's standard deviation, for each row."""
         return self._std.expand_as(self._mean)
 
     @property
     def entropy(self) -> Tensor:
+        """The entropy of each row's actions."""
         return (self._log_std + (0.5 + _LOG_ROOT_TAU)).sum().expand(len(self._mean))
 
     def log_prob(self, outputs: Tensor) -> Tensor:
+        """The logarithm of the density at each row's actions."""
         return (outputs - self._mean).square() @ (-0.5 / self._std.square()) - (
             self._log_std + _LOG_ROOT_TAU
         ).sum()
 
     def kl_divergence(self, old_params: tuple[Tensor, ...], new_params: tuple[Tensor, ...]) -> Tensor:
+        """How far the new distribution is from the old, in each row. Each is a mean and a deviation."""
         (old_mean, old_std), (mean, std) = old_params, new_params
         ratio = (old_std[0] / std[0]).square()
         return (old_mean - mean).square() @ (0.5 / std[0].square()) + 0.5 * (ratio - 1 - ratio.log()).sum()

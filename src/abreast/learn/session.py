@@ -39,7 +39,7 @@ def train(
     def save() -> float:
         check_folder()
         checkpoint.write(path, trainer.state())
-        run.save_policy(trainer.policy())
+        run.save_policy(trainer.policy(), trainer.iteration * run.recipe.rollout_steps)
         return time.monotonic()
 
     with (

@@ -59,6 +59,7 @@ class Trainer:
 
     @property
     def steps(self) -> int:
+        """How many steps it has learned from, over all environments."""
         return self.iteration * self.steps_an_iteration
 
     def state(self) -> dict[str, Any]:
@@ -87,11 +88,7 @@ class Trainer:
         env = self._env.env
         self._visited = {name: levels.visited(state, name, own) for name, own in env.task.curricula.items()}
         sim, buffers = env.snapshot()
-        buffers |= {
-            name: x
-            for name, x in state["buffers"].items()
-            if name in buffers and x.shape == buffers[name].shape
-        }
+        buffers |= env.buffers.fitting(state["buffers"])
         engine = {name: values.numpy() for name, values in state["engine"].items()}
         stored = sim._replace(backend=state["backend"], arena=state["arena"], engine=engine)
         fits = _shapes(stored) == _shapes(sim)
@@ -101,6 +98,7 @@ class Trainer:
             env.stagger()
 
     def policy(self) -> Policy:
+        """The actor as it is now, without exploration."""
         return policy_of(self.algorithm)
 
     @torch.no_grad()

@@ -1,5 +1,6 @@
 """A policy as one ONNX file, with what a robot's own software needs to know to run it."""
 
+import functools
 import json
 import logging
 from pathlib import Path
@@ -11,7 +12,7 @@ import onnxruntime
 import torch
 from onnx import helper, numpy_helper
 
-from abreast import __version__, storage
+from abreast import __version__, storage, terms
 from abreast.env import Env
 from abreast.policy.actuators import describe_controls
 from abreast.policy.network import Policy
@@ -97,4 +98,11 @@ def deployment_facts(env: Env) -> dict[str, Any]:
         facts["controls"] = controls
     for name in facts.keys() & env.task.metadata.keys():
         log.warning("The task's metadata %r is left out, since the file has a key of that name.", name)
-    return {**env.task.metadata, **facts}
+    return {**env.task.metadata, **_stride(env), **facts}
+
+
+def _stride(env: Env) -> dict[str, int]:
+    """From the clock that the policy sees, which `--set` may have changed since the metadata was written."""
+    seen = (entry.spec.term for entry in env.observer.entries if entry.group == "actor")
+    clocks = [term for term in seen if isinstance(term, functools.partial) and term.func is terms.clock]
+    return {"stride_steps": clocks[0].keywords["steps"]} if len(clocks) == 1 else {}

@@ -29,6 +29,7 @@ class Policy(nn.Module):
 
     @property
     def num_actions(self) -> int:
+        """How many actions it gives for each row."""
         return len(self.state_dict()[f"layers.{len(self.layers) - 1}.bias"])
 
     def forward(self, obs: Mapping[str, Tensor] | Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom
 
-from abreast.scene.floor import add_floor
+from abreast.scene.editing.floor import add_floor
 from abreast.scene.shaping import DARK, RUBBER, SHELL, add_servo, rod, set_inertia, solid, trim
 from abreast.scene.walker import Walker, add_sensors
 

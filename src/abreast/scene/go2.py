@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom
 
-from abreast.scene.floor import add_floor
+from abreast.scene.editing.floor import add_floor
 from abreast.scene.shaping import DARK, RUBBER, add_servo, rod, set_inertia, solid, trim
 from abreast.scene.terrain import Terrain
 from abreast.scene.walker import GO2_LEG, GO2_MASS, Walker, add_sensors

@@ -15,8 +15,8 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom
 
-from abreast.scene.defaults import plain
-from abreast.scene.floor import add_light, warn_of_what_falls_through
+from abreast.scene.editing.defaults import plain
+from abreast.scene.editing.floor import add_light, warn_of_what_falls_through
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 from mujoco import mjtObj, mjtSensor
 
-from abreast.scene.floor import FLOOR
+from abreast.scene.editing.floor import FLOOR
 
 GO2_MASS, GO2_LEG = 15.2, 0.426
 

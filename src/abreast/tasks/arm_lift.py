@@ -7,20 +7,24 @@ import torch
 from mujoco import mjtObj, mjtSensor
 from torch import Tensor
 
-from abreast.env import Action, Ball, Command, Draw, Env, Recipe, Reward, Task, Uniform, randomise, terms
+from abreast import terms
+from abreast.env import Action, Ball, Command, Draw, Env, Recipe, Reward, Task, Uniform, randomise
 from abreast.scene import panda
 
 CUBE = 0.02
-"""Half its side."""
+"""Half the cube's side, in metres."""
 WITHIN = 0.03
 """How near to the target counts."""
-_LOWEST, _HIGHEST = (0.25, -0.35, 0.012, -1.5), (0.7, 0.35, 0.5, 1.5)
-"""Of the hand's x, y, z and yaw."""
+# The bounds of the hand's x, y, z and yaw.
+_LOWEST = (0.25, -0.35, 0.012, -1.5)
+_HIGHEST = (0.7, 0.35, 0.5, 1.5)
 
-hand, target = terms.sensor("grip"), terms.command("target")
+hand = terms.sensor("grip")
+target = terms.command("target")
 
 
 def scene() -> mujoco.MjSpec:
+    """The Panda and a cube, with a sensor for the hand's position and one for each finger's touch."""
     spec = panda.panda()
     body = spec.worldbody.add_body(name="cube", pos=(panda.HOME[0], 0, CUBE))
     body.add_freejoint(name="cube")
@@ -41,15 +45,19 @@ def scene() -> mujoco.MjSpec:
 
 
 def start(env: Env, draw: Draw) -> tuple[Tensor, Tensor]:
+    """The hand above the table, and the cube anywhere on it, turned any way."""
     qpos = env.default_qpos.repeat(len(draw.ids), 1)
     place = draw.uniform((0.35, -0.15, 0.08, -0.5), (0.55, 0.15, 0.25, 0.5), 4)
     qpos[:, :7] = torch.stack(panda.hand_down(torch, *place.unbind(1)), 1)
-    qpos[:, 9:11], yaw = draw.uniform((0.35, -0.15), (0.6, 0.15), 2), draw.uniform(-math.pi, math.pi)
-    qpos[:, 12], qpos[:, 15] = (yaw / 2).cos(), (yaw / 2).sin()
+    qpos[:, 9:11] = draw.uniform((0.35, -0.15), (0.6, 0.15), 2)
+    yaw = draw.uniform(-math.pi, math.pi)
+    qpos[:, 12] = (yaw / 2).cos()
+    qpos[:, 15] = (yaw / 2).sin()
     return qpos, torch.zeros(len(qpos), env.sim.model.nv)
 
 
 def hand_yaw(env: Env) -> Tensor:
+    """How far the hand is turned about the vertical, while it points down."""
     return env.sim.qpos[:, 0] - env.sim.qpos[:, 6] + math.pi / 4
 
 
@@ -61,30 +69,40 @@ def to_ctrl(env: Env, action: Tensor) -> Tensor:
 
 
 def cube(env: Env) -> Tensor:
+    """The cube's position."""
     return env.sim.qpos[:, 9:12]
 
 
-def to_cube(env: Env) -> Tensor:
-    return cube(env) - hand(env)
+def opening(env: Env) -> Tensor:
+    """How far each finger is from the middle."""
+    return env.sim.qpos[:, 7]
 
 
-def to_target(env: Env) -> Tensor:
-    return target(env) - cube(env)
+to_cube = terms.offset(hand, cube)
+to_target = terms.offset(cube, target)
+miss = terms.distance(cube, target)
 
 
 def twist(env: Env) -> Tensor:
-    """Of the cube from the hand, which a quarter turn leaves the same."""
+    """The sine and the cosine of the cube's turn from the hand, where a quarter turn is a full circle."""
     angle = 4 * (2 * torch.atan2(env.sim.qpos[:, 15], env.sim.qpos[:, 12]) - hand_yaw(env))
     return torch.stack([angle.sin(), angle.cos()], 1)
 
 
+def square_on(env: Env) -> Tensor:
+    """One when the fingers face two of the cube's sides."""
+    return twist(env)[:, 1]
+
+
 def holding(env: Env) -> Tensor:
+    """Whether both fingers touch the cube, with the cube between them."""
     left, right = (env.sim.sensor(finger)[:, 0] > 0 for finger in panda.FINGERS)
-    return left & right & (env.sim.qpos[:, 7] > 0.7 * CUBE)
+    return left & right & (opening(env) > 0.7 * CUBE)
 
 
-def miss(env: Env) -> Tensor:
-    return to_target(env).norm(dim=1)
+def raised(env: Env, height: float = 0.08) -> Tensor:
+    """From zero on the table, to one at `height` above it."""
+    return ((cube(env)[:, 2] - CUBE) / height).clamp(0, 1)
 
 
 def task() -> Task:
@@ -94,7 +112,7 @@ def task() -> Task:
         "to_cube": to_cube,
         "to_target": to_target,
         "twist": twist,
-        "opening": lambda env: env.sim.qpos[:, 7],
+        "opening": opening,
         "holding": holding,
         "last_action": terms.last_action,
     }
@@ -108,17 +126,17 @@ def task() -> Task:
         commands={"target": Command.uniform({"x": (0.35, 0.6), "y": (-0.2, 0.2), "z": (0.12, 0.35)})},
         observations={"actor": seen, "critic": seen},
         rewards={
-            "reach": Reward(lambda env: torch.exp(to_cube(env).norm(dim=1) / -0.08), 1.0),
-            "square": Reward(lambda env: twist(env)[:, 1], 0.15),
+            "reach": Reward(terms.closeness(terms.distance(hand, cube), 0.08), 1.0),
+            "square": Reward(square_on, 0.15),
             "hold": Reward(holding, 1.0),
-            "lift": Reward(lambda env: holding(env) * ((cube(env)[:, 2] - CUBE) / 0.08).clamp(0, 1), 1.5),
-            "carry": Reward(lambda env: holding(env) * torch.exp(miss(env) / -0.2), 3.0),
-            "arrive": Reward(lambda env: torch.exp(miss(env) / -WITHIN), 2.0),
+            "lift": Reward(terms.only_if(raised, holding), 1.5),
+            "carry": Reward(terms.only_if(terms.closeness(miss, 0.2), holding), 3.0),
+            "arrive": Reward(terms.closeness(miss, WITHIN), 2.0),
             "action_rate": Reward(terms.action_rate, -0.02),
         },
         randomise={"mass": randomise.payload(Uniform(-0.04, 0.1), "cube")},
         metrics={"miss": miss},
-        success=lambda env: miss(env) < WITHIN,
+        success=terms.below(miss, WITHIN),
         overlays={"target": lambda env: Ball(target(env), WITHIN)},
         recipe=Recipe(
             num_envs=256,
@@ -130,4 +148,4 @@ def task() -> Task:
             kl=0.012,
             entropy=0.001,
         ),
-    ).compiled()
+    )

@@ -4,7 +4,8 @@ import mujoco
 import torch
 from torch import Tensor
 
-from abreast.env import Action, Draw, Env, Mirror, Observation, Recipe, Reward, Task, mirror, terms
+from abreast import terms
+from abreast.env import Action, Draw, Env, Mirror, Observation, Recipe, Reward, Task, mirror
 
 SCENE = """
 <mujoco model="cartpole">
@@ -27,24 +28,29 @@ SCENE = """
 """
 
 
-def start(env: Env, draw: Draw) -> tuple[Tensor, Tensor]:
-    return draw.uniform([-0.5, -0.2], [0.5, 0.2], 2), draw.uniform(-0.2, 0.2, 2)
+def start(env: Env, draw: Draw, offset: float = 0.5, lean: float = 0.2) -> tuple[Tensor, Tensor]:
+    """`qpos` and `qvel` for new episodes: the cart up to `offset` metres off, and the pole leaning."""
+    return draw.uniform([-offset, -lean], [offset, lean], 2), draw.uniform(-0.2, 0.2, 2)
 
 
 def state(env: Env) -> Tensor:
+    """The cart's position, the pole's angle, and their rates."""
     return torch.cat([env.sim.qpos, env.sim.qvel], 1)
 
 
 def upright(env: Env) -> Tensor:
+    """One for a pole that stands, and minus one for a pole that hangs."""
     return env.sim.qpos[:, 1].cos()
 
 
 def off_centre(env: Env) -> Tensor:
+    """How far the cart is from the middle of the rail."""
     return env.sim.qpos[:, 0].abs()
 
 
-def fell(env: Env) -> Tensor:
-    return (upright(env) < 0.7) | (off_centre(env) > 2.4)
+def fell(env: Env, least_upright: float = 0.7, reach: float = 2.4) -> Tensor:
+    """Whether the pole leans too far, or the cart is at the end of the rail."""
+    return (upright(env) < least_upright) | (off_centre(env) > reach)
 
 
 def task() -> Task:
@@ -63,7 +69,7 @@ def task() -> Task:
             "action_rate": Reward(terms.action_rate, -0.02),
         },
         terminations={"fell": fell},
-        success=lambda env: ~fell(env),
+        success=terms.none_of([fell]),
         mirror=Mirror({}, axis="x"),
         recipe=Recipe(
             num_envs=256,

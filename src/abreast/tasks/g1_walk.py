@@ -2,54 +2,55 @@
 
 import dataclasses
 
-import mujoco
 from mujoco import mjtObj
 from torch import Tensor
 
-from abreast.env import Action, Env, Recipe, Reward, Task, terms
+from abreast import terms
+from abreast.env import Action, Env, Recipe, Reward, Task
 from abreast.scene import g1, load_model, names
-from abreast.tasks.walk import Trot, walking
+from abreast.tasks.settings import with_settings
+
+# For programs written against version 0.1.
+from abreast.tasks.version1.g1_walk import Stride  # noqa: F401
+from abreast.tasks.walk import gait_of, trotting
+
+_ACTION_SCALES = {"hip_pitch": 0.3, "knee": 0.35, "ankle": 0.25, "hip": 0.12, "": 0.05}
+"""A joint has the first whose key is in its name."""
 
 
-class Stride(Trot):
-    lift = 0.045
-
-    def __init__(self, scene: mujoco.MjSpec) -> None:
-        super().__init__(scene, g1.WALKER)
-        self.joints = names(load_model(scene), mjtObj.mjOBJ_ACTUATOR)
-        self._knees = [self.joints.index(f"{side}_knee") for side in g1.SIDES]
-
-    def knee_error(self, env: Env) -> Tensor:
-        """Standing still is hard to leave by chance, so this shows the way to a step."""
-        return (terms.joint_pos(env)[:, self._knees] - 0.6 * self.swing(env).clamp(min=0)).abs().sum(1)
-
-    def feet_close(self, env: Env) -> Tensor:
-        left, right = self.feet(env, "pos")[:, :, :2].unbind(1)
-        return (0.18 - (left - right).norm(dim=1)).clamp(min=0)
+@terms.configurable
+def knee_error(env: Env, /, swing: terms.Term, bend: float = 0.6) -> Tensor:
+    """How far the knees are from bending as their feet swing. It shows the way out of standing still."""
+    knees = terms.of_joints(env, terms.joint_pos, ".*_knee")
+    return (knees - bend * swing(env).clamp(min=0)).abs().sum(1)
 
 
-def task() -> Task:
-    """A Unitree G1 humanoid follows velocity commands, with all 29 joints and self-collision."""
-    stride = Stride(scene := g1.g1())
-    plain = walking(scene, g1.WALKER, stride)
-    rewards = {
-        **plain.rewards,
-        "speed": Reward(stride.speed, 3.0),
-        "turn": Reward(stride.turn, 2.0),
-        "alive": Reward(lambda env: env.constant(1.0).expand(env.num_envs), 2.0),
-        "rhythm": Reward(stride.rhythm, 1.5),
-        "lift_error": Reward(stride.lift_error, -1.0),
-        "knee_error": Reward(stride.knee_error, -1.5),
-        "feet_close": Reward(stride.feet_close, -5.0),
-        "splay": Reward(stride.splay, -1.0),
-        "action_rate": Reward(terms.action_rate, -0.003),
-    }
-    reach = {"hip_pitch": 0.3, "knee": 0.35, "ankle": 0.25, "hip": 0.12}
-    scale = [next((reach[part] for part in reach if part in name), 0.05) for name in stride.joints]
+def task(lift: float = 0.045) -> Task:
+    """A Unitree G1 humanoid follows velocity commands, with all 29 joints and self-collision.
+
+    Args:
+        lift: How high a foot should rise, in metres for each 0.426 m of the leg's length.
+    """
+    scene = g1.g1()
+    model = load_model(scene)
+    gait = gait_of(model, g1.WALKER)
+    weights = {"speed": 3, "turn": 2, "rhythm": 1.5, "lift_error": -1, "splay": -1, "action_rate": -0.003}
+    plain = with_settings(
+        trotting(scene, g1.WALKER, lift), {f"rewards.{name}.weight": x for name, x in weights.items()}
+    )
+    scales = [
+        next(scale for part, scale in _ACTION_SCALES.items() if part in joint)
+        for joint in names(model, mjtObj.mjOBJ_ACTUATOR)
+    ]
     return dataclasses.replace(
         plain,
-        action=Action(scale=scale, clip=5),
-        rewards=rewards,
+        action=Action(scale=scales, clip=5),
+        rewards={
+            **plain.rewards,
+            "alive": Reward(terms.one, 2.0),
+            "knee_error": Reward(knee_error(gait.swing), -1.5),
+            "feet_close": Reward(terms.feet_too_close(gait.foot_pos, 0.18), -5.0),
+        },
         recipe=Recipe(
             num_envs=512,
             iterations=2200,  # It walks much sooner, but then still falls too often.
@@ -64,4 +65,4 @@ def task() -> Task:
             action_std=0.6,
             reward_scale=0.04,
         ),
-    ).compiled()
+    )

@@ -2,99 +2,92 @@
 
 import dataclasses
 
-import mujoco
 import numpy as np
 import torch
 from torch import Tensor
 
+from abreast import terms
 from abreast.env import Action, Command, Curriculum, Draw, Env, Observation, Recipe, Reward, Task, Uniform
 from abreast.scan import HeightScan, grid
-from abreast.scene import go2
+from abreast.scene import go2, load_model
 from abreast.scene.terrain import TILE, Noise, Slopes, Stairs, Steps, Terrain, Waves
-from abreast.tasks.walk import Trot, tilt, up, walking
+from abreast.tasks.settings import with_settings
+
+# For programs written against version 0.1.
+from abreast.tasks.version1.go2_rough import Scramble  # noqa: F401
+from abreast.tasks.walk import gait_of, trotting, up
 
 TERRAIN = Terrain((Slopes(), Noise(), Waves(), Steps(), Stairs(), Stairs(tread=0.27), Stairs(tread=0.33)))
-_BODY = grid(np.linspace(-0.3, 0.6, 7), (-0.2, 0, 0.2))
-_UNDER_BODY = slice(15)
-_FOOT = [(0, 0), (0.07, 0), (0.14, 0), (-0.1, 0), (0, 0.08), (0, -0.08)]
+_AROUND_BODY = grid(np.linspace(-0.3, 0.6, 7), (-0.2, 0, 0.2))
+_UNDER_BODY = 15
+"""The first so many of those points."""
+_AROUND_FOOT = [(0, 0), (0.07, 0), (0.14, 0), (-0.1, 0), (0, 0.08), (0, -0.08)]
 
 
-class Scramble(Trot):
-    """Heights count from the ground that is there."""
-
-    def __init__(self, scene: mujoco.MjSpec, terrain: Terrain) -> None:
-        super().__init__(scene, go2.WALKER)
-        self._middles, self._levels = torch.tensor(terrain.middles, dtype=torch.float32), terrain.levels
-        self._around_body, self._around_feet = HeightScan(scene, _BODY), HeightScan(scene, _FOOT)
-
-    def middle(self, env: Env) -> Tensor:
-        """Of each robot's tile."""
-        return env.buffer("tile", 2)
-
-    def start(self, env: Env, draw: Draw) -> tuple[Tensor, Tensor]:
-        """Anywhere on a tile of its level."""
-        kinds = draw.integers(0, self._middles.shape[1] - 1)
-        levels = env.levels["terrain"][draw.ids].long()
-        self.middle(env)[draw.ids] = middles = self._middles.to(env.device)[levels, kinds]
-        qpos, qvel = super().start(env, draw)
-        qpos[:, :2] = middles + draw.uniform(-0.35 * TILE, 0.35 * TILE, 2)
-        qpos[:, 2] += self._around_body(qpos, qpos[:, 3:7])[:, _UNDER_BODY].amax(1)
-        return qpos, qvel
-
-    def ground(self, env: Env) -> Tensor:
-        return self._around_body(env.sim.qpos, env.sim.qpos[:, 3:7])
-
-    def scan(self, env: Env) -> Tensor:
-        return (self.ground(env) - env.sim.qpos[:, 2:3] + self.robot.height).clamp(-0.5, 0.5)
-
-    def height(self, env: Env) -> Tensor:
-        return env.sim.qpos[:, 2] - self.ground(env)[:, _UNDER_BODY].mean(1)
-
-    def clearances(self, env: Env) -> Tensor:
-        """Of each foot, above the ground under it and around it."""
-        ground = self._around_feet(self.feet(env, "pos"), env.sim.qpos[:, None, 3:7])
-        return (super().foot_heights(env)[:, :, None] - ground).clamp(-0.3, 0.3)
-
-    def foot_heights(self, env: Env) -> Tensor:
-        return self.clearances(env)[:, :, 0]
-
-    def lift_error(self, env: Env) -> Tensor:
-        """A swinging foot should clear all that is around it, and may rise further."""
-        wanted = self.swing(env).clamp(min=0)
-        return ((wanted - self.clearances(env).amin(2) / self.lift).clamp(min=0) * (wanted > 0.3)).mean(1)
-
-    def fell(self, env: Env) -> Tensor:
-        return (up(env)[:, 2] < 0.5) | (self.height(env) < 0.13)
-
-    def distance(self, env: Env) -> Tensor:
-        """From the middle of its tile, along x or y."""
-        return (env.sim.qpos[:, :2] - self.middle(env)).abs().amax(1)
-
-    def next_level(self, env: Env, levels: Tensor) -> Tensor:
-        """Past the last level a robot goes back half-way, so that the hardest does not crowd out the rest."""
-        error, fell = env.scores.so_far("speed_error"), self.fell(env)
-        levels = levels + ((error < 0.33) & ~fell).float() - ((error > 0.45) | fell).float()
-        return torch.where(levels >= self._levels, self._levels // 2, levels.clamp(min=0))
+def tile_middle(env: Env) -> Tensor:
+    """The x and y of the middle of the tile that each robot started on."""
+    return env.buffer("tile", 2)
 
 
-def _rough(terrain: Terrain) -> tuple[Task, Scramble]:
-    scramble = Scramble(scene := go2.go2(terrain), terrain)
-    plain = walking(scene, go2.WALKER, scramble)
-    seen = {"scan": scramble.scan, "clearances": scramble.clearances}
+@terms.configurable
+def start_on_a_tile(env: Env, draw: Draw, /, middles: Tensor, scan: HeightScan) -> tuple[Tensor, Tensor]:
+    """Standing anywhere on a tile of its level. `middles` has each tile's, by level and kind."""
+    kinds = draw.integers(0, middles.shape[1] - 1)
+    levels = env.levels["terrain"][draw.ids].long()
+    tile_middle(env)[draw.ids] = middle = middles.to(env.device)[levels, kinds]
+    qpos, qvel = terms.start_standing(env, draw)
+    qpos[:, :2] = middle + draw.uniform(-0.35 * TILE, 0.35 * TILE, 2)
+    qpos[:, 2] += scan(qpos, qpos[:, 3:7])[:, :_UNDER_BODY].amax(1)
+    return qpos, qvel
+
+
+def start_near_origin(env: Env, draw: Draw, reach: float = 0.3) -> tuple[Tensor, Tensor]:
+    """Standing within `reach` of the origin, along x and along y."""
+    qpos, qvel = terms.start_standing(env, draw)
+    qpos[:, :2] = draw.uniform(-reach, reach, 2)
+    return qpos, qvel
+
+
+def rough(terrain: Terrain, lift: float = 0.08) -> Task:
+    """The walking task on a terrain. Heights count from the ground that is there."""
+    scene = go2.go2(terrain)
+    gait = gait_of(load_model(scene), go2.WALKER)
+    body_scan = HeightScan(scene, _AROUND_BODY)
+    height = terms.height_above_ground(body_scan, _UNDER_BODY)
+    clearances = terms.foot_clearances(gait.foot_pos, gait.soles, HeightScan(scene, _AROUND_FOOT))
+    weights = {"speed": 3.0, "tilt": -1.5, "wobble": -0.25, "crouch": -20.0, "action_rate": -0.005}
+    plain = with_settings(
+        trotting(scene, go2.WALKER, lift, height, foot_heights=lambda env: clearances(env)[:, :, 0]),
+        {f"rewards.{name}.weight": weight for name, weight in weights.items()},
+    )
+    seen = {"scan": terms.height_scan(body_scan, go2.WALKER.height, 0.5), "clearances": clearances}
     noisy = {name: Observation(term, noise=Uniform(-0.01, 0.01)) for name, term in seen.items()}
-    weights = {"speed": 3.0, "lift_error": -2.0, "wobble": -0.25, "crouch": -20.0, "action_rate": -0.005}
-    rewards = {name: Reward(own.term, weights.get(name, own.weight)) for name, own in plain.rewards.items()}
+
+    fell = terms.fallen(up, 0.5, height, 0.13)
+    error = terms.episode_mean("speed_error")
+    next_level = terms.up_or_down(
+        promote=terms.below(error, 0.33),
+        demote=terms.any_of([terms.above(error, 0.45), fell]),
+        count=terrain.levels,
+        after_last=terrain.levels // 2,
+    )
     return dataclasses.replace(
         plain,
         episode_seconds=10,
+        start=start_on_a_tile(torch.tensor(terrain.middles, dtype=torch.float32), body_scan),
         action=Action(scale=(0.2, 0.35, 0.35) * 4, clip=5),
         observations={
             "actor": {**plain.observations["actor"], **noisy},
             "critic": {**plain.observations["critic"], **seen},
         },
-        rewards={**rewards, "tilt": Reward(tilt, -1.5)},
-        truncations={"left_tile": lambda env: scramble.distance(env) > TILE / 2},
-        curricula={"terrain": Curriculum(scramble.next_level, levels=range(terrain.levels))},
+        rewards={
+            **plain.rewards,
+            "lift_error": Reward(terms.swing_shortfall(gait.swing, clearances, lift), -2.0),
+        },
+        terminations={"fell": fell},
+        success=terms.none_of([fell]),
+        truncations={"left_tile": terms.above(terms.distance_from(tile_middle), TILE / 2)},
+        curricula={"terrain": Curriculum(next_level, levels=range(terrain.levels))},
         mirror=None,
         recipe=Recipe(
             num_envs=512,
@@ -109,33 +102,34 @@ def _rough(terrain: Terrain) -> tuple[Task, Scramble]:
             action_std=0.5,
             reward_scale=0.06,
         ),
-    ).compiled(), scramble
+    )
 
 
-def task() -> Task:
-    """A Unitree Go2 follows velocity commands over slopes, bumps, blocks and stairs, with a height scan."""
-    return _rough(TERRAIN)[0]
+def task(lift: float = 0.08) -> Task:
+    """A Unitree Go2 follows velocity commands over slopes, bumps, blocks and stairs, with a height scan.
+
+    Args:
+        lift: How far a swinging foot should clear all that is around it, in metres.
+    """
+    return rough(TERRAIN, lift)
 
 
-def stairs_task() -> Task:
-    """Tests a go2-rough policy: told to walk ahead, it must cross four 10 cm stairs up and four down."""
-    rough, scramble = _rough(Terrain([Stairs(rise=(0.1, 0.1))], levels=1))
+def stairs_task(rise: float = 0.1) -> Task:
+    """Tests a go2-rough policy: told to walk ahead, it must cross four 10 cm stairs up and four down.
 
-    def start(env: Env, draw: Draw) -> tuple[Tensor, Tensor]:
-        qpos, qvel = Trot.start(scramble, env, draw)
-        qpos[:, :2] = draw.uniform(-0.3, 0.3, 2)
-        return qpos, qvel
-
-    def crossed(env: Env) -> Tensor:
-        return (scramble.distance(env) > 3.8) & ~scramble.fell(env)
-
+    Args:
+        rise: The height of each stair, in metres.
+    """
+    plain = rough(Terrain([Stairs(rise=(rise, rise))], levels=1))
+    standing = terms.none_of([plain.terminations["fell"]])
+    crossed = terms.only_if(terms.above(terms.distance_from, 3.8), standing)
     ahead = Command.uniform({"forward": (0.5, 0.7), "sideways": (0, 0), "turn": (0, 0)})
     return dataclasses.replace(
-        rough,
+        plain,
         episode_seconds=15,
-        start=start,
+        start=start_near_origin,
         commands={"velocity": ahead},
         truncations={"crossed": crossed},
         curricula={},
         success=crossed,
-    ).compiled()
+    )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from abreast.user_code import load_file
@@ -30,15 +31,23 @@ _BUILT_IN = {
 def make(task: str | os.PathLike[str] | Task, num_envs: int = 1024, *arguments: Any, **options: Any) -> Env:
     """An `Env` for a task, given by its name, its Python file or itself.
 
-    The arguments are `Env`'s. Any others, such as `robot` for "walk", go to the task's function.
+    The arguments are `Env`'s. Any others are the task's options, and go to its function:
+    `abreast.make("go2-walk", 1024, lift=0.1)`.
     """
     from abreast.env import Env
 
     own = {name: options.pop(name) for name in options.keys() - inspect.signature(Env).parameters.keys()}
-    return Env(load_task(task, **own), num_envs, *arguments, **options)
+    if not isinstance(task, str | os.PathLike):
+        return Env(load_task(task, **own), num_envs, *arguments, **options)
+    function = task_function(task)
+    # Version 0.1's `Env` had no arguments of these names, so a task's function may have them.
+    for name in options.keys() & {"bridge", "compile"} & inspect.signature(function).parameters.keys():
+        own[name] = options.pop(name)
+    return Env(built(function, task, own), num_envs, *arguments, **options)
 
 
 def task_entries() -> dict[str, EntryPoint]:
+    """Where each task that has a name is defined."""
     built_in = {name: EntryPoint(name, value, _GROUP) for name, value in _BUILT_IN.items()}
     return {**built_in, **{entry.name: entry for entry in entry_points(group=_GROUP)}, **built_in}
 
@@ -52,31 +61,48 @@ def task_summaries() -> dict[str, str]:
 
 
 def is_task_file(task: str | os.PathLike[str]) -> bool:
+    """Whether a task is given by its file, and not by a name."""
     return Path(task).suffix == ".py"
 
 
 def load_task(task: str | os.PathLike[str] | Task, **options: Any) -> Task:
+    """The task of a name or a file, built with these options."""
     from abreast.env import Task
 
-    if isinstance(task, Task):
-        if options:
-            raise TypeError(f"a task that is built already takes no {', '.join(options)}")
-        return task
+    if not isinstance(task, Task):
+        return built(task_function(task), task, options)
+    if options:
+        raise TypeError(f"a task that is built already takes no {', '.join(options)}")
+    return task
+
+
+def task_function(task: str | os.PathLike[str]) -> Callable[..., Task]:
+    """The function that builds the task of a name or a file."""
     if is_task_file(task):
-        build = _from_file(Path(task).expanduser())
-    elif entry := task_entries().get(str(task)):
-        build = entry.load()
-    else:
-        raise ValueError(
-            f"there is no task {str(task)!r}; give a .py file or one of: {', '.join(task_entries())}"
-        )
-    if not isinstance(built := build(**options), Task):
-        raise TypeError(f"task() in {task} must return an abreast.Task, not {type(built).__name__}")
-    return built
+        return function_in(load_file(Path(task).expanduser()), task)
+    if entry := task_entries().get(str(task)):
+        return entry.load()
+    raise ValueError(
+        f"there is no task {str(task)!r}; give a .py file or one of: {', '.join(task_entries())}"
+    )
 
 
-def _from_file(path: Path) -> Callable[..., Task]:
-    module = load_file(path)
+def function_in(module: ModuleType, path: str | os.PathLike[str]) -> Callable[..., Task]:
+    """The function `task` of a task's file."""
     if not callable(getattr(module, "task", None)):
         raise ValueError(f"{path} must define a function task() that returns an abreast.Task")
     return module.task
+
+
+def built(function: Callable[..., Task], name: str | os.PathLike[str], options: Mapping[str, Any]) -> Task:
+    """What a task's function returns. `name` is for messages."""
+    from abreast.env import Task
+
+    try:
+        inspect.signature(function).bind(**options)
+    except TypeError as error:
+        known = ", ".join(inspect.signature(function).parameters) or "none"
+        raise TypeError(f"the task {name} does not fit its options ({error}); it has {known}") from None
+    if not isinstance(task := function(**options), Task):
+        raise TypeError(f"task() in {name} must return an abreast.Task, not {type(task).__name__}")
+    return task

@@ -4,19 +4,18 @@ The figures are for the Go2. Another robot gets them scaled to its size.
 """
 
 import dataclasses
-import math
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import mujoco
 import torch
-from mujoco import mjtObj
-from torch import Tensor
 
+from abreast import terms
 from abreast.env import (
     Action,
     Arrow,
     Command,
-    Draw,
     Env,
     Every,
     Mirror,
@@ -27,181 +26,140 @@ from abreast.env import (
     Uniform,
     mirror,
     randomise,
-    terms,
 )
-from abreast.scene import Scene, go2, load_model, names
+from abreast.scene import Scene, go2, load_model
 from abreast.scene.legged import RobotOptions, prepare
 from abreast.scene.walker import GO2_MASS, Walker
 
+# For programs written against version 0.1.
+from abreast.tasks.version1.walk import Trot, walking  # noqa: F401
+from abreast.terms import Term
+
 CONTROL_SECONDS = 0.02
-_JITTER = Uniform(-1, 1)
 
-gyro, up, velocity = terms.sensor("gyro"), terms.sensor("up"), terms.sensor("velocity")
+gyro = terms.sensor("gyro")
+up = terms.sensor("up")
+velocity = terms.sensor("velocity")
 command = terms.command("velocity")
+speed_error = terms.lin_vel_error(lin_vel=velocity)
+turn_error = terms.ang_vel_error(ang_vel=gyro)
+touching = terms.in_contact("feet")
+tilt = terms.flat_orientation_l2(up)
 
 
-def speed_error(env: Env) -> Tensor:
-    return (velocity(env) - command(env))[:, :2].norm(dim=1)
+class Gait(NamedTuple):
+    """A robot's stride, and terms about its feet."""
+
+    stride_steps: int
+    swing: Term
+    foot_pos: Term
+    foot_vel: Term
+    soles: tuple[float, ...]
+    """How far each sole lies below its foot's position."""
 
 
-def turn_error(env: Env) -> Tensor:
-    return (gyro(env) - command(env))[:, 2].abs()
+def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
+    """A trot, at the pace that suits the robot's size."""
+    # An even number of steps, so that the mirror image of a stride is the same stride, half a stride on.
+    stride_steps = 2 * round(12 * robot.pace)
+    return Gait(
+        stride_steps,
+        swing=terms.swing(stride_steps, tuple(robot.trot)),
+        foot_pos=terms.sensors([f"{foot}_pos" for foot in robot.feet]),
+        foot_vel=terms.sensors([f"{foot}_vel" for foot in robot.feet]),
+        soles=tuple(float(model.geom_aabb[model.geom(foot).id, 5]) for foot in robot.feet),
+    )
 
 
-def touching(env: Env) -> Tensor:
-    return env.contacts["feet"].touching
+@terms.configurable
+def scrapes(env: Env, /, feet: Sequence[str]) -> torch.Tensor:
+    """How many contacts the robot has with the ground, other than those that its `feet` sensors count."""
+    return env.sim.sensor("robot_contacts")[:, 0] - terms.sensors(env, feet).sum((1, 2))
 
 
-def tilt(env: Env) -> Tensor:
-    return up(env)[:, :2].square().sum(1)
+def trotting(
+    scene: Scene,
+    robot: Walker,
+    lift: float = 0.08,
+    height: Term = terms.base_height,
+    foot_heights: Term | None = None,
+) -> Task:
+    """The walking task, for a scene that has the sensors of `abreast.scene.walker.add_sensors`.
 
-
-class Trot:
-    """The terms that depend on the robot."""
-
-    lift = 0.08
-    """How high a foot should rise, at the Go2's size."""
-
-    def __init__(self, scene: Scene, robot: Walker) -> None:
-        model, self.robot = load_model(scene), robot
-        self.substeps = round(CONTROL_SECONDS / model.opt.timestep)
-        # An even number of steps, so that the mirror image of a stride is the same stride, half a stride on.
-        self.stride_steps = 2 * round(12 * robot.pace)
-        self._root = int(model.jnt_qposadr[model.body(robot.base).jntadr[0]])
-        self._soles = tuple(model.geom_aabb[model.geom(foot).id, 5] for foot in robot.feet)
-        self._trot = tuple(robot.trot)
-        self._steady = tuple(float(name in robot.steady) for name in names(model, mjtObj.mjOBJ_ACTUATOR))
-
-    def start(self, env: Env, draw: Draw) -> tuple[Tensor, Tensor]:
-        """Standing, facing any way, with the joints and the velocities a little off."""
-        yaw, joints, speeds = draw(_JITTER, 1 + env.num_actions + env.sim.model.nv).tensor_split(
-            [1, 1 + env.num_actions], 1
-        )
-        qpos, at = env.default_qpos.repeat(len(draw.ids), 1), slice(self._root + 3, self._root + 7)
-        w, x, y, z = env.default_qpos[at]
-        qpos[:, at] = (yaw * math.pi / 2).cos() * qpos[:, at] + (yaw * math.pi / 2).sin() * torch.stack(
-            [-z, -y, x, w]
-        )
-        qpos[:, env.actuated.qpos] += 0.1 * joints
-        return qpos, 0.2 * speeds
-
-    def clock(self, env: Env) -> Tensor:
-        phase = env.age % self.stride_steps * (math.tau / self.stride_steps)
-        return torch.stack([phase.sin(), phase.cos()], 1)
-
-    def swing(self, env: Env) -> Tensor:
-        """For each foot, a sine that is positive while the foot should be in the air."""
-        return self.clock(env)[:, :1] * env.constant(self._trot)
-
-    def feet(self, env: Env, quantity: str) -> Tensor:
-        return torch.stack([env.sim.sensor(f"{foot}_{quantity}") for foot in self.robot.feet], 1)
-
-    def foot_heights(self, env: Env) -> Tensor:
-        return self.feet(env, "pos")[:, :, 2] - env.constant(self._soles)
-
-    def height(self, env: Env) -> Tensor:
-        return env.sim.qpos[:, self._root + 2]
-
-    def speed(self, env: Env) -> Tensor:
-        return torch.exp(speed_error(env) / -0.35)
-
-    def turn(self, env: Env) -> Tensor:
-        return torch.exp(turn_error(env) / -0.4)
-
-    def rhythm(self, env: Env) -> Tensor:
-        return (touching(env) == (self.swing(env) < 0)).float().mean(1)
-
-    def lift_error(self, env: Env) -> Tensor:
-        return (
-            (self.foot_heights(env) / (self.lift * self.robot.size) - self.swing(env).clamp(min=0))
-            .abs()
-            .mean(1)
-        )
-
-    def slip(self, env: Env) -> Tensor:
-        return (self.feet(env, "vel")[:, :, :2].square().sum(2) * touching(env)).sum(1)
-
-    def wobble(self, env: Env) -> Tensor:
-        return velocity(env)[:, 2].square() + 0.05 * gyro(env)[:, :2].square().sum(1)
-
-    def crouch(self, env: Env) -> Tensor:
-        return (self.height(env) - self.robot.height).square()
-
-    def splay(self, env: Env) -> Tensor:
-        return (terms.joint_pos(env).square() * env.constant(self._steady)).sum(1)
-
-    def scrapes(self, env: Env) -> Tensor:
-        """Contacts of anything but the feet."""
-        return env.sim.sensor("robot_contacts")[:, 0] - self.feet(env, "contact").sum((1, 2))
-
-    def fell(self, env: Env) -> Tensor:
-        return (up(env)[:, 2] < 0.6) | (self.height(env) < self.robot.height - 0.12 * self.robot.size)
-
-    def arrow(self, env: Env) -> Arrow:
-        """The commanded velocity, above the base."""
-        base, (forward, sideways, _) = env.sim.body(self.robot.base), command(env).unbind(1)
-        vector = terms.rotate(base.quat, torch.stack([forward, sideways, 0 * forward], 1))
-        return Arrow(base.pos + env.constant((0, 0, 0.15 * self.robot.size)), 0.6 * vector)
-
-
-def walking(scene: Scene, robot: Walker, trot: Trot | None = None) -> Task:
-    """For a scene that has the sensors of `abreast.scene.walker.add_sensors`."""
-    trot, feet, top = trot or Trot(scene, robot), robot.feet, min(robot.pace, 1)
+    `lift` is how high a foot should rise, at the Go2's size. On ground that is not flat, give terms for the
+    `height` of the base above it and for the `foot_heights`.
+    """
+    model = load_model(scene)
+    gait = gait_of(model, robot)
+    foot_heights = foot_heights or terms.foot_heights(gait.foot_pos, gait.soles)
+    foot_contacts = tuple(f"{foot}_contact" for foot in robot.feet)
+    top = min(robot.pace, 1)
     axes = {"forward": (-0.6 * top, top), "sideways": (-0.4 * top, 0.4 * top), "turn": (-0.8, 0.8)}
+
     sensed = {
         "gyro": Observation(gyro, noise=Uniform(-0.1, 0.1), mirror=mirror.axial),
         "up": Observation(up, noise=Uniform(-0.03, 0.03), mirror=mirror.vector),
         "joint_pos": Observation(terms.joint_pos, noise=Uniform(-0.01, 0.01), mirror=mirror.joints),
         "joint_vel": Observation(terms.joint_vel, noise=Uniform(-0.5, 0.5), mirror=mirror.joints),
     }
+    exact = {name: dataclasses.replace(term, noise=None) for name, term in sensed.items()}
     known = {
         "command": Observation(command, mirror=mirror.signs(1, -1, -1)),
         "last_action": Observation(terms.last_action, mirror=mirror.actuators),
-        "clock": Observation(trot.clock, mirror=mirror.OPPOSITE),
+        "clock": Observation(terms.clock(gait.stride_steps), mirror=mirror.OPPOSITE),
     }
     privileged = {
         "velocity": Observation(velocity, mirror=mirror.vector),
-        "height": Observation(trot.height, mirror=mirror.SAME),
-        "foot_heights": Observation(trot.foot_heights, mirror=mirror.each(feet)),
+        "height": Observation(height, mirror=mirror.SAME),
+        "foot_heights": Observation(foot_heights, mirror=mirror.each(robot.feet)),
     }
-    exact = {name: dataclasses.replace(term, noise=None) for name, term in sensed.items()}
-    of_feet = [f"{foot}_{quantity}" for foot in feet for quantity in ("pos", "vel", "contact")]
+    rewards = {
+        "speed": Reward(terms.closeness(speed_error, 0.35), 2.0),
+        "turn": Reward(terms.closeness(turn_error, 0.4), 1.0),
+        "rhythm": Reward(terms.gait_rhythm(gait.swing), 1.0),
+        "lift_error": Reward(terms.swing_height_error(gait.swing, foot_heights, lift * robot.size), -1.5),
+        "slip": Reward(terms.feet_slip(gait.foot_vel), -0.1 / robot.size),
+        "tilt": Reward(tilt, -5.0),
+        "wobble": Reward(terms.wobble(0.05, velocity, gyro), -0.5),
+        "crouch": Reward(terms.base_height_l2(robot.height, height), -50.0 / robot.size**2),
+        "splay": Reward(terms.joint_deviation_l2(_any_of(robot.steady)), -0.5),
+        "scrapes": Reward(scrapes(foot_contacts), -0.5),
+        "action_rate": Reward(terms.action_rate, -0.01),
+    }
+    if not robot.steady:
+        del rewards["splay"]
+
+    def arrow(env: Env) -> Arrow:
+        base = env.sim.body(robot.base)
+        vector = terms.rotate(base.quat, command(env) * env.constant((1, 1, 0)))
+        return Arrow(base.pos + env.constant((0, 0, 0.15 * robot.size)), 0.6 * vector)
+
+    of_feet = [f"{foot}_{quantity}" for foot in robot.feet for quantity in ("pos", "vel", "contact")]
+    fell = terms.fallen(up, 0.6, height, robot.height - 0.12 * robot.size)
     weight = robot.mass / GO2_MASS
     return Task(
         scene=scene,
-        substeps=trot.substeps,
+        substeps=round(CONTROL_SECONDS / model.opt.timestep),
         episode_seconds=20,
         bodies=[robot.base],
         sensors=["gyro", "up", "velocity", "robot_contacts", *of_feet],
-        contacts={"feet": [f"{foot}_contact" for foot in feet]},
-        start=trot.start,
+        contacts={"feet": foot_contacts},
+        start=terms.start_standing,
         action=Action(scale=0.25, clip=5),
         commands={"velocity": Command.uniform(axes, Every(4, 8))},
         observations={"actor": sensed | known, "critic": exact | known | privileged},
-        rewards={
-            "speed": Reward(trot.speed, 2.0),
-            "turn": Reward(trot.turn, 1.0),
-            "rhythm": Reward(trot.rhythm, 1.0),
-            "lift_error": Reward(trot.lift_error, -1.5),
-            "slip": Reward(trot.slip, -0.1 / robot.size),
-            "tilt": Reward(tilt, -5.0),
-            "wobble": Reward(trot.wobble, -0.5),
-            "crouch": Reward(trot.crouch, -50.0 / robot.size**2),
-            "splay": Reward(trot.splay, -0.5),
-            "scrapes": Reward(trot.scrapes, -0.5),
-            "action_rate": Reward(terms.action_rate, -0.01),
-        },
-        terminations={"fell": trot.fell},
+        rewards=rewards,
+        terminations={"fell": fell},
         randomise={
-            "friction": randomise.friction(Uniform(0.5, 1.2), "|".join(map(re.escape, feet))),
+            "friction": randomise.friction(Uniform(0.5, 1.2), _any_of(robot.feet)),
             "payload": randomise.payload(Uniform(-0.5 * weight, 2.0 * weight), re.escape(robot.base)),
             **randomise.pd_gains(kp=Uniform(0.9, 1.1), kd=Uniform(0.8, 1.2)),
         },
         metrics={"speed_error": speed_error, "turn_error": turn_error},
-        success=lambda env: ~trot.fell(env),
+        success=terms.none_of([fell]),
         mirror=None if robot.mirror is None else Mirror(robot.mirror),
-        overlays={"command": trot.arrow},
-        metadata={"stride_steps": trot.stride_steps, "robot": dataclasses.asdict(robot)},
+        overlays={"command": arrow},
+        metadata={"stride_steps": gait.stride_steps, "robot": dataclasses.asdict(robot)},
         recipe=Recipe(
             num_envs=512,
             iterations=120,
@@ -213,36 +171,49 @@ def walking(scene: Scene, robot: Walker, trot: Trot | None = None) -> Task:
             epochs=3,
             action_std=0.6,
         ),
-    ).compiled()
+    )
 
 
 def task(**options: Any) -> Task:
     """Your own quadruped follows velocity commands: give --robot."""
-    return walking(*prepare(RobotOptions(**options)))
+    return trotting(*prepare(RobotOptions(**options)))
 
 
-def go2_task() -> Task:
-    """A Unitree Go2 follows velocity commands, with sensor noise and random friction, payload and gains."""
-    return walking(go2.go2(), go2.WALKER)
+def go2_task(lift: float = 0.08) -> Task:
+    """A Unitree Go2 follows velocity commands, with sensor noise and random friction, payload and gains.
+
+    Args:
+        lift: How high a foot should rise, in metres.
+    """
+    return trotting(go2.go2(), go2.WALKER, lift)
 
 
-def robust_go2_task() -> Task:
-    """The same as go2-walk, and also pushed about, with delays on its sensors and its actions."""
+def robust_go2_task(push: float = 40.0, kick: float = 0.5, delay: int = 1) -> Task:
+    """The same as go2-walk, and also pushed about, with delays on its sensors and its actions.
+
+    Args:
+        push: The largest force along x and along y, in newtons.
+        kick: The largest jump in velocity along x and along y, in m/s.
+        delay: The longest delay, in control steps.
+    """
     plain = go2_task()
-    actor = {
-        name: dataclasses.replace(term, delay=(0, 1))
-        if isinstance(term, Observation) and term.noise
-        else term
-        for name, term in plain.observations["actor"].items()
-    }
+    actor = dict(plain.observations["actor"])
+    for name, term in actor.items():
+        if isinstance(term, Observation) and term.noise:
+            actor[name] = dataclasses.replace(term, delay=(0, delay))
     disturbances = {
-        "push": randomise.push(Uniform((-40, -40, 0), (40, 40, 0)), "base", Every(3, 7), lasts=0.2),
-        "kick": randomise.kick(Uniform((-0.5, -0.5, 0), (0.5, 0.5, 0)), "base", Every(3, 7)),
+        "push": randomise.push(Uniform((-push, -push, 0), (push, push, 0)), "base", Every(3, 7), lasts=0.2),
+        "kick": randomise.kick(Uniform((-kick, -kick, 0), (kick, kick, 0)), "base", Every(3, 7)),
     }
     return dataclasses.replace(
         plain,
         observations={**plain.observations, "actor": actor},
-        action=dataclasses.replace(plain.action, delay=(0, 1)),
+        action=dataclasses.replace(plain.action, delay=(0, delay)),
         randomise={**plain.randomise, **disturbances},
         recipe=dataclasses.replace(plain.recipe, iterations=2 * plain.recipe.iterations),
     )
+
+
+def _any_of(names: Sequence[str]) -> str:
+    """A regular expression that matches just these."""
+    return "|".join(map(re.escape, names))

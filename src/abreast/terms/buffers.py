@@ -20,6 +20,8 @@ It may be called more than once a step, so it should change nothing. One that ne
 
 ON_DEMAND = "on demand"
 """The moment under which `Buffers.clear` knows the buffers that `env.buffer` made."""
+_DECLARED_UNDER = ("action", "commands", "contacts", "levels", "observations", "obs", "randomise", "terms")
+"""A buffer whose name begins with one of these and a slash belongs to a part of a task."""
 
 
 @dataclass(frozen=True)
@@ -101,18 +103,22 @@ class Buffers:
         for name, fill in self._fills[when].items():
             self.state[name].index_fill_(0, ids, fill)
 
+    def fitting(self, saved: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Those of `saved` that belong here: of a buffer's name and shape, or made on demand since."""
+
+        def fits(name: str, values: Tensor) -> bool:
+            if name in self.state:
+                return values.shape == self.state[name].shape
+            family, slash, _ = name.partition("/")
+            return len(values) == self._num_envs and not (slash and family in _DECLARED_UNDER)
+
+        return {name: values for name, values in saved.items() if fits(name, values)}
+
     def check_fit(self, saved: Mapping[str, Tensor]) -> None:
         """That `saved` is this task's state. Either may have buffers that were made on demand since."""
-        families = {name.partition("/")[0] for name in self.state.keys() - self._fills[ON_DEMAND].keys()}
-        for name in sorted(saved.keys() | self.state.keys()):
-            if name in saved and name in self.state:
-                fits = saved[name].shape == self.state[name].shape
-            elif name in saved:
-                fits = len(saved[name]) == self._num_envs and name.partition("/")[0] not in families
-            else:
-                fits = name in self._fills[ON_DEMAND]
-            if not fits:
-                raise ValueError(f"the snapshot is of another task or num_envs: they differ in {name}")
+        needed = saved.keys() | (self.state.keys() - self._fills[ON_DEMAND].keys())
+        if misfits := needed - self.fitting(saved).keys():
+            raise ValueError(f"the snapshot is of another task or num_envs: they differ in {min(misfits)}")
 
     def load(self, saved: Mapping[str, Tensor]) -> None:
         """Takes on the state in `saved`. A buffer that it lacks was not yet in use, and so is zero."""

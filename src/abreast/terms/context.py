@@ -55,6 +55,8 @@ class Context:
     """The physics, the episodes' state, and the means to keep more. Every tensor has a row an environment."""
 
     scores: EpisodeScores
+    observer: Any
+    guard: Any
 
     def __init__(self, sim: Sim, substeps: int, episode_seconds: float, num_actions: int | None) -> None:
         model = sim.model

@@ -39,7 +39,7 @@ def one(env: Context) -> Tensor:
 
 
 def is_alive(env: Context) -> Tensor:
-    """For a reward: whether none of the task's terminations holds in this step."""
+    """For a reward or for `success`: whether none of the task's terminations holds in this step."""
     return ~env.terminating
 
 

@@ -77,4 +77,5 @@ def none_of(env: Context, /, conditions: Sequence[Term]) -> Tensor:
 @configurable
 def only_if(env: Context, /, term: Term, condition: Term) -> Tensor:
     """A term of one value for each environment where a condition holds, and zero elsewhere."""
-    return torch.where(condition(env).bool(), term(env), 0)
+    values = term(env)
+    return torch.where(condition(env).bool(), values, torch.zeros_like(values))

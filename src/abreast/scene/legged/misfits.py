@@ -5,9 +5,9 @@ import re
 import mujoco
 import numpy as np
 
+from abreast.scene.editing.notes import Notes, listed
 from abreast.scene.legged import anatomy
 from abreast.scene.legged.anatomy import Leg
-from abreast.scene.notes import Notes, listed
 
 _SOUNDS_LIKE_A_WHEEL = re.compile("wheel|tyre", re.IGNORECASE)
 _SOUNDS_LIKE_A_HAND = re.compile("(?<![a-z])(hand|palm)(?![a-z])|finger|thumb|gripper", re.IGNORECASE)

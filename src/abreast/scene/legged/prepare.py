@@ -6,15 +6,15 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom, mjtJoint, mjtObj, mjtTrn
 
-from abreast.scene.defaults import plain
-from abreast.scene.floor import FLOOR, add_floor, undersides
+from abreast.scene.editing.defaults import plain
+from abreast.scene.editing.floor import FLOOR, add_floor, undersides
+from abreast.scene.editing.notes import Notes
 from abreast.scene.legged import anatomy, misfits, stance
 from abreast.scene.legged.anatomy import Leg
 from abreast.scene.legged.options import RobotOptions
 from abreast.scene.legged.shapes import Bounds, Sphere, fitted, foot_sphere
 from abreast.scene.load import compiled, read_scene
 from abreast.scene.names import describe, find, matching, twin_name
-from abreast.scene.notes import Notes
 from abreast.scene.urdf import is_urdf
 from abreast.scene.urdf.joints import add_servo
 from abreast.scene.urdf.links import COLLISION_GROUP

@@ -8,8 +8,8 @@ import mujoco
 import numpy as np
 from mujoco import mjtJoint
 
-from abreast.scene.defaults import plain
-from abreast.scene.notes import Notes
+from abreast.scene.editing.defaults import plain
+from abreast.scene.editing.notes import Notes
 from abreast.scene.urdf.document import numbers
 
 _TYPES = {

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom
 
-from abreast.scene.floor import FLOOR
-from abreast.scene.notes import Notes
+from abreast.scene.editing.floor import FLOOR
+from abreast.scene.editing.notes import Notes
 from abreast.scene.urdf.document import numbers
 from abreast.scene.urdf.meshes import Meshes
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import mujoco
 import numpy as np
 
-from abreast.scene.notes import Notes
+from abreast.scene.editing.notes import Notes
 from abreast.scene.urdf.paths import locate
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import mujoco
 import numpy as np
 from mujoco import mjtJoint
 
-from abreast.scene.floor import add_floor, lowest_point
-from abreast.scene.notes import Notes
+from abreast.scene.editing.floor import add_floor, lowest_point
+from abreast.scene.editing.notes import Notes
 from abreast.scene.urdf import joints
 from abreast.scene.urdf.document import read_document
 from abreast.scene.urdf.links import add_shapes, name_geoms, named_colours, placement, set_inertia

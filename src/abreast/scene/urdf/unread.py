@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from abreast.scene.notes import Notes
+from abreast.scene.editing.notes import Notes
 
 _ATTRIBUTES = {
     "robot": "name version",

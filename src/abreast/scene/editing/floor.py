@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom
 
-from abreast.scene.defaults import plain
-from abreast.scene.notes import listed
+from abreast.scene.editing.defaults import plain
+from abreast.scene.editing.notes import listed
 
 FLOOR = "floor"
 

@@ -1,0 +1,53 @@
+import json
+from pathlib import Path
+
+import onnx
+import pytest
+
+BRIEFLY = "--num-envs 4 --iterations 1 --rollout-steps 2 --backend mujoco --no-compile --threads 1"
+
+
+def test_a_task_is_shown_with_its_options_sizes_weights_and_ranges(run):
+    shown = " ".join(run("tasks go2-walk-robust").split())
+    for part in ("--push 40", "size 47", "slip feet_slip weight=-0.1", "axes.forward=-0.6,1", "12 actions"):
+        assert part in shown
+
+
+def test_each_line_of_its_settings_is_what_set_takes(run):
+    lines = run("tasks cartpole --settings").split()
+    assert "rewards.off_centre.weight=-0.2" in lines
+    run(f"train cartpole {BRIEFLY} --out a", *(word for line in lines for word in ("--set", line)))
+    assert len(json.loads(Path("a/run.json").read_text())["source"]["overrides"]) == len(lines)
+
+
+def test_options_and_overrides_reach_the_run_and_its_export(run):
+    overrides = "--set action.scale=0.3 --set observations.actor.clock.steps=30 --set episode_seconds=0.1"
+    run(f"train --lift 0.1 go2-walk {BRIEFLY} {overrides} --set recipe.gamma=0.5 --out a")
+    assert json.loads(Path("a/settings.json").read_text())["rewards.lift_error.lift"] == 0.1
+    assert json.loads(Path("a/run.json").read_text())["recipe"]["gamma"] == 0.5
+    run("export a")
+    facts = {x.key: json.loads(x.value) for x in onnx.load("a/policy.onnx").metadata_props}
+    assert facts["action_scale"] == [0.3] * 12 and facts["stride_steps"] == 30
+
+
+def test_help_lists_a_tasks_options(run, capsys):
+    with pytest.raises(SystemExit):
+        run("train go2-walk-robust --help")
+    assert "--push FLOAT" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("train cartpole --set rewards.uprigt.weight=2", "nearest are rewards.upright.weight"),
+        ("train cartpole --set rewards.upright.weight", "takes a path and a number"),
+        ("train cartpole --set rewards.upright.weight=high", "takes a path and a number"),
+        ("train cartpole --lift 0.1", "--lift"),
+        ("train go2-walk --lift high", "--lift"),
+        ("tasks nonsense", "there is no task"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_no_run(run, words, message):
+    with pytest.raises(SystemExit, match=message):
+        run(words)
+    assert not Path("runs").exists()
