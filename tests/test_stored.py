@@ -1,6 +1,7 @@
 """What users stored with a release must open in every later one. Add samples to stored/, and change none."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -60,5 +61,5 @@ def test_a_benchmark_report(run):
 def test_a_field_of_the_wrong_type_is_named(run, file, field, words):
     facts = json.JSONDecoder().raw_decode(Path(file).read_text())[0]
     Path(file).write_text(json.dumps(facts | {field: "oops"}))
-    with pytest.raises(SystemExit, match=f"{file}.* is damaged: .*{field}"):
+    with pytest.raises(SystemExit, match=f"{re.escape(str(Path(file)))}.* is damaged: .*{field}"):
         run(words)

@@ -18,6 +18,7 @@ from scenes import hopper
 import abreast
 from abreast import cluster, shell, storage
 from abreast.cli import main
+from abreast.cli.errors import explain
 from abreast.learn import checkpoint
 from abreast.transports import placement
 
@@ -123,3 +124,8 @@ def test_advice_is_quoted_for_the_systems_own_shells(monkeypatch):
     assert shlex.split(shell.join(words)) == words
     monkeypatch.setattr(shell, "sys", WINDOWS)
     assert shell.join(words) == r'abreast runs\go2-walk "C:\my runs\\" "rsl-rl-lib>=6.1,<7" ""'
+
+
+def test_running_out_of_memory_on_windows_gets_advice():
+    error = RuntimeError("DefaultCPUAllocator: not enough memory: you tried to allocate 4096 bytes.")
+    assert "use fewer environments" in explain(error)

@@ -91,7 +91,7 @@ def test_a_full_disk_names_the_run_and_leaves_no_part_of_it(run):
 
 def test_a_missing_extra_names_what_to_install(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
-    with pytest.raises(SystemExit, match=r"pip install 'imageio-ffmpeg>=.*' 'viser>="):
+    with pytest.raises(SystemExit, match=r"pip install .imageio-ffmpeg>=.* .viser>="):
         run("play go2-walk --backend mujoco --num-envs 1 --video a.mp4")
 
 

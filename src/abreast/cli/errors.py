@@ -19,6 +19,8 @@ _EXTRAS = {
     "ray": "ray",
     "mujoco_menagerie": "menagerie",
 }
+_OUT_OF_MEMORY = ("can't allocate memory", "DefaultCPUAllocator: not enough memory", "CUDA out of memory")
+"""What torch says on Linux and macOS, on Windows, and on a GPU."""
 
 
 def explain(error: Exception) -> str | None:
@@ -30,7 +32,7 @@ def explain(error: Exception) -> str | None:
         extra := _EXTRAS.get((error.name or "").partition(".")[0])
     ):
         return f"{message}. It is in Abreast's extra {extra!r}. Run: pip install {_requirements(extra)}"
-    if "can't allocate memory" in message or "CUDA out of memory" in message:
+    if any(words in message for words in _OUT_OF_MEMORY):
         return f"there is not enough memory: use fewer environments or steps, or smaller layers ({message})"
     # A worker that raised an exception has its traceback in the message, and that is worth showing whole.
     if isinstance(error, WorkerError) and "\n" not in str(error):

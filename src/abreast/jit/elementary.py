@@ -10,8 +10,6 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from abreast.jit import integers
 from abreast.jit.constants import Constants
 from abreast.jit.flow import leave_unless, loop, when
@@ -57,12 +55,10 @@ def _subroutine(function: Callable[..., Any]) -> Callable[..., Real]:
         doubles = trace.vector("double")
         parameters = [Real(f"%x{i}", "double") for i in range(len(arguments))]
         signature = ", ".join(f"{doubles} {x.name}" for x in parameters)
-        # On Windows, NumPy would warn of the NaN constants that pass through `where`.
-        with np.errstate(invalid="ignore"):
-            trace.define(
-                f"{doubles} @{name}({signature})",
-                lambda: f"{doubles} {operand(function(*parameters), 'double')}",
-            )
+        trace.define(
+            f"{doubles} @{name}({signature})",
+            lambda: f"{doubles} {operand(function(*parameters), 'double')}",
+        )
         kind = kind_of(*arguments) if any(isinstance(x, Real) for x in arguments) else "double"
         given = ", ".join(f"{doubles} {operand(Real(operand(x, kind), kind), 'double')}" for x in arguments)
         result = Real(trace.pure(f"call {doubles} @{name}({given})"), "double")

@@ -203,7 +203,9 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def broadcast(*arguments: Any) -> Any:
-        return np.frompyfunc(function, len(arguments), 1)(*arguments)
+        # On Windows, NumPy would warn of every NaN constant that passes through.
+        with np.errstate(invalid="ignore"):
+            return np.frompyfunc(function, len(arguments), 1)(*arguments)
 
     return broadcast
 
