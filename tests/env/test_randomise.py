@@ -122,3 +122,16 @@ def test_the_robust_go2_is_pushed():
     for _ in range(250):
         pushed |= idle(env) and env.sim.inputs()["wrench"].any()
     assert pushed
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda pair: randomise.payload(pair, "torso"),
+        lambda pair: randomise.push(pair, "torso", Every(1), 0.1),
+        lambda pair: randomise.kick(pair, "torso", Every(1)),
+    ],
+)
+def test_a_pair_in_place_of_a_distribution_is_refused_at_once(make):
+    with pytest.raises(TypeError, match=r"such as Uniform\(low, high\), not \(0, 1\)"):
+        make((0, 1))

@@ -96,6 +96,15 @@ def test_a_wrong_name_in_update_is_refused():
         Env(counting(rewards={"it": Reward(Typo())}), 1, "mujoco")
 
 
+def test_values_that_do_not_fit_a_buffer_are_refused_with_both_shapes():
+    class Wide(Total):
+        def update(self, env, state):
+            state.total = torch.zeros(env.num_envs, 3)
+
+    with pytest.raises(ValueError, match=r"state.total has shape \(2,\), and cannot take \(2, 3\)"):
+        Env(counting(rewards={"it": Reward(Wide())}), 2, "mujoco")
+
+
 def test_an_event_that_still_lasts_is_undone_as_its_episode_ends(make):
     def switch(env, ids, value):
         env.buffer("broken")[ids] = value

@@ -114,6 +114,22 @@ def test_every_one_compiles_and_agrees_with_torch():
         assert ours.compiler.left_to_torch == {}
 
 
+def test_every_one_compiles_within_a_function_that_names_the_module():
+    def within(term):
+        return lambda env: term(env).reshape(env.num_envs, -1) * terms.one(env)[:, None]
+
+    task = dataclasses.replace(TASK, observations={"actor": {n: within(x) for n, x in EVERY_TERM.items()}})
+    with Env(task, 8, "mujoco") as env:
+        env.step(actions(0))
+        assert env.compiler.left_to_torch == {}
+
+
+def test_a_list_of_joints_is_told_how_to_be_one_expression():
+    task = dataclasses.replace(TASK, rewards={"alive": Reward(terms.joint_vel_l2(joints=["left", "right"]))})
+    with pytest.raises(TypeError, match=re.escape("one regular expression, such as 'left|right'")):
+        Env(task, 1, "mujoco")
+
+
 @pytest.fixture(scope="module")
 def moments():
     """For each of some steps and rows: MuJoCo's own data, the terms' values, and what went before."""

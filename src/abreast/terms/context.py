@@ -156,6 +156,8 @@ class Context:
 
     def actuators_of(self, joints: str) -> Columns:
         """The actuators whose joints' names match a regular expression, as columns of `terms.joint_pos`."""
+        if isinstance(joints, list | tuple):
+            raise TypeError(f"joints must be one regular expression, such as {'|'.join(map(str, joints))!r}")
         if joints not in self._actuator_columns:
             model = self.sim.model
             chosen = np.isin(model.actuator_trnid[:, 0], matching(model, mjtObj.mjOBJ_JOINT, joints))

@@ -37,14 +37,15 @@ def joint_torque(env: Context) -> Tensor:
     joints = model.actuator_trnid[:, 0]
     gear = _constant(env, model.actuator_gear[:, 0])
     length = gear * env.sim.qpos[:, env.actuated.qpos]
-    gain = _actuator_field(env, "actuator_gainprm")
-    bias = _actuator_field(env, "actuator_biasprm")
+    gain = _parameter(env, "actuator_gainprm", model.actuator_gainprm)
+    bias = _parameter(env, "actuator_biasprm", model.actuator_biasprm)
     has_bias = _constant(env, model.actuator_biastype != 0)
 
     ctrl = _within(env, env.ctrl, _constant(env, model.actuator_ctrlrange), model.actuator_ctrllimited)
     restoring = bias[..., 0] + bias[..., 1] * length + bias[..., 2] * gear * joint_vel(env)
     force = gain[..., 0] * ctrl + has_bias * restoring
-    force = _within(env, force, _actuator_field(env, "actuator_forcerange"), model.actuator_forcelimited)
+    force_limits = _parameter(env, "actuator_forcerange", model.actuator_forcerange)
+    force = _within(env, force, force_limits, model.actuator_forcelimited)
     joint_limits = _constant(env, model.jnt_actfrcrange[joints])
     return _within(env, gear * force, joint_limits, model.jnt_actfrclimited[joints])
 
@@ -118,9 +119,9 @@ def _constant(env: Context, values: np.ndarray) -> Tensor:
     return env.constant(tuple(values.astype(float).flat)).view(values.shape)
 
 
-def _actuator_field(env: Context, name: str) -> Tensor:
+def _parameter(env: Context, name: str, nominal: np.ndarray) -> Tensor:
     """Each environment's own, if the task randomises it."""
-    return env.sim.param(name) if name in env.sim.params else _constant(env, getattr(env.sim.model, name))
+    return env.sim.param(name) if name in env.sim.params else _constant(env, nominal)
 
 
 def _within(env: Context, values: Tensor, ranges: Tensor, is_limited: np.ndarray) -> Tensor:

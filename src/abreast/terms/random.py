@@ -90,6 +90,12 @@ class Integers:
         return self.low + (share.double() * (self.high - self.low + 1)).long()
 
 
+def require_distribution(what: str, value: object) -> None:
+    """Refuses a number or a pair where a distribution belongs."""
+    if not hasattr(value, "quantile"):
+        raise TypeError(f"{what} must be a distribution, such as Uniform(low, high), not {value!r}")
+
+
 def _tensor(bound: Bound) -> Tensor:
     return torch.as_tensor(bound, dtype=torch.float32, device="cpu")
 

@@ -19,7 +19,7 @@ from abreast.scene.actuators import BIAS_BY_LENGTH, BIAS_BY_SPEED, GAIN, gain_co
 from abreast.scene.params import OWNERS, param_name
 from abreast.terms.context import Context
 from abreast.terms.events import Event, Moment
-from abreast.terms.random import Distribution, Draw
+from abreast.terms.random import Distribution, Draw, require_distribution
 
 Target = str | tuple[str, int]
 """A parameter, or one of its columns."""
@@ -62,6 +62,7 @@ class Randomise:
     def __post_init__(self) -> None:
         if self.how not in ("set", "add", "scale"):
             raise ValueError(f"a draw can be used to 'set', 'add' or 'scale', not to {self.how!r}")
+        require_distribution(f"what is drawn for {self.target}", self.distribution)
 
     @property
     def params(self) -> list[str]:
@@ -230,6 +231,7 @@ class Kick(Event):
 
 def push(force: Distribution, body: str, when: Moment, lasts: float) -> Event:
     """Holds a force on a body for `lasts` seconds. The draw has three parts: x, y and z in the world."""
+    require_distribution("a push's force", force)
     apply = functools.partial(_apply_force, force=force, body=body)
     return Push(apply, when, functools.partial(_remove_force, body=body), lasts, body=body)
 
@@ -244,6 +246,7 @@ def _remove_force(env: Context, ids: Tensor, body: str) -> None:
 
 def kick(velocity: Distribution, body: str, when: Moment) -> Event:
     """Adds to a free body's linear velocity. The draw has three parts: x, y and z in the world."""
+    require_distribution("a kick's velocity", velocity)
     return Kick(functools.partial(_add_velocity, velocity=velocity, body=body), when, body=body)
 
 

@@ -19,8 +19,17 @@ class State(SimpleNamespace):
     def __setattr__(self, name: str, values: Tensor | float) -> None:
         if name not in vars(self):
             raise AttributeError(f"{name!r} is not one of the term's buffers: {', '.join(vars(self))}")
-        if values is not (buffer := getattr(self, name)):  # After `+=`, it is.
+        if values is (buffer := getattr(self, name)):  # After `+=`, it is.
+            return
+        try:
             buffer[:] = values
+        except RuntimeError:
+            if not isinstance(values, Tensor) or values.shape == buffer.shape:
+                raise
+            raise ValueError(
+                f"state.{name} has shape {tuple(buffer.shape)}, and cannot take {tuple(values.shape)}: "
+                "a Buffer declares the shape of one environment's values, as in Buffer(12)"
+            ) from None
 
 
 class Stateful(ABC):
