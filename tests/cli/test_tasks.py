@@ -30,6 +30,40 @@ def test_options_and_overrides_reach_the_run_and_its_export(run):
     assert facts["action_scale"] == [0.3] * 12 and facts["stride_steps"] == 30
 
 
+OWN_TASK = """
+import dataclasses
+from abreast.env import Reward
+from abreast.tasks import load_task
+
+def task(weight: float, seed: int = 1, mixing: bool = False):
+    def lead(env):
+        return env.sim.qpos[:, 0] - (env.sim.qpos[:, 0].mean() if mixing else 0)
+
+    return dataclasses.replace(load_task("cartpole"), rewards={"lead": Reward(lead, weight * seed)})
+"""
+
+
+def test_a_task_is_shown_with_the_options_and_overrides_that_train_takes(run):
+    Path("own.py").write_text(OWN_TASK)
+    assert "To see its terms, give --weight." in run("tasks own.py")
+    lines = run("tasks own.py --weight 2 --task-seed 3 --set episode_seconds=7 --settings").split()
+    assert {"rewards.lead.weight=6", "episode_seconds=7"} <= set(lines)
+    assert "weight=2" in run("tasks --weight 2 own.py")
+
+
+def test_it_tells_whether_the_terms_compile(run, caplog):
+    Path("own.py").write_text(OWN_TASK)
+    assert run("tasks own.py --weight 1 --compiled") == "All the terms compile.\n"
+    assert "but for rewards.lead." in run("tasks own.py --weight 1 --mixing --compiled")
+    assert "across environments" in caplog.text
+
+
+def test_a_file_without_its_suffix_is_pointed_out(run):
+    Path("own.py").write_text(OWN_TASK)
+    with pytest.raises(SystemExit, match=r"for the file, write own\.py"):
+        run("train own")
+
+
 def test_help_lists_a_tasks_options(run, capsys):
     with pytest.raises(SystemExit):
         run("train go2-walk-robust --help")
@@ -45,6 +79,8 @@ def test_help_lists_a_tasks_options(run, capsys):
         ("train cartpole --lift 0.1", "--lift"),
         ("train go2-walk --lift high", "--lift"),
         ("tasks nonsense", "there is no task"),
+        ("tasks --settings", "--settings needs a task"),
+        ("tasks cartpole --set rewards.uprigt.weight=2", "nearest are rewards.upright.weight"),
     ],
 )
 def test_a_mistake_gets_one_line_and_no_run(run, words, message):

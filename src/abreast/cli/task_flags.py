@@ -25,12 +25,15 @@ def task_named_in(arguments: list[str]) -> str | None:
 
 
 class OptionFlags:
-    """`command` is a command's dataclass, with a further field for each option of a task's function."""
+    """`command` is a command's dataclass, with a further field for each option of a task's function.
 
-    def __init__(self, function: Callable[..., Any], command: type) -> None:
+    The flags avoid the names that `spelled_as` has too, so that two commands can spell them alike.
+    """
+
+    def __init__(self, function: Callable[..., Any], command: type, spelled_as: type | None = None) -> None:
         options = options_of(function)
         self.required = any(option.default is REQUIRED for option in options.values())
-        self.names = flag_names(function, command)
+        self.names = flag_names(function, command, spelled_as or command)
         """By each option's name, that of its flag."""
         fields = [
             (name, _annotated(x.kind, arg(name=self.names[name], help=x.help)), _field(x.default))
@@ -55,9 +58,9 @@ class OptionFlags:
         return {name: getattr(flags.task_options, name) for name in self.names}
 
 
-def flag_names(function: Callable[..., Any], command: type) -> dict[str, str]:
-    """An option whose name the command has already, such as `seed`, gets the flag `--task-seed`."""
-    taken = _field_names(command) | {"resume", "help"}
+def flag_names(function: Callable[..., Any], *commands: type) -> dict[str, str]:
+    """An option whose name a command has already, such as `seed`, gets the flag `--task-seed`."""
+    taken = {"resume", "help"}.union(*map(_field_names, commands))
     return {name: f"task_{name}" if name in taken else name for name in options_of(function)}
 
 

@@ -5,58 +5,53 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from abreast import shell
+import torch
+
 from abreast.cli.output import say, show_table
-from abreast.cli.task_flags import flag_names
-from abreast.cli.train_flags import Train
 from abreast.env import Env, Task
-from abreast.tasks import load_task
 from abreast.tasks.options import REQUIRED, options_of
-from abreast.tasks.registry import built, task_function
 from abreast.tasks.settings import settings
 
 _GROUPS = ("rewards", "terminations", "truncations", "commands", "randomise", "curricula", "metrics")
 _WITHOUT_EFFECT = {"scale": 1, "delay": 0, "history": 1, "lasts": 0, "standing": 0, "shared": False}
 """Settings that the tables leave out at these values."""
+_TRIAL_ENVS = 37
+"""A number that no term is likely to have as a size of its own."""
 
 
-def show_task(name: str, as_settings: bool) -> None:
-    """Prints a task's parts or, `as_settings`, every path that `--set` takes."""
-    function = task_function(name)
-    quoted = shell.quote(name)
-    if not as_settings:
-        say(f"{name}: {(inspect.getdoc(function) or 'a task').splitlines()[0]}")
-        _show_options(function)
-    if required := [own for own, option in options_of(function).items() if option.default is REQUIRED]:
-        say(f"\nIts terms cannot be shown, since it needs a value for {', '.join(required)}.")
-        return
-    task = load_task("go2-walk") if name == "walk" else built(function, name, {})
-    if as_settings:
-        for path, value in settings(task).items():
-            say(f"{path}={_text(value)}")
-        return
-    if name == "walk":
-        say("\nIts options: abreast train walk --help. This is the task at the Go2's size.")
-    _show_parts(task)
-    example = next((f"rewards.{own}.weight=0.5" for own in task.rewards), "episode_seconds=10")
-    say(f"\nChange a number:  abreast train {quoted} --set {shell.quote(example)}")
-    say(f"List all of them: abreast tasks {quoted} --settings")
+def show_settings(task: Task) -> None:
+    """Prints every path that `--set` takes, with its value."""
+    for path, value in settings(task).items():
+        say(f"{path}={_text(value)}")
 
 
-def _show_options(function: Callable[..., Task]) -> None:
-    flags = flag_names(function, Train)
+def show_compiled(task: Task) -> None:
+    """Takes a step, and names the parts that stay in torch. The compiler's log says why."""
+    with Env(task, _TRIAL_ENVS, "mujoco", threads=1) as env:
+        env.step(torch.zeros(env.num_envs, env.num_actions))
+        left = ", ".join(env.compiler.left_to_torch)
+    if task.pure is not None and not task.pure:
+        say("No term is compiled, since the task has pure=().")
+    else:
+        say(f"All the terms compile, but for {left}." if left else "All the terms compile.")
+
+
+def show_options(name: str, function: Callable[..., Task], flags: Mapping[str, str]) -> None:
+    """Prints a task's summary and its options. `flags` has the name of each one's flag."""
+    say(f"{name}: {(inspect.getdoc(function) or 'a task').splitlines()[0]}")
     rows = [
         [
-            f"--{flags[name].replace('_', '-')}",
+            f"--{flags[own].replace('_', '-')}",
             "needed" if x.default is REQUIRED else _text(x.default),
             x.help,
         ]
-        for name, x in options_of(function).items()
+        for own, x in options_of(function).items()
     ]
     _table(["option", "default", "what it is"], rows)
 
 
-def _show_parts(task: Task) -> None:
+def show_parts(task: Task) -> None:
+    """Prints a task's actions, observations and other terms, with their settings."""
     values = settings(task)
     with Env(task, 1, "mujoco", threads=1, compile=False) as env:
         layout = env.observer.layout()

@@ -82,6 +82,8 @@ def task_function(task: str | os.PathLike[str]) -> Callable[..., Task]:
         return function_in(load_file(Path(task).expanduser()), task)
     if entry := task_entries().get(str(task)):
         return entry.load()
+    if Path(f"{task}.py").expanduser().is_file():
+        raise ValueError(f"there is no task {str(task)!r}; for the file, write {task}.py")
     raise ValueError(
         f"there is no task {str(task)!r}; give a .py file or one of: {', '.join(task_entries())}"
     )
