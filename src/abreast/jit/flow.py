@@ -41,15 +41,16 @@ class Index:
     def __rsub__(self, other: int) -> Index:
         return _whole("sub", other, self)
 
-    def __mul__(self, other: int) -> Index:
+    def __mul__(self, other: Index | int) -> Index:
         return _whole("mul", self, other)
 
-    def __floordiv__(self, other: int) -> Index:
+    def __floordiv__(self, other: Index | int) -> Index:
         return _whole("udiv", self, other)
 
     __radd__ = __add__
+    __rmul__ = __mul__
 
-    def at_most(self, most: int) -> Index:
+    def at_most(self, most: Index | int) -> Index:
         """The smaller of this index and `most`."""
         trace = current()
         return Index(trace.pure(trace.intrinsic("i64", "smin.i64", ("i64", self.name), ("i64", str(most)))))

@@ -1,0 +1,165 @@
+"""Flat memory, with consecutive elements along the lanes.
+
+Elsewhere a lane is a row of the kernel's arrays. A program that uses pointers treats its whole group of lanes
+as one worker instead, with one `chunk` of a job to do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from abreast.jit.flow import Index, loop, splat
+from abreast.jit.memory import gather
+from abreast.jit.trace import BYTES, current
+from abreast.jit.values import Mask, Real, Scalar, operand
+
+Count = Index | int
+"""A whole number that is the same in every lane, whether or not it is known at compile time."""
+
+CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """The address of an element of LLVM's type `kind`. Adding a number moves it by so many elements."""
+
+    name: str
+    kind: str = "float"
+
+    @staticmethod
+    def array(number: int, kind: str = "float") -> Pointer:
+        """The start of one of the kernel's arrays."""
+        return Pointer(current().array(number), kind)
+
+    @staticmethod
+    def scratch(count: int, kind: str = "float") -> Pointer:
+        """Room for `count` elements in the thread's scratch memory."""
+        trace = current()
+        start = -(-trace.scratch_bytes // CACHE_LINE) * CACHE_LINE
+        trace.scratch_bytes = start + count * BYTES[kind]
+        return Pointer(trace.pure(f"getelementptr i8, ptr %scratch, i64 {start}"), kind)
+
+    def __add__(self, offset: Count) -> Pointer:
+        address = current().pure(f"getelementptr inbounds {self.kind}, ptr {self.name}, i64 {offset}")
+        return Pointer(address, self.kind)
+
+    def load(self, count: Count | None = None) -> Real:
+        """An element for each lane. With `count`, it reads no more than that, and other lanes get zero."""
+        return Real(self._loaded(count), self.kind)
+
+    def flags(self, count: Count | None = None) -> Mask:
+        """As `load`, for truth values of one byte each."""
+        trace = current()
+        return Mask(trace.pure(f"icmp ne {trace.vector(self.kind)} {self._loaded(count)}, zeroinitializer"))
+
+    def store(self, value: Scalar, count: Count | None = None) -> None:
+        """Writes each lane's value, or those of the first `count` lanes."""
+        trace = current()
+        lanes = trace.vector(self.kind)
+        stored = operand(value, self.kind)
+        if count is None:
+            trace.do(f"store {lanes} {stored}, ptr {self.name}, align {BYTES[self.kind]}")
+            return
+        arguments = (lanes, stored), ("ptr", self.name), (trace.vector("i1"), first_lanes(count).name)
+        trace.do(trace.intrinsic("void", f"masked.store.{self._suffix()}", *arguments))
+
+    def broadcast(self) -> Real:
+        """The one float at this address, in every lane."""
+        return splat(current().value(f"load float, ptr {self.name}"))
+
+    def store_first(self, value: Scalar) -> None:
+        """Writes one float: the first lane's."""
+        trace = current()
+        trace.do(f"store float {trace.first_lane(operand(value, 'float'))}, ptr {self.name}")
+
+    def index(self) -> Index:
+        """The one 64-bit whole number at this address."""
+        return Index(current().value(f"load i64, ptr {self.name}"))
+
+    def gather(self, offsets: Pointer) -> Real:
+        """In each lane, the element at that lane's offset from here."""
+        trace = current()
+        own = f"{trace.vector(offsets.kind)} {offsets._loaded(None)}"
+        return gather(
+            trace.pure(f"getelementptr {self.kind}, ptr {self.name}, {own}"), self.kind, trace.value
+        )
+
+    def prefetch(self) -> None:
+        """Asks for this address's cache line, without waiting for it."""
+        trace = current()
+        for_reading_data = ("i32", "0"), ("i32", "3"), ("i32", "1")
+        trace.do(trace.intrinsic("void", "prefetch.p0", ("ptr", self.name), *for_reading_data))
+
+    def _loaded(self, count: Count | None) -> str:
+        trace = current()
+        lanes = trace.vector(self.kind)
+        if count is None:
+            return trace.value(f"load {lanes}, ptr {self.name}, align {BYTES[self.kind]}")
+        mask = trace.vector("i1"), first_lanes(count).name
+        arguments = ("ptr", self.name), mask, (lanes, "zeroinitializer")
+        return trace.value(trace.intrinsic(lanes, f"masked.load.{self._suffix()}", *arguments))
+
+    def _suffix(self) -> str:
+        element = self.kind if self.kind.startswith("i") else f"f{8 * BYTES[self.kind]}"
+        return f"v{current().width}{element}.p0"
+
+
+def chunk() -> Index:
+    """The number of the chunk to work on, in a kernel that is called with the rows of `chunk_rows`."""
+    return Index(current().pure(f"sext i32 {current().pure('load i32, ptr %ids')} to i64"))
+
+
+def chunk_rows(chunks: int, width: int) -> NDArray[np.int64]:
+    """The rows with which a `Kernel` runs its program once for each of so many chunks."""
+    return np.arange(chunks, dtype=np.int64).repeat(width)
+
+
+def share(total: Count, part: Index, parts: Count) -> tuple[Index, Index]:
+    """Where one of several nearly equal parts of `total` items starts, and how many items it has."""
+    start = part * total // parts
+    return start, (part + 1) * total // parts - start
+
+
+def holds(predicate: str, x: Count, y: Count) -> Mask:
+    """Compares two counts by one of LLVM's predicates, such as "slt" or "eq"."""
+    return Mask(_everywhere("i1", current().pure(f"icmp {predicate} i64 {x}, {y}")))
+
+
+def first_lanes(count: Count) -> Mask:
+    """Holds in the first `count` lanes."""
+    trace = current()
+    if isinstance(count, int):
+        return Mask(f"<{', '.join(f'i1 {int(lane < count)}' for lane in range(trace.width))}>")
+    counts = _everywhere("i32", trace.pure(f"trunc i64 {count.at_most(trace.width)} to i32"))
+    return Mask(trace.pure(f"icmp slt {trace.vector('i32')} {trace.lane_numbers()}, {counts}"))
+
+
+def across_lanes(x: Scalar) -> Real:
+    """The sum of all lanes' floats, in every lane."""
+    trace = current()
+    arguments = ("float", "-0.0"), (trace.vector("float"), operand(x, "float"))
+    call = trace.intrinsic("float", f"vector.reduce.fadd.v{trace.width}f32", *arguments)
+    # In pairs rather than one after another. The order is still fixed at compile time.
+    return splat(trace.pure(call.replace("call", "call reassoc", 1)))
+
+
+def for_each_vector(size: int, body: Callable[[Count, int | None], None]) -> None:
+    """Covers `size` elements. `body` gets the first of a vector, and a count if it is not a whole one."""
+    width = current().width
+    whole, rest = divmod(size, width)
+    if whole:
+        with loop(whole) as vector:
+            body(vector * width, None)
+    if rest:
+        body(size - rest, rest)
+
+
+def _everywhere(kind: str, scalar: str) -> str:
+    trace = current()
+    lanes = trace.vector(kind)
+    first = trace.pure(f"insertelement {lanes} poison, {kind} {scalar}, i64 0")
+    return trace.pure(f"shufflevector {lanes} {first}, {lanes} poison, {trace.vector('i32')} zeroinitializer")
