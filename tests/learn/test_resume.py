@@ -14,26 +14,44 @@ from abreast.policy import Run
 RECIPE = Recipe(num_envs=16, rollout_steps=8, actor_layers=(8,), critic_layers=(8,), updates=2, batch_size=16)
 
 
-def new_trainer(backend, recipe=RECIPE):
+def new_trainer(backend, recipe=RECIPE, learner="compiled"):
     task = lively(curricula={"level": Curriculum(lambda _, level: level + 1)})
-    return Trainer(env := Env(task, 16, backend, seed=3), recipe, seed=3), env
+    return Trainer(env := Env(task, 16, backend, seed=3), recipe, seed=3, learner=learner), env
 
 
-def trained_into(folder, backend, iterations, recipe=RECIPE, report=lambda _: None):
-    trainer, env = new_trainer(backend, recipe)
+def trained_into(folder, backend, iterations, recipe=RECIPE, report=lambda _: None, learner="compiled"):
+    trainer, env = new_trainer(backend, recipe, learner)
     run = Run.open(folder) if folder.exists() else Run.create(folder, "cartpole", env, recipe, 3)
     train(trainer, run, iterations, report)
     return trainer, env
 
 
-def test_a_resumed_run_equals_one_that_never_stopped(tmp_path, backend):
-    whole, whole_env = trained_into(tmp_path / "whole", backend, 8)
-    half, half_env = trained_into(tmp_path / "halves", backend, 4)
-    assert half.algorithm.learning_rate != RECIPE.learning_rate and half_env.levels["level"].min() > 0
-    resumed, resumed_env = trained_into(tmp_path / "halves", backend, 8)
+def learning_rate(trainer):
+    return trainer.state()["algorithm"]["optimizer_state_dict"]["param_groups"][0]["lr"]
+
+
+@pytest.mark.parametrize("learner", ["compiled", "rsl_rl"])
+def test_a_resumed_run_equals_one_that_never_stopped(tmp_path, backend, learner):
+    whole, whole_env = trained_into(tmp_path / "whole", backend, 8, learner=learner)
+    half, half_env = trained_into(tmp_path / "halves", backend, 4, learner=learner)
+    assert learning_rate(half) != RECIPE.learning_rate and half_env.levels["level"].min() > 0
+    resumed, resumed_env = trained_into(tmp_path / "halves", backend, 8, learner=learner)
     torch.testing.assert_close(resumed.policy().state_dict(), whole.policy().state_dict(), rtol=0, atol=0)
-    assert resumed.algorithm.learning_rate == whole.algorithm.learning_rate
+    assert learning_rate(resumed) == learning_rate(whole)
     assert torch.equal(resumed_env.levels["level"], whole_env.levels["level"])
+
+
+@pytest.mark.parametrize("learners", [("compiled", "rsl_rl"), ("rsl_rl", "compiled")])
+def test_a_checkpoint_moves_between_the_learners(tmp_path, learners):
+    first, _ = trained_into(tmp_path / "run", "mujoco", 3, learner=learners[0])
+    second, _ = trained_into(tmp_path / "run", "mujoco", 3, learner=learners[1])
+    states = [trainer.state()["algorithm"] for trainer in (first, second)]
+    for state in states:
+        state["optimizer_state_dict"] = state["optimizer_state_dict"]["state"]
+    torch.testing.assert_close(*states, rtol=0, atol=0)
+    assert learning_rate(first) == learning_rate(second) != RECIPE.learning_rate
+    assert Run.open(tmp_path / "run").facts["learner"] == learners[1]
+    assert second.iterate()["iteration"] == 4
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sac"])

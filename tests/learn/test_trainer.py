@@ -26,7 +26,7 @@ def trained(iterations, seed=0, backend="auto", **changes):
 
 @pytest.mark.parametrize(
     ("iterations", "changes"),
-    [(40, {}), pytest.param(40, {"algo": "sac", "num_envs": 64}, marks=pytest.mark.slow)],
+    [(50, {}), pytest.param(40, {"algo": "sac", "num_envs": 64}, marks=pytest.mark.slow)],
 )
 def test_the_cartpole_is_learned_on_lanes_and_stays_up_on_mujoco(iterations, changes):
     judge = abreast.make("cartpole", 32, backend="mujoco")

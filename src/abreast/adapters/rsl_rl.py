@@ -9,6 +9,7 @@ from rsl_rl.env import VecEnv
 from tensordict import TensorDict
 from torch import Tensor
 
+from abreast.adapters.logs import episode_log
 from abreast.env import Env
 
 
@@ -47,23 +48,6 @@ class RslRlEnv(VecEnv):
         if len(step.info["episodes"]["ids"]):
             extras["log"] = episode_log(step.info)
         return _batch(step.obs), step.reward, step.terminated | step.truncated, extras
-
-
-def episode_log(info: Mapping[str, Any]) -> dict[str, Tensor]:
-    """For each curve, a value for each episode that has just ended."""
-    episodes = info["episodes"]
-    log = {
-        f"episode/{name}": episodes[name].float()
-        for name in ("return", "length", "success")
-        if name in episodes
-    }
-    log |= {
-        f"{kind}/{name}": values for kind in ("rewards", "metrics") for name, values in episodes[kind].items()
-    }
-    order = torch.arange(len(episodes["ids"]), device=episodes["ids"].device)
-    return log | {
-        f"terminations/{name}": (order < count).float() for name, count in info["terminations"].items()
-    }
 
 
 class PPO(rsl_rl.algorithms.PPO):

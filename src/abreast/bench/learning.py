@@ -6,6 +6,7 @@ from typing import Any
 
 from abreast.bench.report import Report, new_report, rate, sim_settings, spread
 from abreast.env import Env, Recipe
+from abreast.learn.learner import LearnerName
 
 
 def train(
@@ -16,6 +17,7 @@ def train(
     curve: str = "step/reward",
     lower_is_better: bool = False,
     name: str = "",
+    learner: LearnerName = "compiled",
 ) -> Report:
     """Trains, and keeps nothing but the figures. The rates leave out the first iteration, which compiles.
 
@@ -28,7 +30,7 @@ def train(
     known += [f"{kind}/{term}" for kind in ("rewards", "metrics") for term in getattr(env.task, kind)]
     if curve not in known:
         raise ValueError(f"there is no curve {curve!r}; choose from {', '.join(known)}")
-    trainer = Trainer(env, recipe, seed)
+    trainer = Trainer(env, recipe, seed, learner=learner)
     points = [trainer.iterate() for _ in range(recipe.iterations)]
 
     collecting, learning = ([point[f"seconds/{part}"] for point in points] for part in ("collect", "learn"))
@@ -54,8 +56,14 @@ def train(
     }
     curves: dict[str, Any] = {own: [point.get(own) for point in points] for own in known}
     results = {"curve": curve, "score": score, "time_to_score_s": next(reached, None)}
-    config = {**sim_settings(env.sim), "substeps": env.task.substeps, "recipe": dataclasses.asdict(recipe)}
-    run = {"task": name, "seed": seed, "num_envs": env.num_envs, "framework": "rsl_rl", "config": config}
+    config = {
+        **sim_settings(env.sim),
+        "substeps": env.task.substeps,
+        "learner": trainer.learner,
+        "recipe": dataclasses.asdict(recipe),
+    }
+    framework = "abreast" if trainer.learner == "compiled" else trainer.learner
+    run = {"task": name, "seed": seed, "num_envs": env.num_envs, "framework": framework, "config": config}
     return new_report(
         "train", run, runtime=runtime, learning={**results, "elapsed_s": elapsed, "series_per_iter": curves}
     )

@@ -15,6 +15,7 @@ from abreast.bench.report import Report, leaves
 from abreast.cli.flags import Backend, Device, NumEnvs, Seed, Threads, parse
 from abreast.cli.output import say, show_table
 from abreast.env import Env
+from abreast.learn.learner import LearnerName
 from abreast.policy import Run
 from abreast.sim import usable_cpus
 from abreast.tasks import load_task, make
@@ -126,6 +127,7 @@ def train(
     score: float | None = None,
     curve: str = "step/reward",
     lower_is_better: bool = False,
+    learner: LearnerName = "compiled",
     out: Out = None,
 ) -> None:
     """Time a task's training with its own recipe. No policy is kept.
@@ -137,13 +139,14 @@ def train(
         score: Also report how long the curve takes to reach this.
         curve: Such as episode/success or metrics/speed_error.
         lower_is_better: The curve must fall to the score.
+        learner: Abreast's own PPO, or RSL-RL's. SAC and CUDA always use RSL-RL.
     """
     _check_out(out)
     built, changes = load_task(task), {"num_envs": num_envs, "iterations": iterations}
     given: dict[str, Any] = {name: value for name, value in changes.items() if value is not None}
     recipe = dataclasses.replace(built.recipe, **given)
     with Env(built, recipe.num_envs, backend, device, seed, threads) as env:
-        _conclude(bench.train(env, recipe, seed, score, curve, lower_is_better, task), out)
+        _conclude(bench.train(env, recipe, seed, score, curve, lower_is_better, task, learner), out)
 
 
 def physics(

@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import datetime
+import importlib.util
+import logging
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +22,7 @@ from abreast.cli.train_flags import Resume, Running, Train, TrainWalk
 from abreast.env import Dumps, Env, Recipe, Task
 from abreast.learn import Trainer, train
 from abreast.learn.distributed import DistributedTrainer
+from abreast.learn.learner import LearnerName
 from abreast.learn.levels import levels_to_judge
 from abreast.policy import Run
 from abreast.policy.evaluate import evaluate_levels
@@ -28,11 +31,16 @@ from abreast.scene.legged import RobotOptions
 from abreast.tasks import load_task
 from abreast.tasks.settings import with_settings
 
-_TRIAL_ENVS, _TRIAL_STEPS = 64, 250
+log = logging.getLogger(__name__)
+
+_TRIAL_ENVS = 64
+_TRIAL_STEPS = 250
 
 
 def main(arguments: list[str]) -> None:
     """Starts a run, or goes on with one."""
+    # Torch's idle threads spin. Only RSL-RL gains from them, and `_trainer` gives it as many as are allowed.
+    torch.set_num_threads(1)
     if any(argument.partition("=")[0] == "--resume" for argument in arguments):
         _resume(parse(Resume, "train", arguments))
     else:
@@ -70,7 +78,7 @@ def _start(arguments: list[str]) -> None:
 
     with recording.listening():
         env = Env(task, _own_envs(flags, flags.recipe), seed=flags.seed, **_env_options(flags, folder))
-    with env, _trainer(env, flags.recipe, flags.seed, flags) as trainer:
+    with env, _trainer(env, flags.recipe, flags.seed, flags.learner, flags) as trainer:
         command = shell.join(["abreast", "train", *arguments])
         run = Run.create(folder, name, env, flags.recipe, flags.seed, command, recording)
         _train(trainer, run, flags.recipe.iterations)
@@ -87,10 +95,19 @@ def _resume(flags: Resume) -> None:
     flags = dataclasses.replace(flags, backend=_backend_again(flags.backend, run.facts["backend"]))
     with (
         run.make_env(_own_envs(flags, recipe), task, seed=seed, **_env_options(flags, run.folder)) as env,
-        _trainer(env, recipe, seed, flags) as trainer,
+        _trainer(env, recipe, seed, flags.learner or _learner_again(run), flags) as trainer,
     ):
         _train(trainer, run, recipe.iterations)
     _conclude(run, task, env, flags)
+
+
+def _learner_again(run: Run) -> LearnerName:
+    """The run's own learner, unless that is RSL-RL, which is missing, and the compiled one can go on."""
+    learner = run.facts.get("learner", "rsl_rl")
+    if learner == "rsl_rl" and run.recipe.algo == "ppo" and not importlib.util.find_spec("rsl_rl"):
+        log.warning("RSL-RL trained this run but is not installed, so the compiled learner goes on with it.")
+        return "compiled"
+    return learner
 
 
 def _backend_again(asked: str, chosen: str) -> str:
@@ -104,10 +121,14 @@ def _own_envs(flags: Running, recipe: Recipe) -> int:
 
 
 @contextlib.contextmanager
-def _trainer(env: Env, recipe: Recipe, seed: int, flags: Running) -> Iterator[Trainer | DistributedTrainer]:
+def _trainer(
+    env: Env, recipe: Recipe, seed: int, learner: LearnerName, flags: Running
+) -> Iterator[Trainer | DistributedTrainer]:
     if not flags.cluster.workers:
-        torch.set_num_threads(env.sim.threads)
-        yield Trainer(env, recipe, seed)
+        own = Trainer(env, recipe, seed, learner=learner)
+        if own.learner == "rsl_rl":
+            torch.set_num_threads(flags.threads or env.sim.threads)
+        yield own
         return
     if flags.dumps:
         raise ValueError("--dumps needs the environments in this process: leave out --workers")
@@ -115,7 +136,7 @@ def _trainer(env: Env, recipe: Recipe, seed: int, flags: Running) -> Iterator[Tr
     task = dataclasses.replace(env.task, scene=env.sim.model)
     backend = _backend_again(flags.backend, env.sim.backend)
     options = {"backend": backend, "device": flags.device, "bridge": flags.bridge, "compile": flags.compile}
-    trainer = DistributedTrainer(flags.cluster, task, recipe, seed, **options)
+    trainer = DistributedTrainer(flags.cluster, task, recipe, seed, learner, **options)
     with flags.cluster.connected(), contextlib.closing(trainer):
         yield trainer
 

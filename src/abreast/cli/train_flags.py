@@ -8,6 +8,7 @@ from tyro.conf import OmitArgPrefixes, Positional
 from abreast.cli.flags import Backend, Bridge, Compile, Device, Overrides, Threads
 from abreast.cluster import Cluster
 from abreast.env import Recipe
+from abreast.learn.learner import LearnerName
 from abreast.scene.legged import RobotOptions
 
 
@@ -37,6 +38,8 @@ class Train(Running):
     """The same seed gives the same policy."""
     out: Path | None = None
     """The run folder to make. By default, runs/TASK-TIME."""
+    learner: LearnerName = "compiled"
+    """Abreast's own PPO, or RSL-RL's. SAC and CUDA always use RSL-RL."""
     set: Overrides = field(default_factory=list)
     recipe: OmitArgPrefixes[Recipe] = field(default_factory=Recipe)
 
@@ -58,3 +61,5 @@ class Resume(Running):
     """The run folder."""
     iterations: int | None = None
     """How many to have done in all. By default, as many as were first asked for."""
+    learner: LearnerName | None = None
+    """By default, the one that trained it so far."""

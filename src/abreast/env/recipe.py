@@ -1,6 +1,6 @@
 """A task's default training settings. Each is also a flag of `abreast train`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Literal, get_args
 
 
@@ -20,6 +20,10 @@ class Recipe:
     """Sizes of the policy's hidden layers."""
     critic_layers: tuple[int, ...] = (64, 64)
     """Sizes of the critic's hidden layers."""
+    activation: Literal["relu", "leaky_relu", "elu", "selu", "tanh", "silu", "gelu"] = field(
+        default="relu", kw_only=True
+    )
+    """The function between the layers of both networks."""
     learning_rate: float = 1e-3
     """PPO starts here, and adapts the rate to keep each update near `kl`."""
     gamma: float = 0.98
@@ -54,10 +58,11 @@ class Recipe:
     """SAC: how many steps it remembers."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value, choices = getattr(self, field.name), get_args(field.type)
-            if isinstance(field.default, str) and value not in choices:
-                raise ValueError(f"{field.name} must be one of {', '.join(choices)}, not {value!r}")
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            choices = get_args(setting.type)
+            if isinstance(setting.default, str) and value not in choices:
+                raise ValueError(f"{setting.name} must be one of {', '.join(choices)}, not {value!r}")
         for name, value in vars(self).items():
             may_be_zero = name in ("gamma", "gae_lambda", "entropy", "mirror_loss")
             for number in value if isinstance(value, tuple) else () if isinstance(value, str) else (value,):

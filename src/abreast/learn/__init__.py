@@ -1,6 +1,6 @@
-"""Training, on RSL-RL's algorithms.
+"""Training, with the compiled PPO in `ppo/` or with RSL-RL's algorithms.
 
-The public names load on first use, so that a checkpoint can be read without the training libraries.
+The public names load on first use, so that a checkpoint can be read without the learners.
 """
 
 import importlib

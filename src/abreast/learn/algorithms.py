@@ -1,7 +1,9 @@
-"""From a recipe to one of RSL-RL's algorithms, and from its actor to a `Policy`."""
+"""RSL-RL as a `Learner`: from a recipe to one of its algorithms, and from its actor to a `Policy`."""
 
 import contextlib
 import io
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import torch
@@ -10,28 +12,82 @@ from rsl_rl.models import MLPModel, QMLPModel
 from rsl_rl.modules import SquashedGaussianDistribution
 
 from abreast.adapters.rsl_rl import PPO, RslRlEnv, with_mirrored
-from abreast.env import Recipe
+from abreast.env import Env, Recipe
 from abreast.learn.quick import QuickGaussian, QuickPPO
 from abreast.policy import Policy
+from abreast.policy.network import activation_entry
 
 Algorithm: TypeAlias = PPO | SAC
+
+_ACTIVATION_NAMES = {"leaky_relu": "lrelu", "silu": "swish"}
+"""Where RSL-RL's differ from ours."""
+
+
+class RslRlLearner:
+    """It draws from torch's global generators. `group` is `Trainer`'s."""
+
+    def __init__(self, env: Env, recipe: Recipe, group: dict[str, int] | None) -> None:
+        self._env = RslRlEnv(env)
+        self._recipe = recipe
+        self.algorithm = build_algorithm(self._env, recipe, group)
+        self.algorithm.train_mode()
+
+    @torch.no_grad()
+    def collect(self, after_episodes: Callable[[], None]) -> dict[str, float]:
+        """Fills the algorithm's storage, and gives the curves."""
+        env = self._env
+        algorithm = self.algorithm
+        obs = env.get_observations()
+        logged = defaultdict(list)
+        for _ in range(self._recipe.rollout_steps):
+            obs, rewards, dones, extras = env.step(algorithm.act(obs))
+            algorithm.process_env_step(obs, rewards * self._recipe.reward_scale, dones, extras)
+            for name, values in {"step/reward": rewards, **extras.get("log", {})}.items():
+                logged[name].append(values)
+            if "log" in extras:
+                after_episodes()
+        algorithm.compute_returns(obs)
+        return {name: torch.cat(values).mean().item() for name, values in logged.items()}
+
+    def update(self) -> tuple[dict[str, float], dict[str, float]]:
+        """Gives the algorithm's losses and statistics."""
+        losses, statistics = self.algorithm.update()
+        return losses, {name.rpartition("/")[2]: value for name, value in statistics.items()}
+
+    @torch.no_grad()
+    def diverged_part(self) -> str | None:
+        """Weights can be finite and yet so large that the actions are not."""
+        if not all(values.isfinite().all() for values in _tensors(self.save())):
+            return "weights"
+        actions = self.algorithm.get_policy()(self._env.get_observations())
+        return None if actions.isfinite().all() else "actions"
+
+    def save(self) -> dict[str, Any]:
+        """The algorithm's own state."""
+        return self.algorithm.save()
+
+    def load(self, state: dict[str, Any], /) -> None:
+        """Takes a state of the algorithm's, or for PPO one of the compiled learner's."""
+        self.algorithm.load(state, None, strict=True)
+
+    def policy(self) -> Policy:
+        """The actor as it is now, without exploration."""
+        return policy_of(self.algorithm, self._recipe.activation)
 
 
 def build_algorithm(env: RslRlEnv, recipe: Recipe, group: dict[str, int] | None) -> Algorithm:
     """RSL-RL's PPO or SAC, with the recipe's networks. `group` is `Trainer`'s."""
     obs = env.get_observations()
-    if "actor" not in obs.keys():  # noqa: SIM118 (a TensorDict is not a dict)
-        raise ValueError('to be trained, a task needs an observation group named "actor"')
     algorithm, distribution, critic_type = (_ppo if recipe.algo == "ppo" else _sac)(env, recipe)
     if recipe.symmetry != "off":
-        with_mirrored(env, None, None)
         algorithm["symmetry_cfg"] = {
             "data_augmentation_func": with_mirrored,
             "use_data_augmentation": recipe.symmetry == "augment",
             "use_mirror_loss": recipe.symmetry == "loss",
             "mirror_loss_coeff": recipe.mirror_loss,
         }
-    network = {"activation": "relu", "obs_normalization": True}
+    activation = _ACTIVATION_NAMES.get(recipe.activation, recipe.activation)
+    network = {"activation": activation, "obs_normalization": True}
     config = {
         "algorithm": {**algorithm, "gamma": recipe.gamma},
         "actor": {
@@ -86,7 +142,7 @@ def _sac(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any],
     return algorithm, {"class_name": SquashedGaussianDistribution, "action_range": (-limit, limit)}, QMLPModel
 
 
-def policy_of(algorithm: Algorithm) -> Policy:
+def policy_of(algorithm: Algorithm, activation: str = "relu") -> Policy:
     """The actor without its exploration noise."""
     actor = algorithm.get_policy()
     normaliser, actions = actor.obs_normalizer, actor.distribution.output_dim
@@ -97,4 +153,13 @@ def policy_of(algorithm: Algorithm) -> Policy:
         # SAC's last layer gives the means, and then the deviations.
         rows = slice(actions if layer is layers[-1] else None)
         tensors |= {f"layers.{i}.weight": layer.weight[rows], f"layers.{i}.bias": layer.bias[rows]}
-    return Policy(tensors)
+    return Policy(tensors | activation_entry(activation))
+
+
+def _tensors(state: Any) -> Iterator[torch.Tensor]:
+    """Every tensor in nested dictionaries."""
+    if isinstance(state, torch.Tensor):
+        yield state
+    elif isinstance(state, dict):
+        for part in state.values():
+            yield from _tensors(part)

@@ -1,20 +1,38 @@
-"""A run's curves, as TensorBoard reads them."""
+"""A run's curves, as TensorBoard reads them.
 
+TensorBoard's own writer is slow to import and heavy to install, so this file has the little of the format
+that scalars need. A file is a series of checksummed records, each an `Event` in the wire format of protocol
+buffers. The field numbers below are those of TensorBoard's `event.proto` and `summary.proto`.
+"""
+
+import functools
+import struct
 import time
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
+import numpy as np
 
 from abreast import storage
 
+# Of an Event.
+_WALL_TIME = 1
+_STEP = 2
+_FILE_VERSION = 3
+_SUMMARY = 5
+_SESSION_LOG = 7
+# Of a Summary, and of each of its values.
+_SUMMARY_VALUE = 1
+_TAG = 1
+_SIMPLE_VALUE = 2
+# Of a SessionLog, with the status of a new start.
+_STATUS = 1
+_START = 1
+
 
 class Curves:
-    """Writes in the caller's thread. `SummaryWriter` has a thread of its own, which dies on a full disk."""
+    """Writes in the caller's thread, which so hears of a full disk."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
         """Starts a file in `folder`, and drops the points from `first_step` on that a killed run left."""
@@ -22,14 +40,55 @@ class Curves:
         # TensorBoard reads the files in the order of their names.
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         self._path = folder / f"events.out.tfevents.{seconds}.{nanoseconds:09}.{uuid.uuid4().hex[:8]}"
-        self._append(file_version="brain.Event:2")
-        self._append(step=first_step, session_log=SessionLog(status=SessionLog.START))
+        self._append(_field(_FILE_VERSION, b"brain.Event:2"))
+        self._append(_field(_STEP, first_step) + _field(_SESSION_LOG, _field(_STATUS, _START)))
 
     def add(self, point: Mapping[str, float], step: int) -> None:
         """Adds a value to each of the named curves."""
-        values = [Summary.Value(tag=name, simple_value=value) for name, value in point.items()]
-        self._append(step=step, summary=Summary(value=values))
+        with np.errstate(over="ignore"):
+            values = np.array(list(point.values()), np.float32)
+        summary = b"".join(
+            _field(_SUMMARY_VALUE, _field(_TAG, name.encode()) + _field(_SIMPLE_VALUE, value))
+            for name, value in zip(point, values, strict=True)
+        )
+        self._append(_field(_STEP, step) + _field(_SUMMARY, summary))
 
-    def _append(self, **fields: Any) -> None:
+    def _append(self, fields: bytes) -> None:
+        event = _field(_WALL_TIME, time.time()) + fields
+        length = struct.pack("<Q", len(event))
         with storage.writing(self._path), self._path.open("ab") as file:
-            RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())
+            file.write(length + _checksum(length) + event + _checksum(event))
+
+
+def _field(number: int, value: int | float | np.float32 | bytes) -> bytes:
+    """Its number and the code of its type, and then its value."""
+    if isinstance(value, bytes):
+        return bytes([8 * number + 2]) + _varint(len(value)) + value
+    if isinstance(value, int):
+        return bytes([8 * number]) + _varint(value)
+    if isinstance(value, float):
+        return struct.pack("<Bd", 8 * number + 1, value)
+    return struct.pack("<Bf", 8 * number + 5, value)
+
+
+def _varint(number: int) -> bytes:
+    """Seven bits a byte, lowest first. The eighth says that more follow."""
+    return bytes([number]) if number < 128 else bytes([128 | number % 128]) + _varint(number // 128)
+
+
+def _checksum(content: bytes) -> bytes:
+    """CRC-32C, rotated and offset as TensorFlow's records have it."""
+    table = _crc_table()
+    crc = 0xFFFFFFFF
+    for byte in content:
+        crc = table[(crc ^ byte) & 0xFF] ^ crc >> 8
+    crc ^= 0xFFFFFFFF
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+@functools.cache
+def _crc_table() -> list[int]:
+    table = list(range(256))
+    for _ in range(8):
+        table = [crc >> 1 ^ 0x82F63B78 * (crc & 1) for crc in table]
+    return table

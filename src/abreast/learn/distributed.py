@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_map_only
 
 from abreast.cluster import LOOPBACK, Cluster, WorkerLostError, answer, ask, wait_for_room
 from abreast.env import Env, Recipe, Task
+from abreast.learn.learner import LearnerName, choose_learner
 from abreast.learn.trainer import Trainer
 from abreast.policy import Policy
 
@@ -80,7 +81,7 @@ class _Rank:
         device = self._env.device
         return str(torch.cuda.get_device_properties(device).uuid) if device.type == "cuda" else None
 
-    def join(self, backend: str, host: str, port: int, file: str) -> None:
+    def join(self, learner: LearnerName, backend: str, host: str, port: int, file: str) -> None:
         store: torch.distributed.Store
         if host == LOOPBACK:
             # A TCP store would ask the name server about its peers.
@@ -91,10 +92,11 @@ class _Rank:
         torch.distributed.init_process_group(
             backend, store=store, rank=self._rank, world_size=self._size, timeout=_TIMEOUT
         )
-        self._trainer = Trainer(
-            self._env, self._recipe, self._seed, {"global_rank": self._rank, "world_size": self._size}
-        )
-        self._trainer.algorithm.broadcast_parameters()
+        group = {"global_rank": self._rank, "world_size": self._size}
+        self._trainer = Trainer(self._env, self._recipe, self._seed, group, learner)
+        # The compiled learner has shared its first weights already.
+        if learner == "rsl_rl":
+            self._trainer.algorithm.broadcast_parameters()
 
     def state(self) -> dict[str, Any]:
         """On the CPU, since the process that asks may have no GPU to unpickle a tensor onto."""
@@ -117,12 +119,23 @@ class _Rank:
 class DistributedTrainer:
     """A `Trainer` on a connected cluster. After a worker's loss, all go back to the last `state`."""
 
-    def __init__(self, cluster: Cluster, task: Task, recipe: Recipe, seed: int, **options: Any) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        task: Task,
+        recipe: Recipe,
+        seed: int,
+        learner: LearnerName = "compiled",
+        **options: Any,
+    ) -> None:
         if recipe.algo != "ppo":
             raise ValueError("only PPO trains on several workers")
         if recipe.num_envs < cluster.workers:
             raise ValueError(f"{cluster.workers} workers need at least as many environments")
-        self._cluster, self._actors = cluster, list[Any]()
+        self.learner = choose_learner(learner, recipe, str(options.get("device", "cpu")).partition(":")[0])
+        """The name of the learner that the workers use."""
+        self._cluster = cluster
+        self._actors: list[Any] = []
         self._arguments = (cluster.workers, task, recipe, seed, options | {"threads": cluster.threads})
         self._saved: dict[str, Any] | None = None
         self.iteration, self._failures = 0, 0
@@ -192,7 +205,8 @@ class DistributedTrainer:
         ]
         for actor in self._actors:
             wait_for_room(actor)
-        self._gather("join", backend_for(self._gather("gpu")), *self._gather("meeting_point")[0])
+        backend = backend_for(self._gather("gpu"))
+        self._gather("join", self.learner, backend, *self._gather("meeting_point")[0])
         if self._saved is not None:
             self._gather("load_state", self._saved)
 

@@ -54,7 +54,7 @@ def train(
                 trainer.load_state(state)
         elif run.has_policy:
             raise FileNotFoundError(f"{path} is missing, and to start over would lose the policy beside it")
-        run.save_iterations(iterations)
+        run.save_iterations(iterations, trainer.learner)
         saved_at = save()
         saved_iteration = trainer.iteration
         curves = Curves(run.folder / "tensorboard", trainer.steps + 1)

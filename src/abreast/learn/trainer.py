@@ -1,20 +1,23 @@
 """The training loop: collect steps, learn from them, and tell how it went."""
 
+import logging
+import math
 import time
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 
-from abreast.adapters.rsl_rl import RslRlEnv
 from abreast.env import Env, Recipe
 from abreast.env.env import EnvSnapshot
 from abreast.learn import levels
-from abreast.learn.algorithms import build_algorithm, policy_of
+from abreast.learn.compiled import CompiledLearner
+from abreast.learn.learner import Learner, LearnerName, choose_learner
 from abreast.policy import Policy
 from abreast.sim import Snapshot, checks
+
+log = logging.getLogger(__name__)
 
 
 class LearnerDivergedError(ValueError):
@@ -22,16 +25,40 @@ class LearnerDivergedError(ValueError):
 
 
 class Trainer:
-    """Trains a policy in an `Env`, an iteration at a time, with the recipe's algorithm."""
+    """Trains a policy in an `Env`, an iteration at a time, with the recipe's algorithm.
 
-    def __init__(self, env: Env, recipe: Recipe, seed: int, group: dict[str, int] | None = None) -> None:
-        """`group` has a `global_rank` and a `world_size`, if this trainer is one of several."""
-        self._env, self._recipe = RslRlEnv(env), recipe
+        trainer = Trainer(env, env.task.recipe, seed=0)
+        for _ in range(100):
+            print(trainer.iterate()["step/reward"])
+        policy = trainer.policy()
+
+    The `learner` is "compiled" or "rsl_rl". RSL-RL also takes what the compiled one does not cover: SAC, and
+    devices other than the CPU. `group` has a `global_rank` and a `world_size` in `torch.distributed`, if this
+    trainer is one of several.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        recipe: Recipe,
+        seed: int,
+        group: dict[str, int] | None = None,
+        learner: LearnerName = "compiled",
+    ) -> None:
+        if "actor" not in env.task.observations:
+            raise ValueError('to be trained, a task needs an observation group named "actor"')
+        if recipe.symmetry != "off" and env.mirror is None:
+            raise ValueError("symmetry needs a task with a mirror: set Task.mirror, or use --symmetry off")
+        self._env = env
+        self._recipe = recipe
+        self._group = group
         self._generator = torch.Generator().manual_seed(seed)
-        self.iteration, self.steps_an_iteration = 0, recipe.rollout_steps * env.num_envs
-        with self._own_randomness():
-            self.algorithm = build_algorithm(self._env, recipe, group)
-        self.algorithm.train_mode()
+        self.iteration = 0
+        self.steps_an_iteration = recipe.rollout_steps * env.num_envs
+        self.learner = choose_learner(learner, recipe, env.device.type)
+        """The name of the learner that is in use."""
+        with self._own_randomness(), self._own_threads():
+            self._learner = self._build(self.learner)
         env.stagger()
         self._visited: dict[str, list[float]] = {name: [] for name in env.levels}
         self._note_levels()
@@ -41,21 +68,30 @@ class Trainer:
 
         Raises `LearnerDivergedError` if it leaves the learner with a value that is not finite.
         """
-        with self._own_randomness():
+        with self._own_randomness(), self._own_threads():
             began = time.perf_counter()
-            curves = self._collect()
+            curves = self._learner.collect(self._note_levels)
             collected = time.perf_counter()
-            losses, statistics = self.algorithm.update()
-        self._check_finite(losses)
+            losses, statistics = self._learner.update()
+            self._check_finite(losses)
+            curves |= {f"loss/{name}": value for name, value in losses.items()}
+            curves |= {f"learner/{name}": value for name, value in statistics.items()}
+            curves |= {f"curriculum/{name}": level.mean().item() for name, level in self._env.levels.items()}
         self.iteration += 1
-        curves |= {f"loss/{name}": value for name, value in losses.items()}
-        curves |= {f"learner/{name.rpartition('/')[2]}": value for name, value in statistics.items()}
-        curves |= {f"curriculum/{name}": level.mean().item() for name, level in self._env.env.levels.items()}
         return curves | {
             "iteration": self.iteration,
             "seconds/collect": collected - began,
             "seconds/learn": time.perf_counter() - collected,
         }
+
+    @property
+    def algorithm(self) -> Any:
+        """RSL-RL's PPO or SAC. Changes to it must count, so RSL-RL takes over from the compiled learner."""
+        return self._rsl_rl_learner().algorithm
+
+    @algorithm.setter
+    def algorithm(self, algorithm: Any) -> None:
+        self._rsl_rl_learner().algorithm = algorithm
 
     @property
     def steps(self) -> int:
@@ -64,10 +100,10 @@ class Trainer:
 
     def state(self) -> dict[str, Any]:
         """All that `load_state` needs to carry on bit for bit, but for SAC's replay buffer."""
-        snapshot = self._env.env.snapshot()
+        snapshot = self._env.snapshot()
         return {
             "iteration": self.iteration,
-            "algorithm": self.algorithm.save(),
+            "algorithm": self._learner.save(),
             "generator": self._generator.get_state(),
             "levels": dict(self._visited),
             "buffers": snapshot.buffers,
@@ -79,13 +115,13 @@ class Trainer:
     def load_state(self, state: dict[str, Any]) -> None:
         """Another engine, or another version of it, cannot finish the episodes: there they start over."""
         try:
-            self.algorithm.load(state["algorithm"], None, strict=True)
+            self._learner.load(state["algorithm"])
         except (KeyError, RuntimeError) as error:
             raise ValueError(f"it does not fit this run: {' '.join(str(error).split())}") from None
         self.iteration = checks.count("iteration", state["iteration"], 0, 2**62)
         self._generator.set_state(state["generator"])
 
-        env = self._env.env
+        env = self._env
         self._visited = {name: levels.visited(state, name, own) for name, own in env.task.curricula.items()}
         sim, buffers = env.snapshot()
         buffers |= env.buffers.fitting(state["buffers"])
@@ -99,43 +135,49 @@ class Trainer:
 
     def policy(self) -> Policy:
         """The actor as it is now, without exploration."""
-        return policy_of(self.algorithm)
+        return self._learner.policy()
 
-    @torch.no_grad()
-    def _collect(self) -> dict[str, float]:
-        env, algorithm, recipe = self._env, self.algorithm, self._recipe
-        obs, logged = env.get_observations(), defaultdict(list)
-        for _ in range(recipe.rollout_steps):
-            obs, rewards, dones, extras = env.step(algorithm.act(obs))
-            algorithm.process_env_step(obs, rewards * recipe.reward_scale, dones, extras)
-            for name, values in {"step/reward": rewards, **extras.get("log", {})}.items():
-                logged[name].append(values)
-            if "log" in extras:
-                self._note_levels()
-        algorithm.compute_returns(obs)
-        return {name: torch.cat(values).mean().item() for name, values in logged.items()}
+    def _build(self, name: LearnerName) -> Learner:
+        if name == "compiled":
+            return CompiledLearner(self._env, self._recipe, self._group)
+        # RSL-RL is an extra, and slow to import.
+        from abreast.learn.algorithms import RslRlLearner
+
+        return RslRlLearner(self._env, self._recipe, self._group)
+
+    def _rsl_rl_learner(self) -> Any:
+        if self.learner == "compiled":
+            with torch.random.fork_rng([]):
+                successor = self._build("rsl_rl")
+            successor.load(self._learner.save())
+            self._learner = successor
+            self.learner = "rsl_rl"
+            log.info(
+                "Trainer.algorithm is RSL-RL's object, so training goes on with RSL-RL, which is slower."
+            )
+        return self._learner
 
     def _note_levels(self) -> None:
-        for name, now in self._env.env.levels.items():
+        for name, now in self._env.levels.items():
             if new := set(now.tolist()).difference(self._visited[name]):
                 self._visited[name] = levels.thinned([*self._visited[name], *new], levels.MAX_REMEMBERED)
 
-    @torch.no_grad()
     def _check_finite(self, losses: dict[str, float]) -> None:
-        """Weights can be finite and yet so large that the actions are not."""
-        parts = {f"{name} loss": [torch.tensor(loss)] for name, loss in losses.items()}
-        parts["weights"] = list(_tensors(self.algorithm.save()))
-        parts["actions"] = [self.algorithm.get_policy()(self._env.get_observations())]
-        for name, tensors in parts.items():
-            if not all(values.isfinite().all() for values in tensors):
-                raise LearnerDivergedError(
-                    f"the learner diverged in iteration {self.iteration + 1}, with NaN or infinity in its "
-                    f"{name}. Train anew with a lower --learning-rate, or smaller rewards and observations"
-                )
+        bad_losses = (f"{name} loss" for name, loss in losses.items() if not math.isfinite(loss))
+        if part := next(bad_losses, None) or self._learner.diverged_part():
+            raise LearnerDivergedError(
+                f"the learner diverged in iteration {self.iteration + 1}, with NaN or infinity in its "
+                f"{part}. Train anew with a lower --learning-rate, or smaller rewards and observations"
+            )
+
+    def _own_threads(self) -> AbstractContextManager[None]:
+        """Torch's idle threads spin, and would take the cores from the kernels' threads."""
+        is_wasteful = self.learner == "compiled" and torch.get_num_threads() > 1
+        return _one_torch_thread() if is_wasteful else nullcontext()
 
     @contextmanager
     def _own_randomness(self) -> Iterator[None]:
-        """RSL-RL draws from torch's global generators, so ours seeds those for the while."""
+        """Learners draw from torch's global generators, so ours seeds those for the while."""
         seed, device = int(torch.randint(2**62, (), generator=self._generator)), self._env.device
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             torch.default_generator.manual_seed(seed)
@@ -144,13 +186,14 @@ class Trainer:
             yield
 
 
-def _tensors(state: Any) -> Iterator[torch.Tensor]:
-    """Every tensor in nested dictionaries."""
-    if isinstance(state, torch.Tensor):
-        yield state
-    elif isinstance(state, dict):
-        for part in state.values():
-            yield from _tensors(part)
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _shapes(snapshot: Snapshot) -> tuple[str, list[dict[str, tuple[int, ...]]]]:

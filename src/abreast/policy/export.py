@@ -44,33 +44,62 @@ def export(policy: Policy, env: Env, path: Path) -> float:
 
 def to_onnx(policy: Policy) -> onnx.ModelProto:
     """From "obs" to "actions", each with any number of rows."""
-    steps: list[tuple[str, list[str], dict[str, Any]]] = [("Sub", ["mean"], {}), ("Div", ["std"], {})]
+    graph = _Graph()
+    tensors = {name: graph.constant(values.numpy(), name) for name, values in _used(policy).items()}
+    x = graph.node("Div", graph.node("Sub", "obs", tensors["mean"]), tensors["std"])
     for i in range(len(policy.layers)):
-        steps += [("Relu", [], {})] * (i > 0) + [
-            ("Gemm", [f"layers.{i}.weight", f"layers.{i}.bias"], {"transB": 1})
-        ]
-    if policy.squash.any():
-        steps += [("Tanh", [], {}), ("Mul", ["squash"], {})]
-    names = ["obs", *(f"x{i}" for i in range(1, len(steps))), "actions"]
-    nodes = [
-        helper.make_node(op, [names[i], *weights], [names[i + 1]], None, **more)
-        for i, (op, weights, more) in enumerate(steps)
-    ]
-    tensors = policy.state_dict()
-    constants = [
-        numpy_helper.from_array(tensors[name].numpy(), name) for _, weights, _ in steps for name in weights
-    ]
+        if i > 0:
+            x = _activated(graph, policy.activation, x)
+        x = graph.node("Gemm", x, tensors[f"layers.{i}.weight"], tensors[f"layers.{i}.bias"], transB=1)
+    if "squash" in tensors:
+        graph.node("Mul", graph.node("Tanh", x), tensors["squash"])
+    graph.nodes[-1].output[0] = "actions"
     inputs, outputs = (
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", size])]
         for name, size in (("obs", len(policy.mean)), ("actions", policy.num_actions))
     )
     # An old operator set, since a robot's runtime often is old too.
     return helper.make_model_gen_version(
-        helper.make_graph(nodes, "policy", inputs, outputs, constants),
+        helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", 13)],
         producer_name="abreast",
         producer_version=__version__,
     )
+
+
+class _Graph:
+    """The nodes and constants of an ONNX graph. Each method adds one, and gives the name of its value."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        output = f"x{len(self.nodes) + 1}"
+        self.nodes.append(helper.make_node(operator, inputs, [output], None, **attributes))
+        return output
+
+    def constant(self, value: Any, name: str = "") -> str:
+        name = name or f"constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value, np.float32), name))
+        return name
+
+
+def _used(policy: Policy) -> dict[str, torch.Tensor]:
+    """The tensors that the graph reads. Runtimes warn of any other."""
+    unused = ["activation_name"] if policy.squash.any() else ["activation_name", "squash"]
+    return {name: values for name, values in policy.state_dict().items() if name not in unused}
+
+
+def _activated(graph: _Graph, activation: str, x: str) -> str:
+    """Our operator set has no SiLU and no GELU, so those are spelled out."""
+    if activation == "silu":
+        return graph.node("Mul", x, graph.node("Sigmoid", x))
+    if activation == "gelu":
+        erf = graph.node("Erf", graph.node("Mul", x, graph.constant(0.5**0.5)))
+        half = graph.constant(0.5)
+        return graph.node("Mul", x, graph.node("Add", graph.node("Mul", erf, half), half))
+    return graph.node(activation.title().replace("_", ""), x)
 
 
 def deployment_facts(env: Env) -> dict[str, Any]:

@@ -5,9 +5,19 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from abreast.policy.activations import ACTIVATIONS
+
+
+def activation_entry(name: str) -> dict[str, Tensor]:
+    """What a policy's `state_dict` holds to name its activation: the name's bytes, or nothing for ReLU.
+
+    It is a tensor, since a version that knows only ReLU refuses an unknown tensor, but would ignore metadata.
+    """
+    return {} if name == "relu" else {"activation_name": torch.tensor(list(name.encode()), dtype=torch.uint8)}
+
 
 class Policy(nn.Module):
-    """Normalises the "actor" observation, and takes it through linear layers with ReLU between them."""
+    """Normalises the "actor" observation, and takes it through linear layers with `activation` between."""
 
     mean: Tensor
     std: Tensor
@@ -18,6 +28,12 @@ class Policy(nn.Module):
         super().__init__()
         for name in ("mean", "std", "squash"):
             self.register_buffer(name, tensors[name].to("cpu", copy=True))
+        self.activation = "relu"
+        if (stored := tensors.get("activation_name")) is not None:
+            self.register_buffer("activation_name", stored.to("cpu", copy=True))
+            self.activation = bytes(stored.byte().flatten().tolist()).decode(errors="replace")
+        if self.activation not in ACTIVATIONS:
+            raise ValueError(f"the policy's activation {self.activation!r} is unknown: upgrade Abreast")
         count = sum(name.endswith(".weight") for name in tensors)
         shapes = [tensors[f"layers.{i}.weight"].shape for i in range(count)]
         # Skipping the random start leaves the caller's generator as it was.
@@ -41,6 +57,6 @@ class Policy(nn.Module):
         x = (x - self.mean) / self.std
         *hidden, last = self.layers
         for layer in hidden:
-            x = layer(x).relu()
+            x = ACTIVATIONS[self.activation].in_torch(layer(x))
         x = last(x)
         return torch.where(self.squash > 0, self.squash * x.tanh(), x).to(given.device)

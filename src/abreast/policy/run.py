@@ -42,6 +42,8 @@ class _Facts(TypedDict):
     dt: float
     source: NotRequired[Source]
     """Since version 2."""
+    learner: NotRequired[str]
+    """The one that last trained it. Without this, that was RSL-RL."""
 
 
 FORMAT = storage.Format("run", 2, _Facts)
@@ -125,9 +127,10 @@ class Run:
         """Whether training has saved one yet."""
         return (self.folder / _POLICY_FILE).is_file()
 
-    def save_iterations(self, iterations: int) -> None:
-        """How many a later --resume aims for."""
-        FORMAT.write(self.folder, self.facts | {"recipe": self.facts["recipe"] | {"iterations": iterations}})
+    def save_iterations(self, iterations: int, learner: str | None = None) -> None:
+        """How many a later --resume aims for, and with which learner."""
+        changes = {"recipe": self.facts["recipe"] | {"iterations": iterations}}
+        FORMAT.write(self.folder, self.facts | changes | ({"learner": learner} if learner else {}))
 
     def save_policy(self, policy: Policy, steps_each: int = 0) -> None:
         """`steps_each` is how many steps each environment has taken, which is where schedules have got to."""

@@ -1,0 +1,45 @@
+"""What a `Trainer` asks of a learner, and which one it gets."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, Literal, Protocol, get_args
+
+from abreast.env import Recipe
+from abreast.policy import Policy
+
+log = logging.getLogger(__name__)
+
+LearnerName = Literal["compiled", "rsl_rl"]
+
+
+class Learner(Protocol):
+    """Networks, with a way to collect steps in an environment and to learn from them."""
+
+    def collect(self, after_episodes: Callable[[], None]) -> dict[str, float]:
+        """Takes an iteration's steps, and gives their curves. It calls back whenever episodes have ended."""
+
+    def update(self) -> tuple[dict[str, float], dict[str, float]]:
+        """Learns from those steps. Gives the losses, and other figures such as the learning rate."""
+
+    def diverged_part(self) -> str | None:
+        """Which of "weights" and "actions" is no longer finite, if either."""
+
+    def save(self) -> dict[str, Any]:
+        """Its state, in RSL-RL's layout."""
+
+    def load(self, state: dict[str, Any], /) -> None:
+        """Takes a state. Raises `KeyError` or `RuntimeError` if that does not fit."""
+
+    def policy(self) -> Policy:
+        """The actor as it is now, without exploration."""
+
+
+def choose_learner(asked: LearnerName, recipe: Recipe, device_type: str) -> LearnerName:
+    """The one that is asked for, unless only RSL-RL covers the case. Then a line in the log says so."""
+    if asked not in get_args(LearnerName):
+        raise ValueError(f"the learner must be one of {', '.join(get_args(LearnerName))}, not {asked!r}")
+    if asked == "compiled" and (recipe.algo != "ppo" or device_type != "cpu"):
+        case = recipe.algo.upper() if recipe.algo != "ppo" else f"on {device_type}"
+        log.info("Training %s with RSL-RL, since the compiled learner covers only PPO on the CPU.", case)
+        return "rsl_rl"
+    return asked

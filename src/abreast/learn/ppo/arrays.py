@@ -1,0 +1,125 @@
+"""The memory that the learner's kernel works on. Python holds it as tensors, and the kernel as pointers."""
+
+from collections.abc import Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from abreast.jit.pointers import Pointer
+from abreast.learn.ppo.batch import Batch
+from abreast.learn.ppo.layout import LINE, Layout, pitch
+
+T = TypeVar("T")
+
+MAX_CHUNKS = 32
+"""Of a minibatch, for each network. Each has a gradient of its own to be summed, so more cost more."""
+SURVEY_CHUNKS = 63
+"""Of the work on the whole batch."""
+
+
+class Image(NamedTuple, Generic[T]):
+    """Element i of a row's mirror image is `signs[i]` times the row's element `sources[i]`."""
+
+    sources: T
+    signs: T
+
+
+class Inputs(NamedTuple, Generic[T]):
+    """What one network sees."""
+
+    obs: T
+    mean: T
+    divisor: T
+    image: Image[T]
+    moments: T
+    """For each chunk of the batch, the sum of its observations and that of their squares."""
+
+
+class Arrays(NamedTuple, Generic[T]):
+    """A sample's number is `step * envs + env`."""
+
+    actor: Inputs[T]
+    critic: Inputs[T]
+    actions: T
+    means: T
+    rewards: T
+    terminated: T
+    truncated: T
+    action_image: Image[T]
+
+    valued_rows: T
+    """The numbers of the critic's rows that need a value. The final observations count on from the others."""
+    values: T
+    advantages: T
+    advantage_moments: T
+    """For each environment, the sum of its advantages, and then for each that of their squares."""
+    order: T
+    """The samples' numbers, shuffled. A minibatch is a stretch of them."""
+
+    parameters: T
+    old_log_std: T
+    transposed: T
+    chunk_gradients: T
+    gradient: T
+    """With room at its end for whatever else workers have to exchange."""
+    first_moment: T
+    second_moment: T
+
+
+class Scope(NamedTuple):
+    """What a stage is traced with."""
+
+    layout: Layout
+    arrays: Arrays[Pointer]
+    registers: int
+
+
+def allocate(layout: Layout, batch: Batch, images: Mapping[str, Tensor], spare: int) -> Arrays[Tensor]:
+    """`images` has the mirror image of the row 1, 2, 3 ... for "actions" and each group, or nothing."""
+    steps, envs = batch.rewards.shape
+
+    def inputs(group: str) -> Inputs[Tensor]:
+        size = batch.obs[group].shape[-1]
+        return Inputs(
+            obs=batch.obs[group],
+            mean=_zeros(pitch(size)),
+            divisor=_zeros(pitch(size)).fill_(1),
+            image=_image(images.get(group), size),
+            moments=_zeros(SURVEY_CHUNKS, 2, pitch(size), dtype=torch.float64),
+        )
+
+    return Arrays(
+        actor=inputs("actor"),
+        critic=inputs(batch.critic_group),
+        actions=batch.actions,
+        means=batch.means,
+        rewards=batch.rewards,
+        terminated=batch.terminated,
+        truncated=batch.truncated,
+        action_image=_image(images.get("actions"), layout.actions),
+        valued_rows=torch.arange((2 * steps + 1) * envs, device="cpu"),
+        values=_zeros(2 * steps + 1, envs),
+        advantages=_zeros(steps, envs),
+        advantage_moments=_zeros(2, envs, dtype=torch.float64),
+        order=torch.arange(steps * envs, device="cpu"),
+        parameters=_zeros(layout.size),
+        old_log_std=_zeros(pitch(layout.actions)),
+        transposed=_zeros(layout.critic[-1].transposed_stop),
+        chunk_gradients=_zeros(MAX_CHUNKS, layout.size),
+        gradient=_zeros(layout.size + spare),
+        first_moment=_zeros(layout.size),
+        second_moment=_zeros(layout.size),
+    )
+
+
+def _image(mirrored: Tensor | None, size: int) -> Image[Tensor]:
+    image = Image(_zeros(size + LINE, dtype=torch.int32), _zeros(size + LINE))
+    if mirrored is not None:
+        image.sources[:size] = mirrored.abs() - 1
+        image.signs[:size] = mirrored.sign()
+    return image
+
+
+def _zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    return torch.zeros(shape, dtype=dtype, device="cpu")

@@ -1,0 +1,100 @@
+"""The stages that give a minibatch's gradient.
+
+The minibatch is cut into chunks by its size alone. Each chunk gets a gradient of its own, and those are added
+in a fixed order. So the bits of the sum do not depend on which thread took which chunk, or on how many did.
+"""
+
+from typing import NamedTuple
+
+from abreast.jit.flow import Index, loop, when
+from abreast.jit.memory import Variable
+from abreast.jit.pointers import Count, Pointer, for_each_vector, holds, share
+from abreast.jit.products import Matrix
+from abreast.jit.trace import current
+from abreast.jit.values import where
+from abreast.learn.ppo.arrays import Scope
+from abreast.learn.ppo.layout import LINE, TILE, pitch
+from abreast.learn.ppo.losses import ActorLoss, CriticLoss, Minibatch
+
+
+class Parts(NamedTuple):
+    """Into how many parts a stage's work is cut."""
+
+    parts: Count
+
+
+class Summation(NamedTuple):
+    """How many chunks' gradients there are to add, and into how many parts that work is cut."""
+
+    chunks: Count
+    parts: Count
+
+
+def transpose_weights(scope: Scope, job: Parts, part: Index) -> None:
+    """Copies the weights into the form that the backward pass reads. It never reaches a first layer's."""
+    layout, arrays, _ = scope
+    for layer in (*layout.actor[1:], *layout.critic[1:]):
+        source = Matrix(arrays.parameters + layer.start, pitch(layer.outputs))
+        target = Matrix(arrays.transposed + layer.transposed_start, pitch(layer.inputs))
+        first, count = share(layer.outputs, part, job.parts)
+        with loop(count) as j, loop(layer.inputs) as i:
+            target.at(first + j, i).store_first(source.at(i, first + j).broadcast())
+
+
+def chunk_gradients(scope: Scope, minibatch: Minibatch, job: Index) -> None:
+    """One network's gradient over one chunk. The actor's jobs come first, since they are the longer."""
+    layout = scope.layout
+    with when(holds("slt", job, minibatch.chunks)):
+        _chunk_gradient(scope, minibatch, job, ActorLoss(scope, minibatch), layout.actor_span)
+    with when(holds("sge", job, minibatch.chunks)):
+        chunk = job - minibatch.chunks
+        _chunk_gradient(scope, minibatch, chunk, CriticLoss(scope, minibatch), layout.critic_span)
+
+
+def sum_gradients(scope: Scope, summation: Summation, part: Index) -> None:
+    """Adds up the chunks' gradients and statistics, for one part of the vector."""
+    layout, arrays, _ = scope
+    columns = range(0, LINE, current().width)
+    first, count = share(layout.size // LINE, part, summation.parts)
+    with loop(count) as line:
+        start = (first + line) * LINE
+        totals = Variable([0.0 for _ in columns])
+        with loop(summation.chunks) as chunk:
+            own = arrays.chunk_gradients + chunk * layout.size + start
+            totals.value = [
+                x + (own + column).load() for x, column in zip(totals.value, columns, strict=True)
+            ]
+        for total, column in zip(totals.value, columns, strict=True):
+            (arrays.gradient + start + column).store(total)
+
+
+def _chunk_gradient(
+    scope: Scope, minibatch: Minibatch, chunk: Index, loss: ActorLoss | CriticLoss, span: slice
+) -> None:
+    tile = loss.tile
+    gradient = scope.arrays.chunk_gradients + chunk * scope.layout.size
+    _clear(gradient + span.start, span.stop - span.start)
+    first_tile, tiles = share((minibatch.size + TILE - 1) // TILE, chunk, minibatch.chunks)
+    start = first_tile * TILE
+    size = (minibatch.size - start).at_most(tiles * TILE)
+    samples = scope.arrays.order + minibatch.start + start
+
+    with loop((size + tile.samples - 1) // tile.samples) as number:
+        first = number * tile.samples
+
+        def sample_in(row: Index) -> Index:
+            """Rows beyond the chunk's end repeat its last sample, and get no weight."""
+            return (samples + (first + row).at_most(size - 1)).index()
+
+        tile.read(sample_in)
+        with loop(tile.samples) as row:
+            loss.prefetch(sample_in(row))
+        tile.forward()
+        with loop(tile.samples) as row:
+            loss.add(row, sample_in(row), where(holds("slt", first + row, size), minibatch.weight, 0.0))
+        tile.backward(gradient)
+    loss.finish(gradient)
+
+
+def _clear(start: Pointer, size: int) -> None:
+    for_each_vector(size, lambda column, count: (start + column).store(0.0, count))
