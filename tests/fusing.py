@@ -22,9 +22,8 @@ class Compiled:
         """Straight through the kernels, so that no check against torch can hide a wrong result."""
         for own, given in zip(self.inputs, inputs, strict=True):
             own.copy_(given)
-        rows = self.compiler.memory.every_row
         for part in self.compiler.plan(self.phase):
-            part.run(rows)
+            part.run(fuse.Chosen(self.compiler.everywhere))
         return {name: values.clone() for name, values in self.results.items()}
 
     @property

@@ -38,14 +38,12 @@ def assert_same(task, count, steps, backend="lanes"):
         *(pytest.param(name, marks=pytest.mark.slow) for name in ("go2-rough", "go2-stairs", "g1-walk")),
     ],
 )
-def test_a_built_in_task_is_compiled_whole_but_for_its_events(name):
-    env = assert_same(load_task(name), 11, 6, "mujoco")
-    assert env.compiler.left_to_torch.keys() <= {"randomise.push", "randomise.kick"}
+def test_a_built_in_task_is_compiled_whole(name):
+    assert assert_same(load_task(name), 11, 6).compiler.left_to_torch == {}
 
 
-def test_events_delays_and_histories():
-    env = assert_same(lively(), 9, 40)
-    assert env.compiler.left_to_torch.keys() == {"randomise.push", "randomise.kick", "randomise.gain"}
+def test_events_delays_and_histories(backend):
+    assert assert_same(lively(), 9, 40, backend).compiler.left_to_torch == {}
 
 
 def test_a_row_is_the_same_in_any_batch():

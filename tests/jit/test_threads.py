@@ -1,11 +1,17 @@
 import multiprocessing
 import sys
+import threading
 
+import numpy as np
 import pytest
 import torch
 from scenes import hopper
 
 import abreast
+from abreast.jit.chain import Call, Chain
+from abreast.jit.codegen import Target
+from abreast.jit.kernel import Kernel
+from abreast.jit.rows import Rows
 
 
 def fallen(threads):
@@ -30,3 +36,18 @@ def test_a_fork_does_not_wait_for_its_parents_threads():
     code = child.exitcode
     child.kill()
     assert code == 0
+
+
+def test_sleeping_threads_do_each_job_once_and_end_when_closed():
+    torch.set_num_threads(1)
+    counts, target = np.zeros(3000, np.float32), Target.host()
+    code = target.compile(lambda _: Rows(0, 1).write(Rows(0, 1).read() + 1))
+    kernel = Kernel(code, target, [counts.ctypes.data], threads=7)
+    chain = Chain([Call(kernel, is_odd := np.arange(3000) % 2 == 1)] * 2, 3000, threads=7)
+    before = set(threading.enumerate())
+    for _ in range(3000):
+        chain()
+    assert len(started := set(threading.enumerate()) - before) == 6
+    np.testing.assert_array_equal(counts, 6000 * is_odd)
+    chain.close()
+    assert not any(thread.is_alive() for thread in started)

@@ -11,11 +11,14 @@ import torch
 from oracle import assert_close, random_states, stepped_on
 from random_models import EVERY, random_model
 from scenes import box
+from tasks import flat, lively
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import abreast
 from abreast.cli import main
 from abreast.engines import lanes_cuda
 from abreast.engines.contract import UnsupportedSceneError
+from abreast.jit.warps import WarpTarget
 from abreast.transports import placement
 
 EMULATED = "abreast.engines.lanes_cuda:CudaLanesEngine"
@@ -38,6 +41,47 @@ def test_contacts_and_terrain_are_as_on_the_cpu(seed, shapes, ground):
     model = random_model(seed, shapes, ground)
     states = random_states(model, 70)
     assert_close(stepped_on(EMULATED, model, states, 4)[1], stepped_on("lanes", model, states, 4)[1])
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        self.names.append(func.overloadpacket.__name__)
+        return func(*args, **kwargs or {})
+
+
+def test_a_step_of_a_task_is_compiled_and_reads_nothing_back():
+    ours, theirs = abreast.Env(lively(), 70, EMULATED), abreast.Env(lively(), 70, "lanes", compile=False)
+    actions = torch.linspace(-1, 1, 70)[:, None]
+    ended = 0
+    for number in range(1, 40):
+        sim, buffers = ours.snapshot()
+        theirs.restore(type(ours.snapshot())(sim._replace(backend="lanes"), buffers))
+        with Operations() as operations:
+            step = ours.step(actions)
+        if number not in (1, 2, 16):  # These are checked against torch.
+            assert set(operations.names) <= {"copy_", "clone", "bitwise_not", "amax", "select", "detach"}
+        expected = theirs.step(actions)
+        torch.testing.assert_close(flat(step), flat(expected), atol=2e-3, rtol=1e-3)
+        torch.testing.assert_close(step.info, expected.info, atol=2e-3, rtol=1e-3)
+        ended += len(step.info["episodes"]["ids"])
+    assert ended >= 70 and ours.compiler.left_to_torch == {}
+
+
+def test_a_tasks_terms_compile_for_cuda(monkeypatch):
+    source, modules = WarpTarget.source, []
+
+    def for_both(target, program):
+        modules.append(WarpTarget.cuda().assemble(source(WarpTarget.cuda(), program)).decode())
+        return source(target, program)
+
+    env = abreast.Env(lively(), 3, EMULATED)
+    monkeypatch.setattr(WarpTarget, "source", for_both)
+    env.step(torch.zeros(3, 1))
+    assert len(modules) > 3 and all(".entry run" in ptx and ".extern" not in ptx for ptx in modules)
 
 
 @pytest.fixture

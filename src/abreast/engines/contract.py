@@ -59,6 +59,10 @@ class Engine(ABC):
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
         """Takes back what `save` gave. The arena's inputs and outputs have been restored already."""
 
+    def inline(self, arena: Arena) -> Any:
+        """If other kernels can drive this engine, its `InlineLanes`. `arena` is the caller's, of tensors."""
+        return None
+
     def close(self) -> None:  # noqa: B027 (most engines have nothing to close)
         """Frees threads and the like. No call follows it."""
 

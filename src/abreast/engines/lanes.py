@@ -3,18 +3,19 @@
 import copy
 import logging
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import mujoco
 import numpy as np
 
 from abreast.arena import Arena, Request, nominal
-from abreast.engines.contract import Engine, ResetRows, SensorColumns
+from abreast.engines.contract import Engine, ResetRows
 from abreast.jit.codegen import Target
-from abreast.jit.kernel import Kernel
+from abreast.jit.kernel import Kernel, LazyKernel
 from abreast.lanes import precision, support
 from abreast.lanes.build import step_kernel
 from abreast.lanes.core.params import ParamLayout
-from abreast.lanes.program import Arrays, private_columns
+from abreast.lanes.program import Arrays, FlagArrays, private_columns
 from abreast.lanes.solver import newton
 from abreast.scene import describe
 
@@ -51,7 +52,6 @@ class LanesEngine(Engine):
         self._model, self._arena = model, arena
         self._request = request
         self._threads = threads
-        self._sensors = SensorColumns(model, request)
 
         self._state = {
             name: np.zeros((arena.num_envs, columns), float if name == "position" else np.float32)
@@ -61,9 +61,9 @@ class LanesEngine(Engine):
         for name, values in self._params.items():
             values[:] = nominal(model, name)
         self._demand = self._state["demand"][:, 0]
-        self._demand_varies = precision.varies_by_row(model, request.params)
+        self._flags = FlagArrays(arena["diverged"], *np.zeros((3, arena.num_envs), bool))
         self._kernel = self._load_kernel(precise=False)
-        self._precise_kernel: Kernel | None = None
+        self._precise_kernel = LazyKernel(self._load_precise_kernel)
 
     @staticmethod
     def unsupported(model: mujoco.MjModel, request: Request) -> list[str]:
@@ -72,13 +72,10 @@ class LanesEngine(Engine):
 
     def step(self, substeps: int) -> None:
         """Advances every row that is not paused."""
-        rows = np.flatnonzero(~self._arena["paused"])
-        if self._demand_varies and self._demand.max() > 1:
-            is_demanding = self._demand[rows] > 1
-            self._run_precisely(rows[is_demanding], substeps)
-            rows = rows[~is_demanding]
-        self._kernel(rows, substeps)
-        np.greater(self._state["diverged"][:, 0], 0, out=self._arena["diverged"])
+        is_demanding = self._demand > 1
+        np.greater(is_demanding, self._arena["paused"], out=self._flags.is_due_precisely)
+        np.logical_not(is_demanding | self._arena["paused"], out=self._flags.is_due)
+        self._run(substeps)
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
         """Takes on the arena's reset rows, and brings their outputs up to date."""
@@ -92,14 +89,16 @@ class LanesEngine(Engine):
             state["warmstart"][ids] = state["diverged"][ids] = 0
             state["activation"][ids] = self._model.key_act[0] if self._model.nkey else 0
         state["diverged"][ids[rows.diverged]] = 1
+        self._flags.is_due[ids] = True
+        self._flags.is_restarted[ids] = restart
+        self._run(0)
 
-        readings = arena["sensors"][ids]
-        self._kernel(ids, 0)
-        # What float32 made of their inverse masses served only to tell which rows these are.
-        self._run_precisely(ids[self._demand[ids] > 1], 0)
-        arena["diverged"][ids] = state["diverged"][ids, 0]
-        if not restart:
-            arena["sensors"][ids] = self._sensors.without_a_step(arena["sensors"][ids], readings, restart)
+    def inline(self, arena: Arena) -> Any:
+        """The engine for other kernels to drive."""
+        from abreast.engines.lanes_inline import InlineLanes  # A worker may have no torch.
+
+        kernels = self._kernel, self._precise_kernel
+        return InlineLanes(self._model, self._request, arena, self._state, self._flags, *kernels)
 
     def save(self) -> dict[str, np.ndarray]:
         """The state that the arena lacks."""
@@ -113,23 +112,22 @@ class LanesEngine(Engine):
     def close(self) -> None:
         """Ends the kernels' threads."""
         self._kernel.close()
-        if self._precise_kernel:
-            self._precise_kernel.close()
+        self._precise_kernel.close()
+
+    def _run(self, substeps: int) -> None:
+        self._kernel.run_where(self._flags.is_due, substeps)
+        self._precise_kernel.run_where(self._flags.is_due_precisely, substeps)
 
     def _load_kernel(self, precise: bool) -> Kernel:
         target = Target.host()
-        arrays = [{**self._arena, **self._state}[name].ctypes.data for name in Arrays._fields]
-        return Kernel(step_kernel(self._model, self._request, target, precise), target, arrays, self._threads)
+        arrays = [*({**self._arena, **self._state}[name] for name in Arrays._fields), *self._flags]
+        code = step_kernel(self._model, self._request, target, precise)
+        return Kernel(code, target, [array.ctypes.data for array in arrays], self._threads)
 
-    def _run_precisely(self, rows: np.ndarray, substeps: int) -> None:
-        """Few runs ever have such rows, so their kernel is compiled when the first appears."""
-        if not len(rows):
-            return
-        if self._precise_kernel is None:
-            log.warning(
-                "The masses or distances in environment %d are too far apart for float32. "
-                "Lanes steps such rows in double precision, which is slower.",
-                rows[0],
-            )
-            self._precise_kernel = self._load_kernel(precise=True)
-        self._precise_kernel(rows, substeps)
+    def _load_precise_kernel(self, row: int) -> Kernel:
+        log.warning(
+            "The masses or distances in environment %d are too far apart for float32. "
+            "Lanes steps such rows in double precision, which is slower.",
+            row,
+        )
+        return self._load_kernel(precise=True)

@@ -14,16 +14,17 @@ import numpy as np
 import torch
 
 from abreast.arena import Arena, Request, initial_state, nominal, plan
-from abreast.engines.contract import DeviceLostError, Engine, SensorColumns, UnsupportedSceneError
+from abreast.engines.contract import DeviceLostError, Engine, UnsupportedSceneError
 from abreast.engines.device_rows import DeviceRows, set_rows
 from abreast.engines.lanes import LanesEngine, tell_if_precise, warn_if_cut_short, with_demand
+from abreast.engines.lanes_inline import InlineLanes
 from abreast.engines.trial import difference
 from abreast.jit.cache import cache_folder, cached
 from abreast.jit.warp_kernel import WarpKernel, target_for
 from abreast.lanes import precision
 from abreast.lanes.build import step_kernel
 from abreast.lanes.core.params import ParamLayout
-from abreast.lanes.program import Arrays, private_columns
+from abreast.lanes.program import Arrays, FlagArrays, private_columns
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,10 @@ class CudaLanesEngine(Engine):
             ).T
             for name, columns in private_columns(model, request).items()
         }
-        self._arrays = [{**arena, **self._state}[name] for name in Arrays._fields]
+        self._model = model
+        self._request = request
+        self._flags = FlagArrays(arena["diverged"], *(torch.zeros_like(arena["diverged"]) for _ in range(3)))
+        self._arrays = [*({**arena, **self._state}[name] for name in Arrays._fields), *self._flags]
         self._params = ParamLayout(model, request.params).views(self._state["params"])
         for name, values in self._params.items():
             values.copy_(torch.tensor(nominal(model, name)))
@@ -65,7 +69,6 @@ class CudaLanesEngine(Engine):
             "activation": model.key_act[0] if model.nkey else np.zeros(model.na),
         }
         self._initial = {name: torch.tensor(values, device=device) for name, values in initial.items()}
-        self._of_last_step = torch.tensor(SensorColumns(model, request).of_last_step, device=device)
         self._watches_demand = precision.varies_by_row(model, request.params)
         self._largest_demand = torch.zeros(1, pin_memory=device.type == "cuda")
 
@@ -73,7 +76,7 @@ class CudaLanesEngine(Engine):
 
     def step(self, substeps: int) -> None:
         """Launches the kernel on the rows that are not paused, and does not wait for it."""
-        self._run(~self._arena["paused"], substeps)
+        self.run_where(~self._arena["paused"], substeps)
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
         """Takes the reset rows by mask, and runs the kernel for no substeps to report them."""
@@ -87,11 +90,12 @@ class CudaLanesEngine(Engine):
             for name in ("warmstart", "diverged", "activation"):
                 set_rows(state[name], rows.chosen, self._initial.get(name, 0.0))
         set_rows(state["diverged"], rows.bad, 1.0)
+        self._flags.is_restarted.copy_(rows.chosen & restart)
+        self.run_where(rows.chosen, 0)
 
-        readings = arena["sensors"].clone()
-        self._run(rows.chosen, 0)
-        if not restart:
-            arena["sensors"].copy_(torch.where(self._of_last_step, readings, arena["sensors"]))
+    def inline(self, arena: Arena) -> InlineLanes:
+        """The engine for other kernels to drive."""
+        return InlineLanes(self._model, self._request, arena, self._state, self._flags, self)
 
     def save(self) -> dict[str, np.ndarray]:
         """A copy on the host of the kernel's private state."""
@@ -106,9 +110,9 @@ class CudaLanesEngine(Engine):
         """Unloads the kernel."""
         self._kernel.close()
 
-    def _run(self, rows: torch.Tensor, substeps: int) -> None:
-        self._kernel(self._arrays, rows, substeps)
-        torch.gt(self._state["diverged"][:, 0], 0, out=self._arena["diverged"])
+    def run_where(self, mask: torch.Tensor, substeps: int) -> None:
+        """Launches the kernel on the rows of a mask."""
+        self._kernel(self._arrays, mask, substeps)
         if self._watches_demand:
             self._watch_demand()
 

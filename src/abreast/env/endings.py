@@ -25,6 +25,8 @@ class Endings:
         """A column for each of `names`: where it ended an episode in this step."""
         self.finished = env.buffers.result(dtype=torch.bool)
         """Where any did."""
+        self.is_over = env.buffers.result(dtype=torch.bool)
+        """Where the episode is over, since this step or an earlier one. A reset leaves it as it is."""
 
         terms = {f"terminations.{name}": term for name, term in terminations.items()}
         terms |= {f"truncations.{name}": term for name, term in truncations.items()}
@@ -53,7 +55,4 @@ class Endings:
         truncations = self.reasons[:, at + 1 :].logical_and_(~self.terminated[:, None])
         self.truncated.logical_or_(truncations.any(1))
         self.finished.copy_(self.reasons.any(1))
-
-    def counts(self, ids: Tensor) -> dict[str, int]:
-        """How many of these rows' episodes each reason ended in this step."""
-        return dict(zip(self.names, self.reasons[ids].sum(0).tolist(), strict=True))
+        self.is_over.copy_(~self.running)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import logging
 import os
 from collections.abc import Callable
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
@@ -15,11 +14,13 @@ from torch import Tensor
 from abreast import fuse
 from abreast.env.dumps import Dumps
 from abreast.env.guard import Guard
+from abreast.env.info import Outcomes
 from abreast.env.lifecycle import Lifecycle
 from abreast.env.observations import Observations, Observer
 from abreast.env.symmetry import Symmetry
 from abreast.env.task import Event, Task
 from abreast.env.timing import Stopwatch
+from abreast.jit.warp_kernel import target_for
 from abreast.sim import Ids, Sim, Snapshot, Values, checks
 from abreast.sim.selection import Selection
 from abreast.terms.buffers import ON_DEMAND
@@ -48,6 +49,14 @@ class Step(NamedTuple):
     final_obs: Observations
     """In the rows that finished, their last observation. In the others, the same as `obs`."""
     info: dict[str, Any]
+
+
+class Phases(NamedTuple):
+    """What a step does around the physics. See `lifecycle.py`."""
+
+    before_physics: fuse.Phase
+    after_physics: fuse.Phase
+    reset: fuse.Phase
 
 
 class EnvSnapshot(NamedTuple):
@@ -79,7 +88,7 @@ class Env(Context):
 
     A row whose episode ends starts a new one within the same step. `backend`, `device`, `threads`,
     `worker` and `bridge` are `Sim`'s. `dumps` has the NaN guard keep the last steps of rows that go bad.
-    On the CPU the task's terms are compiled at the first step; with `compile=False` they run in torch, as a
+    The task's terms are compiled at the first step; with `compile=False` they run in torch, as a
     debugger needs. The terms get this object as `env`: see `terms.Context` for what they can read.
     """
 
@@ -125,24 +134,28 @@ class Env(Context):
     def _build(self, dumps: Dumps | None, compile: bool, seed: int) -> None:
         task = self.task
         buffers = self.buffers
-        self._parts = parts = Lifecycle(self, task, dumps)
+        self.parts = parts = Lifecycle(self, task, dumps)
         self.mirror: Symmetry | None = None
         if task.mirror is not None:
             self.mirror = Symmetry(self, task.mirror, task.action, parts.observer.entries)
 
+        inline = self.sim.inline
         memory = fuse.Memory(
             self.every_row,
-            lambda: [*buffers.state.values(), *buffers.results, *self.sim.outputs()],
+            lambda: [*buffers.state.values(), *buffers.results, *self.sim.memory()],
             buffers.temporaries,
+            inline.stand_ins if inline else {},
         )
-        self.compiler = fuse.Compiler(memory, self.sim.threads, fuse.Scope((self,), _TRUSTED), is_on=compile)
-        for name, term in task.randomise.items():
-            if isinstance(term, Event) or term.when not in ("start", "reset"):
-                reason = "it is an event, which may act on the engine, and it costs time only when due"
-                self.compiler.leave_to_torch(f"randomise.{name}", reason, logging.INFO)
-        self._before_physics = self.compiler.phase(parts.before_physics())
-        self._after_physics = self.compiler.phase(parts.after_physics())
-        self._reset_where = self.compiler.phase(parts.reset(), is_masked=True)
+        is_on_warps = self.device.type == "cuda" or (inline and inline.is_on_warps)
+        target = target_for(self.device) if is_on_warps else None
+        self.compiler = fuse.Compiler(
+            memory, self.sim.threads, fuse.Scope((self,), _TRUSTED), compile, target
+        )
+        self.phases = Phases(
+            self.compiler.phase(parts.before_physics()),
+            self.compiler.phase(parts.after_physics()),
+            self.compiler.phase(parts.reset(), is_masked=True),
+        )
         self._start_over(self.every_row, seed, ["start"])
 
     @_on_device
@@ -166,13 +179,13 @@ class Env(Context):
     @_on_device
     def step(self, actions: Values) -> Step:
         """Takes one control step in every row, with actions shaped (num_envs, num_actions)."""
-        parts = self._parts
+        parts = self.parts
         endings = parts.endings
         watch = Stopwatch()
         engine_seconds = self.sim.engine_seconds
 
         parts.controls.given.copy_(checks.floats("actions", actions, (self.num_envs, self.num_actions)))
-        self._before_physics()
+        self.phases.before_physics()
         if self.guard.recorder is not None:
             self.guard.recorder.record(parts.controls.given, self.ctrl)
         watch.lap("action")
@@ -180,15 +193,15 @@ class Env(Context):
         self.sim.step(self.ctrl, self.task.substeps)
         watch.lap("physics")
 
-        self._after_physics()
+        self.phases.after_physics()
         self.guard.dump(parts.controls.given, [*parts.scores.readings, *self.observer.readings])
         results = parts.scores.reward.clone(), endings.terminated.clone(), endings.truncated.clone()
         final_obs = self.observe()
-        info = self._info()
+        info = Outcomes.of(parts).info(self.task, endings.names, is_lazy=self.compiler.is_on_warps)
         watch.lap("terms")
 
         if self.autoreset:
-            self._restart(~endings.running)
+            self._restart(endings.is_over)
         else:
             self.sim.pause(endings.finished)
         obs = self.observe()
@@ -219,7 +232,7 @@ class Env(Context):
     @property
     def action_names(self) -> list[str]:
         """Each actuator's name, or else that of its joint. Actions that `to_ctrl` translates are numbered."""
-        return self._parts.controls.names()
+        return self.parts.controls.names()
 
     def close(self) -> None:
         """Stops the engine and the kernels' threads. Tensors stay readable."""
@@ -232,18 +245,10 @@ class Env(Context):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _info(self) -> dict[str, Any]:
-        finished = self._parts.endings.finished.nonzero()[:, 0]
-        return {
-            "episodes": self._parts.scores.episodes(finished, self.guard.diverged),
-            "terminations": self._parts.endings.counts(finished),
-            "diverged": self.guard.diverged.clone(),
-        }
-
     def _restart(self, mask: Tensor) -> None:
         if self.guard.recorder is not None:
             self.guard.recorder.forget(mask.cpu())
-        self._reset_where(mask)
+        self.phases.reset(mask)
 
     def _start_over(self, rows: Tensor, seed: int, moments: list[str]) -> None:
         """This is rare, so it runs in torch, where a mistake in a new task has a plain traceback."""
@@ -257,5 +262,5 @@ class Env(Context):
 
         if self.guard.recorder is not None:
             self.guard.recorder.forget(rows.cpu())
-        for stage in self._parts.reset([fuse.Stage("seeding", reseed)]):
+        for stage in self.parts.reset([fuse.Stage("seeding", reseed)]):
             stage.run_in_torch(rows)

@@ -9,13 +9,14 @@ import functools
 import torch
 from torch import Tensor
 
+from abreast import fuse
 from abreast.env.actions import Controls
 from abreast.env.dumps import Dumps, Recorder
 from abreast.env.endings import Endings
 from abreast.env.guard import Guard
 from abreast.env.observations import Observer
 from abreast.env.parameters import Parameters
-from abreast.env.schedule import Schedule
+from abreast.env.schedule import Schedule, on_engine
 from abreast.env.scores import Scores
 from abreast.env.starts import Starts
 from abreast.env.task import Task
@@ -56,7 +57,8 @@ class Lifecycle:
             if isinstance(term, Event):
                 self._schedule.add_event(name, term)
             elif term.when not in ("start", "reset"):
-                self._schedule.add("randomise", name, functools.partial(parameters.vary, name), term.when)
+                vary = functools.partial(parameters.vary, name)
+                self._schedule.add("randomise", name, vary, term.when, parameters.uses)
         self._starts = Starts(env, task.start, parameters)
 
         env.guard = self.guard = Guard(env, None if dumps is None else Recorder(env, dumps, task.substeps))
@@ -71,6 +73,18 @@ class Lifecycle:
         """From the actions to `env.ctrl`."""
         action = self._task.action
         return [Stage("action", self.controls.apply, uses=[action.noise, action.to_ctrl])]
+
+    def physics(self) -> list[Stage]:
+        """From `env.ctrl` to the new state."""
+        env, substeps = self._env, self._task.substeps
+
+        def step(_: Tensor) -> None:
+            if env.sim.inline and fuse.active():
+                env.sim.inline.step(env.ctrl)
+            else:
+                env.sim.step(env.ctrl, substeps)
+
+        return [on_engine(env, Stage("the physics", step), substeps)]
 
     def after_physics(self) -> list[Stage]:
         """From the new state to rewards, endings and observations."""

@@ -31,6 +31,8 @@ class Parameters:
         model = env.sim.model
         self._sim = env.sim
         self.variations = {name: term for name, term in task.randomise.items() if not isinstance(term, Event)}
+        self.uses = [variation.values for variation in self.variations.values()]
+        """For a stage that draws any."""
         changes = {name: variation.changes(model) for name, variation in self.variations.items()}
         every_change = list(itertools.chain(*changes.values()))
         self._own = {name: torch.tensor(_own_values(model, name, every_change)) for name in env.sim.params}

@@ -1,7 +1,5 @@
 """Rewards and metrics, and their sums over each episode."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -21,10 +19,10 @@ class Scores:
         self._metric_names = list(task.metrics)
         self._task = task
         columns = len(task.rewards) + len(task.metrics)
-        self._sums = env.buffers.declare("scores/sums", columns, dtype=torch.float64)
-        self._lengths = env.buffers.declare("scores/lengths", dtype=torch.long)
+        self.sums = env.buffers.declare("scores/sums", columns, dtype=torch.float64)
+        self.lengths = env.buffers.declare("scores/lengths", dtype=torch.long)
         self._success_term = task.success
-        self._succeeded = env.buffers.result(dtype=torch.bool)
+        self.succeeded = env.buffers.result(dtype=torch.bool)
         self.reward = env.buffers.result()
         """This step's."""
 
@@ -45,40 +43,21 @@ class Scores:
 
     def add(self, table: Tensor, running: Tensor) -> None:
         """Counts one more step in the rows that are running."""
-        self._sums.add_(table)
-        self._lengths.add_(running)
+        self.sums.add_(table)
+        self.lengths.add_(running)
         self.reward.copy_(table[:, : len(self._reward_names)].sum(1))
 
     def ask_success(self, finished: Tensor) -> None:
         """Notes whether the episodes in this mask have succeeded."""
         if self._success_term is not None:
-            self._succeeded.copy_(
-                torch.where(finished, self._success_term(self._env).bool(), self._succeeded)
-            )
+            self.succeeded.copy_(torch.where(finished, self._success_term(self._env).bool(), self.succeeded))
 
     def so_far(self, name: str) -> Tensor:
         """The mean for each step of the running episodes, of a weighted reward or a metric."""
         names = [*self._reward_names, *self._metric_names]
         if name not in names:
             raise ValueError(f"the task has no reward or metric named {name!r}; it has {', '.join(names)}")
-        return (self._sums[:, names.index(name)] / self._lengths.clamp(min=1)).float()
-
-    def episodes(self, ids: Tensor, diverged: Tensor) -> dict[str, Any]:
-        """`info["episodes"]`, for the episodes that these rows have just finished."""
-        rewards, metrics = (
-            self._sums[ids].float().split([len(self._reward_names), len(self._metric_names)], 1)
-        )
-        lengths = self._lengths[ids]
-        summary = {
-            "ids": ids,
-            "return": rewards.sum(1),
-            "rewards": dict(zip(self._reward_names, rewards.unbind(1), strict=True)),
-            "metrics": dict(zip(self._metric_names, (metrics / lengths[:, None]).unbind(1), strict=True)),
-            "length": lengths,
-        }
-        if self._success_term is not None:
-            summary["success"] = (self._succeeded & ~diverged)[ids]
-        return summary
+        return (self.sums[:, names.index(name)] / self.lengths.clamp(min=1)).float()
 
 
 def _weighted(name: str, reward: Reward) -> Term:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from abreast.arena import initial_state
 from abreast.env.parameters import Parameters
+from abreast.env.schedule import on_engine
 from abreast.fuse import Stage
 from abreast.sim import checks
 from abreast.terms.context import Context
@@ -40,14 +41,10 @@ class Starts:
             env.sim.reset(ids, **state, params=self._parameters.whole(changed, self._varied[ids]))
 
         return [
-            Stage(
-                "the randomised parameters",
-                draw_params,
-                [x.values for x in self._parameters.variations.values()],
-            ),
+            Stage("the randomised parameters", draw_params, self._parameters.uses),
             Stage("the clearing of buffers", lambda ids: env.buffers.clear(ids, "reset")),
             Stage("start", self._draw_state, [self._start]),
-            Stage("the engine's reset", reset_sim, is_compilable=False),
+            on_engine(env, Stage("the engine's reset", reset_sim)),
         ]
 
     def _draw_state(self, ids: Tensor) -> None:

@@ -14,7 +14,18 @@ from abreast.fuse.compiler import Compiler, Phase
 from abreast.fuse.fused import Fused
 from abreast.fuse.interception import active
 from abreast.fuse.reach import Scope
-from abreast.fuse.stages import Memory, Stage
+from abreast.fuse.stages import Chosen, Memory, Stage
 from abreast.fuse.tracer import Tracer
 
-__all__ = ["Compiler", "Fused", "Memory", "Phase", "Scope", "Stage", "Tracer", "UntraceableError", "active"]
+__all__ = [
+    "Chosen",
+    "Compiler",
+    "Fused",
+    "Memory",
+    "Phase",
+    "Scope",
+    "Stage",
+    "Tracer",
+    "UntraceableError",
+    "active",
+]

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import torch
 from torch import Tensor
 
 from abreast.fuse.fused import Fused, Obstacle
 from abreast.fuse.reach import Scope
-from abreast.fuse.stages import Memory, Stage
+from abreast.fuse.stages import Chosen, Memory, Stage
+from abreast.jit.codegen import Target
+from abreast.jit.warps import WarpTarget
 
 log = logging.getLogger(__name__)
 
@@ -18,10 +21,15 @@ _TO_STAY_COMPILED = "a float tensor that is used as it is may change, and stay c
 
 
 class Compiler:
-    """Compiles the phases of one environment, when the first of them is run."""
+    """Compiles the phases of one environment, when the first of them is run. By default for this CPU."""
 
-    def __init__(self, memory: Memory, threads: int, scope: Scope, is_on: bool = True) -> None:
+    def __init__(
+        self, memory: Memory, threads: int, scope: Scope, is_on: bool = True, target: Target | None = None
+    ) -> None:
         self.memory = memory
+        self.target = target or Target.host()
+        self.is_on_warps = isinstance(self.target, WarpTarget)
+        self.everywhere = torch.ones_like(memory.every_row, dtype=torch.bool)
         self.left_to_torch: dict[str, str] = {}
         """Why, for each stage's name."""
         self._threads = threads
@@ -31,11 +39,6 @@ class Compiler:
         self._kernels: dict[tuple[Stage, ...], Fused] = {}
         self._plans: dict[Phase, list[Fused | Stage]] = {}
         self._doubted: set[Fused] = set()
-        if is_on and (device := memory.every_row.device).type != "cpu":
-            self._is_on = False
-            log.info(
-                "The task's terms run in torch: they are compiled only for the CPU, and not for %s.", device
-            )
 
     def phase(self, stages: Sequence[Stage], is_masked: bool = False) -> Phase:
         """Stages that run in order: in every row or, if `is_masked`, in those of a mask."""
@@ -63,17 +66,24 @@ class Compiler:
                         part.load(self._threads)
         return self._plans[phase]
 
-    def run(self, kernel: Fused, ids: Tensor) -> None:
+    def run(self, kernel: Fused, rows: Chosen, is_checked: bool = False) -> None:
         """Runs a kernel if it can be trusted, and otherwise its stages in torch."""
-        if changes := kernel.changes():
-            for name, change in changes.items():
-                self.leave_to_torch(name, f"{change} has changed ({_TO_STAY_COMPILED})")
-            kernel.run_in_torch(ids)
-        elif not (kernel.is_due_for_check() or kernel in self._doubted) or kernel.agrees_with_torch(ids):
-            self._doubted.discard(kernel)
-            kernel.run(ids)
+        if not self.is_current(kernel):
+            kernel.run_in_torch(rows)
+            return
+        is_checked |= kernel.is_due_for_check() or kernel in self._doubted
+        if is_checked and len(rows.ids) and not kernel.agrees_with_torch(rows):
+            self._find_culprits(kernel, rows)
         else:
-            self._find_culprits(kernel, ids)
+            self._doubted.discard(kernel)
+            kernel.run(rows)
+
+    def is_current(self, kernel: Fused) -> bool:
+        """Whether all that it was compiled with is unchanged. Stages for which it is not go to torch."""
+        changes = kernel.changes()
+        for name, change in changes.items():
+            self.leave_to_torch(name, f"{change} has changed ({_TO_STAY_COMPILED})")
+        return not changes
 
     def close(self) -> None:
         """Ends the kernels' threads."""
@@ -86,25 +96,41 @@ class Compiler:
 
         parts: list[Fused | Stage] = []
         for compiled, neighbours in itertools.groupby(phase.stages, is_compiled):
-            stages = tuple(neighbours)
-            if compiled and stages not in self._kernels:
-                self._kernels[stages] = Fused(stages, self.memory, self._scope, phase.is_masked)
-            parts += [self._kernels[stages]] if compiled else stages
+            if not compiled:
+                parts += neighbours
+                continue
+            for stages in _between_engine_calls(list(neighbours)):
+                if stages not in self._kernels:
+                    self._kernels[stages] = self._fused(stages, phase.is_masked)
+                parts.append(self._kernels[stages])
         return parts
 
-    def _find_culprits(self, kernel: Fused, ids: Tensor) -> None:
+    def _fused(self, stages: Sequence[Stage], is_masked: bool) -> Fused:
+        return Fused(stages, self.memory, self._scope, is_masked, self.target)
+
+    def _find_culprits(self, kernel: Fused, rows: Chosen) -> None:
         """Goes through the stages in torch, and tries each as a kernel of its own on the way."""
         culprits = []
         for stage in kernel.stages:
-            alone = Fused([stage], self.memory, self._scope, kernel.is_masked)
+            alone = self._fused([stage], kernel.is_masked)
             alone.load(threads=1)
-            if not alone.agrees_with_torch(ids):
+            if not alone.agrees_with_torch(rows):
                 culprits.append(stage)
-            stage.run_in_torch(ids)
+            stage.run_in_torch(rows.ids)
         # With none, one stage's rounding has tipped a comparison in another. That is rare, unless it recurs.
         for stage in culprits or (kernel.stages if kernel in self._doubted else []):
             self.leave_to_torch(stage.name, "it gave another result when compiled")
         self._doubted.add(kernel)
+
+
+def _between_engine_calls(stages: list[Stage]) -> Iterator[tuple[Stage, ...]]:
+    """A kernel ends where an engine's must follow. A stage that seldom acts on one has a kernel to itself."""
+    first = 0
+    for end, (stage, following) in enumerate(itertools.pairwise(stages), 1):
+        if stage.then or (following.then and following.idle_unless is not None):
+            yield tuple(stages[first:end])
+            first = end
+    yield tuple(stages[first:])
 
 
 class Phase:
@@ -115,12 +141,16 @@ class Phase:
         self.stages = stages
         self.is_masked = is_masked
 
-    def __call__(self, mask: Tensor | None = None) -> None:
-        """Runs the stages, in the rows of `mask` if the phase takes one."""
-        # The mask's rows are packed into full vectors, so a few resets cost a few rows' time.
-        ids = self._compiler.memory.every_row if mask is None else mask.nonzero()[:, 0]
-        for part in self._compiler.plan(self) if len(ids) else ():
+    def __call__(self, mask: Tensor | None = None, is_checked: bool = False) -> None:
+        """Runs the stages, in the rows of `mask` if the phase takes one. It must not be one they change.
+
+        With `is_checked`, each kernel is first compared with torch, whether or not that is due.
+        """
+        compiler = self._compiler
+        rows = Chosen(compiler.everywhere if mask is None else mask)
+        is_idle = mask is not None and not compiler.is_on_warps and not len(rows.ids)
+        for part in () if is_idle else compiler.plan(self):
             if isinstance(part, Fused):
-                self._compiler.run(part, ids)
+                compiler.run(part, rows, is_checked)
             else:
-                part.run_in_torch(ids)
+                part.run_in_torch(rows.ids)

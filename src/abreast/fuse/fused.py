@@ -3,18 +3,21 @@
 import hashlib
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from abreast.fuse.cells import UntraceableError
+from abreast.fuse.faults import Faults
 from abreast.fuse.reach import Scope, watch_stage
-from abreast.fuse.stages import Memory, Stage
+from abreast.fuse.stages import Chosen, Memory, Stage
 from abreast.fuse.tracer import Tracer
 from abreast.fuse.watch import Watch
 from abreast.jit.cache import cached
+from abreast.jit.chain import Call
 from abreast.jit.codegen import Target
 from abreast.jit.kernel import Kernel
+from abreast.jit.warp_kernel import BoundWarpKernel, WarpKernel
+from abreast.jit.warps import WarpTarget
 
 _CLOSE = {"rtol": 1e-3, "atol": 1e-4}
 _ROWS_A_TIE = 200
@@ -32,39 +35,48 @@ class Obstacle(Exception):
 class Fused:
     """Making one traces the stages, which changes nothing, or raises an `Obstacle`. Then `load` it."""
 
-    def __init__(self, stages: Sequence[Stage], memory: Memory, scope: Scope, is_masked: bool) -> None:
+    def __init__(
+        self, stages: Sequence[Stage], memory: Memory, scope: Scope, is_masked: bool, target: Target
+    ) -> None:
         self.stages = stages
         self.is_masked = is_masked
         self._memory = memory
         self._watches: list[Watch] = []
-        self._target = Target.host()
-        self._source = self._target.source(lambda _: self._trace(scope))
+        self._target = target
+        self._source = target.source(lambda _: self._trace(scope))
         self._all_watched = Watch.union(self._watches)
-        self._kernel: Kernel | None = None
+        self._kernel: Kernel | BoundWarpKernel | None = None
         self._runs = 0
 
     def load(self, threads: int) -> None:
         """Compiles it, or finds it in the cache."""
-        if self._kernel is None:
-            key = hashlib.sha256(f"{self._target.signature}{self._source}".encode()).hexdigest()
-            code = cached(key, lambda: self._target.assemble(self._source))
+        if self._kernel is not None:
+            return
+        key = hashlib.sha256(f"{self._target.signature}{self._source}".encode()).hexdigest()
+        code = cached(key, lambda: self._target.assemble(self._source))
+        self._source = ""
+        if isinstance(self._target, WarpTarget):
+            self._kernel = BoundWarpKernel(WarpKernel(code, self._memory.every_row.device), self._arrays)
+        else:
             self._kernel = Kernel(code, self._target, [x.data_ptr() for x in self._arrays], threads)
-            self._source = ""
 
-    def run(self, ids: Tensor) -> None:
+    def calls(self, mask: Tensor) -> list[Call]:
+        """What does the stages' work in the rows of a live mask. Afterwards, look at `faults`."""
+        first, last = self.stages[0], self.stages[-1]
+        if first is last and first.idle_unless is not None and not self.is_masked:
+            mask = first.idle_unless
+        return [Call(self._kernel, mask), *last.then]
+
+    def run(self, rows: Chosen) -> None:
         """Does what the stages would in these rows."""
-        assert self._kernel is not None
-        self._kernel(ids.numpy(), 0)
-        if self._faults is not None and self._faults.any():
-            row = int(np.flatnonzero(self._faults)[0])
-            stage = self.stages[self._faults[row] - 1]
-            self._faults[:] = 0
-            raise IndexError(f"{stage.name}: an index is out of bounds in environment {row}")
+        for call in self.calls(rows.mask):
+            call()
+        self.faults.raise_first()
 
-    def run_in_torch(self, ids: Tensor) -> None:
+    def run_in_torch(self, rows: Chosen) -> None:
         """The same, with the stages as they are written."""
         for stage in self.stages:
-            stage.run_in_torch(ids)
+            stage.run_in_torch(rows.ids)
 
     def changes(self) -> dict[str, str]:
         """By each stage's name, a value that it was compiled with and that is no longer the same."""
@@ -78,35 +90,32 @@ class Fused:
         self._runs += 1
         return self._runs == 2 or self._runs == 16 ** (self._runs.bit_length() // 4)
 
-    def agrees_with_torch(self, ids: Tensor) -> bool:
+    def agrees_with_torch(self, rows: Chosen) -> bool:
         """Runs both from the present state, and leaves that as it was."""
         # It was traced with every row, and must not depend on how many there are.
-        trials = [ids, ids[-1:]] if self.is_masked and self._runs <= 1 and len(ids) > 1 else [ids]
-        return all(map(self._agrees_in, trials))
+        is_tried_alone = self.is_masked and self._runs <= 1 and len(rows.ids) > 1
+        return all(map(self._agrees_in, [rows, rows.last()] if is_tried_alone else [rows]))
 
     def close(self) -> None:
         """Ends its threads."""
         if self._kernel is not None:
             self._kernel.close()
 
-    def _agrees_in(self, ids: Tensor) -> bool:
-        expected = self._outcome(self.run_in_torch, ids)
-        differs = torch.zeros(len(ids), dtype=torch.bool)
-        for ours, theirs in zip(self._outcome(self.run, ids), expected, strict=True):
+    def _agrees_in(self, rows: Chosen) -> bool:
+        expected = self._outcome(self.run_in_torch, rows)
+        differs = torch.zeros_like(rows.ids, dtype=torch.bool)
+        for ours, theirs in zip(self._outcome(self.run, rows), expected, strict=True):
             same = (
                 ours.isclose(theirs, **_CLOSE, equal_nan=True) if ours.is_floating_point() else ours == theirs
             )
-            differs |= ~same.reshape(len(ids), -1).all(1)
-        return int(differs.sum()) <= len(ids) // _ROWS_A_TIE
+            differs |= ~same.reshape(len(differs), -1).all(1)
+        return int(differs.sum()) <= len(differs) // _ROWS_A_TIE
 
-    def _outcome(self, work: Callable[[Tensor], None], ids: Tensor) -> list[Tensor]:
-        before = [tensor.clone() for tensor in self._changed]
-        try:
-            work(ids)
-            return [tensor[ids] for tensor in self._stored]
-        finally:
-            for tensor, values in zip(self._changed, before, strict=True):
-                tensor.copy_(values)
+    def _outcome(self, work: Callable[[Chosen], None], rows: Chosen) -> list[Tensor]:
+        # The engine's kernels change more than the tracer saw.
+        with self._memory.kept(None if self.stages[-1].then else self._changed):
+            work(rows)
+            return [self._memory.stand_ins.get(tensor, tensor)[rows.ids] for tensor in self._stored]
 
     def _trace(self, scope: Scope) -> None:
         tracer = Tracer(self._memory)
@@ -123,4 +132,4 @@ class Fused:
                 raise Obstacle(stage, f"tracing it raised {error!r}") from None
         self._changed, self._stored = tracer.finish()
         self._arrays = tracer.arrays
-        self._faults = None if tracer.faults is None else tracer.faults.numpy()
+        self.faults = Faults(tracer.faults, tracer.errors)

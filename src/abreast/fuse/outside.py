@@ -71,7 +71,10 @@ class Outside:
                 self.freeze(source)
         elif tensor.numel():
             self._watch_address(tensor)
-            self._places.append(content_of(tensor.detach().numpy(), _label(tensor)))
+            if tensor.is_cpu:
+                self._places.append(content_of(tensor.detach().numpy(), _label(tensor)))
+            else:  # To look at its values would wait for the device, so torch's count of writes must do.
+                self._places.append(Place(("version", id(tensor)), _label(tensor), lambda: tensor._version))
 
     def take_places(self) -> list[Place]:
         """What has come to need watching since the last call."""
@@ -79,13 +82,13 @@ class Outside:
         return places
 
     def _load(self, tensor: Tensor, places: Array) -> Array:
-        if tensor.dtype not in KINDS or tensor.device.type != "cpu":
+        if tensor.dtype not in KINDS or tensor.device != self._arrays[0].device:
             raise UntraceableError(f"it reads a tensor of {tensor.dtype} on {tensor.device}")
         self._watch_address(tensor)
         storage = tensor.untyped_storage()
         if (key := (storage.data_ptr(), tensor.dtype)) not in self._shared:
             self._shared[key] = Shared(len(self._arrays), KINDS[tensor.dtype])
-            self._arrays.append(torch.empty(0, dtype=tensor.dtype).set_(storage))
+            self._arrays.append(tensor.new_empty(0).set_(storage))
 
         def load(place: Cell) -> Cell:
             return cells.loaded(self._shared[key][place])

@@ -35,6 +35,8 @@ class Region:
         self.is_changed = False
         self.is_read_since = False
         """Whether it was read after its last change."""
+        self.is_stale = False
+        """Whether a later kernel has yet to write it."""
 
     def holds(self, view: Tensor) -> bool:
         """Whether a tensor lies in this memory."""
@@ -49,6 +51,8 @@ class Region:
 
     def read(self, view: Tensor) -> Array:
         """One environment's cells, in the view's shape."""
+        if self.is_stale:
+            raise UntraceableError("it reads the Sim's state after changing it")
         self.is_read_since = True
         if view.dtype == self.dtype:
             return self.cells(self._places(view))
@@ -77,9 +81,13 @@ class Region:
     def _places(self, view: Tensor) -> np.ndarray:
         """Of the first environment's elements, in the view's shape."""
         size = view.itemsize
-        has_rows = view.shape[:1] == (self._count,)
-        if has_rows and (self._count == 1 or view.stride(0) * size == self._row_bytes):
-            places = offsets((1, *view.shape[1:]), view.stride(), (view.data_ptr() - self._start) // size)
+        shape, strides = tuple(view.shape), view.stride()
+        if self._count == 1 and shape[:1] != (
+            1,
+        ):  # Torch drops that axis from the value in `x[ids] = value`.
+            shape, strides = (1, *shape), (0, *strides)
+        if shape[:1] == (self._count,) and (self._count == 1 or strides[0] * size == self._row_bytes):
+            places = offsets((1, *shape[1:]), strides, (view.data_ptr() - self._start) // size)
             if places.max() * size < self._row_bytes:
                 return places
         raise UntraceableError("it takes a view that mixes environments")

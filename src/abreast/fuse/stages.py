@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
+
+from abreast.jit.chain import Call
 
 
 class Memory(NamedTuple):
@@ -18,6 +23,36 @@ class Memory(NamedTuple):
     """Gives those whose values matter after a kernel has run."""
     temporaries: Sequence[Tensor] = ()
     """Each is written by one stage, and read by one. A kernel that has both never stores it."""
+    stand_ins: Mapping[Tensor, Tensor] = {}
+    """Stages see these in the place of tensors that lie column by column, and kernels use the others."""
+
+    @contextlib.contextmanager
+    def kept(self, tensors: Iterable[Tensor] | None = None) -> Iterator[None]:
+        """Undoes what the block does to some of its tensors, or to any."""
+        chosen = [*self.lasting(), *self.temporaries] if tensors is None else tensors
+        real = [self.stand_ins.get(tensor, tensor) for tensor in chosen]
+        before = [tensor.clone() for tensor in real]
+        try:
+            yield
+        finally:
+            for tensor, values in zip(real, before, strict=True):
+                tensor.copy_(values)
+
+
+class Chosen:
+    """Some rows, as a mask. Their `ids` are worked out only if needed, since a GPU's caller would wait."""
+
+    def __init__(self, mask: Tensor) -> None:
+        self.mask = mask
+
+    @functools.cached_property
+    def ids(self) -> Tensor:
+        """The rows' numbers, ascending."""
+        return self.mask.nonzero()[:, 0]
+
+    def last(self) -> Chosen:
+        """Only the last of the rows."""
+        return Chosen(torch.zeros_like(self.mask).index_fill_(0, self.ids[-1:], True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +68,9 @@ class Stage:
     where: Callable[[], Tensor] | None = None
     """Gives a mask that narrows the rows."""
     idle_unless: Tensor | None = None
-    """A live mask. While it holds in no row the stage would have no effect, so torch skips it."""
+    """A live mask, outside which the stage has no effect, and so may be skipped."""
+    then: Sequence[Call] = ()
+    """For a stage that acts on an engine: the engine's kernels, which finish its work when it is compiled."""
     is_compilable: bool = True
 
     def only_where(self, mask: Callable[[], Tensor]) -> Stage:

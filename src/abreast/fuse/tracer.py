@@ -4,7 +4,9 @@ A tensor is one of three kinds. One that differs between environments has a `Reg
 has made from plain numbers is a constant. Any other is from `Outside`.
 """
 
+import functools
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -44,7 +46,11 @@ class Tracer:
         """The kernel's, in order."""
         self.outside = Outside(self.arrays)
         self.faults: Tensor | None = None
-        """If an index could be out of bounds: for each row, the number from one of a stage where it was."""
+        """If the kernel can meet `errors`: the first that each row met, counted from one."""
+        self.errors: list[tuple[type[Exception], str]] = []
+        """What torch would raise, and its message."""
+        self.own_rows = memory.every_row
+        """The row numbers that stages are given."""
         self._memory = memory
         self._count = len(memory.every_row)
         self._bound: list[tuple[Tensor, Rows, Region]] = []
@@ -53,7 +59,6 @@ class Tracer:
         self._own_row = np.array([OwnRow(self._ids.cells()[0].name)], object)
         self._ids.write(memory.every_row, self._own_row)
         self._ids.is_changed = False
-        self._stage_number = 0
         self._fault: Cell = 0
         self._mask: Cell = True
         self._is_partial = False
@@ -61,7 +66,7 @@ class Tracer:
 
     def follow(self, stage: Stage, is_masked: bool) -> None:
         """Adds a stage's work. If `is_masked`, the kernel will run on only some of the rows."""
-        self._stage_number += 1
+        self._stage = stage
         self._last_line = len(current().lines) + MOST_INSTRUCTIONS
         self._is_partial = is_masked or stage.where is not None
         with following(self):
@@ -79,8 +84,11 @@ class Tracer:
                 self._store(rows, tensor.dtype, region.cells())
                 stored.append(tensor)
         if not isinstance(self._fault, int) or self._fault:
-            self.faults = torch.zeros(self._count, dtype=torch.int32)
-            self._store(self._rows(self.faults), torch.int32, np.array([self._fault], object))
+            self.faults = torch.zeros_like(self.own_rows, dtype=torch.int32)
+            rows = self._rows(self.faults)
+            earlier = cells.loaded(rows.column(0))
+            first = cells.choose(cells.equal(earlier, 0), self._fault, earlier)
+            self._store(rows, torch.int32, np.array([first], object))
         return changed, stored
 
     def on_lanes(self, function: Callable[..., Array], *tensors: Tensor) -> Tensor:
@@ -89,6 +97,26 @@ class Tracer:
             values = function(*(as_row(self._lifted(tensor))[0] for tensor in tensors))
             self._hold(result := torch.zeros(self._count, *values.shape, dtype=torch.float32), values[None])
         return result
+
+    def is_own_rows(self, ids: object) -> bool:
+        """Whether these are the row numbers that the stage was given."""
+        with unfollowed():
+            return isinstance(ids, Tensor) and is_own_row(self._lifted(ids))
+
+    def require(self, holds: Tensor, complaint: str) -> None:
+        """Has a `ValueError` raised after the kernel's run, if `holds` was false anywhere in a row."""
+        with unfollowed():
+            lifted = self._lifted(holds)
+            each = lifted.ravel() if isinstance(lifted, np.ndarray) else [bool(lifted.all())]
+            self._note_fault(functools.reduce(operator.and_, each, True), ValueError, complaint)
+
+    def leave_to_calls(self, outputs: Sequence[Tensor]) -> None:
+        """The stage has acted on the engine, whose kernels will write `outputs` only after this one."""
+        if not self._stage.then:
+            raise UntraceableError("it acts on the engine, as only an Event should")
+        with unfollowed():
+            for region in filter(None, map(self._region, outputs)):
+                region.is_stale = True
 
     def let_out(self, tensor: Tensor) -> None:
         """A tensor's values are about to become Python's, and so constants of the kernel."""
@@ -244,12 +272,18 @@ class Tracer:
 
         def checked(index: Cell) -> Cell:
             fits = cells.at_most(least, index) & cells.less(index, size)
-            self._fault = cells.choose(self._mask & negation(fits), self._stage_number, self._fault)
+            self._note_fault(fits, IndexError, f"{self._stage.name}: an index is out of bounds")
             return cells.choose(fits, cells.choose(cells.less(index, 0), cells.add(index, size), index), 0)
 
         if not size:
             raise UntraceableError("it indexes an empty tensor")
         return elementwise(checked)(indices)
+
+    def _note_fault(self, holds: Cell, kind: type[Exception], message: str) -> None:
+        if (kind, message) not in self.errors:
+            self.errors.append((kind, message))
+        is_first = self._mask & negation(holds) & cells.equal(self._fault, 0)
+        self._fault = cells.choose(is_first, self.errors.index((kind, message)) + 1, self._fault)
 
     def _harmless(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -330,8 +364,9 @@ class Tracer:
         if tensor.dtype not in KINDS:
             raise UntraceableError(f"it computes with {tensor.dtype}")
         self._check_width(tensor)
-        self.arrays.append(tensor)
-        return Rows(len(self.arrays) - 1, tensor.numel() // self._count, KINDS[tensor.dtype])
+        self.arrays.append(real := self._memory.stand_ins.get(tensor, tensor))
+        columns = tensor.numel() // self._count
+        return Rows(len(self.arrays) - 1, columns, KINDS[tensor.dtype], private=real is not tensor)
 
     def _bind(self, tensor: Tensor) -> Region:
         rows = self._rows(tensor)

@@ -2,9 +2,11 @@
 
 import ctypes
 import math
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_int64, c_void_p
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,19 +18,32 @@ _ALIGNMENT = 256
 _WORTH_A_THREAD = 5e-5
 """Seconds of work. With less, the job is done by the time that the thread has woken."""
 
+NATIVE = ctypes.CFUNCTYPE(None, c_void_p)
+"""The type of a function that takes a job."""
+
+
+class Entry(NamedTuple):
+    """The addresses that native code needs to call a kernel."""
+
+    function: int
+    arrays: int
+    scratch: int
+
 
 class Kernel:
     """Loaded code, with the `addresses` of the C-contiguous arrays that its program numbered."""
 
     def __init__(self, code: bytes, target: Target, addresses: Sequence[int], threads: int) -> None:
         self._library = load(code, target)
-        self._run = ctypes.CFUNCTYPE(None, c_void_p)(self._library.get_function_address("run"))
+        function = self._library.get_function_address("run")
+        self._run = NATIVE(function)
         scratch_bytes = ctypes.CFUNCTYPE(c_int64)(self._library.get_function_address("scratch_bytes"))()
 
         self.addresses = (c_void_p * len(addresses))(*addresses)
         self._width, self._threads, self._team = target.width, threads, Team(threads)
         self._scratch = np.zeros(threads * scratch_bytes + _ALIGNMENT, np.uint8)
         self._scratch_address = self._scratch.ctypes.data + -self._scratch.ctypes.data % _ALIGNMENT
+        self.entry = Entry(function, ctypes.addressof(self.addresses), self._scratch_address)
         self._seconds_a_group: dict[int, float] = {}
 
     def __call__(self, rows: NDArray[np.integer], argument: int) -> None:
@@ -53,6 +68,52 @@ class Kernel:
         self._team.run(self._run, (c_int64 * len(job))(*job), threads)
         self._seconds_a_group[argument] = (time.perf_counter() - began) * threads / groups
 
+    def run_where(self, mask: Any, argument: int) -> None:
+        """Runs the program for the rows of a mask, which is an array or a tensor."""
+        self(np.flatnonzero(np.asarray(mask)), argument)
+
     def close(self) -> None:
         """Ends the kernel's threads."""
         self._team.close()
+
+
+class LazyKernel:
+    """A kernel that few runs need. `load` makes it when it first has a row, and is told that row."""
+
+    def __init__(self, load: Callable[[int], Kernel]) -> None:
+        self._load = load
+        self._kernel: Kernel | None = None
+        self._lock = threading.Lock()
+        self._failure: BaseException | None = None
+        self._callback = NATIVE(self._called_natively)
+        self.entry = Entry(ctypes.cast(self._callback, c_void_p).value or 0, 0, 0)
+
+    def run_where(self, mask: Any, argument: int) -> None:
+        """Runs the program for the rows of a mask, if it has any."""
+        if len(rows := np.flatnonzero(np.asarray(mask))):
+            self._loaded(rows[0])(rows, argument)
+
+    def raise_failure(self) -> None:
+        """Raises what kept it from loading while native code called it, if anything did."""
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
+
+    def close(self) -> None:
+        """Ends the kernel's threads."""
+        if self._kernel is not None:
+            self._kernel.close()
+
+    def _loaded(self, row: int) -> Kernel:
+        with self._lock:
+            self._kernel = self._kernel or self._load(row)
+        return self._kernel
+
+    def _called_natively(self, address: int) -> None:
+        job = (c_int64 * 5).from_address(address)
+        try:
+            if self._failure is None:
+                function, job[0], job[4] = self._loaded(c_int64.from_address(job[1]).value).entry
+                NATIVE(function)(job)
+        except BaseException as error:
+            self._failure = error

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from abreast.jit.flow import Index, loop
+from abreast.jit.integers import converted
 from abreast.jit.memory import Buffer, whole
 from abreast.jit.trace import BYTES, current
-from abreast.jit.values import Array, Real, Scalar, operand
+from abreast.jit.values import Array, Condition, Real, Scalar, operand, where
 
 
 class Rows:
@@ -98,3 +99,19 @@ class Rows:
                     f"sext i32 {trace.pure(f'extractelement {whole(column)}, i64 {lane}')} to i64"
                 )
             yield trace.element(self._position, self._columns, self._kind, lane, own, self._private)
+
+
+class Flags:
+    """The kernel's array number `position`, which has a boolean for each row."""
+
+    def __init__(self, position: int) -> None:
+        self._bytes = Rows(position, 1, "i8")
+
+    def read(self) -> Condition:
+        """Each lane's flag, as it was when the kernel began."""
+        return Real(converted("uitofp", self._bytes.column(0).name, "i8", "float")) > 0
+
+    def write(self, flags: Condition) -> None:
+        """Sets each lane's flag."""
+        ones = operand(where(flags, 1.0, 0.0), "float")
+        self._bytes.write_column(0, Real(converted("fptosi", ones, "float", "i8"), "i8"))

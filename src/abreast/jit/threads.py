@@ -4,35 +4,40 @@ import ctypes
 import multiprocessing
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
+
+from abreast.jit.sleepers import Sleepers
 
 _FIRST_PROCESS = os.getpid()
 
 
 class Team:
-    """Up to `most` threads: torch's OpenMP threads if it has any, which spin and would starve others."""
+    """Up to `most` threads. They sleep between jobs, unless torch has several threads in this process.
+
+    Torch's spin for a while after each operation, and would starve others. So then they do the work.
+    """
 
     def __init__(self, most: int) -> None:
         self._most = most
         self._openmp = _loaded_openmp()
-        self._pool = ThreadPoolExecutor(most, "abreast-lanes")
+        self._sleepers: dict[int, Sleepers] = {}
+        """By process, since a fork has lost its parent's."""
 
     def run(self, function: Any, job: ctypes.Array, threads: int) -> None:
         """Calls `function(job)` on each thread. It shares the job out itself, so a late one is not needed."""
-        if threads > 1 and self._torch_has_threads():
-            self._run_on_openmp(function, job)
-            return
-        helpers = [self._pool.submit(function, job) for _ in range(threads - 1)]
-        try:
+        if threads == 1:
             function(job)
-        finally:
-            if running := [helper for helper in helpers if not helper.cancel()]:
-                wait(running)
+        elif self._torch_has_threads():
+            self._run_on_openmp(function, job)
+        else:
+            if (process := os.getpid()) not in self._sleepers:
+                self._sleepers[process] = Sleepers(self._most - 1)
+            self._sleepers[process].run(function, job, threads)
 
     def close(self) -> None:
         """Ends the threads that it started itself."""
-        self._pool.shutdown()
+        while self._sleepers:
+            self._sleepers.popitem()[1].close()
 
     def _run_on_openmp(self, function: Any, job: ctypes.Array) -> None:
         """On the whole team: OpenMP ends the threads that a smaller one leaves out, and must restart them."""

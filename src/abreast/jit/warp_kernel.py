@@ -54,6 +54,22 @@ class WarpKernel:
         return warps
 
 
+class BoundWarpKernel:
+    """A `WarpKernel` together with its arrays, which makes it run as a `Kernel` does."""
+
+    def __init__(self, kernel: WarpKernel, arrays: Sequence[Tensor]) -> None:
+        self._kernel = kernel
+        self._arrays = arrays
+
+    def run_where(self, mask: Tensor, argument: int) -> None:
+        """Launches the program for the rows of a mask."""
+        self._kernel(self._arrays, mask, argument)
+
+    def close(self) -> None:
+        """Unloads the code."""
+        self._kernel.close()
+
+
 class _Emulation:
     most_warps, hardware = 2, "the CPU"
 

@@ -78,19 +78,25 @@ class WarpTarget(Target):
         host = Target.host()
         return WarpTarget(host.triple, host.cpu, host.features, 1)
 
-    def compile(self, program: Program) -> bytes:
-        """Traces the program, and gives one line that `split` reads, and then PTX or an object file."""
+    def source(self, program: Program) -> str:
+        """Traces the program, and gives its need of scratch memory on one line, and then LLVM's text."""
         with tracing(trace := WarpTrace(self.can_round)):
             program(Index("%argument"))
-        scratch_bytes, machine = -(-trace.scratch_bytes // 256) * 256, self.machine()
-        source, is_cuda = _module(trace, scratch_bytes), self == WarpTarget.cuda()
-        with lowered(source if is_cuda else _one_thread_at_a_time(source, self), machine) as module:
+        scratch_bytes = -(-trace.scratch_bytes // 256) * 256
+        return f"{_HEADER}{scratch_bytes}\n{_module(trace, scratch_bytes)}"
+
+    def assemble(self, source: str) -> bytes:
+        """Gives the first line again, for `split` to read, and then PTX or an object file."""
+        header, _, text = source.partition("\n")
+        machine = self.machine()
+        is_cuda = self == WarpTarget.cuda()
+        with lowered(text if is_cuda else _one_thread_at_a_time(text, self), machine) as module:
             code = machine.emit_assembly(module).encode() if is_cuda else machine.emit_object(module)
-        return f"{_HEADER}{scratch_bytes}\n".encode() + code
+        return f"{header}\n".encode() + code
 
 
 def split(compiled: bytes) -> tuple[int, bytes]:
-    """Parts what `WarpTarget.compile` gave into the bytes of scratch memory that a warp needs,
+    """Parts what a `WarpTarget` compiled into the bytes of scratch memory that a warp needs,
     and the code.
     """
     header, _, code = compiled.partition(b"\n")

@@ -3,11 +3,13 @@
 from typing import Generic, NamedTuple, TypeVar
 
 import mujoco
+import numpy as np
 
 from abreast.arena import BODY_COLUMNS, Request
 from abreast.jit.flow import Index, when
-from abreast.jit.rows import Rows
-from abreast.jit.values import Array, where
+from abreast.jit.memory import Variable
+from abreast.jit.rows import Flags, Rows
+from abreast.jit.values import Array, negation, where
 from abreast.lanes import precision
 from abreast.lanes.core.model import Model
 from abreast.lanes.core.params import ParamLayout
@@ -43,6 +45,19 @@ class Arrays(NamedTuple, Generic[T]):
     sensors: T
 
 
+class FlagArrays(NamedTuple, Generic[T]):
+    """The arrays that follow those, each with a boolean for an environment."""
+
+    has_diverged: T
+    """The arena's `diverged`."""
+    is_due: T
+    """The rows to call the kernel for. It clears this."""
+    is_due_precisely: T
+    """The same for the kernel in double precision. A report in float32 sets it where that is too coarse."""
+    is_restarted: T
+    """Otherwise a report keeps the sensors that tell of the last step."""
+
+
 def private_columns(model: mujoco.MjModel, request: Request) -> dict[str, int]:
     """The length of a row in each of the kernel's private arrays, by name."""
     sizes = (
@@ -73,10 +88,13 @@ def step_program(source: mujoco.MjModel, request: Request, precise: bool, subste
     Unless `precise`, the dynamics are in the precision that the model needs as it was compiled.
     """
     arrays = _rows(source, request)
+    flags = FlagArrays(*(Flags(len(arrays) + i) for i in range(len(FlagArrays._fields))))
+    is_report = substeps.real() < 1
+    is_restarted = flags.is_restarted.read()
 
     def kept_inverse_masses(model: Model) -> Array:
         # Parameters change only at a reset.
-        with when(substeps.real() < 1):
+        with when(is_report):
             arrays.inverse_masses.write(inverse_masses(model))
         return arrays.inverse_masses.read()
 
@@ -94,10 +112,31 @@ def step_program(source: mujoco.MjModel, request: Request, precise: bool, subste
     for rows, values in zip(stored, after.state, strict=True):
         rows.write(values)
     arrays.diverged.write(join(where(after.healthy, 0.0, 1.0)))
+    flags.has_diverged.write(negation(after.healthy))
+    flags.is_due.write(False)
+    flags.is_due_precisely.write(False)
+    flags.is_restarted.write(False)
     if precision.varies_by_row(source, request.params):
-        with when(precision.follows_state(physics.model) or substeps.real() < 1):
-            arrays.demand.write(join(precision.largest_demand(physics.model, after.state.qpos)))
+        with when(precision.follows_state(physics.model) or is_report):
+            arrays.demand.write(join(demand := precision.largest_demand(physics.model, after.state.qpos)))
+            is_reported_again = is_report & (not precise) & (demand > 1)
+            flags.is_due_precisely.write(is_reported_again)
+            flags.is_restarted.write(is_reported_again & is_restarted)
     arrays.qpos.write(after.state.qpos)
     arrays.qvel.write(after.state.qvel)
     arrays.bodies.write(join(*(body_state(after.kinematics, body) for body in request.bodies)))
-    arrays.sensors.write(after.sensors)
+
+    sensors = Variable(after.sensors, "float")
+    with when(keeps := is_report & negation(is_restarted)):
+        kept = np.array([keeps & flag for flag in _of_last_step(source, request)], object)
+        sensors.value = where(kept, arrays.sensors.read(), after.sensors)
+    arrays.sensors.write(sensors.value)
+
+
+def _of_last_step(model: mujoco.MjModel, request: Request) -> list[bool]:
+    """For each of the sensors' columns, whether it tells of a step and not of a state."""
+    return [
+        reading.of_forces or reading.over != "last"
+        for reading in request.readings
+        for _ in range(model.sensor_dim[reading.sensor])
+    ]

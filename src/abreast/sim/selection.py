@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from abreast import fuse
 from abreast.sim import checks
 from abreast.sim.checks import Ids, Values
 
@@ -93,6 +94,24 @@ class DeviceMask(Selection):
     def fill(self, target: Tensor, value: float) -> None:
         """Sets the rows of `target` that are in the mask to one value."""
         target.masked_fill_(_spread(self._mask, target), value)
+
+
+class TracedRows(Selection):
+    """The rows that a stage is given while it is compiled. Bad values raise when its kernel has run."""
+
+    def __init__(self, ids: Tensor) -> None:
+        self.is_mask = False
+        self._given = len(ids)
+        self._order = None
+        self.rows = self.ids = ids
+
+    def require_within(self, values: Tensor, least: float, complaint: str) -> None:
+        """Requires that values are finite, and no less than `least`."""
+        self.require((least <= values) & (values <= _FLOAT32_MAX), complaint)
+
+    def require(self, holds: Tensor, complaint: str) -> None:
+        """Has the kernel note the rows in which `holds` is false."""
+        fuse.active().require(holds, complaint)
 
 
 def _spread(rows: Tensor, over: Tensor) -> Tensor:

@@ -11,7 +11,9 @@ import numpy as np
 import torch
 from mujoco import mjtObj
 
+from abreast import fuse
 from abreast.arena import REDUCTIONS, Arena, Layout, Reading, Request, nominal, plan
+from abreast.engines.lanes_inline import InlineLanes
 from abreast.engines.registry import choose, load_engine
 from abreast.scene import Scene, find
 from abreast.scene.load import read_scene
@@ -19,10 +21,11 @@ from abreast.scene.params import compiled_for, param_name, with_params
 from abreast.sim import checks
 from abreast.sim.checks import Ids, Values
 from abreast.sim.params import Caveats, checked
-from abreast.sim.selection import DeviceMask, Selection, is_mask
+from abreast.sim.selection import DeviceMask, Selection, TracedRows, is_mask
 from abreast.sim.start import Start
 from abreast.sim.threads import keep_torch_within_quota, usable_cpus
 from abreast.transports import Launch, Transport, place
+from abreast.transports.local import LocalTransport
 
 MAX_ENVS = 2**22
 MAX_THREADS = 1024
@@ -142,6 +145,10 @@ class Sim:
             )
             self._running: Transport | None = placed.transport
             self._arena = Arena(self._layout, self._transport.buffer)
+            self.inline: InlineLanes | None = None
+            """The engine, if kernels can drive it. Then `fuse` can compile this class's methods for rows."""
+            if isinstance(placed.transport, LocalTransport):
+                self.inline = placed.transport.engine.inline(self._arena)
         self.transfer_stats, self._last_input = self._transport.stats, "paused"
         self._keeps_masks = placed.is_resident
 
@@ -188,6 +195,13 @@ class Sim:
     def outputs(self) -> list[torch.Tensor]:
         """The live arrays that all that is reported is a view of."""
         return [self._arena[name] for name in self._layout.names_in("outputs")]
+
+    def memory(self) -> list[torch.Tensor]:
+        """The live arrays that a kernel may use: the outputs and, if the engine is `inline`, all its own."""
+        if self.inline is None:
+            return self.outputs()
+        inputs = [self._arena[name] for name in self._layout.names_in("inputs")]
+        return [*self.outputs(), *inputs, *self.inline.memory()]
 
     def inputs(self) -> dict[str, torch.Tensor]:
         """Copies of what holds until it is changed: `ctrl`, each body's `wrench`, and the `mocap` poses."""
@@ -300,9 +314,13 @@ class Sim:
     def _transport(self) -> Transport:
         if self._running is None:
             raise RuntimeError("this Sim is closed")
+        if fuse.active():
+            raise fuse.UntraceableError("it calls on the engine, for other rows than those of draw.ids")
         return self._running
 
     def _select(self, ids: Ids) -> Selection:
+        if self.inline and (tracer := fuse.active()) and tracer.is_own_rows(ids):
+            return TracedRows(tracer.own_rows)
         _ = self._transport
         if self._keeps_masks and ids is not None and is_mask(ids):
             return DeviceMask(ids, self.num_envs, self.device)
@@ -338,7 +356,9 @@ class Sim:
         self._set_rows(selection, {name: start[name] for name in ("qpos", "qvel")} | fields, restart=True)
 
     def _set_rows(self, selection: Selection, fields: dict[str, torch.Tensor], restart: bool = False) -> None:
-        if count := len(selection.rows):
+        if self.inline and isinstance(selection, TracedRows):
+            self.inline.set_rows(selection.rows, fields, restart)
+        elif count := len(selection.rows):
             for name, values in {"ids": selection.ids, "refused": selection.refused, **fields}.items():
                 self._arena[f"reset_{name}"][:count] = values
             self._transport.set_rows(selection.rows, list(fields), restart)

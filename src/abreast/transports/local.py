@@ -25,28 +25,28 @@ class LocalTransport:
 
     def __init__(self, launch: Launch, device: torch.device) -> None:
         self.buffer, self.stats = aligned_bytes(launch.layout.nbytes, device), TransferStats()
-        self._engine = launch.start(
+        self.engine = launch.start(
             Arena(launch.layout, self.buffer if launch.engine.on_device else self.buffer.numpy())
         )
 
     def step(self, substeps: int, last_input: str) -> float:
         """Steps the engine, and gives the seconds that it took."""
         began = time.perf_counter()
-        self._engine.step(substeps)
+        self.engine.step(substeps)
         return time.perf_counter() - began
 
     def set_rows(self, rows: torch.Tensor, fields: Sequence[str], restart: bool) -> None:
         """Has the engine take the arena's reset block, which holds the rows' numbers too."""
-        self._engine.set_rows(len(rows), fields, restart)
+        self.engine.set_rows(len(rows), fields, restart)
 
     def save(self) -> dict[str, np.ndarray]:
         """The engine's private state."""
-        return self._engine.save()
+        return self.engine.save()
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
         """Gives the engine what `save` gave."""
-        self._engine.load(saved)
+        self.engine.load(saved)
 
     def close(self) -> None:
         """Closes the engine."""
-        self._engine.close()
+        self.engine.close()
