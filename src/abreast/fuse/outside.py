@@ -16,6 +16,7 @@ from abreast.fuse import cells
 from abreast.fuse.cells import KINDS, Cell, UntraceableError
 from abreast.fuse.regions import offsets
 from abreast.fuse.watch import Place, content_of
+from abreast.jit.pointers import Pointer
 from abreast.jit.shared import Shared
 from abreast.jit.values import Array, elementwise
 
@@ -33,7 +34,7 @@ class Outside:
     def __init__(self, arrays: list[Tensor]) -> None:
         """`arrays` are the kernel's, which this adds to."""
         self._arrays = arrays
-        self._shared: dict[tuple[int, torch.dtype], Shared] = {}
+        self._positions: dict[tuple[int, torch.dtype], int] = {}
         self._derived: WeakKeyDictionary[Any, _Derived] = WeakKeyDictionary()
         self._places: list[Place] = []
 
@@ -47,6 +48,10 @@ class Outside:
         if derived := self._derived.get(tensor.untyped_storage()):
             return np.asarray(derived.cells[places], object)
         return np.asarray(self._load(tensor, places.astype(object)), object)
+
+    def pointer_to(self, tensor: Tensor) -> Pointer:
+        """Where its first element lies, for code that reads it in a loop."""
+        return Pointer.array(self._position(tensor), KINDS[tensor.dtype]) + int(tensor.storage_offset())
 
     def look_up(self, table: Tensor, indices: Sequence[Array]) -> Array:
         """`table[indices]`, for indices into its first axes that differ between lanes and are in bounds."""
@@ -81,17 +86,22 @@ class Outside:
         places, self._places = self._places, []
         return places
 
-    def _load(self, tensor: Tensor, places: Array) -> Array:
+    def _position(self, tensor: Tensor) -> int:
+        """Which of the kernel's arrays is the tensor's storage."""
         if tensor.dtype not in KINDS or tensor.device != self._arrays[0].device:
             raise UntraceableError(f"it reads a tensor of {tensor.dtype} on {tensor.device}")
         self._watch_address(tensor)
         storage = tensor.untyped_storage()
-        if (key := (storage.data_ptr(), tensor.dtype)) not in self._shared:
-            self._shared[key] = Shared(len(self._arrays), KINDS[tensor.dtype])
+        if (key := (storage.data_ptr(), tensor.dtype)) not in self._positions:
+            self._positions[key] = len(self._arrays)
             self._arrays.append(tensor.new_empty(0).set_(storage))
+        return self._positions[key]
+
+    def _load(self, tensor: Tensor, places: Array) -> Array:
+        shared = Shared(self._position(tensor), KINDS[tensor.dtype])
 
         def load(place: Cell) -> Cell:
-            return cells.loaded(self._shared[key][place])
+            return cells.loaded(shared[place])
 
         return elementwise(load)(places)
 

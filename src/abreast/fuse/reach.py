@@ -190,7 +190,8 @@ class _Search:
         for holder in classes if owner is kind else [owner, *classes]:
             members = getattr(holder, "__dict__", {})
             # With `getattr` or `vars`, code may read any attribute of a user's own object.
-            is_all_read = "__dict__" in self._names and holder is owner and not _is_ours(kind.__module__)
+            home = owner.__name__ if isinstance(owner, types.ModuleType) else kind.__module__
+            is_all_read = "__dict__" in self._names and holder is owner and not _is_ours(home)
             names = set(members) if is_all_read else members.keys() & self._names
             if isinstance(holder, type):
                 names |= members.keys() & (_OPERATORS | _CONSTRUCTORS if owner is kind else _OPERATORS)

@@ -3,7 +3,7 @@
 import contextlib
 import io
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import torch
@@ -13,6 +13,7 @@ from rsl_rl.modules import SquashedGaussianDistribution
 
 from abreast.adapters.rsl_rl import PPO, RslRlEnv, with_mirrored
 from abreast.env import Env, Recipe
+from abreast.learn.levels import NoteLevels
 from abreast.learn.quick import QuickGaussian, QuickPPO
 from abreast.policy import Policy
 from abreast.policy.network import activation_entry
@@ -33,7 +34,7 @@ class RslRlLearner:
         self.algorithm.train_mode()
 
     @torch.no_grad()
-    def collect(self, after_episodes: Callable[[], None]) -> dict[str, float]:
+    def collect(self, note_levels: NoteLevels) -> dict[str, float]:
         """Fills the algorithm's storage, and gives the curves."""
         env = self._env
         algorithm = self.algorithm
@@ -45,7 +46,7 @@ class RslRlLearner:
             for name, values in {"step/reward": rewards, **extras.get("log", {})}.items():
                 logged[name].append(values)
             if "log" in extras:
-                after_episodes()
+                note_levels(env.env.levels)
         algorithm.compute_returns(obs)
         return {name: torch.cat(values).mean().item() for name, values in logged.items()}
 

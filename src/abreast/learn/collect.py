@@ -1,22 +1,22 @@
 """Fills a `Batch` through `Env.step`, with the actor in torch. That suits any environment."""
 
 from collections import defaultdict
-from collections.abc import Callable
 
 import torch
 
 from abreast.adapters.logs import episode_log
 from abreast.env import Env
+from abreast.learn.levels import NoteLevels
 from abreast.learn.ppo import Actor, Batch
 
 __all__ = ["Batch", "collect"]
 
 
 @torch.no_grad()
-def collect(env: Env, actor: Actor, batch: Batch, after_episodes: Callable[[], None]) -> dict[str, float]:
+def collect(env: Env, actor: Actor, batch: Batch, note_levels: NoteLevels) -> dict[str, float]:
     """Takes the batch's steps, and gives a point on each curve; those about episodes only if some ended.
 
-    The noise comes from torch's global generator. `after_episodes` is called after a step that ends any.
+    The noise comes from torch's global generator. `note_levels` is called after a step that ends any.
     """
     logged = defaultdict(list)
     first = env.observe()
@@ -38,7 +38,7 @@ def collect(env: Env, actor: Actor, batch: Batch, after_episodes: Callable[[], N
         if len(step.info["episodes"]["ids"]):
             for name, values in episode_log(step.info).items():
                 logged[name].append(values)
-            after_episodes()
+            note_levels(env.levels)
 
     curves = {name: torch.cat(values).mean().item() for name, values in logged.items()}
     return {"step/reward": batch.rewards.mean().item(), **curves}

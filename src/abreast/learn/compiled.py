@@ -1,17 +1,21 @@
 """The compiled PPO as a `Learner`."""
 
+import logging
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from abreast.env import Env, Recipe
+from abreast.learn.acting import Collector
 from abreast.learn.collect import collect
+from abreast.learn.levels import NoteLevels
 from abreast.learn.ppo import PPO, Batch, state
 from abreast.learn.ppo.update import Workers
 from abreast.policy import Policy
+
+log = logging.getLogger(__name__)
 
 
 class CompiledLearner:
@@ -23,10 +27,19 @@ class CompiledLearner:
         self.batch = Batch.allocate(recipe.rollout_steps, env.num_envs, sizes, env.num_actions)
         workers = Workers(group["global_rank"], group["world_size"], _add_up) if group else None
         self.ppo = PPO(recipe, self.batch, torch.default_generator, env.mirror, env.sim.threads, workers)
+        self._collector = Collector(env, self.ppo.actor, self.batch)
+        self._has_told = False
 
-    def collect(self, after_episodes: Callable[[], None]) -> dict[str, float]:
+    def collect(self, note_levels: NoteLevels) -> dict[str, float]:
         """Fills `batch`, and gives its curves."""
-        return collect(self._env, self.ppo.actor, self.batch, after_episodes)
+        if reason := _need_of_steps(self._env):
+            if not self._has_told:
+                log.info("Training goes through Env.step, which is slower, since %s.", reason)
+            self._has_told = True
+            return collect(self._env, self.ppo.actor, self.batch, note_levels)
+        curves = self._collector()
+        note_levels(self._collector.levels)
+        return curves
 
     def update(self) -> tuple[dict[str, float], dict[str, float]]:
         """Learns from `batch`. Gives the losses, and the learning rate and the actions' deviation."""
@@ -63,6 +76,15 @@ class CompiledLearner:
     def policy(self) -> Policy:
         """The actor as it is now, without exploration."""
         return self.ppo.actor.policy()
+
+
+def _need_of_steps(env: Env) -> str | None:
+    """Why a `Rollout` will not do, if it will not."""
+    if getattr(env.step, "__func__", None) is not Env.step:
+        return "this environment has a step of its own"
+    if env.guard.recorder is not None:
+        return "it keeps dumps"
+    return None if env.autoreset else "it does not restart its episodes"
 
 
 def _add_up(values: Tensor) -> None:

@@ -1,10 +1,10 @@
 """What a `Trainer` asks of a learner, and which one it gets."""
 
 import logging
-from collections.abc import Callable
 from typing import Any, Literal, Protocol, get_args
 
 from abreast.env import Recipe
+from abreast.learn.levels import NoteLevels
 from abreast.policy import Policy
 
 log = logging.getLogger(__name__)
@@ -15,8 +15,8 @@ LearnerName = Literal["compiled", "rsl_rl"]
 class Learner(Protocol):
     """Networks, with a way to collect steps in an environment and to learn from them."""
 
-    def collect(self, after_episodes: Callable[[], None]) -> dict[str, float]:
-        """Takes an iteration's steps, and gives their curves. It calls back whenever episodes have ended."""
+    def collect(self, note_levels: NoteLevels) -> dict[str, float]:
+        """Takes an iteration's steps, and gives their curves. It tells of each level that they reach."""
 
     def update(self) -> tuple[dict[str, float], dict[str, float]]:
         """Learns from those steps. Gives the losses, and other figures such as the learning rate."""

@@ -3,10 +3,11 @@
 import itertools
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from abreast import storage
 from abreast.env import Curriculum, Task
@@ -14,6 +15,9 @@ from abreast.learn import checkpoint
 from abreast.policy import Run
 
 log = logging.getLogger(__name__)
+
+NoteLevels = Callable[[Mapping[str, Tensor]], None]
+"""Is told of levels that environments have been at, for each curriculum."""
 
 MAX_REMEMBERED = 1000
 """How many levels of one curriculum a checkpoint keeps. Levels may be any real numbers."""

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -61,7 +61,7 @@ class Trainer:
             self._learner = self._build(self.learner)
         env.stagger()
         self._visited: dict[str, list[float]] = {name: [] for name in env.levels}
-        self._note_levels()
+        self._note_levels(env.levels)
 
     def iterate(self) -> dict[str, float]:
         """One iteration. Gives its point on each curve; those about episodes only if some ended.
@@ -157,9 +157,9 @@ class Trainer:
             )
         return self._learner
 
-    def _note_levels(self) -> None:
-        for name, now in self._env.levels.items():
-            if new := set(now.tolist()).difference(self._visited[name]):
+    def _note_levels(self, seen: Mapping[str, torch.Tensor]) -> None:
+        for name, values in seen.items():
+            if new := set(values.unique().tolist()).difference(self._visited[name]):
                 self._visited[name] = levels.thinned([*self._visited[name], *new], levels.MAX_REMEMBERED)
 
     def _check_finite(self, losses: dict[str, float]) -> None:
