@@ -1,10 +1,12 @@
 """The `abreast` command. Each subcommand is a module with a `main`, loaded only when it is run."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
 import sys
+from types import ModuleType
 
 from abreast import __version__, interrupts
 from abreast.cli.errors import explain
@@ -45,7 +47,12 @@ def main(arguments: list[str] | None = None) -> None:
         # Left to itself, MuJoCo writes its warnings to a file in the working folder.
         mujoco.set_mju_user_warning(logging.getLogger("mujoco").warning)
         with interrupts.unwinding():
-            importlib.import_module(f"abreast.cli.{command}").main(arguments[1:])
+            module = _load(command)
+            from abreast.cli.progress import spinner
+            from abreast.jit.building import display
+
+            display.set(spinner)
+            module.main(arguments[1:])
     except interrupts.Terminated as request:
         sys.exit(128 + request.args[0])
     except KeyboardInterrupt:
@@ -54,3 +61,15 @@ def main(arguments: list[str] | None = None) -> None:
         if (message := explain(error)) is None:
             raise
         sys.exit(f"abreast {command}: {message}")
+
+
+def _load(command: str) -> ModuleType:
+    """Importing torch makes a million objects that all last, and to look for garbage in them takes long."""
+    if "torch" in sys.modules:
+        return importlib.import_module(f"abreast.cli.{command}")
+    gc.disable()
+    try:
+        return importlib.import_module(f"abreast.cli.{command}")
+    finally:
+        gc.freeze()
+        gc.enable()

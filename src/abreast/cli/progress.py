@@ -1,13 +1,29 @@
-"""The live display of a training run."""
+"""The live displays: of a compile, and of a training run."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    SpinnerColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 from rich.table import Column
 
 from abreast.cli.output import console, say
+
+
+def spinner(words: str) -> Progress:
+    """In a terminal, shows the words and the time for as long as it is entered."""
+    columns = SpinnerColumn("line"), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    progress.add_task(words, total=None)
+    return progress
 
 
 @contextmanager

@@ -78,11 +78,12 @@ def _start(arguments: list[str]) -> None:
 
     with recording.listening():
         env = Env(task, _own_envs(flags, flags.recipe), seed=flags.seed, **_env_options(flags, folder))
-    with env, _trainer(env, flags.recipe, flags.seed, flags.learner, flags) as trainer:
-        command = shell.join(["abreast", "train", *arguments])
-        run = Run.create(folder, name, env, flags.recipe, flags.seed, command, recording)
-        _train(trainer, run, flags.recipe.iterations)
-    _conclude(run, task, env, flags)
+    with env:
+        with _trainer(env, flags.recipe, flags.seed, flags.learner, flags) as trainer:
+            command = shell.join(["abreast", "train", *arguments])
+            run = Run.create(folder, name, env, flags.recipe, flags.seed, command, recording)
+            _train(trainer, run, flags.recipe.iterations)
+        _conclude(run, task, env, flags)
 
 
 def _resume(flags: Resume) -> None:
@@ -93,12 +94,10 @@ def _resume(flags: Resume) -> None:
     if flags.iterations is not None:
         recipe = dataclasses.replace(recipe, iterations=flags.iterations)
     flags = dataclasses.replace(flags, backend=_backend_again(flags.backend, run.facts["backend"]))
-    with (
-        run.make_env(_own_envs(flags, recipe), task, seed=seed, **_env_options(flags, run.folder)) as env,
-        _trainer(env, recipe, seed, flags.learner or _learner_again(run), flags) as trainer,
-    ):
-        _train(trainer, run, recipe.iterations)
-    _conclude(run, task, env, flags)
+    with run.make_env(_own_envs(flags, recipe), task, seed=seed, **_env_options(flags, run.folder)) as env:
+        with _trainer(env, recipe, seed, flags.learner or _learner_again(run), flags) as trainer:
+            _train(trainer, run, recipe.iterations)
+        _conclude(run, task, env, flags)
 
 
 def _learner_again(run: Run) -> LearnerName:
@@ -126,8 +125,8 @@ def _trainer(
 ) -> Iterator[Trainer | DistributedTrainer]:
     if not flags.cluster.workers:
         own = Trainer(env, recipe, seed, learner=learner)
-        if own.learner == "rsl_rl":
-            torch.set_num_threads(flags.threads or env.sim.threads)
+        # Between operations torch's threads spin, so they are only for RSL-RL.
+        torch.set_num_threads(env.sim.threads if own.learner == "rsl_rl" else 1)
         yield own
         return
     if flags.dumps:
@@ -169,18 +168,26 @@ def _conclude(run: Run, task: Task, trained_in: Env, flags: Running) -> None:
             f"{diverged:,} episodes diverged."
             + " To look into it, add --dumps 5." * (not trained_in.guard.recorder)
         )
-    short = dataclasses.replace(task, episode_seconds=min(task.episode_seconds, _TRIAL_STEPS * trained_in.dt))
-    backend = _backend_again(flags.backend, trained_in.sim.backend)
-    quoted = shell.quote(str(run.folder))
-    # So few steps take less time in torch than a kernel for the shorter episodes would take to compile.
-    options = _env_options(flags, run.folder) | {"backend": backend, "dumps": None, "compile": False}
     seed = run.facts["seed"] ^ 1
     levels = levels_to_judge(run, task)
     # A quick look needs only the first and the last.
     del levels[1:-1]
-    with run.make_env(_TRIAL_ENVS, short, seed=seed, **options) as env:
+    with _trial_env(run, task, trained_in, flags) as env:
+        env.parts.endings.step_limit.fill_(_TRIAL_STEPS)
+        env.steps_before = int(env.total_steps.max())
+        env.reset(seed=seed)
         results = evaluate_levels(env, run.policy(), levels, seed=seed)
-        show_results({env.sim.backend: results}, _TRIAL_ENVS, env.max_episode_steps)
+        show_results({env.sim.backend: results}, env.num_envs, min(env.max_episode_steps, _TRIAL_STEPS))
+    quoted = shell.quote(str(run.folder))
     say(f"\nWatch it:           abreast play {quoted}")
     say(f"Judge it on MuJoCo: abreast eval {quoted} --backend mujoco")
     say(f"See the curves:     tensorboard --logdir {quoted}")
+
+
+def _trial_env(run: Run, task: Task, trained_in: Env, flags: Running) -> Env:
+    """The one that has trained, whose kernels are loaded, unless it is too small or would write dumps."""
+    if trained_in.num_envs >= _TRIAL_ENVS and not flags.dumps:
+        return trained_in
+    backend = _backend_again(flags.backend, trained_in.sim.backend)
+    options = _env_options(flags, run.folder) | {"backend": backend, "dumps": None}
+    return run.make_env(_TRIAL_ENVS, task, **options)

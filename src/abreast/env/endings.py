@@ -1,5 +1,6 @@
 """Why episodes end, and which have."""
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -27,10 +28,12 @@ class Endings:
         """Where any did."""
         self.is_over = env.buffers.result(dtype=torch.bool)
         """Where the episode is over, since this step or an earlier one. A reset leaves it as it is."""
+        self.step_limit = step_limit = torch.tensor(math.inf, dtype=torch.float64)
+        """Cuts episodes short of the task's own limit. Kernels read it as they run, so it may change."""
 
         terms = {f"terminations.{name}": term for name, term in terminations.items()}
         terms |= {f"truncations.{name}": term for name, term in truncations.items()}
-        terms["the time limit"] = time_out
+        terms["the time limit"] = lambda env: time_out(env) | (env.age >= step_limit)
         self.readings = [Reading(env, name, term, dtype=torch.bool) for name, term in terms.items()]
         self._conditions = [reading.values for reading in self.readings]
         self._diverged_column = len(terminations)

@@ -59,6 +59,7 @@ class Rollout:
         self._chain: Chain | None = None
         self._chained: list[fuse.Fused] = []
         self._runs = 0
+        self._kernels()  # Any compile is over before the first call is timed.
 
     @torch.no_grad()
     def __call__(self) -> dict[str, Any]:

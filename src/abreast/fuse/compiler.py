@@ -12,6 +12,7 @@ from torch import Tensor
 from abreast.fuse.fused import Fused, Obstacle
 from abreast.fuse.reach import Scope
 from abreast.fuse.stages import Chosen, Memory, Stage
+from abreast.jit.building import assembled
 from abreast.jit.codegen import Target
 from abreast.jit.warps import WarpTarget
 
@@ -61,9 +62,9 @@ class Compiler:
                 self.leave_to_torch(obstacle.stage.name, obstacle.reason)
             else:
                 # All now, so that no pause comes in mid-run, and only now that none will be split again.
-                for part in itertools.chain(*self._plans.values()):
-                    if isinstance(part, Fused):
-                        part.load(self._threads)
+                self._load(
+                    [part for part in itertools.chain(*self._plans.values()) if isinstance(part, Fused)]
+                )
         return self._plans[phase]
 
     def run(self, kernel: Fused, rows: Chosen, is_checked: bool = False) -> None:
@@ -105,6 +106,12 @@ class Compiler:
                 parts.append(self._kernels[stages])
         return parts
 
+    def _load(self, kernels: list[Fused]) -> None:
+        new = [kernel for kernel in kernels if kernel.source]
+        codes = assembled("the task's terms", [kernel.source for kernel in new], self.target, self._threads)
+        for kernel, code in zip(new, codes, strict=True):
+            kernel.load(code, self._threads)
+
     def _fused(self, stages: Sequence[Stage], is_masked: bool) -> Fused:
         return Fused(stages, self.memory, self._scope, is_masked, self.target)
 
@@ -113,7 +120,7 @@ class Compiler:
         culprits = []
         for stage in kernel.stages:
             alone = self._fused([stage], kernel.is_masked)
-            alone.load(threads=1)
+            self._load([alone])
             if not alone.agrees_with_torch(rows):
                 culprits.append(stage)
             stage.run_in_torch(rows.ids)

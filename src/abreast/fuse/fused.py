@@ -1,6 +1,5 @@
 """Some stages as one kernel."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 
 import torch
@@ -12,7 +11,6 @@ from abreast.fuse.reach import Scope, watch_stage
 from abreast.fuse.stages import Chosen, Memory, Stage
 from abreast.fuse.tracer import Tracer
 from abreast.fuse.watch import Watch
-from abreast.jit.cache import cached
 from abreast.jit.chain import Call
 from abreast.jit.codegen import Target
 from abreast.jit.kernel import Kernel
@@ -43,18 +41,15 @@ class Fused:
         self._memory = memory
         self._watches: list[Watch] = []
         self._target = target
-        self._source = target.source(lambda _: self._trace(scope))
+        self.source = target.source(lambda _: self._trace(scope))
+        """LLVM's text, until it is loaded."""
         self._all_watched = Watch.union(self._watches)
         self._kernel: Kernel | BoundWarpKernel | None = None
         self._runs = 0
 
-    def load(self, threads: int) -> None:
-        """Compiles it, or finds it in the cache."""
-        if self._kernel is not None:
-            return
-        key = hashlib.sha256(f"{self._target.signature}{self._source}".encode()).hexdigest()
-        code = cached(key, lambda: self._target.assemble(self._source))
-        self._source = ""
+    def load(self, code: bytes, threads: int) -> None:
+        """Takes what `source` compiles to."""
+        self.source = ""
         if isinstance(self._target, WarpTarget):
             self._kernel = BoundWarpKernel(WarpKernel(code, self._memory.every_row.device), self._arrays)
         else:

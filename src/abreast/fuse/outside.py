@@ -77,7 +77,8 @@ class Outside:
         elif tensor.numel():
             self._watch_address(tensor)
             if tensor.is_cpu:
-                self._places.append(content_of(tensor.detach().numpy(), _label(tensor)))
+                once = tuple(slice(None if stride else 1) for stride in tensor.stride())  # If it is expanded.
+                self._places.append(content_of(tensor.detach()[once].numpy(), _label(tensor)))
             else:  # To look at its values would wait for the device, so torch's count of writes must do.
                 self._places.append(Place(("version", id(tensor)), _label(tensor), lambda: tensor._version))
 

@@ -20,9 +20,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("ABREAST_CACHE") or platformdirs.user_cache_path("abreast")) / "kernels"
 
 
+def is_cached(key: str) -> bool:
+    """Whether anything is stored under `key`."""
+    return os.path.isfile(_path(key))  # noqa: PTH113 (Unlike Path's, it is false for a folder that is shut.)
+
+
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """The code stored under `key`. If it is missing or damaged, builds and stores it."""
-    path = cache_folder() / f"{key}.kernel"
+    path = _path(key)
     try:
         stored = path.read_bytes()
     except OSError:
@@ -36,6 +41,10 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
         except OSError as error:
             log.warning("The kernel is not cached (%s). Set ABREAST_CACHE to a writable folder.", error)
     return code
+
+
+def _path(key: str) -> Path:
+    return cache_folder() / f"{key}.kernel"
 
 
 def _checksum(key: str, code: bytes) -> bytes:

@@ -2,18 +2,16 @@
 
 import functools
 import hashlib
-import logging
 from pathlib import Path
 
 import mujoco
 
 from abreast.arena import Request
+from abreast.jit.building import compiling
 from abreast.jit.cache import cached
 from abreast.jit.codegen import Program, Target
 from abreast.lanes.program import step_program
 from abreast.scene.plain import binary
-
-log = logging.getLogger(__name__)
 
 _SOURCES = ("jit/*.py", "lanes/**/*.py", "arena/*.py", "scan/*.py", "scene/*.py")
 
@@ -22,8 +20,8 @@ def step_kernel(model: mujoco.MjModel, request: Request, target: Target, precise
     """The object code of `step_program`. `precise` asks for double precision, whatever the model needs."""
 
     def build() -> bytes:
-        log.info("Compiling this scene for lanes; later starts will find it in the cache.")
-        return target.compile(functools.partial(step_program, model, request, precise))
+        with compiling("this scene for lanes"):
+            return target.compile(functools.partial(step_program, model, request, precise))
 
     return cached(_key(model, (request, precise), target), build)
 

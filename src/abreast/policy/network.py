@@ -36,10 +36,11 @@ class Policy(nn.Module):
             raise ValueError(f"the policy's activation {self.activation!r} is unknown: upgrade Abreast")
         count = sum(name.endswith(".weight") for name in tensors)
         shapes = [tensors[f"layers.{i}.weight"].shape for i in range(count)]
-        # Skipping the random start leaves the caller's generator as it was.
-        self.layers = nn.ModuleList(
-            nn.utils.skip_init(nn.Linear, inputs, outputs) for outputs, inputs in shapes
-        )
+        # The random start must leave the caller's generator as it was. To skip it would import SymPy.
+        with torch.random.fork_rng([]):
+            self.layers = nn.ModuleList(
+                nn.Linear(inputs, outputs, device="cpu") for outputs, inputs in shapes
+            )
         self.load_state_dict(tensors)
         self.requires_grad_(False)
 

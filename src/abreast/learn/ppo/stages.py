@@ -1,7 +1,6 @@
 """Compiles the learner's stages into one kernel, and runs one of them at a time on all threads."""
 
 import hashlib
-import logging
 import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from abreast.jit.building import compiling
 from abreast.jit.cache import cached
 from abreast.jit.codegen import Target
 from abreast.jit.flow import Index, when
@@ -20,8 +20,6 @@ from abreast.jit.pointers import Count, Pointer, chunk, chunk_rows, holds
 from abreast.jit.products import vector_registers
 from abreast.learn.ppo.arrays import Arrays, Scope
 from abreast.learn.ppo.layout import Layout
-
-log = logging.getLogger(__name__)
 
 Stage = Callable[[Scope, Any, Index], None]
 """Traces the work on one chunk. Its second parameter is a named tuple of `Count`s and `Scalar`s, which it
@@ -55,8 +53,8 @@ class Stages:
                     stage(scope, _read_arguments(stage, len(tensors)), chunk())
 
         def build() -> bytes:
-            log.info("Compiling the learner for these networks; later starts will find it in the cache.")
-            return target.compile(program)
+            with compiling("the learner for these networks"):
+                return target.compile(program)
 
         self._stages = list(stages)
         self._formats = [struct.Struct("".join(_codes(_arguments_type(stage)))) for stage in stages]

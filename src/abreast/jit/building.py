@@ -1,0 +1,72 @@
+"""Compiles what the cache lacks: several kernels at once where that pays, and never in silence."""
+
+import contextlib
+import hashlib
+import logging
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+
+from abreast.jit.cache import cached, is_cached
+from abreast.jit.codegen import Target
+
+log = logging.getLogger(__name__)
+
+display: ContextVar[Callable[[str], contextlib.AbstractContextManager[object]]] = ContextVar(
+    "display", default=contextlib.nullcontext
+)
+"""Given a few words, shows them for as long as a compile lasts. The command line sets a spinner."""
+
+_WORTH_A_PROCESS = 1_000_000
+"""Characters of LLVM's text. Less is compiled by the time that a process has started."""
+
+
+@contextlib.contextmanager
+def compiling(what: str) -> Iterator[None]:
+    """Tells the user that the block compiles something."""
+    log.info("Compiling %s; later starts will find it in the cache.", what)
+    with display.get()(f"Compiling {what}"):
+        yield
+
+
+def assembled(what: str, sources: Sequence[str], target: Target, threads: int) -> list[bytes]:
+    """The object code for each of LLVM's texts. `what` names them for the user."""
+    keys = [hashlib.sha256(f"{target.signature}{source}".encode()).hexdigest() for source in sources]
+    missing = [source for key, source in zip(keys, sources, strict=True) if not is_cached(key)]
+    # LLVM's bindings let one thread in at a time, so all large ones but the largest get a process.
+    elsewhere = [x for x in sorted(missing, key=len)[:-1] if len(x) > _WORTH_A_PROCESS and threads > 1]
+
+    def code(key: str, source: str) -> bytes:
+        return cached(key, lambda: (_in_a_process if source in elsewhere else _here)(source, target))
+
+    if not missing:
+        return list(map(code, keys, sources))
+    with compiling(what), ThreadPoolExecutor(min(threads, len(elsewhere) + 1)) as pool:
+        longest_first = sorted(zip(keys, sources, strict=True), key=lambda job: -len(job[1]))
+        futures = {key: pool.submit(code, key, source) for key, source in longest_first}
+        return [futures[key].result() for key in keys]
+
+
+def _here(source: str, target: Target) -> bytes:
+    return target.assemble(source)
+
+
+def _in_a_process(source: str, target: Target) -> bytes:
+    script = "import pickle, sys; sys.path = pickle.load(sys.stdin.buffer); from abreast.jit import building"
+    job = pickle.dumps(sys.path) + pickle.dumps((source, target))
+    done = subprocess.run(
+        [sys.executable, "-c", f"{script}; building._serve()"], input=job, capture_output=True
+    )
+    if done.returncode:
+        log.warning(
+            "No second process could help to compile: %s", done.stderr.decode(errors="replace")[-200:]
+        )
+        return _here(source, target)
+    return done.stdout
+
+
+def _serve() -> None:
+    sys.stdout.buffer.write(_here(*pickle.load(sys.stdin.buffer)))
