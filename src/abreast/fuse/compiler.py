@@ -62,9 +62,8 @@ class Compiler:
                 self.leave_to_torch(obstacle.stage.name, obstacle.reason)
             else:
                 # All now, so that no pause comes in mid-run, and only now that none will be split again.
-                self._load(
-                    [part for part in itertools.chain(*self._plans.values()) if isinstance(part, Fused)]
-                )
+                parts = itertools.chain(*self._plans.values())
+                self._load([part for part in parts if isinstance(part, Fused)])
         return self._plans[phase]
 
     def run(self, kernel: Fused, rows: Chosen, is_checked: bool = False) -> None:

@@ -251,6 +251,8 @@ class Tracer:
         if name in ("index", "index_select") and not self._region(arguments[0]):
             return self._look_up(name, *arguments)
         operands = self._lifted(arguments)
+        if name == "index_put" and self._count == 1 and isinstance(operands[2], np.ndarray):
+            operands[2] = operands[2].tolist()  # Torch has dropped its leading axes, and one row cannot mix.
         if name == "gather":
             operands[2] = self._in_bounds(as_row(operands[2]), 0, arguments[0].shape[arguments[1]])
         return OPERATIONS[name](result.dtype, *operands, **options)

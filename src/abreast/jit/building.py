@@ -22,6 +22,12 @@ display: ContextVar[Callable[[str], contextlib.AbstractContextManager[object]]] 
 
 _WORTH_A_PROCESS = 1_000_000
 """Characters of LLVM's text. Less is compiled by the time that a process has started."""
+_SCRIPT = """
+import pickle, sys
+sys.path = pickle.load(sys.stdin.buffer)
+source, target = pickle.load(sys.stdin.buffer)
+sys.stdout.buffer.write(target.assemble(source))
+"""
 
 
 @contextlib.contextmanager
@@ -55,18 +61,10 @@ def _here(source: str, target: Target) -> bytes:
 
 
 def _in_a_process(source: str, target: Target) -> bytes:
-    script = "import pickle, sys; sys.path = pickle.load(sys.stdin.buffer); from abreast.jit import building"
     job = pickle.dumps(sys.path) + pickle.dumps((source, target))
-    done = subprocess.run(
-        [sys.executable, "-c", f"{script}; building._serve()"], input=job, capture_output=True
-    )
+    done = subprocess.run([sys.executable, "-P", "-c", _SCRIPT], input=job, capture_output=True)
     if done.returncode:
-        log.warning(
-            "No second process could help to compile: %s", done.stderr.decode(errors="replace")[-200:]
-        )
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        log.warning("No second process could help to compile: %s", cause)
         return _here(source, target)
     return done.stdout
-
-
-def _serve() -> None:
-    sys.stdout.buffer.write(_here(*pickle.load(sys.stdin.buffer)))
