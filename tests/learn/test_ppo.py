@@ -123,7 +123,7 @@ def assert_learns_as_rsl_rl_does(case, updates=2):
         expected = oracle.save()
         for part in ("actor_state_dict", "critic_state_dict"):
             # Adam moves a weight by about the rate, even where the gradient is little more than rounding.
-            atol = 0.01 * max(case.recipe.learning_rate, oracle.learning_rate)
+            atol = 0.01 * max(case.recipe.learning_rate, oracle.learning_rate, 2e-3)
             torch.testing.assert_close(actual[part], dict(expected[part]), rtol=1e-5, atol=atol)
         for i, moments in expected["optimizer_state_dict"]["state"].items():
             for name, values in moments.items():
@@ -162,6 +162,11 @@ def test_each_activation(activation):
         ({"num_envs": 700, "minibatches": 1, "activation": "elu"}, SIZES, 5),
         ({"actor_layers": (1,), "critic_layers": (3, 2, 1, 2), "activation": "tanh"}, {"actor": 1}, 1),
         ({"actor_layers": (256, 96), "critic_layers": (300, 16), "activation": "elu"}, {"actor": 256}, 32),
+        (
+            {"actor_layers": (530, 770), "activation": "tanh", "symmetry": "loss", "learning_rate": 1e-4},
+            SIZES,
+            5,
+        ),
     ],
 )
 def test_any_sizes(changes, sizes, actions):

@@ -21,6 +21,7 @@ Count = Index | int
 """A whole number that is the same in every lane, whether or not it is known at compile time."""
 
 CACHE_LINE = 64
+_MAX_PREFETCHES = 16
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,19 @@ class Pointer:
             trace.pure(f"getelementptr {self.kind}, ptr {self.name}, {own}"), self.kind, trace.value
         )
 
-    def prefetch(self) -> None:
-        """Asks for this address's cache line, without waiting for it."""
+    def prefetch(self, count: int = 1) -> None:
+        """Asks for the cache lines of so many elements, or of the first of them, and does not wait."""
         trace = current()
         for_reading_data = ("i32", "0"), ("i32", "3"), ("i32", "1")
-        trace.do(trace.intrinsic("void", "prefetch.p0", ("ptr", self.name), *for_reading_data))
+        offsets = sorted({*range(0, count, CACHE_LINE // BYTES[self.kind]), count - 1})
+        for offset in offsets[:_MAX_PREFETCHES]:
+            trace.do(trace.intrinsic("void", "prefetch.p0", ("ptr", (self + offset).name), *for_reading_data))
+
+    def unless_zero(self, count: Count, otherwise: Pointer) -> Pointer:
+        """This address, or the other one if `count` is zero."""
+        trace = current()
+        is_zero = trace.pure(f"icmp eq i64 {count}, 0")
+        return Pointer(trace.pure(f"select i1 {is_zero}, ptr {otherwise.name}, ptr {self.name}"), self.kind)
 
     def _loaded(self, count: Count | None) -> str:
         trace = current()

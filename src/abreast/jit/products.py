@@ -23,6 +23,10 @@ _BLOCK_ROWS = {32: {1: 12, 2: 12, 3: 8, 4: 6}, 16: {1: 12, 2: 6, 3: 4}}
 """For a count of registers, and a block's width in vectors, its rows. `b` and `a` get the other registers."""
 ROWS = 24
 """Every block's rows divide this, so a multiple of it leaves no smaller block over."""
+_PIECE_ROWS = 8 * ROWS
+_PIECE_DEPTH = 256
+_FAR_APART = 768
+"""Rows of `b` that are so many floats apart take nearly a page each."""
 
 
 class Matrix(NamedTuple):
@@ -58,6 +62,23 @@ def multiply(
     The rows of `out`, `b` and `initial` are contiguous, and padded to whole vectors. `initial` may be `out`.
     """
     rows, depth, columns = shape
+    # All of `b` passes by a piece of `a`, so that piece has to fit in the core's own cache.
+    for row, piece_rows in _blocks(rows, _PIECE_ROWS):
+        piece = out.corner(row, 0)
+        so_far = initial.corner(row, 0) if initial else None
+        first = (depth - 1) % _PIECE_DEPTH + 1
+        _multiply_piece(piece, a.corner(row, 0), b, so_far, (piece_rows, first, columns), registers)
+        for done, size in _blocks(depth - first, _PIECE_DEPTH):
+            k = done + first
+            _multiply_piece(
+                piece, a.corner(row, k), b.corner(k, 0), piece, (piece_rows, size, columns), registers
+            )
+
+
+def _multiply_piece(
+    out: Matrix, a: Matrix, b: Matrix, initial: Matrix | None, shape: tuple[int, int, int], registers: int
+) -> None:
+    rows, depth, columns = shape
     width = current().width
     vectors = -(-columns // width)
     heights = _BLOCK_ROWS[registers]
@@ -65,14 +86,26 @@ def multiply(
     even = [size for size in heights if vectors % size == 0 and size > 1]
     for vector, block_vectors in _blocks(vectors, max(even or heights)):
         column = vector * width
+        panel = b.corner(0, column)
+        if b.row_step >= _FAR_APART:
+            panel = _packed(panel, depth, block_vectors * width)
         for row, block_rows in _blocks(rows, heights[block_vectors]):
             _multiply_block(
                 out.corner(row, column),
                 a.corner(row, 0),
-                b.corner(0, column),
+                panel,
                 initial.corner(row, column) if initial else None,
                 (block_rows, depth, block_vectors * width),
             )
+
+
+def _packed(matrix: Matrix, rows: int, columns: int) -> Matrix:
+    """A copy with no gaps between its rows. It takes fewer pages, and the CPU sees what to fetch next."""
+    copy = Matrix(Pointer.scratch(rows * columns), columns)
+    with loop(rows) as row:
+        for column in range(0, columns, current().width):
+            copy.at(row, column).store(matrix.at(row, column).load())
+    return copy
 
 
 def _blocks(total: int, size: int) -> Iterator[tuple[Count, int]]:

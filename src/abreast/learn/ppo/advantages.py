@@ -16,7 +16,7 @@ from abreast.jit.pointers import Count, Pointer, for_each_vector, share
 from abreast.jit.trace import current
 from abreast.jit.values import Scalar, double, where
 from abreast.learn.ppo.arrays import SURVEY_CHUNKS, Inputs, Scope
-from abreast.learn.ppo.layout import TILE, pitch
+from abreast.learn.ppo.layout import pitch
 from abreast.learn.ppo.passes import Tile
 
 
@@ -41,16 +41,16 @@ def survey(scope: Scope, sizes: Survey, chunk: Index) -> None:
     """The critic's values for one chunk of the batch, and the sums from which the normalisers learn."""
     layout, arrays, _ = scope
     tile = Tile(scope, layout.critic, arrays.critic, is_mirrored=False)
-    first_tile, tiles = share((sizes.valued_rows + TILE - 1) // TILE, chunk, SURVEY_CHUNKS)
+    first_tile, tiles = share((sizes.valued_rows + tile.rows - 1) // tile.rows, chunk, SURVEY_CHUNKS)
     with loop(tiles) as number:
-        first = (first_tile + number) * TILE
+        first = (first_tile + number) * tile.rows
 
         def sample_in(row: Index) -> Index:
             return (arrays.valued_rows + (first + row).at_most(sizes.valued_rows - 1)).index()
 
         tile.read(sample_in)
         tile.forward()
-        with loop(TILE) as row:
+        with loop(tile.rows) as row:
             (arrays.values + sample_in(row)).store_first(tile.outputs.at(row).broadcast())
 
     _sum_moments(arrays.critic, layout.critic[0].inputs, sizes.samples, chunk)

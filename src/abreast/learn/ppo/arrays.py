@@ -60,6 +60,8 @@ class Arrays(NamedTuple, Generic[T]):
     parameters: T
     old_log_std: T
     transposed: T
+    no_gradient: T
+    """Zeros. To start a sum from these is quicker than to clear it first."""
     chunk_gradients: T
     gradient: T
     """With room at its end for whatever else workers have to exchange."""
@@ -106,6 +108,7 @@ def allocate(layout: Layout, batch: Batch, images: Mapping[str, Tensor], spare: 
         parameters=_zeros(layout.size),
         old_log_std=_zeros(pitch(layout.actions)),
         transposed=_zeros(layout.critic[-1].transposed_stop),
+        no_gradient=_zeros(layout.size),
         chunk_gradients=_zeros(MAX_CHUNKS, layout.size),
         gradient=_zeros(layout.size + spare),
         first_moment=_zeros(layout.size),

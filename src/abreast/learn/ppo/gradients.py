@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from abreast.jit.flow import Index, loop, when
 from abreast.jit.memory import Variable
-from abreast.jit.pointers import Count, Pointer, for_each_vector, holds, share
+from abreast.jit.pointers import Count, holds, share
 from abreast.jit.products import Matrix
 from abreast.jit.trace import current
 from abreast.jit.values import where
 from abreast.learn.ppo.arrays import Scope
-from abreast.learn.ppo.layout import LINE, TILE, pitch
+from abreast.learn.ppo.layout import LINE, pitch
 from abreast.learn.ppo.losses import ActorLoss, CriticLoss, Minibatch
 
 
@@ -43,12 +43,11 @@ def transpose_weights(scope: Scope, job: Parts, part: Index) -> None:
 
 def chunk_gradients(scope: Scope, minibatch: Minibatch, job: Index) -> None:
     """One network's gradient over one chunk. The actor's jobs come first, since they are the longer."""
-    layout = scope.layout
     with when(holds("slt", job, minibatch.chunks)):
-        _chunk_gradient(scope, minibatch, job, ActorLoss(scope, minibatch), layout.actor_span)
+        _chunk_gradient(scope, minibatch, job, ActorLoss(scope, minibatch))
     with when(holds("sge", job, minibatch.chunks)):
         chunk = job - minibatch.chunks
-        _chunk_gradient(scope, minibatch, chunk, CriticLoss(scope, minibatch), layout.critic_span)
+        _chunk_gradient(scope, minibatch, chunk, CriticLoss(scope))
 
 
 def sum_gradients(scope: Scope, summation: Summation, part: Index) -> None:
@@ -68,16 +67,14 @@ def sum_gradients(scope: Scope, summation: Summation, part: Index) -> None:
             (arrays.gradient + start + column).store(total)
 
 
-def _chunk_gradient(
-    scope: Scope, minibatch: Minibatch, chunk: Index, loss: ActorLoss | CriticLoss, span: slice
-) -> None:
+def _chunk_gradient(scope: Scope, minibatch: Minibatch, chunk: Index, loss: ActorLoss | CriticLoss) -> None:
+    layout, arrays, _ = scope
     tile = loss.tile
-    gradient = scope.arrays.chunk_gradients + chunk * scope.layout.size
-    _clear(gradient + span.start, span.stop - span.start)
-    first_tile, tiles = share((minibatch.size + TILE - 1) // TILE, chunk, minibatch.chunks)
-    start = first_tile * TILE
-    size = (minibatch.size - start).at_most(tiles * TILE)
-    samples = scope.arrays.order + minibatch.start + start
+    gradient = arrays.chunk_gradients + chunk * layout.size
+    first_tile, tiles = share((minibatch.size + tile.rows - 1) // tile.rows, chunk, minibatch.chunks)
+    start = first_tile * tile.rows
+    size = (minibatch.size - start).at_most(tiles * tile.rows)
+    samples = arrays.order + minibatch.start + start
 
     with loop((size + tile.samples - 1) // tile.samples) as number:
         first = number * tile.samples
@@ -87,14 +84,12 @@ def _chunk_gradient(
             return (samples + (first + row).at_most(size - 1)).index()
 
         tile.read(sample_in)
+        # Shuffled samples lie all over memory, so each is asked for well before it is needed.
         with loop(tile.samples) as row:
             loss.prefetch(sample_in(row))
         tile.forward()
         with loop(tile.samples) as row:
+            tile.prefetch(sample_in(row + tile.samples))
             loss.add(row, sample_in(row), where(holds("slt", first + row, size), minibatch.weight, 0.0))
-        tile.backward(gradient)
+        tile.backward(gradient, earlier=gradient.unless_zero(number, arrays.no_gradient))
     loss.finish(gradient)
-
-
-def _clear(start: Pointer, size: int) -> None:
-    for_each_vector(size, lambda column, count: (start + column).store(0.0, count))

@@ -16,8 +16,6 @@ from abreast.jit.products import ROWS
 
 LINE = 16
 """The floats in a cache line, which is a whole number of vectors on every CPU."""
-TILE = 2 * ROWS
-"""How many rows go through a network together."""
 STATISTICS = ("surrogate", "entropy", "symmetry", "kl", "value")
 """Means over a minibatch, a cache line apart. They follow the gradient, and so are summed along with it."""
 
@@ -77,6 +75,15 @@ class Layout:
     def actions(self) -> int:
         """How many actions there are."""
         return self.actor[-1].outputs
+
+    @property
+    def tile(self) -> int:
+        """How many rows go through a network together.
+
+        Few rows stay in the fastest cache. But weights that fit in no core's own cache need many rows, to
+        repay fetching them.
+        """
+        return 2 * ROWS if self.size < 2**17 else 8 * ROWS
 
     @property
     def log_std(self) -> slice:

@@ -24,7 +24,6 @@ from abreast.jit.pointers import Count, Pointer, across_lanes, first_lanes
 from abreast.jit.trace import current
 from abreast.jit.values import Array, Scalar, maximum, minimum, where
 from abreast.learn.ppo.arrays import Scope
-from abreast.learn.ppo.layout import TILE
 from abreast.learn.ppo.passes import Tile, mirrored
 
 CLIP = 0.2
@@ -50,7 +49,7 @@ class Minibatch(NamedTuple):
 class CriticLoss:
     """The value loss of one chunk."""
 
-    def __init__(self, scope: Scope, minibatch: Minibatch) -> None:
+    def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self.tile = Tile(scope, scope.layout.critic, scope.arrays.critic, scope.layout.symmetry == "augment")
         self._loss = Variable(0.0)
@@ -64,7 +63,7 @@ class CriticLoss:
         """Counts the sample in a row of the tile, and sets the row's `output_slopes`."""
         arrays = self._scope.arrays
         target = (arrays.advantages + sample).broadcast() + (arrays.values + sample).broadcast()
-        offsets = range(0, TILE, self.tile.samples)
+        offsets = range(0, self.tile.rows, self.tile.samples)
         for offset in offsets:
             error = where(first_lanes(1), self.tile.outputs.at(row + offset).load() - target, 0.0)
             self._loss.value += weight / len(offsets) * error * error
@@ -103,9 +102,8 @@ class ActorLoss:
         arrays = self._scope.arrays
         actions = self._scope.layout.actions
         (arrays.advantages + sample).prefetch()
-        for column in sorted({*range(0, actions, 16), actions - 1}):
-            (arrays.actions + sample * actions + column).prefetch()
-            (arrays.means + sample * actions + column).prefetch()
+        (arrays.actions + sample * actions).prefetch(actions)
+        (arrays.means + sample * actions).prefetch(actions)
 
     def add(self, row: Index, sample: Index, weight: Scalar) -> None:
         """Counts the sample in a row of the tile, and sets the `output_slopes` of the row and its image."""

@@ -17,13 +17,14 @@ from abreast.learn.ppo.advantages import Discounting, Survey, estimate_advantage
 from abreast.learn.ppo.arrays import MAX_CHUNKS, SURVEY_CHUNKS, allocate
 from abreast.learn.ppo.batch import Batch
 from abreast.learn.ppo.gradients import Parts, Summation, chunk_gradients, sum_gradients, transpose_weights
-from abreast.learn.ppo.layout import LINE, STATISTICS, TILE, Layout
+from abreast.learn.ppo.layout import LINE, STATISTICS, Layout
 from abreast.learn.ppo.losses import Minibatch
 from abreast.learn.ppo.networks import Actor, Network
 from abreast.learn.ppo.stages import Stages
 
 _STAGES = (survey, estimate_advantages, transpose_weights, chunk_gradients, sum_gradients, adam_step)
-_TILES_A_CHUNK = 4
+_SAMPLES_A_CHUNK = 192
+"""A whole number of tiles. With half as many, summing the gradients would cost a tenth of computing them."""
 _RATE_FACTOR = 1.5
 _MIN_RATE = 1e-5
 _MAX_RATE = 1e-2
@@ -135,7 +136,7 @@ class PPO:
             minibatch = Minibatch(
                 start=start,
                 size=size,
-                chunks=min(-(-size // (_TILES_A_CHUNK * TILE)), MAX_CHUNKS),
+                chunks=min(-(-size // _SAMPLES_A_CHUNK), MAX_CHUNKS),
                 weight=1 / (size * self._workers.size),
                 advantage_mean=advantage_mean,
                 advantage_scale=1 / (advantage_std + 1e-8),
