@@ -159,6 +159,7 @@ def test_each_activation(activation):
     [
         ({"num_envs": 1, "rollout_steps": 1, "minibatches": 1}, SIZES, 5),
         ({"num_envs": 1, "rollout_steps": 100, "minibatches": 7}, SIZES, 5),
+        ({"minibatches": 23, "activation": "tanh", "learning_rate": 1e-5, "kl": 1e-9}, SIZES, 5),
         ({"num_envs": 700, "minibatches": 1, "activation": "elu"}, SIZES, 5),
         ({"actor_layers": (1,), "critic_layers": (3, 2, 1, 2), "activation": "tanh"}, {"actor": 1}, 1),
         ({"actor_layers": (256, 96), "critic_layers": (300, 16), "activation": "elu"}, {"actor": 256}, 32),
@@ -195,8 +196,7 @@ def test_a_deviation_beyond_its_limit_gets_no_gradient():
     assert case.ppo.actor.log_std[0] == 15
 
 
-def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
-    monkeypatch.setattr("abreast.jit.kernel._WORTH_A_THREAD", 1e-12)
+def test_any_number_of_threads_gives_the_same_bits():
     results = []
     for threads in (1, 2, 5, 64):
         case = Case(dataclasses.replace(ODD, num_envs=611), threads=threads)
@@ -221,6 +221,7 @@ def test_moments_that_decay_skip_the_subnormal_numbers():
         case.ppo.actor.log_std_gradient.fill_(1e-20)
         values[case.ppo.layout.log_std] = torch.finfo().tiny
     case.ppo.optimiser.step()
+    case.ppo.optimiser.stages.finish()
     assert not any(values.any() for values in moments)
 
 

@@ -141,7 +141,11 @@ class Trainer:
         if name == "compiled":
             return CompiledLearner(self._env, self._recipe, self._group)
         # RSL-RL is an extra, and slow to import.
-        from abreast.learn.algorithms import RslRlLearner
+        try:
+            from abreast.learn.algorithms import RslRlLearner
+        except ModuleNotFoundError as error:
+            error.add_note("RSL-RL is in Abreast's extra 'train'.")
+            raise
 
         return RslRlLearner(self._env, self._recipe, self._group)
 

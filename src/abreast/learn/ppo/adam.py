@@ -5,17 +5,18 @@ v = b2 v + (1 - b2) g^2
 weights -= rate * (m / (1 - b1^t)) / (sqrt(v / (1 - b2^t)) + EPSILON)      at step t.
 """
 
-import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from torch import Tensor
 
 from abreast.jit.flow import Index, loop
-from abreast.jit.pointers import Count, share
+from abreast.jit.memory import Variable
+from abreast.jit.pointers import Count, across_lanes, share
 from abreast.jit.trace import current
-from abreast.jit.values import Scalar, maximum, quotient, sqrt, where
+from abreast.jit.values import Scalar, maximum, minimum, quotient, single, sqrt, where
 from abreast.learn.ppo.arrays import Arrays, Scope
-from abreast.learn.ppo.layout import Layout
+from abreast.learn.ppo.layout import MAX_PARTS, Layout
 from abreast.learn.ppo.stages import Stages
 
 BETAS = (0.9, 0.999)
@@ -24,54 +25,80 @@ MAX_NORM = 1.0
 
 
 class AdamStep(NamedTuple):
-    """The numbers of one step."""
+    """For step t, 1 / (1 - b1^t) and 1 / sqrt(1 - b2^t)."""
 
-    parts: Count
-    actor_scale: Scalar
-    critic_scale: Scalar
-    corrected_rate: Scalar
+    first_correction: Scalar
     root_correction: Scalar
 
 
 class Adam:
     """Moves the parameters by the summed gradient.
 
-    Another optimiser needs only `learning_rate` and `step`, and may use the views in each network's `layers`:
-    the kernel keeps no copy of the weights from one step to the next.
+    Another optimiser's `step` may call `stages.finish()`, and then work in torch on the views in each
+    network's `layers`. The kernel keeps no copy of the weights from one step to the next.
     """
 
     def __init__(self, stages: Stages, layout: Layout, arrays: Arrays[Tensor], learning_rate: float) -> None:
-        self.learning_rate = learning_rate
+        self.stages = stages
         self.steps = 0
-        self._stages = stages
         self._parts = layout.parts
-        self._gradients = [arrays.gradient[span] for span in (layout.actor_span, layout.critic_span)]
+        self._rate = arrays.learning_rate.numpy()
+        self.learning_rate = learning_rate
+
+    @property
+    def learning_rate(self) -> float:
+        """The rate of the next step. `schedule.py` adapts it."""
+        self.stages.finish()
+        return self._rate.item()
+
+    @learning_rate.setter
+    def learning_rate(self, rate: float) -> None:
+        self.stages.finish()
+        self._rate[0] = rate
 
     def step(self) -> None:
-        """Takes one step, and leaves the gradient as it is."""
+        """Queues one step, which leaves the gradient as it is."""
         self.steps += 1
-        norms = (math.sqrt(gradient.dot(gradient)) for gradient in self._gradients)
-        actor_scale, critic_scale = (min(MAX_NORM / (norm + 1e-6), 1.0) for norm in norms)
-        first, second = (1 - beta**self.steps for beta in BETAS)
-        step = AdamStep(self._parts, actor_scale, critic_scale, self.learning_rate / first, second**-0.5)
-        self._stages.run(adam_step, step, self._parts)
+        step = AdamStep(1 / (1 - BETAS[0] ** self.steps), (1 - BETAS[1] ** self.steps) ** -0.5)
+        self.stages.queue(measure_gradient, step, self._parts)
+        self.stages.queue(adam_step, step, self._parts)
+
+
+def measure_gradient(scope: Scope, _: AdamStep, part: Index) -> None:
+    """The stage that sums the squares in one part of each network's gradient."""
+    layout = scope.layout
+    for network, span in enumerate((layout.actor_span, layout.critic_span)):
+        total = Variable(0.0)
+        for place in _vectors(span, part, layout.parts):
+            g = _flushed((scope.arrays.gradient + place).load(), 1e-17)
+            total.value += g * g
+        (scope.arrays.squared_norms + network * MAX_PARTS + part).store_first(across_lanes(total.value))
 
 
 def adam_step(scope: Scope, step: AdamStep, part: Index) -> None:
     """The stage that moves one part of each network's parameters."""
     layout, arrays, _ = scope
-    width = current().width
-    for span, scale in ((layout.actor_span, step.actor_scale), (layout.critic_span, step.critic_scale)):
-        first, count = share((span.stop - span.start) // width, part, step.parts)
-        with loop(count) as vector:
-            place = (first + vector) * width + span.start
+    rate = across_lanes(single(arrays.learning_rate.load(1))) * step.first_correction
+    for network, span in enumerate((layout.actor_span, layout.critic_span)):
+        squares = arrays.squared_norms + network * MAX_PARTS
+        norm = sqrt(across_lanes(sum((squares + i).load() for i in range(0, MAX_PARTS, current().width))))
+        scale = minimum(1.0, MAX_NORM / (norm + 1e-6))
+        for place in _vectors(span, part, layout.parts):
             g = _flushed(scale * (arrays.gradient + place).load(), 1e-17)
             m = _flushed(BETAS[0] * (arrays.first_moment + place).load() + (1 - BETAS[0]) * g, 1e-25)
             v = _flushed(BETAS[1] * (arrays.second_moment + place).load() + (1 - BETAS[1]) * g * g, 1e-37)
-            move = quotient(step.corrected_rate * m, sqrt(v) * step.root_correction + EPSILON)
+            move = quotient(rate * m, sqrt(v) * step.root_correction + EPSILON)
             (arrays.first_moment + place).store(m)
             (arrays.second_moment + place).store(v)
             (arrays.parameters + place).store((arrays.parameters + place).load() - move)
+
+
+def _vectors(span: slice, part: Index, parts: Count) -> Iterator[Index]:
+    """Gives a vector's place once, inside a run-time loop over one part of a span."""
+    width = current().width
+    first, count = share((span.stop - span.start) // width, part, parts)
+    with loop(count) as vector:
+        yield (first + vector) * width + span.start
 
 
 def _flushed(x: Scalar, least: float) -> Scalar:

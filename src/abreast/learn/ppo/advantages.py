@@ -15,7 +15,7 @@ from abreast.jit.memory import Variable
 from abreast.jit.pointers import Count, Pointer, for_each_vector, share
 from abreast.jit.trace import current
 from abreast.jit.values import Scalar, double, where
-from abreast.learn.ppo.arrays import SURVEY_CHUNKS, Inputs, Scope
+from abreast.learn.ppo.arrays import SURVEY_CHUNKS, Arrays, Inputs, Scope
 from abreast.learn.ppo.layout import pitch
 from abreast.learn.ppo.passes import Tile
 
@@ -28,8 +28,9 @@ class Survey(NamedTuple):
 
 
 class Discounting(NamedTuple):
-    """The batch's shape, and the numbers in an advantage."""
+    """How the work is cut, the batch's shape, and the numbers in an advantage."""
 
+    chunks: Count
     steps: Count
     envs: Count
     reward_scale: Scalar
@@ -58,10 +59,16 @@ def survey(scope: Scope, sizes: Survey, chunk: Index) -> None:
 
 
 def estimate_advantages(scope: Scope, discounting: Discounting, chunk: Index) -> None:
-    """For as many environments as there are lanes, with the sums by which they will be normalised."""
-    arrays = scope.arrays
-    steps, envs, reward_scale, gamma, gae_lambda = discounting
-    first = chunk * current().width
+    """The advantages of one chunk of the environments, and the sums by which they will be normalised."""
+    width = current().width
+    first, count = share((discounting.envs + width - 1) // width, chunk, discounting.chunks)
+    with loop(count) as vector:
+        _estimate_in_lanes(scope.arrays, discounting, (first + vector) * width)
+
+
+def _estimate_in_lanes(arrays: Arrays[Pointer], discounting: Discounting, first: Index) -> None:
+    """For as many environments as there are lanes."""
+    _, steps, envs, reward_scale, gamma, gae_lambda = discounting
     count = envs - first
     final_values = arrays.values + (steps + 1) * envs
     following = Variable(0.0)

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from abreast.jit.pointers import Pointer
 from abreast.learn.ppo.batch import Batch
-from abreast.learn.ppo.layout import LINE, Layout, pitch
+from abreast.learn.ppo.layout import LINE, MAX_PARTS, STATISTICS, Layout, pitch
 
 T = TypeVar("T")
 
 MAX_CHUNKS = 32
 """Of a minibatch, for each network. Each has a gradient of its own to be summed, so more cost more."""
-SURVEY_CHUNKS = 63
+SURVEY_CHUNKS = 64
 """Of the work on the whole batch."""
 
 
@@ -65,6 +65,12 @@ class Arrays(NamedTuple, Generic[T]):
     chunk_gradients: T
     gradient: T
     """With room at its end for whatever else workers have to exchange."""
+    statistic_totals: T
+    """The sum of each of the `STATISTICS` over an update's gradient steps."""
+
+    learning_rate: T
+    squared_norms: T
+    """For each network, of each part of its gradient."""
     first_moment: T
     second_moment: T
 
@@ -111,6 +117,9 @@ def allocate(layout: Layout, batch: Batch, images: Mapping[str, Tensor], spare: 
         no_gradient=_zeros(layout.size),
         chunk_gradients=_zeros(MAX_CHUNKS, layout.size),
         gradient=_zeros(layout.size + spare),
+        statistic_totals=_zeros(len(STATISTICS), dtype=torch.float64),
+        learning_rate=_zeros(1, dtype=torch.float64),
+        squared_norms=_zeros(2, MAX_PARTS),
         first_moment=_zeros(layout.size),
         second_moment=_zeros(layout.size),
     )

@@ -17,26 +17,19 @@ from abreast.learn.ppo.layout import LINE, pitch
 from abreast.learn.ppo.losses import ActorLoss, CriticLoss, Minibatch
 
 
-class Parts(NamedTuple):
-    """Into how many parts a stage's work is cut."""
-
-    parts: Count
-
-
 class Summation(NamedTuple):
-    """How many chunks' gradients there are to add, and into how many parts that work is cut."""
+    """How many chunks' gradients there are to add."""
 
     chunks: Count
-    parts: Count
 
 
-def transpose_weights(scope: Scope, job: Parts, part: Index) -> None:
+def transpose_weights(scope: Scope, _summation: Summation, part: Index) -> None:
     """Copies the weights into the form that the backward pass reads. It never reaches a first layer's."""
     layout, arrays, _ = scope
     for layer in (*layout.actor[1:], *layout.critic[1:]):
         source = Matrix(arrays.parameters + layer.start, pitch(layer.outputs))
         target = Matrix(arrays.transposed + layer.transposed_start, pitch(layer.inputs))
-        first, count = share(layer.outputs, part, job.parts)
+        first, count = share(layer.outputs, part, layout.parts)
         with loop(count) as j, loop(layer.inputs) as i:
             target.at(first + j, i).store_first(source.at(i, first + j).broadcast())
 
@@ -54,7 +47,7 @@ def sum_gradients(scope: Scope, summation: Summation, part: Index) -> None:
     """Adds up the chunks' gradients and statistics, for one part of the vector."""
     layout, arrays, _ = scope
     columns = range(0, LINE, current().width)
-    first, count = share(layout.size // LINE, part, summation.parts)
+    first, count = share(layout.size // LINE, part, layout.parts)
     with loop(count) as line:
         start = (first + line) * LINE
         totals = Variable([0.0 for _ in columns])

@@ -8,6 +8,7 @@ vectors. The padding gets no gradient, so it stays zero.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from abreast.jit.products import ROWS
 
 LINE = 16
 """The floats in a cache line, which is a whole number of vectors on every CPU."""
+MAX_PARTS = 64
+"""Into which work on the whole vector is cut."""
 STATISTICS = ("surrogate", "entropy", "symmetry", "kl", "value")
 """Means over a minibatch, a cache line apart. They follow the gradient, and so are summed along with it."""
 
@@ -109,10 +112,10 @@ class Layout:
         """The length of the whole vector."""
         return self.critic[-1].stop + LINE * len(STATISTICS)
 
-    @property
+    @functools.cached_property
     def parts(self) -> int:
         """Into how many parts to cut work on the whole vector, so that each is worth taking from a queue."""
-        return min(-(-self.size // 512), 63)
+        return min(-(-self.size // 1024), MAX_PARTS)
 
 
 def _layers(sizes: Sequence[int], start: int, transposed_start: int) -> Layers:

@@ -1,4 +1,4 @@
-"""Compiles the learner's stages into one kernel, and runs one of them at a time on all threads."""
+"""Compiles the learner's stages into one kernel, and runs them one after another on all threads."""
 
 import hashlib
 import struct
@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, get_type_hints
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,7 +15,8 @@ from abreast.jit.codegen import Target
 from abreast.jit.flow import Index, when
 from abreast.jit.kernel import Kernel
 from abreast.jit.memory import leaves_of, shaped_like
-from abreast.jit.pointers import Count, Pointer, chunk, chunk_rows, holds
+from abreast.jit.phases import Phases, parameters
+from abreast.jit.pointers import Count, Pointer, chunk, holds
 from abreast.jit.products import vector_registers
 from abreast.learn.ppo.arrays import Arrays, Scope
 from abreast.learn.ppo.layout import Layout
@@ -34,7 +34,6 @@ _KINDS = {
     torch.int32: "i32",
     torch.int64: "i64",
 }
-_MAX_ARGUMENTS = 16
 
 
 class Stages:
@@ -45,34 +44,32 @@ class Stages:
     ) -> None:
         tensors: list[Any] = leaves_of(arrays)
 
-        def program(number: Index) -> None:
+        def program(argument: Index) -> None:
+            number = parameters(argument, "i64").index()
             pointers: Any = (Pointer.array(i, _KINDS[x.dtype]) for i, x in enumerate(tensors))
             scope = Scope(layout, shaped_like(arrays, pointers), vector_registers(target))
             for own, stage in enumerate(stages):
                 with when(holds("eq", number, own)):
-                    stage(scope, _read_arguments(stage, len(tensors)), chunk())
+                    stage(scope, _read_arguments(stage, argument), chunk())
 
         def build() -> bytes:
             with compiling("the learner for these networks"):
                 return target.compile(program)
 
-        self._stages = list(stages)
-        self._formats = [struct.Struct("".join(_codes(_arguments_type(stage)))) for stage in stages]
-        self._arguments = np.zeros(_MAX_ARGUMENTS, np.int64)
-        self._tensors = tensors
-        self._width = target.width
-        self._rows = chunk_rows(0, target.width)
         code = cached(_key(([stage.__name__ for stage in stages], layout, target.signature)), build)
-        addresses = [*(x.data_ptr() for x in tensors), self._arguments.ctypes.data]
-        self._kernel = Kernel(code, target, addresses, threads)
+        kernel = Kernel(code, target, [x.data_ptr() for x in tensors], threads)
+        self._arrays = arrays  # The kernel has only their addresses.
+        self._phases = Phases(kernel, target.width, threads)
+        self._numbers = {stage: number for number, stage in enumerate(stages)}
+        self._formats = {stage: "".join(["q", *_codes(_arguments_type(stage))]) for stage in stages}
 
-    def run(self, stage: Stage, arguments: tuple, chunks: int) -> None:
-        """Does a stage's work on so many chunks, and returns when all are done."""
-        number = self._stages.index(stage)
-        self._formats[number].pack_into(self._arguments.data, 0, *arguments)
-        if len(self._rows) < chunks * self._width:
-            self._rows = chunk_rows(chunks, self._width)
-        self._kernel(self._rows[: chunks * self._width], number)
+    def queue(self, stage: Stage, arguments: tuple, chunks: int) -> None:
+        """Has a stage's work on so many chunks done, after all that is queued already."""
+        self._phases.add(chunks, struct.pack(self._formats[stage], self._numbers[stage], *arguments))
+
+    def finish(self) -> None:
+        """Does all that is queued. Python must call this before it reads or writes any of the arrays."""
+        self._phases.finish()
 
 
 def _arguments_type(stage: Stage) -> Any:
@@ -84,11 +81,12 @@ def _codes(arguments_type: Any) -> list[str]:
     return ["q" if hint == Count else "f4x" for hint in get_type_hints(arguments_type).values()]
 
 
-def _read_arguments(stage: Stage, array: int) -> Any:
+def _read_arguments(stage: Stage, argument: Index) -> Any:
+    """They follow the stage's number."""
     arguments_type = _arguments_type(stage)
-    counts = Pointer.array(array, "i64")
-    floats = Pointer.array(array, "float")
-    codes = enumerate(_codes(arguments_type))
+    counts = parameters(argument, "i64")
+    floats = parameters(argument, "float")
+    codes = enumerate(_codes(arguments_type), start=1)
     return arguments_type(
         *((counts + i).index() if code == "q" else (floats + 2 * i).broadcast() for i, code in codes)
     )

@@ -40,6 +40,7 @@ def save(ppo: PPO) -> dict[str, Any]:
 
 def load(ppo: PPO, state: Mapping[str, Any]) -> None:
     """Copies a state into the learner's tensors. Raises `KeyError` or `RuntimeError` if it does not fit."""
+    ppo.optimiser.stages.finish()  # An interrupted update may have left steps in the queue.
     stored = state["actor_state_dict"], state["critic_state_dict"]
     for network, own, given in zip(
         (ppo.actor, ppo.critic), _named(ppo, ppo.arrays.parameters), stored, strict=True

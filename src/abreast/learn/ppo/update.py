@@ -6,28 +6,35 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from abreast.env import Recipe
 from abreast.env.symmetry import Symmetry
 from abreast.jit.codegen import Target
-from abreast.learn.ppo.adam import Adam, adam_step
+from abreast.learn.ppo.adam import Adam, adam_step, measure_gradient
 from abreast.learn.ppo.advantages import Discounting, Survey, estimate_advantages, survey
 from abreast.learn.ppo.arrays import MAX_CHUNKS, SURVEY_CHUNKS, allocate
 from abreast.learn.ppo.batch import Batch
-from abreast.learn.ppo.gradients import Parts, Summation, chunk_gradients, sum_gradients, transpose_weights
-from abreast.learn.ppo.layout import LINE, STATISTICS, Layout
+from abreast.learn.ppo.gradients import Summation, chunk_gradients, sum_gradients, transpose_weights
+from abreast.learn.ppo.layout import STATISTICS, Layout
 from abreast.learn.ppo.losses import Minibatch
 from abreast.learn.ppo.networks import Actor, Network
+from abreast.learn.ppo.schedule import Review, review_step
 from abreast.learn.ppo.stages import Stages
 
-_STAGES = (survey, estimate_advantages, transpose_weights, chunk_gradients, sum_gradients, adam_step)
+_STAGES = (
+    survey,
+    estimate_advantages,
+    transpose_weights,
+    chunk_gradients,
+    sum_gradients,
+    review_step,
+    measure_gradient,
+    adam_step,
+)
 _SAMPLES_A_CHUNK = 192
 """A whole number of tiles. With half as many, summing the gradients would cost a tenth of computing them."""
-_RATE_FACTOR = 1.5
-_MIN_RATE = 1e-5
-_MAX_RATE = 1e-2
+_ENVS_A_CHUNK = 64
 
 
 class Workers(NamedTuple):
@@ -64,8 +71,6 @@ class PPO:
         self.recipe = recipe
         self.batch = batch
         self._workers = workers or Workers()
-        target = target or Target.host()
-        self._width = target.width
 
         actor_sizes = batch.obs["actor"].shape[-1], *recipe.actor_layers, batch.actions.shape[-1]
         critic_sizes = batch.final_obs.shape[-1], *recipe.critic_layers, 1
@@ -73,8 +78,7 @@ class PPO:
         moments_shape = self._workers.size, 2, actor_sizes[0] + critic_sizes[0]
         images = _images(mirror, batch) if mirror and recipe.symmetry != "off" else {}
         self.arrays = arrays = allocate(layout, batch, images, math.prod(moments_shape))
-        self._stages = Stages(_STAGES, layout, arrays, threads, target)
-        self._statistics = arrays.gradient.numpy()[layout.critic_span.stop : layout.size : LINE]
+        self._stages = Stages(_STAGES, layout, arrays, threads, target or Target.host())
         self._obs_moments = arrays.gradient.numpy()[layout.size :].reshape(moments_shape)
 
         self.actor = Actor(layout, arrays)
@@ -94,20 +98,24 @@ class PPO:
         self.arrays.order.copy_(order)
         self.arrays.old_log_std[: self.layout.actions] = self.actor.log_std
         minibatches = self._minibatches(*self._estimate_advantages())
+        self._note_obs_moments()
+        self.arrays.statistic_totals.zero_()
 
-        history = []
-        for step, minibatch in enumerate(minibatches * recipe.epochs):
-            self._compute_gradient(minibatch, with_obs_moments=step == 0)
-            history.append(dict(zip(STATISTICS, self._statistics.tolist(), strict=True)))
-            # At first the policy is still the one that acted, and its KL is nothing but rounding.
-            if step > 0:
-                self._adapt_learning_rate(history[-1]["kl"])
+        # Unless workers have to exchange their gradients, all steps run as one call, without Python.
+        steps = minibatches * recipe.epochs
+        for step, minibatch in enumerate(steps):
+            self._queue_gradient(minibatch)
+            if self._workers.size > 1:
+                self._exchange(with_obs_moments=step == 0)
+            self._stages.queue(review_step, Review(step, recipe.kl), 1)
             self.optimiser.step()
+        self._stages.finish()
 
         self._update_normalisers()
         self.actor.refresh()
+        totals = dict(zip(STATISTICS, self.arrays.statistic_totals.tolist(), strict=True))
         names = ["value", "surrogate", "entropy", *["symmetry"] * (recipe.symmetry != "off")]
-        return {name: sum(point[name] for point in history) / len(history) for name in names}
+        return {name: totals[name] / len(steps) for name in names}
 
     def _estimate_advantages(self) -> tuple[float, float]:
         """Gives their mean and standard deviation."""
@@ -117,10 +125,12 @@ class PPO:
         observed = samples + envs
         final_rows = observed + np.flatnonzero(self.batch.truncated.numpy())
         self.arrays.valued_rows.numpy()[observed : observed + len(final_rows)] = final_rows
-        self._stages.run(survey, Survey(samples, observed + len(final_rows)), SURVEY_CHUNKS)
+        self._stages.queue(survey, Survey(samples, observed + len(final_rows)), SURVEY_CHUNKS)
 
-        discounting = Discounting(steps, envs, recipe.reward_scale, recipe.gamma, recipe.gae_lambda)
-        self._stages.run(estimate_advantages, discounting, -(-envs // self._width))
+        chunks = min(-(-envs // _ENVS_A_CHUNK), SURVEY_CHUNKS)
+        discounting = Discounting(chunks, steps, envs, recipe.reward_scale, recipe.gamma, recipe.gae_lambda)
+        self._stages.queue(estimate_advantages, discounting, chunks)
+        self._stages.finish()
         if samples == 1:
             return 0.0, 1.0
         total, squares = self.arrays.advantage_moments.sum(1).tolist()
@@ -146,34 +156,26 @@ class PPO:
             minibatches.append(minibatch)
         return minibatches
 
-    def _compute_gradient(self, minibatch: Minibatch, with_obs_moments: bool) -> None:
-        """Workers exchange one tensor: the gradient, the statistics and maybe the observations' moments."""
-        parts = self.layout.parts
+    def _queue_gradient(self, minibatch: Minibatch) -> None:
         chunks = minibatch.chunks
         assert isinstance(chunks, int)
-        self._stages.run(transpose_weights, Parts(parts), parts)
-        self._stages.run(chunk_gradients, minibatch, 2 * chunks)
-        self._stages.run(sum_gradients, Summation(chunks, parts), parts)
-        if with_obs_moments:
-            self._obs_moments[:] = 0
-            self._obs_moments[self._workers.rank] = self._own_obs_moments()
-            self._workers.add_up(self.arrays.gradient)
-        elif self._workers.size > 1:
-            self._workers.add_up(self.arrays.gradient[: self.layout.size])
+        self._stages.queue(transpose_weights, Summation(chunks), self.layout.parts)
+        self._stages.queue(chunk_gradients, minibatch, 2 * chunks)
+        self._stages.queue(sum_gradients, Summation(chunks), self.layout.parts)
 
-    def _adapt_learning_rate(self, kl: float) -> None:
-        optimiser = self.optimiser
-        if kl > 2 * self.recipe.kl:
-            optimiser.learning_rate = max(optimiser.learning_rate / _RATE_FACTOR, _MIN_RATE)
-        elif 0 < kl < self.recipe.kl / 2:
-            optimiser.learning_rate = min(optimiser.learning_rate * _RATE_FACTOR, _MAX_RATE)
+    def _exchange(self, with_obs_moments: bool) -> None:
+        """One tensor holds it all: the gradient, the statistics, and then the observations' moments."""
+        self._stages.finish()
+        gradient = self.arrays.gradient
+        self._workers.add_up(gradient if with_obs_moments else gradient[: self.layout.size])
 
-    def _own_obs_moments(self) -> NDArray[np.floating]:
-        """The mean and the variance of this batch's observations: the actor's, and then the critic's."""
+    def _note_obs_moments(self) -> None:
+        """Their means and variances go into this worker's row. The others' rows are added in later."""
         both = self.arrays.actor, self.arrays.critic
         sums = np.hstack([inputs.moments.numpy().sum(0)[:, : inputs.obs.shape[-1]] for inputs in both])
         mean, mean_square = sums / len(self.arrays.order)
-        return np.array([mean, np.maximum(mean_square - mean**2, 0)])
+        self._obs_moments[:] = 0
+        self._obs_moments[self._workers.rank] = mean, np.maximum(mean_square - mean**2, 0)
 
     def _update_normalisers(self) -> None:
         split = self.layout.actor[0].inputs
