@@ -101,3 +101,17 @@ def test_training(backend, tmp_path):
     main(["train", "cartpole", "--device", "cuda", "--backend", backend, "--out", str(tmp_path / "run")])
     with abreast.make("cartpole", 32, "mujoco") as env:
         assert evaluate(env, abreast.load_policy(tmp_path / "run"))["success"].mean > 0.9
+
+
+def test_a_step_of_a_task_is_compiled_and_waits_for_nothing():
+    with abreast.make("go2-walk-robust", 256, "lanes", "cuda") as env:
+        actions = torch.zeros(256, env.num_actions, device="cuda")
+        env.stagger()
+        for _ in range(20):
+            env.step(actions)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            steps = [env.step(actions) for _ in range(200)]
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        assert env.compiler.left_to_torch == {} and any(len(x.info["episodes"]["ids"]) for x in steps)

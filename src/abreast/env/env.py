@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import logging
 import os
 from collections.abc import Callable
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
@@ -20,11 +21,13 @@ from abreast.env.observations import Observations, Observer
 from abreast.env.symmetry import Symmetry
 from abreast.env.task import Event, Task
 from abreast.env.timing import Stopwatch
-from abreast.jit.warp_kernel import target_for
+from abreast.jit.warp_kernel import obstacle_on, target_for
 from abreast.sim import Ids, Sim, Snapshot, Values, checks
 from abreast.sim.selection import Selection
 from abreast.terms.buffers import ON_DEMAND
 from abreast.terms.context import Context
+
+log = logging.getLogger(__name__)
 
 MAX_SEED = 2**63 - 1
 P = ParamSpec("P")
@@ -148,6 +151,9 @@ class Env(Context):
         )
         is_on_warps = self.device.type == "cuda" or (inline and inline.is_on_warps)
         target = target_for(self.device) if is_on_warps else None
+        if compile and (obstacle := obstacle_on(self.device)):
+            log.info("The task's terms run in torch, since %s.", obstacle)
+            compile = False
         self.compiler = fuse.Compiler(
             memory, self.sim.threads, fuse.Scope((self,), _TRUSTED), compile, target
         )

@@ -98,7 +98,7 @@ def _product(dtype: torch.dtype, x: Array | Tensor, other: Array | Tensor, per_r
     if not per_row and not (isinstance(x, np.ndarray) and isinstance(other, Tensor)):
         raise UntraceableError("its matrix product mixes environments")
     left = as_row(x)
-    right = as_row(other) if per_row else other.detach().numpy().astype(object)  # type: ignore[union-attr]
+    right = as_row(other) if per_row else other.numpy(force=True).astype(object)  # type: ignore[union-attr]
     if left.size * right.size // max(1, left.shape[-1]) > MOST_PRODUCTS:
         raise UntraceableError("torch is quicker with its matrix product")
     pairs = (left, right) if right.ndim == 1 else (left[..., None], right[..., None, :, :])
@@ -124,7 +124,7 @@ def _key(indices: Sequence[Any]) -> tuple[Any, ...]:
         return (slice(None),)
     if indices[0] is not None or any(isinstance(index, np.ndarray) for index in indices):
         raise UntraceableError("its indexing may mix environments")
-    return tuple(slice(None) if index is None else index.numpy() for index in indices)
+    return tuple(slice(None) if index is None else index.numpy(force=True) for index in indices)
 
 
 def _index(_: torch.dtype, x: Array | Tensor, indices: Sequence[Any]) -> Array:

@@ -29,7 +29,7 @@ def as_row(x: Array | Tensor) -> Array:
         return x
     if not (x == x[:1]).logical_or_((x != x) & (x[:1] != x[:1])).all():
         raise UntraceableError("it uses a tensor with a row for each environment that is no buffer")
-    return x[:1].detach().numpy().astype(object)
+    return x[:1].numpy(force=True).astype(object)
 
 
 def aligned(operands: Sequence[Any], ndim: int | None = None) -> list[Any]:
@@ -38,7 +38,7 @@ def aligned(operands: Sequence[Any], ndim: int | None = None) -> list[Any]:
     if any(isinstance(x, np.ndarray) and x.ndim != ndim for x in operands):
         raise UntraceableError("its broadcasting mixes environments")
     return [
-        (as_row(x) if x.ndim == ndim else x.detach().numpy().astype(object)) if isinstance(x, Tensor) else x
+        (as_row(x) if x.ndim == ndim else x.numpy(force=True).astype(object)) if isinstance(x, Tensor) else x
         for x in operands
     ]
 

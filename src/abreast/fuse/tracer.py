@@ -302,7 +302,8 @@ class Tracer:
         return self.outside.read(value).reshape([1] * (ndim - value.ndim) + list(value.shape))
 
     def _is_live(self, tensor: Tensor) -> bool:
-        if self._region(tensor) or not tensor.numel():
+        # Torch lets a single number on the CPU meet a GPU's tensors, but a kernel there cannot read it.
+        if self._region(tensor) or not tensor.numel() or tensor.device != self.own_rows.device:
             return False
         is_outside = tensor.untyped_storage() not in self._made
         return self.outside.is_derived(tensor) or (is_outside and tensor.is_floating_point())

@@ -1,6 +1,7 @@
 """Runs a program of the CUDA target on torch tensors: on their GPU, or else one thread at a time."""
 
 import ctypes
+import importlib.util
 from collections.abc import Sequence
 
 import torch
@@ -15,6 +16,17 @@ _MOST_SCRATCH_BYTES = 2**31
 def target_for(device: torch.device) -> WarpTarget:
     """The CUDA target for a GPU, and its emulation for any other device."""
     return WarpTarget.cuda() if device.type == "cuda" else WarpTarget.emulated()
+
+
+def obstacle_on(device: torch.device) -> str | None:
+    """Why no kernel can run on a device, if none can."""
+    if device.type == "cpu":
+        return None
+    if device.type != "cuda":
+        return f"there is no compiler for {device}"
+    if not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings")):
+        return 'kernels for CUDA need pip install "abreast[cuda]"'
+    return "this GPU is older than Turing" if torch.cuda.get_device_capability(device) < (7, 5) else None
 
 
 class WarpKernel:
