@@ -44,6 +44,10 @@ def test_a_difference_is_told_from_noise():
 def test_train_tells_the_time_to_a_score(run):
     run("train cartpole --num-envs 8 --iterations 3 --score -100 --out t.json")
     learning = bench.read_report("t.json")["learning"]
+    run("train cartpole --num-envs 8 --iterations 2 --learner rsl_rl --out r.json")
+    runs = [bench.read_report(name)["run"] for name in ("t.json", "r.json")]
+    ran = [(own["framework"], own["config"]["learner"]) for own in runs]
+    assert ran == [("abreast", "compiled"), ("rsl_rl", "rsl_rl")]
     assert learning["time_to_score_s"] == learning["elapsed_s"][0]
     assert len(learning["series_per_iter"]["step/reward"]) == 3
     assert "never reached 100" in run("train cartpole --num-envs 8 --iterations 2 --score 100")

@@ -34,9 +34,14 @@ def saved_iteration(folder):
     return checkpoint.read(Path(folder, checkpoint.FILE))["iteration"]
 
 
-@pytest.mark.parametrize("algo", ["ppo", "sac --updates 2 --batch-size 8 --replay-steps 999"])
+@pytest.mark.parametrize(
+    "algo", ["ppo", "ppo --learner rsl_rl", "sac --updates 2 --batch-size 8 --replay-steps 999"]
+)
 def test_a_learner_that_diverges_leaves_its_last_good_checkpoint(run, monkeypatch, algo):
     def spoil(trainer):
+        if trainer.learner == "compiled":
+            trainer._learner.ppo.critic.layers[-1].bias.fill_(1e30)
+            return
         for name, optimiser in vars(trainer.algorithm).items():
             if name.endswith("optimizer"):
                 optimiser.param_groups[0]["params"][-1].data.fill_(1e30)

@@ -1,7 +1,10 @@
 """The compiled update against RSL-RL's, from the same batch and the same order of samples."""
 
 import dataclasses
+import functools
+import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from abreast.env.mirror import Shuffle
 from abreast.jit.codegen import Target
 from abreast.learn import algorithms
 from abreast.learn.ppo import PPO, Batch, stages, state
+from abreast.learn.ppo.update import Workers
 from abreast.policy.activations import ACTIVATIONS
 
 ODD = Recipe(
@@ -206,6 +210,45 @@ def test_any_number_of_threads_gives_the_same_bits():
         results.append([losses, state.save(case.ppo)])
     for other in results[1:]:
         torch.testing.assert_close(other, results[0], rtol=0, atol=0)
+
+
+def test_workers_meet_once_a_gradient_step_and_keep_the_same_weights_and_normalisers():
+    """Each is a thread here, with a barrier for the collective call."""
+    barrier = threading.Barrier(2, timeout=60)
+    sent = [[], []]
+
+    def add_up(rank, values):
+        sent[rank].append(values.clone())
+        barrier.wait()
+        values.copy_(sent[0][-1] + sent[1][-1])
+        barrier.wait()
+
+    def work(rank):
+        case = Case(seed=rank, workers=Workers(rank, 2, functools.partial(add_up, rank)))
+        case.fill()
+        case.batch.obs["critic"].add_(3 * rank)
+        case.update()
+        return case
+
+    with ThreadPoolExecutor(2) as pool:
+        cases = list(pool.map(work, range(2)))
+    assert len(sent[0]) == 1 + ODD.epochs * ODD.minibatches, "one for the first weights, and one a step"
+    torch.testing.assert_close(*(state.save(case.ppo) for case in cases), rtol=0, atol=0)
+    seen = torch.cat([case.batch.obs["critic"][:-1].flatten(0, 1) for case in cases])
+    normaliser = cases[0].ppo.critic.normaliser
+    torch.testing.assert_close((normaliser.variance, normaliser.mean), torch.var_mean(seen, 0, correction=0))
+    assert normaliser.count == len(seen)
+
+
+def test_workers_average_their_gradients_and_statistics():
+    """So two with the same steps learn as one does."""
+    alone = Case()
+    twin = Case(workers=Workers(0, 2, lambda values: values.mul_(2)))
+    state.load(twin.ppo, state.save(alone.ppo))
+    for case in (alone, twin):
+        case.fill()
+    assert twin.update() == alone.update()
+    assert torch.equal(twin.ppo.arrays.parameters, alone.ppo.arrays.parameters)
 
 
 def test_a_warm_start_does_not_trace_whatever_the_batch_and_the_hyperparameters(monkeypatch):

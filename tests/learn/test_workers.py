@@ -61,6 +61,17 @@ def test_only_modules_that_are_not_installed_are_sent_by_value(tmp_path, monkeyp
     assert b"travels" in cloudpickle.dumps(own.term)
 
 
+def test_an_iteration_makes_one_collective_call_for_each_gradient_step(monkeypatch):
+    calls = []
+    for name in ("all_reduce", "broadcast", "all_gather", "barrier"):
+        monkeypatch.setattr(torch.distributed, name, lambda *_, name=name, **__: calls.append(name))
+    recipe = abreast.env.Recipe(epochs=3, minibatches=4)
+    trainer = Trainer(abreast.make("cartpole", 4, "mujoco"), recipe, 0, {"global_rank": 0, "world_size": 2})
+    calls.clear()
+    trainer.iterate()
+    assert calls == ["all_reduce"] * 12
+
+
 def answer_from_a_second_device():
     with second_device():
         env = abreast.make("cartpole", 4, "mujoco", "elsewhere")

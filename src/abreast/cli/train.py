@@ -181,7 +181,8 @@ def _conclude(run: Run, task: Task, trained_in: Env, flags: Running) -> None:
     quoted = shell.quote(str(run.folder))
     say(f"\nWatch it:           abreast play {quoted}")
     say(f"Judge it on MuJoCo: abreast eval {quoted} --backend mujoco")
-    say(f"See the curves:     tensorboard --logdir {quoted}")
+    missing = "" if importlib.util.find_spec("tensorboard") else "   (after pip install tensorboard)"
+    say(f"See the curves:     tensorboard --logdir {quoted}{missing}")
 
 
 def _trial_env(run: Run, task: Task, trained_in: Env, flags: Running) -> Env:

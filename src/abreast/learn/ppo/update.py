@@ -169,6 +169,7 @@ class PPO:
         gradient = self.arrays.gradient
         self._workers.add_up(gradient if with_obs_moments else gradient[: self.layout.size])
 
+    @np.errstate(all="ignore")  # What is not finite is for the trainer to report.
     def _note_obs_moments(self) -> None:
         """Their means and variances go into this worker's row. The others' rows are added in later."""
         both = self.arrays.actor, self.arrays.critic
@@ -177,6 +178,7 @@ class PPO:
         self._obs_moments[:] = 0
         self._obs_moments[self._workers.rank] = mean, np.maximum(mean_square - mean**2, 0)
 
+    @np.errstate(all="ignore")
     def _update_normalisers(self) -> None:
         split = self.layout.actor[0].inputs
         count = len(self.arrays.order)
