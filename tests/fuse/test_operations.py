@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from fusing import Compiled
 
 from abreast import fuse
@@ -13,6 +14,7 @@ from abreast import fuse
 TABLE = torch.arange(24.0).view(3, 4, 2)
 NORTHINGS = torch.tensor([5400000.1, 5400000.2, 5400000.3, 5400000.4], dtype=torch.float64)
 PER_ROW = torch.arange(84.0).view(21, 4)
+EDGES = torch.tensor([-1.0, 0.0, 0.0, 2.0])
 COLUMNS = torch.tensor([3, 0])
 
 
@@ -20,6 +22,28 @@ def written_into_a_constant(x, n):
     result = torch.ones(len(x), 6)
     result[:, 1:3], result[:, COLUMNS + 2] = x[:, :2], x[:, 2:] + n[:, None]
     return result.mul_(2)
+
+
+def written_under_a_mask(x, n):
+    whole, column = x.clone(), x[:, 1].clone()
+    whole[whole < 0] = 0
+    whole[n > 2] = 7
+    column[column < 0] = 0
+    return whole + column[:, None]
+
+
+def written_into_a_ring(x, n):
+    rows, flat, pairs = torch.arange(len(x)), x.clone(), x.view(-1, 2, 2).clone()
+    flat[rows, n % 4] = x[:, 1] + 1
+    flat[rows, n % 3 - 3] = 5
+    pairs[rows, n % 2] = x[:, 2:] * 2
+    return torch.cat([flat, pairs.flatten(1), pairs[rows, (n // 2) % 2], x[rows, n % 8 - 4, None]], 1)
+
+
+def losses(x, n):
+    pair = {"input": x, "target": x.flip(1), "reduction": "none"}
+    smooth = [F.smooth_l1_loss(**pair, beta=beta) for beta in (0.0, 0.5, 1.0)]
+    return torch.cat([*smooth, F.huber_loss(**pair), F.huber_loss(**pair, delta=2.0), F.mse_loss(**pair)], 1)
 
 
 def with_a_fallback(x, n):
@@ -52,12 +76,25 @@ FUNCTIONS = {
     "running": lambda x, n: x.cumsum(1) + x.roll(1, 1) + x.prod(1, True) + x.var(1, keepdim=True),
     "extremes": lambda x, n: torch.stack([*x.max(1), *x.min(1), x.argmax(1), x.norm(1, 1)], 1),
     "matrices": lambda x, n: x.view(-1, 2, 2) @ x.view(-1, 2, 2).mT,
-    "padding": lambda x, n: torch.nn.functional.pad(x, (1, 2), value=0.5).repeat(1, 2),
+    "padding": lambda x, n: F.pad(x, (1, 2), value=0.5).repeat(1, 2),
     "doubles": lambda x, n: NORTHINGS[n % 4] - 5400000 + (x[:, 0].double() + 1e-9 - x[:, 0]).nan_to_num(),
     "signed zero": lambda x, n: torch.atan2(0 - (n % 2).float(), -1 - n.abs()),
     "logic in place": lambda x, n: (n % 3).logical_not_(),
     "a table of rows": lambda x, n: x + PER_ROW,
     "writes": written_into_a_constant,
+    "masks": written_under_a_mask,
+    "rings": written_into_a_ring,
+    "losses": losses,
+    "one hot": lambda x, n: F.one_hot(n % 3, 3) + F.one_hot((x > 0).long(), num_classes=3).sum(1),
+    "buckets": lambda x, n: (
+        torch.bucketize(x, EDGES)
+        + 5 * torch.bucketize(x.round(), COLUMNS.flip(0), right=True)
+        + 25 * torch.bucketize(n, EDGES + 0.5, out_int32=True)[:, None]
+    ),
+    "shifts": lambda x, n: torch.stack([n << 2, 1 << n, n << (n * 16), n.int() << 30, n << 64], 1),
+    "sorting": lambda x, n: torch.cat(
+        [*x.sort(1), *x.round().sort(descending=True, stable=True), (x > 0).long().argsort(stable=True)], 1
+    ),
 }
 ACROSS_ROWS = {
     "mean": lambda x, n: x - x.mean(0),
@@ -69,6 +106,9 @@ ACROSS_ROWS = {
     "through NumPy": lambda x, n: torch.tensor(x.numpy() * 2),
     "through a list": lambda x, n: x * torch.tensor([x[0, 0], 1, 1, 1]),
     "row by row": lambda x, n: torch.FloatTensor([row[0] for row in x]),
+    "a mean loss": lambda x, n: x + F.huber_loss(x, x.flip(1)),
+    "sorted rows": lambda x, n: x.sort(0).values,
+    "columns of other rows": lambda x, n: x[torch.arange(4).flip(0), n % 4],
     "caught": with_a_fallback,
     "other state": lambda x, n: x + torch.arange(16.0).view(4, 4),
     "unknown option": lambda x, n: torch.div(x, 0.3, rounding_mode="floor"),
@@ -94,6 +134,10 @@ def checked(functions, count):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_function_is_compiled_and_gives_what_torch_does(name):
     assert not checked({name: FUNCTIONS[name]}, 21).obstacles
+
+
+def test_a_ring_is_compiled_for_a_single_row():
+    assert not checked({"rings": written_into_a_ring}, 1).obstacles
 
 
 @pytest.mark.parametrize("name", ACROSS_ROWS)

@@ -173,6 +173,18 @@ def test_a_term_with_a_memory_of_its_own_runs_as_often_as_in_torch(make):
     assert list(env.compiler.left_to_torch) == ["rewards.it"]
 
 
+def test_a_term_that_uses_getattr_is_compiled():
+    env = earning(lambda env: terms.base_height(env) * getattr(env, "dt"))  # noqa: B009
+    assert earned(env, 1)[0] > 0 and not env.compiler.left_to_torch
+
+
+def test_a_class_past_the_end_of_one_hot_raises():
+    env = earning(lambda env: torch.nn.functional.one_hot(env.age, 5)[:, 2])
+    assert earned(env, 4) == [0, 1, 0, 0] and not env.compiler.left_to_torch
+    with pytest.raises(ValueError, match="classes from 0 to 4"):
+        idle(env)
+
+
 def test_a_clock_is_not_frozen():
     began = time.perf_counter()
     env = earning(lambda env: 0 * env.age + (time.perf_counter() - began))

@@ -36,6 +36,9 @@ class Follower(Protocol):
     def let_out(self, tensor: Tensor) -> None:
         """A tensor's values are about to leave torch."""
 
+    def require(self, holds: Tensor, complaint: str) -> None:
+        """Has the kernel check a condition as it runs."""
+
 
 _active: ContextVar[Any] = ContextVar("tracer", default=None)
 active = _active.get
@@ -125,7 +128,18 @@ class _Reads(TorchFunctionMode):
             with _noting(self._obstacles):
                 for tensor in tensors_in(leaving):
                     tracer.let_out(tensor)
+        if tracer is not None and func is torch.nn.functional.one_hot:
+            return _one_hot(tracer, *args, **kwargs or {})
         return func(*args, **kwargs or {})
+
+
+def _one_hot(tracer: Follower, input: Tensor, num_classes: int = -1) -> Tensor:
+    """Torch's own checks the classes by their extremes over all environments, which no kernel can."""
+    if not (isinstance(num_classes, int) and num_classes > 0 and input.dtype == torch.int64):
+        return torch.nn.functional.one_hot(input, num_classes)
+    is_hot = input[..., None] == torch.arange(num_classes, device=input.device)
+    tracer.require(is_hot.any(-1), f"one_hot takes classes from 0 to {num_classes - 1}")
+    return is_hot.long()
 
 
 def tensors_in(value: Any) -> list[Tensor]:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from abreast.fuse import cells
 from abreast.fuse.cells import Cell, OwnRow, UntraceableError
-from abreast.fuse.pointwise import POINTWISE, aligned, as_row, cast, where
+from abreast.fuse.pointwise import COMPARISONS, POINTWISE, aligned, as_row, cast, where
 from abreast.jit import values
 from abreast.jit.values import Array, elementwise
 
@@ -22,6 +22,8 @@ MOST_CHOICES = 512
 """A lane picks from its own row by comparing its index with every entry's."""
 MOST_PRODUCTS = 4096
 """In a matrix product. Torch is quicker with larger ones."""
+MOST_SORTED = 32
+"""A lane sorts with a comparison for each pair of values."""
 
 _add, _subtract, _multiply, _divide = (POINTWISE[name] for name in ("add", "sub", "mul", "div"))
 
@@ -157,6 +159,67 @@ def _gather(dtype: torch.dtype, x: Array | Tensor, dim: int, index: Array | Tens
     return picked
 
 
+def pick_from_rows(dtype: torch.dtype, x: Array, column: Array) -> Array:
+    """`x[arange(len(x)), column]`."""
+    index = np.broadcast_to(column.reshape([1] * x.ndim), (1, 1, *x.shape[2:]))
+    return _gather(dtype, x, 1, index)[:, 0]
+
+
+def put_in_rows(dtype: torch.dtype, x: Array, column: Array, new: Any) -> Array:
+    """`x` after `x[arange(len(x)), column] = new`."""
+    written = np.empty_like(x[:, 0])
+    [written[:]] = aligned([new], written.ndim)
+    hits = [COMPARISONS["eq"](torch.int64, column.reshape([1] * written.ndim), i) for i in range(x.shape[1])]
+    return np.stack([where(dtype, hit, written, x[:, i]) for i, hit in enumerate(hits)], 1)
+
+
+def _sort(
+    _: torch.dtype, x: Array, dim: int = -1, descending: bool = False, stable: Any = None
+) -> tuple[Array, Array]:
+    """An insertion sort, which keeps ties in order. NaN is larger than any number."""
+    axis = _axis(dim, x.ndim)
+    if x.shape[axis] > MOST_SORTED:
+        raise UntraceableError(f"it sorts more than {MOST_SORTED} values of a row")
+
+    def of_line(line: Array) -> Array:
+        keys, places = list(line), list(range(len(line)))
+        for end in range(1, len(line)):
+            for i in reversed(range(end)):
+                low, high = (keys[i + 1], keys[i]) if descending else (keys[i], keys[i + 1])
+                swaps = (cells.less(high, low) | cells.is_nan(low)) & cells.inverted(cells.is_nan(high))
+                for row in (keys, places):
+                    left, right = row[i : i + 2]
+                    row[i : i + 2] = cells.choose(swaps, right, left), cells.choose(swaps, left, right)
+        return np.array(keys + places, object)
+
+    ordered, indices = np.split(np.apply_along_axis(of_line, axis, x), 2, axis)
+    return ordered, indices
+
+
+def _bucketize(
+    dtype: torch.dtype, x: Array, boundaries: Array | Tensor, out_int32: bool = False, right: bool = False
+) -> Array:
+    """Counts down from the last bucket, which is where torch puts NaN."""
+    if not (isinstance(boundaries, Tensor) and (boundaries[:-1] <= boundaries[1:]).all()):
+        raise UntraceableError("its buckets' boundaries are not a sorted constant")
+    is_below = COMPARISONS["lt" if right else "le"](dtype, x[..., None], boundaries)
+    return _subtract(torch.int64, len(boundaries), _sum(torch.int64, is_below, -1))
+
+
+def _huber(dtype: torch.dtype, x: Array, target: Array, reduction: int, delta: float = 1.0) -> Array:
+    """A loss that is reduced works across environments, so the tracer lets none come here."""
+    error = abs(_subtract(dtype, x, target))
+    near = _multiply(dtype, _multiply(dtype, 0.5, error), error)
+    far = _multiply(dtype, delta, _subtract(dtype, error, 0.5 * delta))
+    return where(dtype, COMPARISONS["lt"](dtype, error, delta), near, far)
+
+
+def _smooth_l1(dtype: torch.dtype, x: Array, target: Array, reduction: int, beta: float = 1.0) -> Array:
+    if not beta:
+        return abs(_subtract(dtype, x, target))
+    return _divide(dtype, _huber(dtype, x, target, reduction, beta), beta)
+
+
 def _joined(join: Callable[..., Array], new_axes: int) -> Callable[..., Array]:
     return lambda _, parts, dim=0: join([as_row(x) for x in parts], _axis(dim, parts[0].ndim + new_axes))
 
@@ -212,4 +275,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "index_copy": lambda dtype, x, dim, index, new: _index_put(dtype, x, _along(x, dim, index), new),
     "index_fill": lambda dtype, x, dim, index, new: _index_put(dtype, x, _along(x, dim, index), new),
     "gather": _gather,
+    "sort": _sort,
+    "bucketize": _bucketize,
+    "huber_loss": _huber,
+    "smooth_l1_loss": _smooth_l1,
+    "mse_loss": lambda dtype, x, target, reduction: POINTWISE["pow"](dtype, _subtract(dtype, x, target), 2),
 }

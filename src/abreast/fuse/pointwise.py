@@ -104,6 +104,12 @@ def _lerp(start: Cell, end: Cell, weight: Cell) -> Cell:
     return cells.choose(cells.less(abs(weight), 0.5), forwards, backwards)
 
 
+def _shifted_left(x: Cell, bits: Cell) -> Cell:
+    """Torch gives zero for a shift that is negative or too long, where LLVM's result is undefined."""
+    fits = cells.at_most(0, bits) & cells.less(bits, 64)
+    return cells.choose(fits, integers.combine("shl", x, cells.both(bits, 63)), 0)
+
+
 def _same(_: torch.dtype, x: Array, **__: Any) -> Array:
     return x
 
@@ -156,6 +162,8 @@ POINTWISE: dict[str, Callable[..., Any]] = {
     "lerp": each(_lerp),
     "where": where,
     "masked_fill": lambda dtype, x, mask, value: where(dtype, mask, value, x),
+    "__lshift__": each(_shifted_left),
+    "bitwise_left_shift": each(_shifted_left),
     "__rshift__": each(functools.partial(integers.combine, "ashr")),
     "clone": _same,
     "_to_copy": _same,

@@ -18,7 +18,7 @@ from torch import Tensor
 from abreast.fuse import cells
 from abreast.fuse.cells import KINDS, Cell, OwnRow, UntraceableError
 from abreast.fuse.interception import following, tensors_in, unfollowed
-from abreast.fuse.operations import OPERATIONS, is_own_row
+from abreast.fuse.operations import OPERATIONS, is_own_row, pick_from_rows, put_in_rows
 from abreast.fuse.outside import Outside
 from abreast.fuse.pointwise import COMPARISONS, POINTWISE, as_row, cast
 from abreast.fuse.regions import Region
@@ -255,7 +255,20 @@ class Tracer:
             operands[2] = operands[2].tolist()  # Torch has dropped its leading axes, and one row cannot mix.
         if name == "gather":
             operands[2] = self._in_bounds(as_row(operands[2]), 0, arguments[0].shape[arguments[1]])
-        return OPERATIONS[name](result.dtype, *operands, **options)
+        if name in ("index", "index_put") and self._is_a_column_of_each_row(arguments[1]):
+            x, [_, column], *new = operands
+            column = self._in_bounds(column, -x.shape[1], x.shape[1])
+            return (put_in_rows if new else pick_from_rows)(result.dtype, x, column, *new)
+        return OPERATIONS[name](_working_type(name, arguments, result), *operands, **options)
+
+    def _is_a_column_of_each_row(self, indices: Sequence[Tensor | None]) -> bool:
+        """Whether these index as in `x[arange(len(x)), column]`."""
+        given = [x for x in indices if x is not None and x.ndim == 1 and x.dtype != torch.bool]
+        if not len(given) == len(indices) == 2:
+            return False
+        rows, column = self._lifted(given)
+        is_each_row = torch.equal(rows, self.own_rows) if isinstance(rows, Tensor) else is_own_row(rows)
+        return is_each_row and isinstance(column, np.ndarray)
 
     def _look_up(self, name: str, table: Tensor, *rest: Any) -> Array:
         given = rest[0] if name == "index" else [None] * rest[0] + [rest[1]]
@@ -388,7 +401,7 @@ def _wrapped(values: Array, result: Tensor) -> Array:
 
 def _working_type(name: str, arguments: Sequence[Any], result: Tensor) -> torch.dtype:
     """The type that torch computes in, which for a comparison or a write is not the result's."""
-    if name in COMPARISONS:
+    if name in COMPARISONS or name == "bucketize":
         return torch.result_type(arguments[0], arguments[-1])
     if name in ("add", "sub", "mul", "div") and all(isinstance(x, Tensor) for x in arguments):
         return torch.promote_types(torch.result_type(*arguments), result.dtype)
