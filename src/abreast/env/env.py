@@ -17,6 +17,7 @@ from abreast.env.dumps import Dumps
 from abreast.env.guard import Guard
 from abreast.env.info import Outcomes
 from abreast.env.lifecycle import Lifecycle
+from abreast.env.mistakes import check_task, try_partial_draws
 from abreast.env.observations import Observations, Observer
 from abreast.env.symmetry import Symmetry
 from abreast.env.task import Event, Task
@@ -111,6 +112,7 @@ class Env(Context):
         bridge: bool = False,
         compile: bool = True,
     ) -> None:
+        check_task(task)
         self.task = task
         self.autoreset = True
         """If off, a finished row stands still, with its flag raised and no reward, until its `reset`."""
@@ -163,6 +165,7 @@ class Env(Context):
             self.compiler.phase(parts.reset(), is_masked=True),
         )
         self._start_over(self.every_row, seed, ["start"])
+        try_partial_draws(self, task)
 
     @_on_device
     def reset(self, ids: Ids = None, seed: int | None = None) -> Observations:

@@ -131,7 +131,10 @@ class Lifecycle:
         )
 
         def draw_goal(draw: Draw) -> None:
-            env.commands[name][draw.ids] = sample(env, draw)
+            goals = sample(env, draw)
+            if len(draw.ids) < env.num_envs and goals.shape == example.shape:
+                raise ValueError(f"commands.{name} must give len(draw.ids) rows, not env.num_envs")
+            env.commands[name][draw.ids] = goals
 
         uses = [sample, env.commands]
         if command.every is not None:

@@ -18,12 +18,17 @@ from abreast.scene.names import twin_name
 
 @dataclass(frozen=True)
 class Mirror:
-    """Says that a task is symmetric, as `Mirror({"left": "right"})`. Each observation then needs a rule."""
+    """Says that a task is symmetric, as `Mirror({"left": "right"})`.
+
+    To train with symmetry, each `Observation` also needs a rule, as its `mirror`.
+
+    Args:
+        swaps: Parts of names that change places. A name with none is its own twin.
+        axis: The axis that the mirror reverses, with the robot at `qpos0`.
+    """
 
     swaps: Mapping[str, str]
-    """Parts of names that change places, such as {"left": "right"}. A name with none is its own twin."""
     axis: Literal["x", "y", "z"] = "y"
-    """The axis that the mirror reverses, with the robot at `qpos0`."""
 
 
 class Shuffle(NamedTuple):

@@ -61,8 +61,6 @@ class Scores:
 
 
 def _weighted(name: str, reward: Reward) -> Term:
-    if not isinstance(reward, Reward):
-        raise TypeError(f"rewards.{name} must be a Reward(term, weight), not {type(reward).__name__}")
     term, weight = reward.term, reward.weight
     if not (callable(weight) or isinstance(weight, Tensor)):
         # A kernel reads a tensor as it runs, so one kernel serves any weights.

@@ -51,6 +51,9 @@ class Starts:
         if self._start is None:
             return
         drawn = self._start(self._env, self._env.draw(ids))
+        if drawn is None or getattr(drawn, "ndim", None) in (1, 2):
+            raise TypeError("start must give a pair, (qpos, qvel). Either may be None, for the keyframe's")
         for (name, default), values in zip(self._defaults.items(), drawn, strict=True):
-            given = default if values is None else checks.floats(name, values, (len(ids), len(default)))
+            what = f"the {name} that start gives for draw.ids"
+            given = default if values is None else checks.floats(what, values, (len(ids), len(default)))
             self._state[name][ids] = given.to(default)

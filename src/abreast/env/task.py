@@ -25,51 +25,65 @@ from abreast.terms.starts import Start
 
 @dataclass(frozen=True, kw_only=True)
 class Signal:
-    """What happens to a value on its way to or from the policy, in this order."""
+    """What happens to a value on its way to or from the policy. `Observation` describes the fields."""
 
     noise: Distribution | None = None
-    """Added anew at each step."""
     bias: Distribution | None = None
-    """Drawn for each episode, and added."""
     clip: float | None = None
-    """To this much on either side of zero."""
     scale: float | Sequence[float] = 1.0
-    """A factor for all the values, or one for each."""
     delay: Steps = 0
-    """In control steps. A pair such as (0, 2) is drawn for each episode."""
 
 
 @dataclass(frozen=True)
 class Observation(Signal):
-    """A term as the policy sees it, such as `Observation(terms.joint_vel, noise=Normal(0, 0.1), delay=1)`."""
+    """A term as the policy sees it, such as `Observation(terms.joint_vel, noise=Normal(0, 0.1), delay=1)`.
+
+    Args:
+        term: A function from the environment to its values. The next five act on those, in this order.
+        noise: A distribution, whose draw is added anew at each step.
+        bias: A distribution, whose draw is added throughout an episode.
+        clip: The most that a value may be, on either side of zero.
+        scale: A factor for all the values, or a list with one for each.
+        delay: In control steps. A pair such as (0, 2) is drawn for each episode.
+        history: How many steps' values are shown, the oldest first.
+        mirror: How it looks in the task's mirror, such as `mirror.joints`. Training with symmetry needs it.
+    """
 
     term: Term
     history: int = field(default=1, kw_only=True)
-    """How many steps' values are shown, the oldest first."""
     mirror: Rule | None = field(default=None, kw_only=True)
-    """How it looks in the task's mirror, if there is one."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Action(Signal):
-    """By default there is an action for each actuator, which is added to the first keyframe's control."""
+    """By default there is an action for each actuator, which is added to the first keyframe's control.
+
+    First `noise`, `bias`, `clip`, `scale` and `delay` act on it, as they do on an `Observation`.
+
+    Args:
+        to_ctrl: A function from the environment and the scaled actions to the controls, in any other way.
+        size: How many actions `to_ctrl` takes.
+        mirror: How those look in the task's mirror. Training with symmetry needs it.
+    """
 
     clip: float | None = 1.0
     to_ctrl: Callable[[Any, Tensor], Tensor] | None = None
-    """From the environment and the scaled actions, to the actuators' controls in any other way."""
     size: int | None = None
-    """How many actions `to_ctrl` takes."""
     mirror: Rule | None = None
-    """How those look in the task's mirror, if there is one."""
 
 
 @dataclass(frozen=True)
 class Reward:
-    """A step's reward is the sum of each term times its weight."""
+    """A step's reward is the sum of each term times its weight.
+
+    Args:
+        term: A function from the environment to a value for each row.
+        weight: A number. To change it while training, give a term such as `terms.ramp`, or a tensor that
+            you write to.
+    """
 
     term: Term
     weight: float | Tensor | Term = 1.0
-    """To change it while training, give a term such as `terms.ramp`, or a tensor that you write to."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,45 +99,56 @@ class Task:
         )
 
     It is only a description, which several environments can share. `dataclasses.replace` gives a variant.
+
+    Args:
+        scene: A path, an `MjSpec`, an `MjModel` or the name of a built-in robot.
+        observations: Groups of terms or `Observation`s, by name. The policy sees the group "actor", and the
+            critic sees "critic" if there is one.
+        rewards: Each `Reward`, by name.
+        episode_seconds: The time limit.
+        substeps: How many physics steps make a control step.
+        action: How the policy's actions become the actuators' controls.
+        start: `start(env, draw)` gives `(qpos, qvel)` for the new episodes in `draw.ids`. Without it they
+            start at the scene's first keyframe.
+        terminations: Terms for ends after which no more reward could have come, such as a fall.
+        truncations: Terms for ends that only cut an episode short, as the time limit does.
+        commands: Each `Command`, by the name that it has in `env.commands`.
+        randomise: What varies or happens, by name: a `Randomise`, `Variants` or an `Event`.
+        curricula: Each `Curriculum`, by the name that its level has in `env.levels`.
+        bodies: The names of those that terms read with `env.sim.body`.
+        sensors: The names of those that terms read with `env.sim.sensor`.
+        contacts: Groups of contact or touch sensors, whose contact and air times are in `env.contacts`.
+        metrics: Terms that are reported as their mean over each episode.
+        success: A term that is asked as an episode ends.
+        mirror: The robot's left-right symmetry, if it has one.
+        overlays: Functions from the environment to an `Arrow` or a `Ball`, which playback draws.
+        metadata: Plain data that goes into the run folder and the exported policy.
+        recipe: How `abreast train` learns it, unless flags say otherwise.
+        pure: For programs written against version 0.1, where `pure=()` does what `Env(compile=False)` does.
     """
 
     scene: Scene
     observations: Mapping[str, Mapping[str, Term | Observation]]
-    """Groups of terms. The policy sees "actor", and the critic sees "critic" if there is one."""
     rewards: Mapping[str, Reward]
     episode_seconds: float
-    """The time limit."""
     substeps: int = 1
-    """Physics steps in a control step."""
     action: Action = field(default_factory=Action)
     start: Start | None = None
-    """`qpos` and `qvel` for new episodes. Without it they start at the scene's first keyframe."""
     terminations: Mapping[str, Term] = field(default_factory=dict)
-    """Ends after which no more reward could have come, such as a fall."""
     truncations: Mapping[str, Term] = field(default_factory=dict)
-    """Ends that only cut an episode short, as the time limit does."""
     commands: Mapping[str, Command] = field(default_factory=dict)
     randomise: Mapping[str, Variation | Event] = field(default_factory=dict)
     curricula: Mapping[str, Curriculum] = field(default_factory=dict)
     bodies: Sequence[str] = ()
-    """Those that terms read with `env.sim.body`."""
     sensors: Sequence[SensorName] = ()
-    """Those that terms read with `env.sim.sensor`."""
     contacts: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Groups of contact or touch sensors, whose contact and air times are kept in `env.contacts`."""
     metrics: Mapping[str, Term] = field(default_factory=dict)
-    """Reported as their mean over each episode."""
     success: Term | None = None
-    """Asked as an episode ends."""
     mirror: Mirror | None = None
     overlays: Mapping[str, Callable[[Any], Overlay]] = field(default_factory=dict)
-    """Drawn in playback."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
-    """Plain data that goes into the run folder and the exported policy."""
     recipe: Recipe = field(default_factory=Recipe)
-    """How `abreast train` learns it, unless flags say otherwise."""
     pure: Sequence[Callable] | None = None
-    """For programs written against version 0.1, where `pure=()` does what `Env(compile=False)` does."""
 
     def compiled(self) -> Task:
         """Undoes `pure=()`. A task is compiled without this."""

@@ -30,15 +30,18 @@ class Buffer:
 
     `Buffer(3)` is three zeros for each environment at the start of each episode, `Buffer(reset=joint_vel)`
     starts as the joints' velocities, and `Buffer(reset=Uniform(0, 1), when="start")` is drawn once.
+
+    Args:
+        shape: That of one environment's values. By default that of the `reset` term, or else one number.
+        reset: What it starts as: a number, a draw, or a term's value in the episode's first state.
+        when: Whether it starts over with each episode, or only when the environment is seeded.
+        dtype: The type of its values.
     """
 
     shape: int | tuple[int, ...] | None = None
-    """Of one environment's values. By default that of the `reset` term, or else a single number."""
     _: KW_ONLY
     reset: float | Distribution | Term = 0
-    """What it starts as: a number, a draw, or a term's value in the episode's first state."""
     when: Literal["reset", "start"] = "reset"
-    """Whether it starts over with each episode, or only when the environment is seeded."""
     dtype: torch.dtype = torch.float32
 
     def __post_init__(self) -> None:

@@ -25,13 +25,12 @@ Axes = Mapping[str, tuple[float, float]]
 class Command:
     """A goal for each environment, in `env.commands`. It is drawn as an episode begins, and `every` so often.
 
-    `sample(env, draw)` gives a row for each of `draw.ids`.
+    `sample(env, draw)` gives a row for each of `draw.ids`. `axes` make a joystick in the viewer.
     """
 
     sample: Callable[[Any, Draw], Tensor]
     every: Every | None = None
     axes: Axes = field(default_factory=dict)
-    """These make a joystick in the viewer."""
 
     @staticmethod
     def uniform(

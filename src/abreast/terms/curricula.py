@@ -15,13 +15,17 @@ from abreast.terms.stateful import State, Stateful
 
 @dataclass(frozen=True)
 class Curriculum:
-    """A level for each environment, in `env.levels`. As an episode ends, `update` gives the next one."""
+    """A level for each environment, in `env.levels`. As an episode ends, `update` gives the next one.
+
+    Args:
+        update: From the environment and the levels now, every row's new level. Only finished rows take it.
+        initial: The level that all start at.
+        levels: Those at which `abreast eval` judges a policy. By default, those that its training visited.
+    """
 
     update: Callable[[Any, Tensor], Tensor]
-    """From the environment and the levels now, the new level of every row. Only finished rows take it."""
     initial: float = 0.0
     levels: Sequence[float] = ()
-    """The levels at which `abreast eval` judges a policy. By default, those that its training visited."""
 
 
 @dataclass(frozen=True, eq=False)

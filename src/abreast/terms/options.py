@@ -32,3 +32,8 @@ def configurable(function: Callable[..., Any]) -> Callable[..., Any]:
             raise TypeError(f"{function.__name__}({', '.join(options.parameters)}): {error}") from None
 
     return term
+
+
+def unconfigured(term: Any) -> Any:
+    """The function that `configurable` has made this term of. Any other term is given back as it is."""
+    return term.__wrapped__ if getattr(term, "__globals__", None) is globals() else term
