@@ -34,10 +34,7 @@ _HOME_VARIABLES = ("HOME", "USERPROFILE")
 
 @dataclass(frozen=True)
 class Cluster:
-    """How many Ray workers to use, and what each gets.
-
-    run_episodes("episodes.jsonl", cluster=Cluster(workers=4))
-    """
+    """How many Ray workers to use, and what each gets."""
 
     workers: int = 0
     """How many Ray workers. With none, everything runs in this process."""

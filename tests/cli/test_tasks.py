@@ -87,3 +87,29 @@ def test_a_mistake_gets_one_line_and_no_run(run, words, message):
     with pytest.raises(SystemExit, match=message):
         run(words)
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("flags", ["--learner compiled", "--learner rsl_rl"])
+def test_symmetry_without_a_rule_is_refused_before_a_run_is_made(run, tmp_path, flags):
+    (tmp_path / "more.py").write_text(
+        "from dataclasses import replace\n"
+        "from abreast import terms\n"
+        "from abreast.tasks import load_task\n"
+        "def task():\n"
+        "    return replace(load_task('cartpole'), observations={'actor': {'new': terms.joint_pos}})\n"
+    )
+    with pytest.raises(SystemExit, match="observation 'new' needs a rule"):
+        run(f"train more.py --backend mujoco --num-envs 4 --out a --symmetry augment {flags}")
+    assert not (tmp_path / "a").exists()
+
+
+def test_resuming_says_that_a_run_keeps_its_settings(run):
+    with pytest.raises(SystemExit, match=r"--set.*A run keeps the task, options and settings"):
+        run("train --resume a --set rewards.alive.weight=2")
+
+
+def test_help_has_plain_headings_and_no_python(run, capsys):
+    with pytest.raises(SystemExit):
+        run("train go2-walk --help")
+    shown = capsys.readouterr().out
+    assert " task options " in shown and "Cluster(" not in shown

@@ -6,7 +6,7 @@ from tasks import age, counting
 
 from abreast import Env
 from abreast.conformance.subject import controls
-from abreast.env import Mirror, Observation, mirror
+from abreast.env import Action, Mirror, Observation, mirror
 from abreast.tasks import load_task
 
 
@@ -47,7 +47,6 @@ def test_every_step_of_a_history_is_mirrored():
 @pytest.mark.parametrize(
     ("swaps", "rule", "message"),
     [
-        ({}, None, "observation 'age' needs a rule"),
         ({}, mirror.vector, "rule is for 3"),
         ({"hip": "knee"}, mirror.SAME, "'hip' to 'knee', which is not there"),
     ],
@@ -55,6 +54,17 @@ def test_every_step_of_a_history_is_mirrored():
 def test_a_mirror_that_does_not_fit_is_refused(swaps, rule, message):
     with pytest.raises(ValueError, match=message):
         Env(counting(observations={"actor": {"age": Observation(age, mirror=rule)}}, mirror=Mirror(swaps)), 1)
+
+
+def test_a_rule_is_missed_only_when_its_image_is_asked_for():
+    groups = {"actor": {"known": Observation(age, mirror=mirror.OPPOSITE)}, "critic": {"new": age}}
+    action = Action(to_ctrl=lambda _, actions: actions)
+    env = Env(counting(observations=groups, action=action, mirror=Mirror({})), 1, "mujoco")
+    assert env.mirror.observations({"actor": torch.ones(1)})["actor"] == -1
+    with pytest.raises(ValueError, match="observation 'new' needs a rule"):
+        env.mirror.observations(env.observe())
+    with pytest.raises(ValueError, match="the action needs a rule"):
+        env.mirror.actions(torch.ones(1))
 
 
 def test_joints_that_are_not_each_others_image_are_refused():

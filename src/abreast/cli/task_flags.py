@@ -42,7 +42,8 @@ class OptionFlags:
         own = dataclasses.make_dataclass("Options", fields, frozen=True, kw_only=True)
         own.__doc__ = "The task's own options."
         default = REQUIRED if self.required else own()
-        extra = [("task_options", _annotated(own, OmitArgPrefixes), _field(default))] if options else []
+        group = _annotated(_annotated(own, OmitArgPrefixes), arg(name="task"))
+        extra = [("task_options", group, _field(default))] if options else []
         self.command: Any = dataclasses.make_dataclass(
             command.__name__, extra, bases=(command,), frozen=True, kw_only=True
         )

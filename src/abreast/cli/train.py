@@ -42,7 +42,7 @@ def main(arguments: list[str]) -> None:
     # Torch's idle threads spin. Only RSL-RL gains from them, and `_trainer` gives it as many as are allowed.
     torch.set_num_threads(1)
     if any(argument.partition("=")[0] == "--resume" for argument in arguments):
-        _resume(parse(Resume, "train", arguments))
+        _resume(_resume_flags(arguments))
     else:
         _start(arguments)
 
@@ -86,6 +86,18 @@ def _start(arguments: list[str]) -> None:
         _conclude(run, task, env, flags)
 
 
+def _resume_flags(arguments: list[str]) -> Resume:
+    try:
+        return parse(Resume, "train", arguments)
+    except ValueError as error:
+        if not str(error).startswith("Unrecognized"):
+            raise
+        raise ValueError(
+            f"{str(error).partition('. ')[0]}. A run keeps the task, options and settings that it was "
+            "started with: to change those, start a new run. For what may change, add --help"
+        ) from None
+
+
 def _resume(flags: Resume) -> None:
     run = Run.open(flags.resume)
     if run.ships_with_package:
@@ -123,6 +135,8 @@ def _own_envs(flags: Running, recipe: Recipe) -> int:
 def _trainer(
     env: Env, recipe: Recipe, seed: int, learner: LearnerName, flags: Running
 ) -> Iterator[Trainer | DistributedTrainer]:
+    if recipe.symmetry != "off" and env.mirror is not None:
+        env.mirror.require_rules()
     if not flags.cluster.workers:
         own = Trainer(env, recipe, seed, learner=learner)
         # Between operations torch's threads spin, so they are only for RSL-RL.

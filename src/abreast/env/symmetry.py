@@ -18,19 +18,30 @@ _ACTUATOR_FIELDS = ("gear", "gainprm", "biasprm")
 
 
 class Symmetry(Reflection):
-    """`env.mirror`. Like `qpos` and `qvel`, `actions` and `observations` give the image of their argument."""
+    """`env.mirror`. Like `qpos` and `qvel`, `actions` and `observations` give the image of their argument.
+
+    A rule may be missing for as long as nothing asks for the image that needs it.
+    """
 
     def __init__(self, env: Context, mirror: Mirror, action: Action, entries: Sequence[Entry]) -> None:
         super().__init__(env.sim.model, mirror)
         rule = action.mirror or (None if action.to_ctrl else actuators)
-        self.actions = self._shuffle("the action", rule, env.num_actions)
-        uneven = [*self._uneven_joints(env), *_uneven_scale("the action", self.actions, action.scale)]
+        self._actions: Shuffle | None = None
+        uneven = list(self._uneven_joints(env))
+        if rule is not None:
+            self._actions = self._shuffle("the action", rule, env.num_actions)
+            uneven += _uneven_scale("the action", self._actions, action.scale)
         if rule is actuators and action.to_ctrl is None:
             uneven += self._uneven_actuators(env)
 
         groups: dict[str, list[Shuffle]] = {}
+        self._without_rule: dict[str, str] = {}
+        """By group, the first observation that has none."""
         for entry in entries:
             what = f"observation {entry.name!r}"
+            if entry.spec.mirror is None:
+                self._without_rule.setdefault(entry.group, what)
+                continue
             shuffle = self._shuffle(what, entry.spec.mirror, entry.size)
             uneven += _uneven_scale(what, shuffle, entry.spec.scale)
             groups.setdefault(entry.group, []).extend([shuffle] * entry.spec.history)
@@ -43,13 +54,26 @@ class Symmetry(Reflection):
                 stacklevel=1,
             )
 
+    @property
+    def actions(self) -> Shuffle:
+        """A function from actions to their image."""
+        if self._actions is None:
+            raise _no_rule("the action")
+        return self._actions
+
+    def require_rules(self) -> None:
+        """Raises now what `actions` or `observations` would raise for a missing rule."""
+        if self._actions is None or self._without_rule:
+            raise _no_rule(next(iter(self._without_rule.values()), "the action"))
+
     def observations(self, obs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """The image of each group."""
+        for group, what in self._without_rule.items():
+            if group in obs:
+                raise _no_rule(what)
         return {group: self._groups[group](values) for group, values in obs.items()}
 
-    def _shuffle(self, what: str, rule: Rule | None, size: int) -> Shuffle:
-        if rule is None:
-            raise ValueError(f"the task has a mirror, so {what} needs a rule: give it mirror=...")
+    def _shuffle(self, what: str, rule: Rule, size: int) -> Shuffle:
         shuffle = rule(self, size)
         if len(shuffle.signs) != size:
             raise ValueError(f"{what} has {size} values, but its mirror rule is for {len(shuffle.signs)}")
@@ -91,6 +115,10 @@ class Symmetry(Reflection):
                 )
                 if _differ(ranges[actuator], np.sort(sign * ranges[twin])):
                     yield f"the {name}range of {what}"
+
+
+def _no_rule(what: str) -> ValueError:
+    return ValueError(f"to be mirrored, {what} needs a rule: give it mirror=..., or use --symmetry off")
 
 
 def _uneven_scale(what: str, shuffle: Shuffle, scale: float | Sequence[float]) -> list[str]:
