@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 from abreast.env import Recipe
 from abreast.env.mirror import Shuffle
 from abreast.jit.codegen import Target
-from abreast.learn import algorithms
+from abreast.learn import algorithms, quick
 from abreast.learn.ppo import PPO, Batch, stages, state
 from abreast.learn.ppo.update import Workers
 from abreast.policy.activations import ACTIVATIONS
@@ -288,3 +288,19 @@ def test_a_state_of_other_networks_is_refused():
     stored["critic_state_dict"]["mlp.0.bias"] = torch.zeros(1)
     with pytest.raises(RuntimeError, match=r"no mlp.0.bias of shape \(1,\)"):
         state.load(Case().ppo, stored)
+
+
+@pytest.mark.parametrize("width", [4, 16])
+def test_muon_learns_as_it_does_in_torch(width):
+    assert_learns_as_rsl_rl_does(Case(dataclasses.replace(ODD, optimiser="muon"), width=width))
+
+
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="torch has had Muon since 2.9")
+def test_our_muon_in_torch_is_torchs_own_but_for_its_bfloat16():
+    gradients = torch.randn(3, 12, 40, generator=torch.Generator().manual_seed(0))
+    ours, theirs = (torch.zeros(12, 40, requires_grad=True) for _ in range(2))
+    own = torch.optim.Muon([theirs], lr=1, weight_decay=0, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    for weights, optimiser in ((ours, quick.Muon([ours], lr=1)), (theirs, own)):
+        for weights.grad in gradients.clone():
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.03 * theirs.norm()

@@ -33,6 +33,8 @@ class Recipe:
     mirror_loss: float = 0.5
     """The weight of that penalty."""
 
+    optimiser: Literal["adam", "muon"] = field(default="adam", kw_only=True)
+    """PPO: Muon's steps cost a little more than Adam's, and often need fewer samples."""
     epochs: int = 4
     """PPO: passes over each iteration's steps."""
     minibatches: int = 4

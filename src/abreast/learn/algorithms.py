@@ -120,6 +120,7 @@ def _ppo(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any],
         "learning_rate": recipe.learning_rate,
         "desired_kl": recipe.kl,
         "use_clipped_value_loss": False,
+        "uses_muon": recipe.optimiser == "muon",
     }
     return (
         algorithm,

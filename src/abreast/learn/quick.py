@@ -10,16 +10,37 @@ from rsl_rl.modules import GaussianDistribution
 from torch import Tensor
 
 from abreast.adapters.rsl_rl import PPO
+from abreast.learn.ppo import muon
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2
+
+
+class Muon(torch.optim.Adam):
+    """The optimiser of `ppo/muon.py`, in torch."""
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """Takes Adam's step, and then another in its place for each matrix."""
+        [group] = self.param_groups
+        before = {x: x.clone() for x in group["params"] if x.ndim == 2 and min(x.shape) > 1}
+        super().step()
+        a, b, c = muon.COEFFICIENTS
+        for weights, values in before.items():
+            x = weights.grad.lerp(self.state[weights]["exp_avg"], group["betas"][0])
+            is_wide = len(x) < x.shape[1]
+            x = (x.T if is_wide else x) / (x.norm() + muon.EPSILON)
+            for _ in range(muon.ROUNDS):
+                square = x.T @ x
+                x = a * x + x @ (b * square + c * square @ square)
+            weights.copy_(values - group["lr"] * muon.STEP_SIZE * math.sqrt(len(x)) * (x.T if is_wide else x))
 
 
 class QuickPPO(PPO):
     """PPO with a fused optimiser, which gathers each minibatch once for all epochs."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    def __init__(self, *arguments: Any, uses_muon: bool = False, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.optimizer: torch.optim.Adam = torch.optim.Adam(
+        self.optimizer: torch.optim.Adam = (Muon if uses_muon else torch.optim.Adam)(
             self.optimizer.param_groups[0]["params"], self.learning_rate, fused=True
         )
         shuffled = self.storage.mini_batch_generator

@@ -7,7 +7,7 @@ Start at `update.py`, which is the algorithm. It runs the stages of one kernel:
 | `advantages.py` | The critic's values, the observations' moments, and the advantages |
 | `gradients.py` | A minibatch's gradient, from the passes in `passes.py` and the losses in `losses.py` |
 | `schedule.py` | The adaptive learning rate |
-| `adam.py` | The optimiser's step |
+| `adam.py`, `muon.py` | The optimiser's step |
 
 `layout.py` and `arrays.py` say where everything lies in memory, `stages.py` compiles and runs the stages,
 `networks.py` shows the weights to torch, and `state.py` stores them.

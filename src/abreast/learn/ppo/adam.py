@@ -32,11 +32,7 @@ class AdamStep(NamedTuple):
 
 
 class Adam:
-    """Moves the parameters by the summed gradient.
-
-    Another optimiser's `step` may call `stages.finish()`, and then work in torch on the views in each
-    network's `layers`. The kernel keeps no copy of the weights from one step to the next.
-    """
+    """Moves the parameters by the summed gradient."""
 
     def __init__(self, stages: Stages, layout: Layout, arrays: Arrays[Tensor], learning_rate: float) -> None:
         self.stages = stages
@@ -70,7 +66,7 @@ def measure_gradient(scope: Scope, _: AdamStep, part: Index) -> None:
     for network, span in enumerate((layout.actor_span, layout.critic_span)):
         total = Variable(0.0)
         for place in _vectors(span, part, layout.parts):
-            g = _flushed((scope.arrays.gradient + place).load(), 1e-17)
+            g = flushed((scope.arrays.gradient + place).load(), 1e-17)
             total.value += g * g
         (scope.arrays.squared_norms + network * MAX_PARTS + part).store_first(across_lanes(total.value))
 
@@ -78,19 +74,30 @@ def measure_gradient(scope: Scope, _: AdamStep, part: Index) -> None:
 def adam_step(scope: Scope, step: AdamStep, part: Index) -> None:
     """The stage that moves one part of each network's parameters."""
     layout, arrays, _ = scope
-    rate = across_lanes(single(arrays.learning_rate.load(1))) * step.first_correction
+    rate = learning_rate(scope) * step.first_correction
     for network, span in enumerate((layout.actor_span, layout.critic_span)):
-        squares = arrays.squared_norms + network * MAX_PARTS
-        norm = sqrt(across_lanes(sum((squares + i).load() for i in range(0, MAX_PARTS, current().width))))
-        scale = minimum(1.0, MAX_NORM / (norm + 1e-6))
+        scale = clipping(scope, network)
         for place in _vectors(span, part, layout.parts):
-            g = _flushed(scale * (arrays.gradient + place).load(), 1e-17)
-            m = _flushed(BETAS[0] * (arrays.first_moment + place).load() + (1 - BETAS[0]) * g, 1e-25)
-            v = _flushed(BETAS[1] * (arrays.second_moment + place).load() + (1 - BETAS[1]) * g * g, 1e-37)
+            g = flushed(scale * (arrays.gradient + place).load(), 1e-17)
+            m = flushed(BETAS[0] * (arrays.first_moment + place).load() + (1 - BETAS[0]) * g, 1e-25)
+            v = flushed(BETAS[1] * (arrays.second_moment + place).load() + (1 - BETAS[1]) * g * g, 1e-37)
             move = quotient(rate * m, sqrt(v) * step.root_correction + EPSILON)
+            move *= (arrays.moved_by_adam + place).load()
             (arrays.first_moment + place).store(m)
             (arrays.second_moment + place).store(v)
             (arrays.parameters + place).store((arrays.parameters + place).load() - move)
+
+
+def learning_rate(scope: Scope) -> Scalar:
+    """The present rate, in every lane."""
+    return across_lanes(single(scope.arrays.learning_rate.load(1)))
+
+
+def clipping(scope: Scope, network: int) -> Scalar:
+    """The factor that shortens the gradient of the actor (0) or the critic (1), once it has been measured."""
+    squares = scope.arrays.squared_norms + network * MAX_PARTS
+    norm = sqrt(across_lanes(sum((squares + i).load() for i in range(0, MAX_PARTS, current().width))))
+    return minimum(1.0, MAX_NORM / (norm + 1e-6))
 
 
 def _vectors(span: slice, part: Index, parts: Count) -> Iterator[Index]:
@@ -101,6 +108,6 @@ def _vectors(span: slice, part: Index, parts: Count) -> Iterator[Index]:
         yield (first + vector) * width + span.start
 
 
-def _flushed(x: Scalar, least: float) -> Scalar:
+def flushed(x: Scalar, least: float) -> Scalar:
     """The moments of a unit that no longer fires would decay into subnormal numbers, which are very slow."""
     return where(maximum(x, -x) < least, 0.0, x)

@@ -73,6 +73,8 @@ class Arrays(NamedTuple, Generic[T]):
     """For each network, of each part of its gradient."""
     first_moment: T
     second_moment: T
+    moved_by_adam: T
+    """One for each parameter, or zero where Muon moves it."""
 
 
 class Scope(NamedTuple):
@@ -122,6 +124,7 @@ def allocate(layout: Layout, batch: Batch, images: Mapping[str, Tensor], spare: 
         squared_norms=_zeros(2, MAX_PARTS),
         first_moment=_zeros(layout.size),
         second_moment=_zeros(layout.size),
+        moved_by_adam=_zeros(layout.size).fill_(1),
     )
 
 

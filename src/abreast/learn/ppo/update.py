@@ -18,6 +18,7 @@ from abreast.learn.ppo.batch import Batch
 from abreast.learn.ppo.gradients import Summation, chunk_gradients, sum_gradients, transpose_weights
 from abreast.learn.ppo.layout import STATISTICS, Layout
 from abreast.learn.ppo.losses import Minibatch
+from abreast.learn.ppo.muon import Muon, muon_step
 from abreast.learn.ppo.networks import Actor, Network
 from abreast.learn.ppo.schedule import Review, review_step
 from abreast.learn.ppo.stages import Stages
@@ -55,7 +56,7 @@ class PPO:
 
     `generator` draws the first weights, and `mirror` is needed for the recipe's `symmetry`. The results are
     the same, bit for bit, on any number of `threads`. `recipe` may be replaced between updates, by one with
-    the same networks and symmetry.
+    the same networks, symmetry and optimiser.
     """
 
     def __init__(
@@ -78,12 +79,15 @@ class PPO:
         moments_shape = self._workers.size, 2, actor_sizes[0] + critic_sizes[0]
         images = _images(mirror, batch) if mirror and recipe.symmetry != "off" else {}
         self.arrays = arrays = allocate(layout, batch, images, math.prod(moments_shape))
-        self._stages = Stages(_STAGES, layout, arrays, threads, target or Target.host())
+        uses_muon = recipe.optimiser == "muon"
+        self._stages = Stages(
+            [*_STAGES, *[muon_step] * uses_muon], layout, arrays, threads, target or Target.host()
+        )
         self._obs_moments = arrays.gradient.numpy()[layout.size :].reshape(moments_shape)
 
         self.actor = Actor(layout, arrays)
         self.critic = Network(layout.critic, recipe.activation, arrays.critic, arrays)
-        self.optimiser = Adam(self._stages, layout, arrays, recipe.learning_rate)
+        self.optimiser = (Muon if uses_muon else Adam)(self._stages, layout, arrays, recipe.learning_rate)
         if self._workers.rank == 0:
             self.actor.initialise(generator)
             self.critic.initialise(generator)
