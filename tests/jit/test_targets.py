@@ -13,12 +13,14 @@ from random_models import EXACT, random_model
 
 import abreast
 from abreast.arena import Request
-from abreast.jit import elementary
+from abreast.env import Recipe
+from abreast.jit import elementary, phases
 from abreast.jit.codegen import Target, load
 from abreast.jit.memory import Variable
 from abreast.jit.rows import Rows
 from abreast.jit.symbols import undefined_symbols
 from abreast.lanes.build import step_kernel
+from abreast.learn.ppo import PPO, Batch
 from abreast.scan import HeightScan
 
 ELF = b"\x7fELF"
@@ -62,6 +64,18 @@ def test_a_call_to_the_c_library_is_found_and_refused(system):
     assert [name.lstrip("_") for name in undefined_symbols(code)] == ["hypotf"]
     with pytest.raises(RuntimeError, match="hypotf from outside itself"):
         load(code, target)
+
+
+def test_the_learner_calls_nothing_outside_itself(foreign_kernels, tmp_path, monkeypatch):
+    monkeypatch.setenv("ABREAST_CACHE", str(tmp_path))
+    recipe = Recipe(actor_layers=(19,), critic_layers=(800,), activation="gelu", symmetry="augment")
+    PPO(recipe, Batch.allocate(1, 1, {"actor": 21}, 5), torch.Generator())
+    assert [undefined_symbols(code) for code in foreign_kernels] == [[]]
+
+
+def test_the_loop_over_a_kernels_phases_does_not_either(system):
+    target, _ = system
+    assert undefined_symbols(target.assemble(phases._source(target))) == []
 
 
 def test_the_physics_calls_nothing_outside_itself(system):
