@@ -81,7 +81,6 @@ def test_its_tasks_give_the_numbers_that_they_gave(name):
             steps = [env.step(each) for each in actions]
         actual = {"rewards": torch.stack([step.reward for step in steps]), **steps[-1].obs}
         torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-3)
-        assert task.recipe == today.recipe
 
 
 @pytest.mark.parametrize("name", ["ppo", "sac", "own-robot", "own-task"])

@@ -92,3 +92,37 @@ def test_the_quick_gaussian_is_rsl_rls_own():
             [gaussian.log_prob(actions), gaussian.entropy, kl, gaussian.log_std_param.grad, sample]
         )
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("learner", ["compiled", "rsl_rl"])
+def test_every_other_episode_is_short_while_it_trains_and_only_then(learner):
+    env = Env(counting(episode_seconds=0.1), 4)
+    recipe = Recipe(num_envs=4, rollout_steps=30, short_episode_steps=3)
+    trainer = Trainer(env, recipe, seed=0, learner=learner)
+    env.reset()
+    assert trainer.iterate()["episode/length"] == pytest.approx(120 / (2 * 3 + 2 * 10))
+    assert [bool(env.step(torch.zeros(4, 1)).truncated.any()) for _ in range(10)] == [False] * 9 + [True]
+
+
+@pytest.mark.parametrize("learner", ["compiled", "rsl_rl"])
+def test_a_kl_that_decays_slows_the_learning(learner):
+    def rate(**changes):
+        recipe = Recipe(num_envs=64, **changes)
+        trainer = Trainer(abreast.make("cartpole", 64), recipe, 0, learner=learner)
+        return sum(trainer.iterate()["learner/learning_rate"] for _ in range(4))
+
+    assert rate(kl_decay_iterations=1) < 0.6 * rate()
+    assert [Recipe(kl=1, kl_decay_iterations=10).kl_at(i) for i in (0, 5, 99)] == pytest.approx(
+        [1, 0.55, 0.1]
+    )
+
+
+def test_symmetry_is_automatic_only_where_the_mirror_is_exact(caplog):
+    caplog.set_level("INFO", "abreast.learn")
+    task = load_task("cartpole")
+    unruled = {"actor": {**task.observations["actor"], "age": lambda env: env.age.float()}}
+    for changes, is_used in (({}, True), ({"mirror": None}, False), ({"observations": unruled}, False)):
+        caplog.clear()
+        env = Env(dataclasses.replace(task, **changes), 4)
+        assert ("loss/symmetry" in Trainer(env, Recipe(num_envs=4, symmetry="auto"), 0).iterate()) == is_used
+        assert ("without symmetry" in caplog.text) != is_used

@@ -22,7 +22,7 @@ from abreast.cli.train_flags import Resume, Running, Train, TrainWalk
 from abreast.env import Dumps, Env, Recipe, Task
 from abreast.learn import Trainer, train
 from abreast.learn.distributed import DistributedTrainer
-from abreast.learn.learner import LearnerName
+from abreast.learn.learner import LearnerName, with_symmetry_settled
 from abreast.learn.levels import levels_to_judge
 from abreast.policy import Run
 from abreast.policy.evaluate import evaluate_levels
@@ -135,8 +135,7 @@ def _own_envs(flags: Running, recipe: Recipe) -> int:
 def _trainer(
     env: Env, recipe: Recipe, seed: int, learner: LearnerName, flags: Running
 ) -> Iterator[Trainer | DistributedTrainer]:
-    if recipe.symmetry != "off" and env.mirror is not None:
-        env.mirror.require_rules()
+    recipe = with_symmetry_settled(recipe, env)  # Here, so that no worker has to refuse it.
     if not flags.cluster.workers:
         own = Trainer(env, recipe, seed, learner=learner)
         # Between operations torch's threads spin, so they are only for RSL-RL.

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Literal, get_args
 
+_MAY_BE_ZERO = ("gamma", "gae_lambda", "entropy", "mirror_loss", "kl_decay_iterations", "short_episode_steps")
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -28,10 +30,13 @@ class Recipe:
     """PPO starts here, and adapts the rate to keep each update near `kl`."""
     gamma: float = 0.98
     """The discount for each step."""
-    symmetry: Literal["off", "augment", "loss"] = "off"
-    """Use the task's mirror to double each batch, or to penalise a policy that is not symmetric."""
+    symmetry: Literal["off", "augment", "loss", "auto"] = "off"
+    """Use the task's mirror to double each batch, or to penalise a policy that is not symmetric. For PPO,
+    auto doubles it if the task's mirror is exact."""
     mirror_loss: float = 0.5
     """The weight of that penalty."""
+    short_episode_steps: int = field(default=0, kw_only=True)
+    """Cuts every other environment's episodes to so many steps, to practise starts. With 0 none is cut."""
 
     optimiser: Literal["adam", "muon"] = field(default="adam", kw_only=True)
     """PPO: Muon's steps cost a little more than Adam's, and often need fewer samples."""
@@ -43,6 +48,8 @@ class Recipe:
     """PPO: how far the advantage looks ahead."""
     kl: float = 0.02
     """PPO: how far an update should move the policy."""
+    kl_decay_iterations: int = field(default=0, kw_only=True)
+    """PPO: over so many iterations `kl` falls to a tenth, which settles the policy. With 0 it stays."""
     entropy: float = 0.003
     """PPO: the weight of the bonus for exploring."""
     action_std: float = 0.5
@@ -66,7 +73,7 @@ class Recipe:
             if isinstance(setting.default, str) and value not in choices:
                 raise ValueError(f"{setting.name} must be one of {', '.join(choices)}, not {value!r}")
         for name, value in vars(self).items():
-            may_be_zero = name in ("gamma", "gae_lambda", "entropy", "mirror_loss")
+            may_be_zero = name in _MAY_BE_ZERO
             for number in value if isinstance(value, tuple) else () if isinstance(value, str) else (value,):
                 if not (0 < number < float("inf") or (number == 0 and may_be_zero)):
                     raise ValueError(f"{name} must be {'zero or ' * may_be_zero}above zero, not {number}")
@@ -76,3 +83,9 @@ class Recipe:
             raise ValueError("actor_layers and critic_layers each need at least one size")
         if self.minibatches > self.num_envs * self.rollout_steps:
             raise ValueError("minibatches cannot be more than num_envs times rollout_steps")
+
+    def kl_at(self, iteration: int) -> float:
+        """The `kl` to aim for after so many iterations."""
+        if not self.kl_decay_iterations:
+            return self.kl
+        return self.kl * (1 - 0.9 * min(iteration / self.kl_decay_iterations, 1))

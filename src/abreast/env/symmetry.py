@@ -46,6 +46,8 @@ class Symmetry(Reflection):
             uneven += _uneven_scale(what, shuffle, entry.spec.scale)
             groups.setdefault(entry.group, []).extend([shuffle] * entry.spec.history)
         self._groups = {group: Shuffle.join(parts) for group, parts in groups.items()}
+        self.is_exact = not (uneven or self._without_rule or rule is None)
+        """Whether the robot is its own image, and every observation and the action have a rule."""
         if uneven:
             more = f", and {len(uneven) - 3} more" * (len(uneven) > 3)
             warnings.warn(

@@ -50,8 +50,10 @@ class RslRlLearner:
         algorithm.compute_returns(obs)
         return {name: torch.cat(values).mean().item() for name, values in logged.items()}
 
-    def update(self) -> tuple[dict[str, float], dict[str, float]]:
+    def update(self, kl: float | None) -> tuple[dict[str, float], dict[str, float]]:
         """Gives the algorithm's losses and statistics."""
+        if kl is not None:
+            self.algorithm.desired_kl = kl
         losses, statistics = self.algorithm.update()
         return losses, {name.rpartition("/")[2]: value for name, value in statistics.items()}
 

@@ -1,5 +1,6 @@
 """The compiled PPO as a `Learner`."""
 
+import dataclasses
 import logging
 import math
 from typing import Any
@@ -41,9 +42,11 @@ class CompiledLearner:
         note_levels(self._collector.levels)
         return curves
 
-    def update(self) -> tuple[dict[str, float], dict[str, float]]:
+    def update(self, kl: float | None) -> tuple[dict[str, float], dict[str, float]]:
         """Learns from `batch`. Gives the losses, and the learning rate and the actions' deviation."""
         ppo = self.ppo
+        if kl is not None:
+            ppo.recipe = dataclasses.replace(ppo.recipe, kl=kl)
         losses = ppo.update(torch.randperm(self.batch.rewards.numel(), device="cpu"))
         std = ppo.actor.std.mean().item()
         return losses, {"learning_rate": ppo.optimiser.learning_rate, "mean_policy_std": std}

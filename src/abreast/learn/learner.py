@@ -1,9 +1,10 @@
 """What a `Trainer` asks of a learner, and which one it gets."""
 
+import dataclasses
 import logging
 from typing import Any, Literal, Protocol, get_args
 
-from abreast.env import Recipe
+from abreast.env import Env, Recipe
 from abreast.learn.levels import NoteLevels
 from abreast.policy import Policy
 
@@ -18,8 +19,11 @@ class Learner(Protocol):
     def collect(self, note_levels: NoteLevels) -> dict[str, float]:
         """Takes an iteration's steps, and gives their curves. It tells of each level that they reach."""
 
-    def update(self) -> tuple[dict[str, float], dict[str, float]]:
-        """Learns from those steps. Gives the losses, and other figures such as the learning rate."""
+    def update(self, kl: float | None) -> tuple[dict[str, float], dict[str, float]]:
+        """Learns from those steps, with a new `kl` to aim for if one is given.
+
+        Gives the losses, and other figures such as the learning rate.
+        """
 
     def diverged_part(self) -> str | None:
         """Which of "weights" and "actions" is no longer finite, if either."""
@@ -43,3 +47,18 @@ def choose_learner(asked: LearnerName, recipe: Recipe, device_type: str) -> Lear
         log.info("Training %s with RSL-RL, since the compiled learner covers only PPO on the CPU.", case)
         return "rsl_rl"
     return asked
+
+
+def with_symmetry_settled(recipe: Recipe, env: Env) -> Recipe:
+    """Turns "auto" into what suits the task, and refuses a symmetry that the task cannot serve."""
+    mirror = env.mirror
+    if recipe.symmetry == "auto":
+        is_exact = mirror is not None and mirror.is_exact
+        if not is_exact and recipe.algo == "ppo":
+            log.info("Training without symmetry, since the task has no exact mirror. It may need more steps.")
+        return dataclasses.replace(recipe, symmetry="augment" if is_exact and recipe.algo == "ppo" else "off")
+    if recipe.symmetry != "off":
+        if mirror is None:
+            raise ValueError("symmetry needs a task with a mirror: set Task.mirror, or use --symmetry off")
+        mirror.require_rules()
+    return recipe

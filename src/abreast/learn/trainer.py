@@ -13,7 +13,7 @@ from abreast.env import Env, Recipe
 from abreast.env.env import EnvSnapshot
 from abreast.learn import levels
 from abreast.learn.compiled import CompiledLearner
-from abreast.learn.learner import Learner, LearnerName, choose_learner
+from abreast.learn.learner import Learner, LearnerName, choose_learner, with_symmetry_settled
 from abreast.policy import Policy
 from abreast.sim import Snapshot, checks
 
@@ -47,8 +47,7 @@ class Trainer:
     ) -> None:
         if "actor" not in env.task.observations:
             raise ValueError('to be trained, a task needs an observation group named "actor"')
-        if recipe.symmetry != "off" and env.mirror is None:
-            raise ValueError("symmetry needs a task with a mirror: set Task.mirror, or use --symmetry off")
+        recipe = with_symmetry_settled(recipe, env)
         self._env = env
         self._recipe = recipe
         self._group = group
@@ -68,11 +67,13 @@ class Trainer:
 
         Raises `LearnerDivergedError` if it leaves the learner with a value that is not finite.
         """
-        with self._own_randomness(), self._own_threads():
+        recipe = self._recipe
+        kl = recipe.kl_at(self.iteration) if recipe.kl_decay_iterations else None
+        with self._own_randomness(), self._own_threads(), self._short_episodes():
             began = time.perf_counter()
             curves = self._learner.collect(self._note_levels)
             collected = time.perf_counter()
-            losses, statistics = self._learner.update()
+            losses, statistics = self._learner.update(kl)
             self._check_finite(losses)
             curves |= {f"loss/{name}": value for name, value in losses.items()}
             curves |= {f"learner/{name}": value for name, value in statistics.items()}
@@ -178,6 +179,17 @@ class Trainer:
         """Torch's idle threads spin, and would take the cores from the kernels' threads."""
         is_wasteful = self.learner == "compiled" and torch.get_num_threads() > 1
         return _one_torch_thread() if is_wasteful else nullcontext()
+
+    @contextmanager
+    def _short_episodes(self) -> Iterator[None]:
+        """Only for the while, since the environment is the caller's."""
+        limits = self._env.parts.endings.step_limit[1::2]
+        before = limits.clone()
+        limits.clamp_(max=self._recipe.short_episode_steps or math.inf)
+        try:
+            yield
+        finally:
+            limits.copy_(before)
 
     @contextmanager
     def _own_randomness(self) -> Iterator[None]:

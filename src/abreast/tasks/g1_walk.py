@@ -6,7 +6,7 @@ from mujoco import mjtObj
 from torch import Tensor
 
 from abreast import terms
-from abreast.env import Action, Env, Recipe, Reward, Task
+from abreast.env import Action, Env, Reward, Task
 from abreast.scene import g1, load_model, names
 from abreast.tasks.settings import with_settings
 
@@ -51,18 +51,12 @@ def task(lift: float = 0.045) -> Task:
             "knee_error": Reward(knee_error(gait.swing), -1.5),
             "feet_close": Reward(terms.feet_too_close(gait.foot_pos, 0.18), -5.0),
         },
-        recipe=Recipe(
-            num_envs=512,
-            iterations=2200,  # It walks much sooner, but then still falls too often.
-            rollout_steps=24,
-            actor_layers=(96, 64),
-            critic_layers=(96, 64),
-            gamma=0.975,
-            gae_lambda=0.9,
-            epochs=3,
-            kl=0.02,
+        recipe=dataclasses.replace(
+            plain.recipe,
+            iterations=1400,
+            kl_decay_iterations=1400,
+            short_episode_steps=100,  # It falls mostly as it starts.
             entropy=0.0005,
-            action_std=0.6,
             reward_scale=0.04,
         ),
     )

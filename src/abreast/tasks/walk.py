@@ -136,6 +136,7 @@ def trotting(
 
     of_feet = [f"{foot}_{quantity}" for foot in robot.feet for quantity in ("pos", "vel", "contact")]
     fell = terms.fallen(up, 0.6, height, robot.height - 0.12 * robot.size)
+    iterations = 300 if robot.mirror is None else 150
     weight = robot.mass / GO2_MASS
     return Task(
         scene=scene,
@@ -161,14 +162,18 @@ def trotting(
         overlays={"command": arrow},
         metadata={"stride_steps": gait.stride_steps, "robot": dataclasses.asdict(robot)},
         recipe=Recipe(
-            num_envs=512,
-            iterations=120,
-            rollout_steps=24,
+            num_envs=256,
+            iterations=iterations,
+            rollout_steps=16,
             actor_layers=(96, 64),
             critic_layers=(96, 64),
+            symmetry="auto",
+            optimiser="muon",
             gamma=0.96,
-            gae_lambda=0.9,
+            gae_lambda=0.8,
             epochs=3,
+            kl=0.03,
+            kl_decay_iterations=iterations,
             action_std=0.6,
         ),
     )
@@ -210,7 +215,7 @@ def robust_go2_task(push: float = 40.0, kick: float = 0.5, delay: int = 1) -> Ta
         observations={**plain.observations, "actor": actor},
         action=dataclasses.replace(plain.action, delay=(0, delay)),
         randomise={**plain.randomise, **disturbances},
-        recipe=dataclasses.replace(plain.recipe, iterations=2 * plain.recipe.iterations),
+        recipe=dataclasses.replace(plain.recipe, iterations=300, kl_decay_iterations=300),
     )
 
 
