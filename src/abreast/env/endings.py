@@ -29,7 +29,7 @@ class Endings:
         self.is_over = env.buffers.result(dtype=torch.bool)
         """Where the episode is over, since this step or an earlier one. A reset leaves it as it is."""
         self.step_limit = step_limit = torch.full((env.num_envs,), math.inf, dtype=torch.float64)
-        """Cuts a row's episodes short of the task's own limit. Kernels read it as they run, so it may change."""
+        """Cuts a row's episodes short of the task's limit. Kernels read it as they run, so it may change."""
 
         terms = {f"terminations.{name}": term for name, term in terminations.items()}
         terms |= {f"truncations.{name}": term for name, term in truncations.items()}

@@ -56,6 +56,7 @@ def task(lift: float = 0.045) -> Task:
             iterations=1400,
             kl_decay_iterations=1400,
             short_episode_steps=100,  # It falls mostly as it starts.
+            epochs=3,
             entropy=0.0005,
             reward_scale=0.04,
         ),

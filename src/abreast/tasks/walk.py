@@ -171,7 +171,7 @@ def trotting(
             optimiser="muon",
             gamma=0.96,
             gae_lambda=0.8,
-            epochs=3,
+            epochs=2,
             kl=0.03,
             kl_decay_iterations=iterations,
             action_std=0.6,
