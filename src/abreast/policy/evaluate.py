@@ -90,7 +90,9 @@ def _row_means(
         while left.any():
             step = env.step(policy(obs))
             ended = step.info["episodes"]
-            rows = ended["ids"]
+            obs = step.obs
+            if not len(rows := ended["ids"]):
+                continue
             results = {name: ended[name] for name in ("return", "length", "success") if name in ended}
             results |= ended["metrics"] | {"diverged": step.info["diverged"][rows]}
             for name, values in results.items():
