@@ -21,6 +21,10 @@ from abreast.scene.scenery import scenery
 
 ROWS = 48
 SUBSTEPS = 3
+UNSORTED = 0
+MAXFORCE = 2
+REMAINDERS = ("mjSENS_FORCE", "mjSENS_TORQUE", "mjSENS_FRAMEANGACC")
+"""These can be what is left of much larger terms, so they carry those terms' rounding."""
 
 
 class Start(NamedTuple):
@@ -93,11 +97,13 @@ def has_searched_contacts(model):
 
 
 def is_comparable(model, sensor):
-    """Not if all sensors are off, or it lists contacts unsorted where some may be with a grid of boxes."""
+    """Not if all sensors are off, or it shows the order of contacts that may be with a grid of boxes."""
     if model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_SENSOR.value:
         return False
-    is_unsorted = model.sensor_type[sensor] == CONTACT and model.sensor_intprm[sensor, 1] == 0
-    return not (is_unsorted and scenery(model, ()))
+    fields, reduction = model.sensor_intprm[sensor, :2]
+    # Contacts without a force tie, and any field after found, force and torque tells them apart.
+    shows_order = reduction == UNSORTED or (reduction == MAXFORCE and fields >> 3)
+    return not (model.sensor_type[sensor] == CONTACT and shows_order and scenery(model, ()))
 
 
 class Verdict(NamedTuple):
@@ -126,8 +132,7 @@ def compare(seed):
     found = []
     for name, values in expected.items():
         kind = mujoco.mjtSensor(model.sensor(name).type[0]).name if name in sensors else ""
-        # These two are what is left of much larger forces, so they carry those forces' rounding.
-        own_tolerance = max(tolerance, 3e-3) if kind in ("mjSENS_FORCE", "mjSENS_TORQUE") else tolerance
+        own_tolerance = max(tolerance, 3e-3) if kind in REMAINDERS else tolerance
         error = errors(actual[name], values)
         wrong = sound & ~(error <= own_tolerance + 20 * errors(noise[name], values))
         if wrong.mean() > share:
