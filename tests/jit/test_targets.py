@@ -39,8 +39,10 @@ def system(request):
 
 
 @pytest.fixture
-def foreign_kernels(system, monkeypatch):
+def foreign_kernels(system, monkeypatch, tmp_path):
     """Every program that is traced for this machine is compiled for the other system too."""
+    # A kernel that is found in the cache is not traced.
+    monkeypatch.setenv("ABREAST_CACHE", str(tmp_path))
     target, _ = system
     kernels = []
     source = Target.source
