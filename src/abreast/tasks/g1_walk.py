@@ -53,9 +53,11 @@ def task(lift: float = 0.045) -> Task:
         },
         recipe=dataclasses.replace(
             plain.recipe,
-            iterations=1400,
-            kl_decay_iterations=1400,
-            short_episode_steps=100,  # It falls mostly as it starts.
+            iterations=2000,  # It walks much sooner, but then still falls too often.
+            kl_decay_iterations=2200,
+            short_episode_steps=100,  # Most falls come just after a start.
+            gamma=0.975,
+            gae_lambda=0.85,
             epochs=3,
             entropy=0.0005,
             reward_scale=0.04,
