@@ -29,6 +29,8 @@ from abreast.jit.values import Array, elementwise, negation
 
 MOST_COLUMNS = 2000
 """Each element is an instruction. Wider rows compile slowly, and torch is quick with them anyway."""
+MOST_ENGINE_COLUMNS = 10_000
+"""For a stage that acts on the engine. A parameter has a value for each box of a terrain, but few vary."""
 MOST_INSTRUCTIONS = 100_000
 """For one stage. That many take LLVM some ten seconds."""
 
@@ -53,6 +55,7 @@ class Tracer:
         """The row numbers that stages are given."""
         self._memory = memory
         self._count = len(memory.every_row)
+        self._most_columns = MOST_COLUMNS
         self._bound: list[tuple[Tensor, Rows, Region]] = []
         self._made: WeakKeyDictionary[Any, Region | None] = WeakKeyDictionary()
         self._ids = self._bind(memory.every_row)
@@ -67,6 +70,7 @@ class Tracer:
     def follow(self, stage: Stage, is_masked: bool) -> None:
         """Adds a stage's work. If `is_masked`, the kernel will run on only some of the rows."""
         self._stage = stage
+        self._most_columns = MOST_ENGINE_COLUMNS if stage.then else MOST_COLUMNS
         self._last_line = len(current().lines) + MOST_INSTRUCTIONS
         self._is_partial = is_masked or stage.where is not None
         with following(self):
@@ -373,8 +377,8 @@ class Tracer:
         region.write(result, _wrapped(values, result))
 
     def _check_width(self, tensor: Tensor) -> None:
-        if tensor.numel() > MOST_COLUMNS * self._count:
-            raise UntraceableError(f"torch is quicker with its rows of more than {MOST_COLUMNS} values")
+        if tensor.numel() > self._most_columns * self._count:
+            raise UntraceableError(f"torch is quicker with its rows of more than {self._most_columns} values")
 
     def _rows(self, tensor: Tensor) -> Rows:
         if tensor.dtype not in KINDS:
