@@ -9,7 +9,6 @@ from torch import Tensor
 from abreast import fuse
 from abreast.adapters.logs import episode_log
 from abreast.env import Env
-from abreast.env.rollout import Record, Rollout
 from abreast.jit.codegen import Target
 from abreast.jit.flow import loop
 from abreast.jit.pointers import Pointer
@@ -17,6 +16,7 @@ from abreast.jit.products import Matrix, multiply, vector_registers
 from abreast.jit.trace import current
 from abreast.jit.values import Array
 from abreast.learn.ppo import Actor, Batch
+from abreast.learn.rollout import Record, Rollout
 from abreast.policy.activations import ACTIVATIONS
 from abreast.terms.random import Draw, Normal, Streams
 

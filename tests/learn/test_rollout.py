@@ -7,7 +7,7 @@ from tasks import counting, lively
 
 from abreast import Env, fuse
 from abreast.env import Event, Every, Reward, Uniform, randomise
-from abreast.env.rollout import Record, Rollout
+from abreast.learn.rollout import Record, Rollout
 
 STEPS = 30
 
