@@ -59,7 +59,7 @@ def show_parts(task: Task) -> None:
         f"\n{env.num_actions} actions at {1 / env.dt:.4g} Hz, with substeps={task.substeps} "
         f"and episode_seconds={task.episode_seconds:g}"
     )
-    for part in ("action", "start", "success"):
+    for part in ("action", "motors", "start", "success"):
         if numbers := _numbers(values, part):
             say(f"{part}: {numbers}")
     for group, terms in task.observations.items():

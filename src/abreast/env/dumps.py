@@ -52,11 +52,13 @@ class Dumps:
 class Recorder:
     """Keeps the last states and inputs of every environment."""
 
-    def __init__(self, env: Context, dumps: Dumps, substeps: int) -> None:
+    def __init__(self, env: Context, dumps: Dumps, substeps: int, calls: int = 1) -> None:
+        """A step makes so many `calls` of the engine, of `substeps` each. A dump has a row for each call."""
         self._env = env
         self._dumps = dumps
         self._substeps = substeps
-        self._steps: deque[dict[str, Tensor]] = deque(maxlen=dumps.steps)
+        self._calls = calls
+        self._steps: deque[dict[str, Tensor]] = deque(maxlen=dumps.steps * calls)
         self._kept = torch.zeros(env.num_envs, dtype=torch.long)
         self.remaining = dumps.limit
         self.written: list[Path] = []
@@ -91,7 +93,7 @@ class Recorder:
         tensors |= {_PARAM + name: env.sim.param(name)[row].clone() for name in env.sim.params}
         tensors = {name: values.cpu() for name, values in tensors.items()}
         facts = {"env": row, "cause": cause, "backend": env.sim.backend, "substeps": self._substeps}
-        facts["first_step"] = int(env.age[row]) - len(steps) + 1
+        facts["first_step"] = int(env.age[row]) * self._calls - len(steps) + 1
         free = (Path(self._dumps.folder, f"dump-{number}") for number in itertools.count(1))
         path = next(path for path in free if not path.exists())
         with storage.new_folder(path) as folder:

@@ -59,6 +59,7 @@ class Phases(NamedTuple):
     """What a step does around the physics. See `lifecycle.py`."""
 
     before_physics: fuse.Phase
+    before_substep: fuse.Phase
     after_physics: fuse.Phase
     reset: fuse.Phase
 
@@ -124,7 +125,7 @@ class Env(Context):
         params = [
             name for term in task.randomise.values() if not isinstance(term, Event) for name in term.params
         ]
-        sensors = [*task.sensors, *((name, "peak") for group in task.contacts.values() for name in group)]
+        sensors = task.every_sensor()
         sim = Sim(
             task.scene, num_envs, backend, device, threads, task.bodies, sensors, params, worker, bridge
         )
@@ -161,6 +162,7 @@ class Env(Context):
         )
         self.phases = Phases(
             self.compiler.phase(parts.before_physics()),
+            self.compiler.phase(parts.before_substep()),
             self.compiler.phase(parts.after_physics()),
             self.compiler.phase(parts.reset(), is_masked=True),
         )
@@ -195,11 +197,13 @@ class Env(Context):
 
         parts.controls.given.copy_(checks.floats("actions", actions, (self.num_envs, self.num_actions)))
         self.phases.before_physics()
-        if self.guard.recorder is not None:
-            self.guard.recorder.record(parts.controls.given, self.ctrl)
         watch.lap("action")
 
-        self.sim.step(self.ctrl, self.task.substeps)
+        for _ in range(parts.engine_calls):
+            self.phases.before_substep()
+            if self.guard.recorder is not None:
+                self.guard.recorder.record(parts.controls.given, parts.engine_ctrl)
+            self.sim.step(parts.engine_ctrl, parts.substeps_a_call)
         watch.lap("physics")
 
         self.phases.after_physics()

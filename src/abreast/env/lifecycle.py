@@ -26,8 +26,10 @@ from abreast.terms.contacts import ContactClock, ContactTimes
 from abreast.terms.context import Context
 from abreast.terms.curricula import Level
 from abreast.terms.events import Event
+from abreast.terms.motors import Drives
 from abreast.terms.random import Draw
 from abreast.terms.stateful import TermState
+from abreast.terms.substeps import OverSubsteps
 
 
 class Lifecycle:
@@ -61,7 +63,18 @@ class Lifecycle:
                 self._schedule.add("randomise", name, vary, term.when, parameters.uses)
         self._starts = Starts(env, task.start, parameters)
 
-        env.guard = self.guard = Guard(env, None if dumps is None else Recorder(env, dumps, task.substeps))
+        self.engine_calls = 1 if task.motors is None else task.substeps
+        """How many a step makes. Motors need the engine to take its substeps one by one."""
+        self.substeps_a_call = task.substeps // self.engine_calls
+        self.engine_ctrl = env.ctrl
+        if task.motors is not None:
+            env.motors = Drives(env, task.motors, task.substeps)
+            self.engine_ctrl = env.motors.ctrl
+            gathered = [sensor for sensor in task.every_sensor() if isinstance(sensor, tuple)]
+            self._sensors = OverSubsteps(env, gathered, task.substeps)
+
+        recorder = None if dumps is None else Recorder(env, dumps, self.substeps_a_call, self.engine_calls)
+        env.guard = self.guard = Guard(env, recorder)
         env.observer = self.observer = Observer(env, task.observations)
         self.scores.add_terms()
         self.endings = Endings(env, task.terminations, task.truncations)
@@ -72,24 +85,37 @@ class Lifecycle:
     def before_physics(self) -> list[Stage]:
         """From the actions to `env.ctrl`."""
         action = self._task.action
-        return [Stage("action", self.controls.apply, uses=[action.noise, action.to_ctrl])]
+        stages = [Stage("action", self.controls.apply, uses=[action.noise, action.to_ctrl])]
+        if self._task.motors is not None:
+            stages += [Stage("the motors", self._env.motors.send), Stage("the sensors", self._sensors.begin)]
+        return stages
+
+    def before_substep(self) -> list[Stage]:
+        """From `env.ctrl` to `engine_ctrl`, if the task has motors."""
+        if (motors := self._task.motors) is None:
+            return []
+        return [
+            Stage("the sensors", self._sensors.gather),
+            Stage("motors", self._env.motors.drive, uses=[motors.torque, motors.noise]),
+        ]
 
     def physics(self) -> list[Stage]:
-        """From `env.ctrl` to the new state."""
-        env, substeps = self._env, self._task.substeps
+        """One call of the engine: from `engine_ctrl` to the new state."""
+        env = self._env
 
         def step(_: Tensor) -> None:
             if env.sim.inline and fuse.active():
-                env.sim.inline.step(env.ctrl)
+                env.sim.inline.step(self.engine_ctrl)
             else:
-                env.sim.step(env.ctrl, substeps)
+                env.sim.step(self.engine_ctrl, self.substeps_a_call)
 
-        return [on_engine(env, Stage("the physics", step), substeps)]
+        return [on_engine(env, Stage("the physics", step), self.substeps_a_call)]
 
     def after_physics(self) -> list[Stage]:
         """From the new state to rewards, endings and observations."""
         return [
             Stage("the count of steps", self._count_step),
+            *([] if self._task.motors is None else [Stage("the sensors", self._sensors.finish)]),
             *(_update(f"contacts.{name}", clock) for name, clock in self._clocks.items()),
             *(_update(_name(state), state) for state in self._env.term_states.values()),
             *(reading.stage for reading in self.endings.readings),
@@ -107,12 +133,14 @@ class Lifecycle:
     def reset(self, seeding: list[Stage] | None = None) -> list[Stage]:
         """New episodes. With the stages that seed them, all that outlasts an episode starts over too."""
         is_seeded = seeding is not None
+        motors = self._task.motors
         return [
             *self._schedule.unfinished,
             *(seeding or []),
             *self._starts.stages(is_seeded),
             *self._new_goals,
             Stage("action.bias", self._draw_delays, [self._task.action.bias]),
+            *([] if motors is None else [Stage("the motors' draws", self._env.motors.restart, [motors])]),
             *(self._schedule.at["start"] if is_seeded else []),
             *self._schedule.at["reset"],
             *(_restart(self._env, state, is_seeded) for state in self._env.term_states.values()),

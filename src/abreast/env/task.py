@@ -18,6 +18,7 @@ from abreast.terms.commands import Command
 from abreast.terms.curricula import Curriculum
 from abreast.terms.events import Event, Every, Moment  # noqa: F401 (Programs import them from here.)
 from abreast.terms.memory import Steps
+from abreast.terms.motors import Motors
 from abreast.terms.random import Distribution
 from abreast.terms.randomise import Variation
 from abreast.terms.starts import Start
@@ -108,6 +109,7 @@ class Task:
         episode_seconds: The time limit.
         substeps: How many physics steps make a control step.
         action: How the policy's actions become the actuators' controls.
+        motors: How real motors fall short of the scene's actuators, at every substep: see `Motors`.
         start: `start(env, draw)` gives `(qpos, qvel)` for the new episodes in `draw.ids`. Without it they
             start at the scene's first keyframe.
         terminations: Terms for ends after which no more reward could have come, such as a fall.
@@ -133,6 +135,7 @@ class Task:
     episode_seconds: float
     substeps: int = 1
     action: Action = field(default_factory=Action)
+    motors: Motors | None = None
     start: Start | None = None
     terminations: Mapping[str, Term] = field(default_factory=dict)
     truncations: Mapping[str, Term] = field(default_factory=dict)
@@ -149,6 +152,10 @@ class Task:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     recipe: Recipe = field(default_factory=Recipe)
     pure: Sequence[Callable] | None = None
+
+    def every_sensor(self) -> list[SensorName]:
+        """`sensors`, and the peak of each that is in a group of `contacts`."""
+        return [*self.sensors, *((name, "peak") for group in self.contacts.values() for name in group)]
 
     def compiled(self) -> Task:
         """Undoes `pure=()`. A task is compiled without this."""

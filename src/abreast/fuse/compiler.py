@@ -152,6 +152,8 @@ class Phase:
 
         With `is_checked`, each kernel is first compared with torch, whether or not that is due.
         """
+        if not self.stages:
+            return
         compiler = self._compiler
         rows = Chosen(compiler.everywhere if mask is None else mask)
         is_idle = mask is not None and not compiler.is_on_warps and not len(rows.ids)

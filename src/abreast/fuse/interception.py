@@ -130,7 +130,16 @@ class _Reads(TorchFunctionMode):
                     tracer.let_out(tensor)
         if tracer is not None and func is torch.nn.functional.one_hot:
             return _one_hot(tracer, *args, **kwargs or {})
+        if tracer is not None and func is torch.nn.functional.linear and args:
+            return _linear(*args, **kwargs or {})
         return func(*args, **kwargs or {})
+
+
+def _linear(input: Tensor, *arguments: Any, **options: Any) -> Tensor:
+    """Torch's own folds the environments' axis into the next, as for a network that serves each joint."""
+    if input.ndim <= 2:
+        return torch.nn.functional.linear(input, *arguments, **options)
+    return torch.stack([_linear(part, *arguments, **options) for part in input.unbind(1)], 1)
 
 
 def _one_hot(tracer: Follower, input: Tensor, num_classes: int = -1) -> Tensor:

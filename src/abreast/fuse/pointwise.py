@@ -96,6 +96,11 @@ def _sigmoid(x: Cell) -> Cell:
     return cells.divide(1.0, cells.add(1.0, elementary.exp(-x)))
 
 
+def _elu(x: Cell, alpha: Cell = 1.0, scale: Cell = 1.0, input_scale: Cell = 1.0) -> Cell:
+    below = cells.multiply(alpha, elementary.expm1(cells.multiply(x, input_scale)))
+    return cells.multiply(scale, cells.choose(cells.less(0.0, x), x, below))
+
+
 def _lerp(start: Cell, end: Cell, weight: Cell) -> Cell:
     """From the nearer end, as torch does."""
     span = cells.subtract(end, start)
@@ -148,6 +153,8 @@ POINTWISE: dict[str, Callable[..., Any]] = {
     "sqrt": each(values.sqrt),
     "rsqrt": each(lambda x: cells.divide(1.0, values.sqrt(x))),
     "sigmoid": each(_sigmoid),
+    "silu": each(lambda x: cells.multiply(x, _sigmoid(x))),
+    "elu": each(_elu),
     "special_ndtri": each(normal_quantile),
     "floor": _rounding(values.floor),
     "ceil": _rounding(lambda x: -values.floor(-x)),

@@ -49,7 +49,7 @@ class Rollout:
             *before,
             env.compiler.phase([policy]),
             env.phases.before_physics,
-            env.compiler.phase(env.parts.physics()),
+            *[env.phases.before_substep, env.compiler.phase(env.parts.physics())] * env.parts.engine_calls,
             env.phases.after_physics,
             *after,
             *outcomes,

@@ -10,23 +10,24 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from abreast import __version__, storage, terms
+from abreast import storage, terms
 from abreast.env import Env
 from abreast.policy.actuators import describe_controls
+from abreast.policy.graph import Graph
 from abreast.policy.network import Policy
 
 log = logging.getLogger(__name__)
 
 VERSION = 1
 _TOLERANCE = 1e-4
+_CLOCKS = terms.clock, terms.gait_clock
 
 
 def export(policy: Policy, env: Env, path: Path) -> float:
     """Writes the file once onnxruntime agrees with torch, and gives their largest relative difference."""
-    if not all(values.isfinite().all() for values in policy.state_dict().values()):
-        raise ValueError("the policy's weights are not all finite, so nothing was written")
+    check_finite(policy)
     model = to_onnx(policy)
     helper.set_model_props(model, {name: json.dumps(value) for name, value in deployment_facts(env).items()})
     onnx.checker.check_model(model)
@@ -42,56 +43,30 @@ def export(policy: Policy, env: Env, path: Path) -> float:
     return float(error)
 
 
+def check_finite(policy: Policy) -> None:
+    """Refuses a policy that has diverged."""
+    if not all(values.isfinite().all() for values in policy.state_dict().values()):
+        raise ValueError("the policy's weights are not all finite, so nothing was written")
+
+
 def to_onnx(policy: Policy) -> onnx.ModelProto:
     """From "obs" to "actions", each with any number of rows."""
-    graph = _Graph()
-    tensors = {name: graph.constant(values.numpy(), name) for name, values in _used(policy).items()}
+    graph = Graph()
+    tensors = {name: graph.constant(values.numpy(), name) for name, values in policy.state_dict().items()}
     x = graph.node("Div", graph.node("Sub", "obs", tensors["mean"]), tensors["std"])
     for i in range(len(policy.layers)):
         if i > 0:
             x = _activated(graph, policy.activation, x)
         x = graph.node("Gemm", x, tensors[f"layers.{i}.weight"], tensors[f"layers.{i}.bias"], transB=1)
-    if "squash" in tensors:
+    if policy.squash.any():
         graph.node("Mul", graph.node("Tanh", x), tensors["squash"])
     graph.nodes[-1].output[0] = "actions"
-    inputs, outputs = (
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", size])]
-        for name, size in (("obs", len(policy.mean)), ("actions", policy.num_actions))
-    )
-    # An old operator set, since a robot's runtime often is old too.
-    return helper.make_model_gen_version(
-        helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
-        opset_imports=[helper.make_opsetid("", 13)],
-        producer_name="abreast",
-        producer_version=__version__,
+    return graph.model(
+        "policy", {"obs": ["batch", len(policy.mean)]}, {"actions": ["batch", policy.num_actions]}
     )
 
 
-class _Graph:
-    """The nodes and constants of an ONNX graph. Each method adds one, and gives the name of its value."""
-
-    def __init__(self) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
-
-    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        output = f"x{len(self.nodes) + 1}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], None, **attributes))
-        return output
-
-    def constant(self, value: Any, name: str = "") -> str:
-        name = name or f"constant{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(value, np.float32), name))
-        return name
-
-
-def _used(policy: Policy) -> dict[str, torch.Tensor]:
-    """The tensors that the graph reads. Runtimes warn of any other."""
-    unused = ["activation_name"] if policy.squash.any() else ["activation_name", "squash"]
-    return {name: values for name, values in policy.state_dict().items() if name not in unused}
-
-
-def _activated(graph: _Graph, activation: str, x: str) -> str:
+def _activated(graph: Graph, activation: str, x: str) -> str:
     """Our operator set has no SiLU and no GELU, so those are spelled out."""
     if activation == "silu":
         return graph.node("Mul", x, graph.node("Sigmoid", x))
@@ -133,5 +108,5 @@ def deployment_facts(env: Env) -> dict[str, Any]:
 def _stride(env: Env) -> dict[str, int]:
     """From the clock that the policy sees, which `--set` may have changed since the metadata was written."""
     seen = (entry.spec.term for entry in env.observer.entries if entry.group == "actor")
-    clocks = [term for term in seen if isinstance(term, functools.partial) and term.func is terms.clock]
+    clocks = [term for term in seen if isinstance(term, functools.partial) and term.func in _CLOCKS]
     return {"stride_steps": clocks[0].keywords["steps"]} if len(clocks) == 1 else {}

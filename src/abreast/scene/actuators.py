@@ -12,6 +12,7 @@ Column = tuple[str, int]
 GAIN = ("actuator_gainprm", 0)
 BIAS_BY_LENGTH = ("actuator_biasprm", 1)
 BIAS_BY_SPEED = ("actuator_biasprm", 2)
+_TOP_SPEED = "top_speed/"
 _GAIN_BY_SPEED = ("actuator_gainprm", 2)
 _DC_MOTOR = {"kp": ("actuator_gainprm", 4), "kd": ("actuator_gainprm", 6)}
 
@@ -64,3 +65,18 @@ def _is_motor(model: mujoco.MjModel, actuator: int) -> bool:
         and model.actuator_biastype[actuator] == mjtBias.mjBIAS_NONE.value
         and model.actuator_dyntype[actuator] == mujoco.mjtDyn.mjDYN_NONE.value
     )
+
+
+def set_top_speed(spec: mujoco.MjSpec, joint: str, speed: float) -> None:
+    """Notes in a scene how fast a joint's motor can turn. MuJoCo has no such field, so it is a <numeric>."""
+    spec.add_numeric(name=_TOP_SPEED + joint, data=[speed], size=1)
+
+
+def top_speeds(model: mujoco.MjModel) -> np.ndarray:
+    """For each actuator, the top speed that the scene notes for its joint, or else infinity."""
+    noted = {model.numeric(i).name: model.numeric(i).data[0] for i in range(model.nnumeric)}
+    targets = zip(model.actuator_trntype, model.actuator_trnid[:, 0], strict=True)
+    joints = [
+        model.joint(target).name if mjtTrn(kind) == mjtTrn.mjTRN_JOINT else "" for kind, target in targets
+    ]
+    return np.array([noted.get(_TOP_SPEED + joint, np.inf) for joint in joints])

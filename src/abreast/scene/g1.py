@@ -1,6 +1,6 @@
 """The Unitree G1 with 29 joints, on a flat floor.
 
-Lengths, masses, inertias, joint ranges and torques are those of Unitree's published robot description.
+Lengths, masses, inertias, joint ranges, torques and speeds are those that Unitree publishes.
 The shapes are primitives of our own, which collide with each other too.
 """
 
@@ -23,10 +23,14 @@ class _Motor(NamedTuple):
     armature: float
     stiffness: float
     damping: float
+    top_speed: float
 
 
-_LARGE, _MEDIUM = _Motor(139, 0.0251, 100, 5), _Motor(88, 0.01018, 80, 3.5)
-_PAIRED, _SMALL, _WRIST = _Motor(50, 0.00722, 40, 2), _Motor(25, 0.00361, 20, 1), _Motor(5, 0.00425, 15, 1)
+_LARGE = _Motor(139, 0.0251, 100, 5, 20)
+_MEDIUM = _Motor(88, 0.01018, 80, 3.5, 32)
+_PAIRED = _Motor(50, 0.00722, 40, 2, 30)
+_SMALL = _Motor(25, 0.00361, 20, 1, 37)
+_WRIST = _Motor(5, 0.00425, 15, 1, 22)
 
 
 class _Link(NamedTuple):
@@ -112,6 +116,8 @@ WALKER = Walker(
     mass=33.3,
     leg_length=0.66,
     height=0.755,
+    upper=[*_WAIST, *(f"{side}_{link}" for side in SIDES for link in _ARM)],
+    knees={f"{side}_knee": 1 for side in SIDES},
 )
 
 
@@ -165,7 +171,7 @@ def _add_chain(
             range=sorted(turn * np.array(figures.range)),
             armature=motor.armature,
         )
-        add_servo(spec, name, motor.stiffness, motor.damping, motor.torque)
+        add_servo(spec, name, motor.stiffness, motor.damping, motor.torque, motor.top_speed)
         pose.append(turn * _STANDING_POSE.get(link, 0))
         if link in _LIMBS:
             radius, *ends = _LIMBS[link]

@@ -1,6 +1,6 @@
 """The Unitree Go2 on a flat floor or on rough ground.
 
-Lengths, masses, inertias, joint ranges and torques are those of Unitree's published robot description.
+Lengths, masses, inertias, joint ranges, torques and speeds are those that Unitree publishes.
 The shapes are primitives of our own, so nothing needs downloading.
 """
 
@@ -62,6 +62,7 @@ _LINKS = {
         (1.4635e-3, 1.49e-3, 5.3269e-5, 2.1754e-7, 5.9668e-6, 1.2248e-5),
     ),
 }  # fmt: skip
+_TOP_SPEEDS = {"hip": 30.1, "thigh": 30.1, "calf": 15.7}
 _RANGES = {
     "hip": (-1.0472, 1.0472),
     "front thigh": (-1.5708, 3.4907),
@@ -108,7 +109,7 @@ def _add_leg(spec: mujoco.MjSpec, base: mujoco.MjsBody, leg: str) -> None:
         body.add_joint(
             name=name, axis=figures.axis, range=limits, armature=0.01, damping=0.1, frictionloss=0.2
         )
-        add_servo(spec, name, _STIFFNESS, _DAMPING, figures.torque)
+        add_servo(spec, name, _STIFFNESS, _DAMPING, figures.torque, _TOP_SPEEDS[link])
         bodies.append(body)
     _shape_leg(leg, side, *bodies[1:])
 

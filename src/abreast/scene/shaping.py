@@ -6,6 +6,8 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom
 
+from abreast.scene.actuators import set_top_speed
+
 SHELL, DARK, RUBBER = (0.72, 0.74, 0.78, 1), (0.2, 0.22, 0.25, 1), (0.06, 0.06, 0.07, 1)
 
 
@@ -31,8 +33,12 @@ def rod(radius: float, start: Any, end: Any) -> dict[str, Any]:
     return {"size": (radius, 0, 0), "fromto": (*start, *end)}
 
 
-def add_servo(spec: mujoco.MjSpec, joint: str, stiffness: float, damping: float, most: float) -> None:
+def add_servo(
+    spec: mujoco.MjSpec, joint: str, stiffness: float, damping: float, most: float, top_speed: float = 0
+) -> None:
     """Adds a position servo, named after its joint, whose force is at most `most`."""
+    if top_speed:
+        set_top_speed(spec, joint, top_speed)
     servo = spec.add_actuator(
         name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT, forcerange=(-most, most)
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import mujoco
@@ -30,6 +30,14 @@ class Walker:
     leg_length: float
     height: float
     """Of the base, to walk at."""
+    upper: Sequence[str] = ()
+    """Joints that are in no leg, such as those of a waist or of arms."""
+    knees: Mapping[str, float] = field(default_factory=dict)
+    """For each foot of a biped, the joint that shortens its leg, with the sign that does."""
+    wheels: Sequence[str] = ()
+    """For each foot that is a wheel, its joint. A positive control rolls it forwards."""
+    can_stand: bool = True
+    """A biped with points for feet has to keep stepping."""
 
     @property
     def size(self) -> float:

@@ -11,11 +11,12 @@ from abreast.env import Action, Command, Curriculum, Draw, Env, Observation, Rec
 from abreast.scan import HeightScan, grid
 from abreast.scene import go2, load_model
 from abreast.scene.terrain import TILE, Noise, Slopes, Stairs, Steps, Terrain, Waves
+from abreast.tasks.gait import gait_of
 from abreast.tasks.settings import with_settings
 
 # For programs written against version 0.1.
 from abreast.tasks.version1.go2_rough import Scramble  # noqa: F401
-from abreast.tasks.walk import gait_of, trotting, up
+from abreast.tasks.walk import trotting, up
 
 TERRAIN = Terrain((Slopes(), Noise(), Waves(), Steps(), Stairs(), Stairs(tread=0.27), Stairs(tread=0.33)))
 _AROUND_BODY = grid(np.linspace(-0.3, 0.6, 7), (-0.2, 0, 0.2))

@@ -1,15 +1,10 @@
-"""A legged robot trots at a commanded velocity. The actor sees only what a real robot senses.
+"""A legged robot walks at a commanded velocity, or stands. The actor sees only what a real robot senses.
 
 The figures are for the Go2. Another robot gets them scaled to its size.
 """
 
 import dataclasses
-import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-import mujoco
-import torch
+from typing import Any
 
 from abreast import terms
 from abreast.env import (
@@ -29,13 +24,18 @@ from abreast.env import (
 )
 from abreast.scene import Scene, go2, load_model
 from abreast.scene.legged import RobotOptions, prepare
-from abreast.scene.walker import GO2_MASS, Walker
+from abreast.scene.walker import Walker
+from abreast.tasks import hardware
+from abreast.tasks.biped import on_two_legs
+from abreast.tasks.gait import any_of, at_rest, gait_of, scrapes
 
 # For programs written against version 0.1.
 from abreast.tasks.version1.walk import Trot, walking  # noqa: F401
 from abreast.terms import Term
 
 CONTROL_SECONDS = 0.02
+MOST_ERROR = 0.25
+"""The mean errors of an episode that follows its commands, in m/s and in rad/s."""
 
 gyro = terms.sensor("gyro")
 up = terms.sensor("up")
@@ -45,36 +45,6 @@ speed_error = terms.lin_vel_error(lin_vel=velocity)
 turn_error = terms.ang_vel_error(ang_vel=gyro)
 touching = terms.in_contact("feet")
 tilt = terms.flat_orientation_l2(up)
-
-
-class Gait(NamedTuple):
-    """A robot's stride, and terms about its feet."""
-
-    stride_steps: int
-    swing: Term
-    foot_pos: Term
-    foot_vel: Term
-    soles: tuple[float, ...]
-    """How far each sole lies below its foot's position."""
-
-
-def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
-    """A trot, at the pace that suits the robot's size."""
-    # An even number of steps, so that the mirror image of a stride is the same stride, half a stride on.
-    stride_steps = 2 * round(12 * robot.pace)
-    return Gait(
-        stride_steps,
-        swing=terms.swing(stride_steps, tuple(robot.trot)),
-        foot_pos=terms.sensors([f"{foot}_pos" for foot in robot.feet]),
-        foot_vel=terms.sensors([f"{foot}_vel" for foot in robot.feet]),
-        soles=tuple(float(model.geom_aabb[model.geom(foot).id, 5]) for foot in robot.feet),
-    )
-
-
-@terms.configurable
-def scrapes(env: Env, /, feet: Sequence[str]) -> torch.Tensor:
-    """How many contacts the robot has with the ground, other than those that its `feet` sensors count."""
-    return env.sim.sensor("robot_contacts")[:, 0] - terms.sensors(env, feet).sum((1, 2))
 
 
 def trotting(
@@ -99,14 +69,14 @@ def trotting(
     sensed = {
         "gyro": Observation(gyro, noise=Uniform(-0.1, 0.1), mirror=mirror.axial),
         "up": Observation(up, noise=Uniform(-0.03, 0.03), mirror=mirror.vector),
-        "joint_pos": Observation(terms.joint_pos, noise=Uniform(-0.01, 0.01), mirror=mirror.joints),
+        "joint_pos": Observation(terms.encoder_pos, noise=Uniform(-0.01, 0.01), mirror=mirror.joints),
         "joint_vel": Observation(terms.joint_vel, noise=Uniform(-0.5, 0.5), mirror=mirror.joints),
     }
     exact = {name: dataclasses.replace(term, noise=None) for name, term in sensed.items()}
     known = {
         "command": Observation(command, mirror=mirror.signs(1, -1, -1)),
         "last_action": Observation(terms.last_action, mirror=mirror.actuators),
-        "clock": Observation(terms.clock(gait.stride_steps), mirror=mirror.OPPOSITE),
+        "clock": Observation(terms.gait_clock(gait.stride_steps, gait.stepping), mirror=mirror.OPPOSITE),
     }
     privileged = {
         "velocity": Observation(velocity, mirror=mirror.vector),
@@ -122,9 +92,13 @@ def trotting(
         "tilt": Reward(tilt, -5.0),
         "wobble": Reward(terms.wobble(0.05, velocity, gyro), -0.5),
         "crouch": Reward(terms.base_height_l2(robot.height, height), -50.0 / robot.size**2),
-        "splay": Reward(terms.joint_deviation_l2(_any_of(robot.steady)), -0.5),
+        "splay": Reward(terms.joint_deviation_l2(any_of(robot.steady)), -0.5),
         "scrapes": Reward(scrapes(foot_contacts), -0.5),
         "action_rate": Reward(terms.action_rate, -0.01),
+        "jitter": Reward(terms.action_acc_l2, -0.01),
+        "fidget": Reward(at_rest(terms.l1(terms.joint_vel), gait.stepping), -0.03),
+        "effort": Reward(terms.joint_effort_limits(0.7), -1.0),
+        "joint_limits": Reward(terms.joint_pos_limits(0.95), -2.0),
     }
     if not robot.steady:
         del rewards["splay"]
@@ -136,9 +110,9 @@ def trotting(
 
     of_feet = [f"{foot}_{quantity}" for foot in robot.feet for quantity in ("pos", "vel", "contact")]
     fell = terms.fallen(up, 0.6, height, robot.height - 0.12 * robot.size)
-    iterations = 300 if robot.mirror is None else 150
-    weight = robot.mass / GO2_MASS
-    return Task(
+    iterations = 500 if robot.mirror is None else 250
+    strayed = [terms.above(terms.episode_mean(name), MOST_ERROR) for name in ("speed_error", "turn_error")]
+    plain = Task(
         scene=scene,
         substeps=round(CONTROL_SECONDS / model.opt.timestep),
         episode_seconds=20,
@@ -147,17 +121,14 @@ def trotting(
         contacts={"feet": foot_contacts},
         start=terms.start_standing,
         action=Action(scale=0.25, clip=5),
-        commands={"velocity": Command.uniform(axes, Every(4, 8))},
+        commands={"velocity": Command.uniform(axes, Every(4, 8), standing=0.15)},
+        motors=hardware.motors(model, robot),
         observations={"actor": sensed | known, "critic": exact | known | privileged},
         rewards=rewards,
         terminations={"fell": fell},
-        randomise={
-            "friction": randomise.friction(Uniform(0.5, 1.2), _any_of(robot.feet)),
-            "payload": randomise.payload(Uniform(-0.5 * weight, 2.0 * weight), re.escape(robot.base)),
-            **randomise.pd_gains(kp=Uniform(0.9, 1.1), kd=Uniform(0.8, 1.2)),
-        },
+        randomise=hardware.variations(model, robot),
         metrics={"speed_error": speed_error, "turn_error": turn_error},
-        success=terms.none_of([fell]),
+        success=terms.none_of([fell, *strayed]),
         mirror=None if robot.mirror is None else Mirror(robot.mirror),
         overlays={"command": arrow},
         metadata={"stride_steps": gait.stride_steps, "robot": dataclasses.asdict(robot)},
@@ -177,6 +148,7 @@ def trotting(
             action_std=0.6,
         ),
     )
+    return on_two_legs(plain, model, robot, gait) if len(robot.feet) == 2 else plain
 
 
 def task(**options: Any) -> Task:
@@ -217,8 +189,3 @@ def robust_go2_task(push: float = 40.0, kick: float = 0.5, delay: int = 1) -> Ta
         randomise={**plain.randomise, **disturbances},
         recipe=dataclasses.replace(plain.recipe, iterations=300, kl_decay_iterations=300),
     )
-
-
-def _any_of(names: Sequence[str]) -> str:
-    """A regular expression that matches just these."""
-    return "|".join(map(re.escape, names))

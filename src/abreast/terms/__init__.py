@@ -73,16 +73,20 @@ from abreast.terms.feet import (
     feet_too_close,
     foot_clearances,
     foot_heights,
+    gait_clock,
     gait_rhythm,
     swing,
     swing_height_error,
     swing_shortfall,
 )
 from abreast.terms.joints import (
+    encoder_pos,
     joint_acc,
     joint_acc_l2,
     joint_deviation_l1,
     joint_deviation_l2,
+    joint_effort,
+    joint_effort_limits,
     joint_pos,
     joint_pos_limits,
     joint_power,
@@ -94,7 +98,8 @@ from abreast.terms.joints import (
     joint_vel_limits,
     of_joints,
 )
-from abreast.terms.memory import Duration, History, LowPass, Rate
+from abreast.terms.memory import Duration, Eased, History, LowPass, Rate
+from abreast.terms.motors import MotorInput, Motors
 from abreast.terms.options import configurable
 from abreast.terms.random import Draw, Integers, LogUniform, Normal, Uniform
 from abreast.terms.randomise import Randomise, Variants
@@ -141,12 +146,15 @@ __all__ = [
     "Curriculum",
     "Draw",
     "Duration",
+    "Eased",
     "Event",
     "Every",
     "History",
     "Integers",
     "LogUniform",
     "LowPass",
+    "MotorInput",
+    "Motors",
     "Normal",
     "Randomise",
     "Rate",
@@ -185,6 +193,7 @@ __all__ = [
     "contact_forces",
     "distance",
     "distance_from",
+    "encoder_pos",
     "episode_mean",
     "episode_time",
     "fallen",
@@ -195,6 +204,7 @@ __all__ = [
     "flat_orientation_l2",
     "foot_clearances",
     "foot_heights",
+    "gait_clock",
     "gait_rhythm",
     "gaussian",
     "heading_error",
@@ -208,6 +218,8 @@ __all__ = [
     "joint_acc_l2",
     "joint_deviation_l1",
     "joint_deviation_l2",
+    "joint_effort",
+    "joint_effort_limits",
     "joint_pos",
     "joint_pos_limits",
     "joint_power",

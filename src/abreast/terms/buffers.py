@@ -20,7 +20,17 @@ It may be called more than once a step, so it should change nothing. One that ne
 
 ON_DEMAND = "on demand"
 """The moment under which `Buffers.clear` knows the buffers that `env.buffer` made."""
-_DECLARED_UNDER = ("action", "commands", "contacts", "levels", "observations", "obs", "randomise", "terms")
+_DECLARED_UNDER = (
+    "action",
+    "commands",
+    "contacts",
+    "levels",
+    "motors",
+    "observations",
+    "obs",
+    "randomise",
+    "terms",
+)
 """A buffer whose name begins with one of these and a slash belongs to a part of a task."""
 
 
@@ -91,6 +101,10 @@ class Buffers:
             self.declare(name, *shape, dtype=dtype, when=ON_DEMAND)
         return self.state[name]
 
+    def on_demand_names(self) -> set[str]:
+        """Those of the buffers that `on_demand` has made."""
+        return set(self._fills[ON_DEMAND])
+
     def result(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         """Room for something that each step writes before anything reads it."""
         self.results.append(self._zeros(shape, dtype))
@@ -119,7 +133,7 @@ class Buffers:
 
     def check_fit(self, saved: Mapping[str, Tensor]) -> None:
         """That `saved` is this task's state. Either may have buffers that were made on demand since."""
-        needed = saved.keys() | (self.state.keys() - self._fills[ON_DEMAND].keys())
+        needed = saved.keys() | (self.state.keys() - self.on_demand_names())
         if misfits := needed - self.fitting(saved).keys():
             raise ValueError(f"the snapshot is of another task or num_envs: they differ in {min(misfits)}")
 

@@ -57,6 +57,8 @@ class Context:
     scores: EpisodeScores
     observer: Any
     guard: Any
+    motors: Any = None
+    """The `Drives` of the task's `Motors`, if it has any."""
 
     def __init__(self, sim: Sim, substeps: int, episode_seconds: float, num_actions: int | None) -> None:
         model = sim.model

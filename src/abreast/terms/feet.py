@@ -13,7 +13,7 @@ from abreast.terms.base import base_quat
 from abreast.terms.buffers import Term
 from abreast.terms.contacts import contact_times, in_contact
 from abreast.terms.context import Context
-from abreast.terms.episode import clock
+from abreast.terms.episode import clock, one
 from abreast.terms.options import configurable
 
 
@@ -33,18 +33,24 @@ def foot_clearances(
 
 
 @configurable
-def swing(env: Context, /, steps: int, sides: Sequence[int]) -> Tensor:
-    """For each foot, a sine that is positive while it should be in the air, in a stride of so many steps.
+def gait_clock(env: Context, /, steps: int, stepping: Term) -> Tensor:
+    """`clock` times `stepping`, which fades to zero for a robot to stand: `Eased(told_to_move, 0.3)`."""
+    return clock(env, steps) * stepping(env)[:, None]
+
+
+@configurable
+def swing(env: Context, /, steps: int, sides: Sequence[int], stepping: Term = one) -> Tensor:
+    """For each foot, the sine of `gait_clock`, which is positive while the foot should be in the air.
 
     `sides` has 1 or -1 for each foot: which of two sets it swings with.
     """
-    return clock(env, steps)[:, :1] * env.constant(tuple(sides))
+    return gait_clock(env, steps, stepping)[:, :1] * env.constant(tuple(sides))
 
 
 @configurable
 def gait_rhythm(env: Context, /, swing: Term, group: str = "feet") -> Tensor:
     """The share of the feet that are on the ground or off it as `swing` wants."""
-    return (in_contact(env, group) == (swing(env) < 0)).float().mean(1)
+    return (in_contact(env, group) == (swing(env) <= 0)).float().mean(1)
 
 
 @configurable

@@ -3,17 +3,14 @@
 `joints` is a regular expression for the joints' names, such as ".*_hip_joint".
 """
 
-import mujoco
 import numpy as np
-import torch
-from mujoco import mjtObj
 from torch import Tensor
 
-from abreast.scene import describe
 from abreast.terms.buffers import Term
 from abreast.terms.context import Context
 from abreast.terms.memory import Rate
 from abreast.terms.options import configurable
+from abreast.terms.servos import Servos
 
 
 def joint_pos(env: Context) -> Tensor:
@@ -30,24 +27,26 @@ joint_acc = Rate(joint_vel)
 """Each joint's mean acceleration over the last step."""
 
 
-def joint_torque(env: Context) -> Tensor:
-    """The torque that each motor or servo puts on its joint as the step ends, with its gains and limits."""
-    model = env.sim.model
-    _require_plain_actuators(model)
-    joints = model.actuator_trnid[:, 0]
-    gear = _constant(env, model.actuator_gear[:, 0])
-    length = gear * env.sim.qpos[:, env.actuated.qpos]
-    gain = _parameter(env, "actuator_gainprm", model.actuator_gainprm)
-    bias = _parameter(env, "actuator_biasprm", model.actuator_biasprm)
-    has_bias = _constant(env, model.actuator_biastype != 0)
+def encoder_pos(env: Context) -> Tensor:
+    """`joint_pos` as the encoders read it, with the offsets of the task's `Motors`."""
+    return joint_pos(env) if env.motors is None else joint_pos(env) + env.motors.encoder_offset
 
-    ctrl = _within(env, env.ctrl, _constant(env, model.actuator_ctrlrange), model.actuator_ctrllimited)
-    restoring = bias[..., 0] + bias[..., 1] * length + bias[..., 2] * gear * joint_vel(env)
-    force = gain[..., 0] * ctrl + has_bias * restoring
-    force_limits = _parameter(env, "actuator_forcerange", model.actuator_forcerange)
-    force = _within(env, force, force_limits, model.actuator_forcelimited)
-    joint_limits = _constant(env, model.jnt_actfrcrange[joints])
-    return _within(env, gear * force, joint_limits, model.jnt_actfrclimited[joints])
+
+def joint_torque(env: Context) -> Tensor:
+    """The torque that each motor or servo puts on its joint as the step ends, with its gains and limits.
+
+    If the task has `Motors`, it is theirs in the last substep.
+    """
+    if env.motors is not None:
+        return env.motors.torque
+    servos = Servos(env)
+    return servos.torque(env.ctrl, *servos.joint_state()).clamp(*servos.limits())
+
+
+def joint_effort(env: Context) -> Tensor:
+    """Each torque's size as a share of its limit. If the task has `Motors`, it is the step's largest."""
+    low, high = Servos(env).limits()
+    return (joint_torque(env).abs() if env.motors is None else env.motors.peak_torque) / high.maximum(-low)
 
 
 @configurable
@@ -115,26 +114,11 @@ def joint_torque_limits(env: Context, /, limit: float, joints: str = ".*") -> Te
     return (of_joints(env, joint_torque, joints).abs() - limit).clamp(min=0).sum(1)
 
 
+@configurable
+def joint_effort_limits(env: Context, /, share: float = 0.8, joints: str = ".*") -> Tensor:
+    """By how much in all the joints' efforts are above a share of their own torque limits."""
+    return (of_joints(env, joint_effort, joints) - share).clamp(min=0).sum(1)
+
+
 def _constant(env: Context, values: np.ndarray) -> Tensor:
     return env.constant(tuple(values.astype(float).flat)).view(values.shape)
-
-
-def _parameter(env: Context, name: str, nominal: np.ndarray) -> Tensor:
-    """Each environment's own, if the task randomises it."""
-    return env.sim.param(name) if name in env.sim.params else _constant(env, nominal)
-
-
-def _within(env: Context, values: Tensor, ranges: Tensor, is_limited: np.ndarray) -> Tensor:
-    clamped = values.clamp(ranges[..., 0], ranges[..., 1])
-    return torch.where(_constant(env, is_limited) > 0, clamped, values)
-
-
-def _require_plain_actuators(model: mujoco.MjModel) -> None:
-    is_plain = (
-        (model.actuator_dyntype == mujoco.mjtDyn.mjDYN_NONE.value)
-        & (model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED.value)
-        & (model.actuator_biastype <= mujoco.mjtBias.mjBIAS_AFFINE.value)
-    )
-    if not is_plain.all():
-        what = describe(model, mjtObj.mjOBJ_ACTUATOR, int(is_plain.argmin()))
-        raise ValueError(f"joint_torque knows motors and servos, but not {what}: read an actuatorfrc sensor")

@@ -129,3 +129,24 @@ class Duration(Stateful):
     def value(self, env: Context, state: State) -> Tensor:
         """In the condition's own shape."""
         return state.steps * env.dt
+
+
+@dataclass(frozen=True, eq=False)
+class Eased(Stateful):
+    """A condition as a number that moves evenly to one while it holds, and else to zero, in `seconds`."""
+
+    condition: Term
+    seconds: float
+
+    def buffers(self, env: Context) -> dict[str, Buffer]:
+        """It starts at whichever end the episode's first state calls for."""
+        return {"level": Buffer(reset=self.condition)}
+
+    def update(self, env: Context, state: State) -> None:
+        """Moves one step's way."""
+        change = (2 * self.condition(env).bool().float() - 1) * (env.dt / max(self.seconds, env.dt))
+        state.level = (state.level + change).clamp(0, 1)
+
+    def value(self, env: Context, state: State) -> Tensor:
+        """In the condition's own shape."""
+        return state.level

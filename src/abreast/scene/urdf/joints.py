@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 from mujoco import mjtJoint
 
+from abreast.scene.actuators import set_top_speed
 from abreast.scene.editing.defaults import plain
 from abreast.scene.editing.notes import Notes
 from abreast.scene.urdf.document import numbers
@@ -25,7 +26,7 @@ _FASTEST_SERVO = 200.0
 """In rad/s. An effort limit is often a large placeholder, which would make a light link unstable."""
 
 
-def add_joint(body: mujoco.MjsBody, joint: Element, notes: Notes) -> None:
+def add_joint(spec: mujoco.MjSpec, body: mujoco.MjsBody, joint: Element, notes: Notes) -> None:
     """Adds what lets `body` move as a <joint> says, which for a fixed one is nothing."""
     name = joint.get("name", "")
     kind = joint.get("type")
@@ -56,6 +57,9 @@ def add_joint(body: mujoco.MjsBody, joint: Element, notes: Notes) -> None:
         body.add_joint(name=name, type=_TYPES[kind], **losses)
     else:
         _limit(body.add_joint(name=name, type=_TYPES[kind], axis=_axis(joint), **losses), joint, notes)
+        if 0 < (speed := numbers(joint.find("limit"), "velocity", [0])[0]) < math.inf:
+            set_top_speed(spec, name, speed)
+            notes.add("kept velocity limits, which act only through a task's motors", name)
 
 
 def locked_position(joint: Element, joints: Mapping[str, Element]) -> float | None:

@@ -113,7 +113,7 @@ def _hang(
             parent = parent.parent
     body = parent.add_body(name=name, pos=pos, quat=quat)
     if (position := joints.locked_position(joint, by_name)) is None:
-        joints.add_joint(body, joint, notes)
+        joints.add_joint(spec, body, joint, notes)
     else:
         joints.lock(body, joint, position)
         notes.add("fixed the joints that equal limits lock, so they have no servo", joint.get("name", ""))

@@ -23,7 +23,7 @@ _ATTRIBUTES = {
     "parent": "link",
     "child": "link",
     "axis": "xyz",
-    "limit": "lower upper effort",
+    "limit": "lower upper effort velocity",
     "dynamics": "damping friction",
     "mimic": "joint multiplier offset",
 }
@@ -50,9 +50,7 @@ def note_unread(element: Element, notes: Notes, owner: str = "") -> None:
         notes.add(f"left out {what}", *filter(None, [owner]))
 
     for attribute in element.attrib:
-        if (element.tag, attribute) == ("limit", "velocity"):
-            leave_out("velocity limits, which MuJoCo's joints do not have")
-        elif attribute not in _ATTRIBUTES.get(element.tag, "").split() and not attribute.startswith("xml"):
+        if attribute not in _ATTRIBUTES.get(element.tag, "").split() and not attribute.startswith("xml"):
             leave_out(f"{attribute} of <{element.tag}>")
     if element.tag in _ATTRIBUTES and not element.attrib and (element.text or "").strip():
         leave_out(f"the text in <{element.tag}>, since URDF keeps values in attributes")

@@ -1,0 +1,53 @@
+"""What walking on two legs needs beyond the quadrupeds' task."""
+
+import dataclasses
+
+import mujoco
+from torch import Tensor
+
+from abreast import terms
+from abreast.env import Action, Env, Reward, Task
+from abreast.scene.walker import Walker
+from abreast.tasks.gait import Gait
+from abreast.tasks.settings import with_settings
+
+_WEIGHTS = {"speed": 3, "turn": 2, "rhythm": 1.5, "lift_error": -1, "splay": -1, "action_rate": -0.003}
+
+
+@terms.configurable
+def knee_error(env: Env, /, swing: terms.Term, knees: tuple[int, ...], bends: tuple[float, ...]) -> Tensor:
+    """How far the knees are from bending as their feet swing. It shows the way out of standing still."""
+    wanted = env.constant(bends) * swing(env).clamp(min=0)
+    return (terms.joint_pos(env)[:, list(knees)] - wanted).abs().sum(1)
+
+
+def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -> Task:
+    """The walking task, with a reward for staying up, calm arms, and a longer training."""
+    joints = [model.joint(joint).name for joint in model.actuator_trnid[:, 0]]
+    scales = [0.05 if name in robot.upper else 0.12 if name in robot.steady else 0.3 for name in joints]
+    weights = {f"rewards.{name}.weight": x for name, x in _WEIGHTS.items() if name in plain.rewards}
+    plain = with_settings(plain, weights)
+    rewards = {
+        "alive": Reward(terms.one, 2.0),
+        "feet_close": Reward(terms.feet_too_close(gait.foot_pos, 0.115 * robot.size), -7.75 / robot.size),
+    }
+    if robot.knees:
+        knees = tuple(map(joints.index, robot.knees))
+        bends = tuple(0.6 * sign for sign in robot.knees.values())
+        rewards["knee_error"] = Reward(knee_error(gait.swing, knees, bends), -1.5)
+    return dataclasses.replace(
+        plain,
+        action=Action(scale=scales, clip=5),
+        rewards={**plain.rewards, **rewards},
+        recipe=dataclasses.replace(
+            plain.recipe,
+            iterations=2000,  # It walks much sooner, but then still falls too often.
+            kl_decay_iterations=2200,
+            short_episode_steps=100,  # Most falls come just after a start.
+            gamma=0.975,
+            gae_lambda=0.85,
+            epochs=3,
+            entropy=0.0005,
+            reward_scale=0.04,
+        ),
+    )

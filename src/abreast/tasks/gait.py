@@ -1,0 +1,63 @@
+"""A legged robot's stride, and what the walking tasks read of it."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import mujoco
+from torch import Tensor
+
+from abreast import terms
+from abreast.env import Env
+from abreast.scene.walker import Walker
+from abreast.terms import Term
+
+
+class Gait(NamedTuple):
+    """A robot's stride, and terms about its feet."""
+
+    stride_steps: int
+    stepping: Term
+    """One while it is to step, and zero while it is to stand. It goes smoothly from either to the other."""
+    swing: Term
+    foot_pos: Term
+    foot_vel: Term
+    soles: tuple[float, ...]
+    """How far each sole lies below its foot's position."""
+
+
+def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
+    """Two sets of feet take turns, at the pace that suits the robot's size."""
+    # An even number of steps, so that the mirror image of a stride is the same stride, half a stride on.
+    stride_steps = 2 * round(12 * robot.pace)
+    has_to_step = _cannot_just_roll if robot.wheels else terms.told_to_move(least=0.05)
+    stepping = terms.Eased(has_to_step, 0.3 * robot.pace) if robot.can_stand else terms.one
+    return Gait(
+        stride_steps,
+        stepping,
+        swing=terms.swing(stride_steps, tuple(robot.trot), stepping),
+        foot_pos=terms.sensors([f"{foot}_pos" for foot in robot.feet]),
+        foot_vel=terms.sensors([f"{foot}_vel" for foot in robot.feet]),
+        soles=tuple(float(model.geom_aabb[model.geom(foot).id, 5]) for foot in robot.feet),
+    )
+
+
+def _cannot_just_roll(env: Env) -> Tensor:
+    return terms.command(env, "velocity")[:, 1:].norm(dim=1) > 0.1
+
+
+@terms.configurable
+def scrapes(env: Env, /, feet: Sequence[str]) -> Tensor:
+    """How many contacts the robot has with the ground, other than those that its `feet` sensors count."""
+    return env.sim.sensor("robot_contacts")[:, 0] - terms.sensors(env, feet).sum((1, 2))
+
+
+@terms.configurable
+def at_rest(env: Env, /, term: Term, stepping: Term) -> Tensor:
+    """A term, once the robot has stopped stepping."""
+    return term(env) * (stepping(env) == 0)
+
+
+def any_of(names: Sequence[str]) -> str:
+    """A regular expression that matches just these."""
+    return "|".join(map(re.escape, names))

@@ -1,0 +1,45 @@
+"""What a walking policy will meet on a real robot, and so meets in training.
+
+The figures are for the Go2. Another robot gets them scaled to its size.
+"""
+
+import re
+
+import mujoco
+
+from abreast.env import Event, Every, Motors, Randomise, Uniform, randomise
+from abreast.scene.walker import Walker
+from abreast.tasks.gait import any_of
+
+LONGEST_LATENCY = 0.03
+"""In seconds, from a reading to the moment that a servo has the target that follows from it."""
+
+
+def motors(model: mujoco.MjModel, robot: Walker) -> Motors:
+    """Late, noisy, weaker than they should be, and with encoders that are a little off."""
+    latency = LONGEST_LATENCY * min(robot.pace, 1)
+    return Motors(
+        delay=(0, round(latency / model.opt.timestep)),
+        encoder_offset=Uniform(-0.015, 0.015),
+        strength=Uniform(0.85, 1.05),
+        noise=Uniform(-0.2 * min(robot.strength, 1), 0.2 * min(robot.strength, 1)),
+    )
+
+
+def variations(model: mujoco.MjModel, robot: Walker) -> dict[str, Randomise | Event]:
+    """Floors from slippery to grippy, loads, gains, gears from new to worn, and shoves."""
+    is_biped = len(robot.feet) == 2
+    joints = [model.joint(joint).name for joint in model.actuator_trnid[:, 0]]
+    legs = any_of([name for name in joints if name not in robot.upper])
+    load = robot.mass * (0.15 if is_biped else 0.3)
+    worn = min(robot.strength, robot.strength**0.25)
+    kick = (0.45 if is_biped else 0.8) * min(robot.pace, 1)
+    return {
+        "friction": randomise.friction(Uniform(0.3, 1.2), any_of(robot.feet)),
+        "payload": randomise.payload(Uniform(-0.1 * load, load), re.escape(robot.base)),
+        **randomise.pd_gains(kp=Uniform(0.9, 1.1), kd=Uniform(0.8, 1.2)),
+        "joint_friction": Randomise("dof_frictionloss", "set", Uniform(0, 0.6 * worn), legs),
+        "joint_damping": Randomise("dof_damping", "add", Uniform(0, 0.3 * worn), legs),
+        "armature": Randomise("dof_armature", "scale", Uniform(0.5, 2.5), legs),
+        "kick": randomise.kick(Uniform((-kick, -kick, 0), (kick, kick, 0)), robot.base, Every(3, 7)),
+    }
