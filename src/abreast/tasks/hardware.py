@@ -33,7 +33,7 @@ def variations(model: mujoco.MjModel, robot: Walker) -> dict[str, Randomise | Ev
     legs = any_of([name for name in joints if name not in robot.upper])
     load = robot.mass * (0.15 if is_biped else 0.3)
     worn = min(robot.strength, robot.strength**0.25)
-    kick = (0.45 if is_biped else 0.8) * min(robot.pace, 1)
+    kick = (0.45 if is_biped else 1.0) * min(robot.pace, 1)
     return {
         "friction": randomise.friction(Uniform(0.3, 1.2), any_of(robot.feet)),
         "payload": randomise.payload(Uniform(-0.1 * load, load), re.escape(robot.base)),
@@ -41,5 +41,5 @@ def variations(model: mujoco.MjModel, robot: Walker) -> dict[str, Randomise | Ev
         "joint_friction": Randomise("dof_frictionloss", "set", Uniform(0, 0.6 * worn), legs),
         "joint_damping": Randomise("dof_damping", "add", Uniform(0, 0.3 * worn), legs),
         "armature": Randomise("dof_armature", "scale", Uniform(0.5, 2.5), legs),
-        "kick": randomise.kick(Uniform((-kick, -kick, 0), (kick, kick, 0)), robot.base, Every(3, 7)),
+        "kick": randomise.kick(Uniform((-kick, -kick, 0), (kick, kick, 0)), robot.base, Every(2, 5)),
     }

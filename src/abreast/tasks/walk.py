@@ -84,8 +84,8 @@ def trotting(
         "foot_heights": Observation(foot_heights, mirror=mirror.each(robot.feet)),
     }
     rewards = {
-        "speed": Reward(terms.closeness(speed_error, 0.35), 2.0),
-        "turn": Reward(terms.closeness(turn_error, 0.4), 1.0),
+        "speed": Reward(terms.closeness(speed_error, 0.35), 3.0),
+        "turn": Reward(terms.closeness(turn_error, 0.4), 1.5),
         "rhythm": Reward(terms.gait_rhythm(gait.swing), 1.0),
         "lift_error": Reward(terms.swing_height_error(gait.swing, foot_heights, lift * robot.size), -1.5),
         "slip": Reward(terms.feet_slip(gait.foot_vel), -0.1 / robot.size),
@@ -94,9 +94,9 @@ def trotting(
         "crouch": Reward(terms.base_height_l2(robot.height, height), -50.0 / robot.size**2),
         "splay": Reward(terms.joint_deviation_l2(any_of(robot.steady)), -0.5),
         "scrapes": Reward(scrapes(foot_contacts), -0.5),
-        "action_rate": Reward(terms.action_rate, -0.01),
-        "jitter": Reward(terms.action_acc_l2, -0.01),
-        "fidget": Reward(at_rest(terms.l1(terms.joint_vel), gait.stepping), -0.03),
+        "action_rate": Reward(terms.action_rate, -0.005),
+        "jitter": Reward(terms.action_acc_l2, -0.007),
+        "fidget": Reward(at_rest(terms.l1(terms.joint_vel), gait.stepping), -0.015),
         "effort": Reward(terms.joint_effort_limits(0.7), -1.0),
         "joint_limits": Reward(terms.joint_pos_limits(0.95), -2.0),
     }

@@ -149,6 +149,8 @@ class ControlStep:
             for name, values in self._raw_inputs.items():
                 values.copy_(self._given[name])
             self._senses.write(self._given)
+            if env.motors is not None:
+                env.motors.encoder_offset.zero_()  # A real encoder's reading has its own in it.
 
     def _begin_episode(self) -> None:
         env = self._env
