@@ -46,7 +46,7 @@ class Train(Running):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainWalk(Train):
-    """Train your own quadruped to follow velocity commands."""
+    """Train your own legged robot to follow velocity commands."""
 
     config: Path | None = None
     """A TOML file of robot options, which flags override."""

@@ -35,9 +35,14 @@ class Walker:
     knees: Mapping[str, float] = field(default_factory=dict)
     """For each foot of a biped, the joint that shortens its leg, with the sign that does."""
     wheels: Sequence[str] = ()
-    """For each foot that is a wheel, its joint. A positive control rolls it forwards."""
+    """For each foot that is a wheel, its joint. Its control is a speed."""
     can_stand: bool = True
     """A biped with points for feet has to keep stepping."""
+
+    @property
+    def only_rolls(self) -> bool:
+        """A robot that balances on two wheels does not step."""
+        return len(self.wheels) == len(self.feet) == 2
 
     @property
     def size(self) -> float:

@@ -1,6 +1,7 @@
 """What walking on two legs needs beyond the quadrupeds' task."""
 
 import dataclasses
+import math
 
 import mujoco
 from torch import Tensor
@@ -8,10 +9,20 @@ from torch import Tensor
 from abreast import terms
 from abreast.env import Action, Env, Reward, Task
 from abreast.scene.walker import Walker
-from abreast.tasks.gait import Gait
+from abreast.tasks.gait import Gait, driven_joints
 from abreast.tasks.settings import with_settings
 
-_WEIGHTS = {"speed": 3, "turn": 2, "rhythm": 1.5, "lift_error": -1, "splay": -1, "action_rate": -0.003}
+_WEIGHTS = {
+    "turn": 2,
+    "rhythm": 1.5,
+    "lift_error": -1,
+    "tilt": -10,
+    "crouch": -20,
+    "splay": -1,
+    "action_rate": -0.003,
+    "jitter": -0.007,
+    "fidget": -0.01,
+}
 
 
 @terms.configurable
@@ -23,13 +34,14 @@ def knee_error(env: Env, /, swing: terms.Term, knees: tuple[int, ...], bends: tu
 
 def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -> Task:
     """The walking task, with a reward for staying up, calm arms, and a longer training."""
-    joints = [model.joint(joint).name for joint in model.actuator_trnid[:, 0]]
+    joints = driven_joints(model)
     scales = [0.05 if name in robot.upper else 0.12 if name in robot.steady else 0.3 for name in joints]
     weights = {f"rewards.{name}.weight": x for name, x in _WEIGHTS.items() if name in plain.rewards}
     plain = with_settings(plain, weights)
+    apart = min(0.115 * robot.size, 0.75 * _stance_width(model, robot))
     rewards = {
         "alive": Reward(terms.one, 2.0),
-        "feet_close": Reward(terms.feet_too_close(gait.foot_pos, 0.115 * robot.size), -7.75 / robot.size),
+        "feet_close": Reward(terms.feet_too_close(gait.foot_pos, apart), -7.75 / robot.size),
     }
     if robot.knees:
         knees = tuple(map(joints.index, robot.knees))
@@ -42,12 +54,20 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
         recipe=dataclasses.replace(
             plain.recipe,
             iterations=2000,  # It walks much sooner, but then still falls too often.
-            kl_decay_iterations=2200,
+            kl_decay_iterations=2100,
             short_episode_steps=100,  # Most falls come just after a start.
             gamma=0.975,
             gae_lambda=0.85,
-            epochs=3,
-            entropy=0.0005,
+            epochs=2,
+            action_std=0.7,
+            entropy=0.004,
             reward_scale=0.04,
         ),
     )
+
+
+def _stance_width(model: mujoco.MjModel, robot: Walker) -> float:
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 0)
+    mujoco.mj_kinematics(model, data)
+    return math.dist(*(data.geom(foot).xpos for foot in robot.feet))

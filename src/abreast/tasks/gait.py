@@ -30,7 +30,9 @@ def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
     """Two sets of feet take turns, at the pace that suits the robot's size."""
     # An even number of steps, so that the mirror image of a stride is the same stride, half a stride on.
     stride_steps = 2 * round(12 * robot.pace)
-    has_to_step = _cannot_just_roll if robot.wheels else terms.told_to_move(least=0.05)
+    has_to_step = terms.told_to_move(least=0.05)
+    if len(robot.wheels) == len(robot.feet):
+        has_to_step = _cannot_just_roll(columns=1 if robot.only_rolls else 2)
     stepping = terms.Eased(has_to_step, 0.3 * robot.pace) if robot.can_stand else terms.one
     return Gait(
         stride_steps,
@@ -42,8 +44,10 @@ def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
     )
 
 
-def _cannot_just_roll(env: Env) -> Tensor:
-    return terms.command(env, "velocity")[:, 1:].norm(dim=1) > 0.1
+@terms.configurable
+def _cannot_just_roll(env: Env, /, columns: int) -> Tensor:
+    """Wheels cannot go sideways, and four of them scrub in a turn."""
+    return terms.command(env, "velocity")[:, 1 : 1 + columns].norm(dim=1) > 0.1
 
 
 @terms.configurable
@@ -61,3 +65,8 @@ def at_rest(env: Env, /, term: Term, stepping: Term) -> Tensor:
 def any_of(names: Sequence[str]) -> str:
     """A regular expression that matches just these."""
     return "|".join(map(re.escape, names))
+
+
+def driven_joints(model: mujoco.MjModel) -> list[str]:
+    """The name of each actuator's joint."""
+    return [model.joint(joint).name for joint in model.actuator_trnid[:, 0]]

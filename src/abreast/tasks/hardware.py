@@ -9,7 +9,7 @@ import mujoco
 
 from abreast.env import Event, Every, Motors, Randomise, Uniform, randomise
 from abreast.scene.walker import Walker
-from abreast.tasks.gait import any_of
+from abreast.tasks.gait import any_of, driven_joints
 
 LONGEST_LATENCY = 0.03
 """In seconds, from a reading to the moment that a servo has the target that follows from it."""
@@ -29,11 +29,10 @@ def motors(model: mujoco.MjModel, robot: Walker) -> Motors:
 def variations(model: mujoco.MjModel, robot: Walker) -> dict[str, Randomise | Event]:
     """Floors from slippery to grippy, loads, gains, gears from new to worn, and shoves."""
     is_biped = len(robot.feet) == 2
-    joints = [model.joint(joint).name for joint in model.actuator_trnid[:, 0]]
-    legs = any_of([name for name in joints if name not in robot.upper])
+    legs = any_of([name for name in driven_joints(model) if name not in {*robot.upper, *robot.wheels}])
     load = robot.mass * (0.15 if is_biped else 0.3)
     worn = min(robot.strength, robot.strength**0.25)
-    kick = (0.45 if is_biped else 1.0) * min(robot.pace, 1)
+    kick = (0.45 if is_biped else 1.2) * min(robot.pace, 1)
     return {
         "friction": randomise.friction(Uniform(0.3, 1.2), any_of(robot.feet)),
         "payload": randomise.payload(Uniform(-0.1 * load, load), re.escape(robot.base)),

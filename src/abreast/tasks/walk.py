@@ -31,6 +31,7 @@ from abreast.tasks.gait import any_of, at_rest, gait_of, scrapes
 
 # For programs written against version 0.1.
 from abreast.tasks.version1.walk import Trot, walking  # noqa: F401
+from abreast.tasks.wheels import on_wheels
 from abreast.terms import Term
 
 CONTROL_SECONDS = 0.02
@@ -50,7 +51,7 @@ tilt = terms.flat_orientation_l2(up)
 def trotting(
     scene: Scene,
     robot: Walker,
-    lift: float = 0.08,
+    lift: float | None = None,
     height: Term = terms.base_height,
     foot_heights: Term | None = None,
 ) -> Task:
@@ -60,11 +61,14 @@ def trotting(
     `height` of the base above it and for the `foot_heights`.
     """
     model = load_model(scene)
+    if lift is None:
+        lift = 0.045 if len(robot.feet) == 2 else 0.08
     gait = gait_of(model, robot)
     foot_heights = foot_heights or terms.foot_heights(gait.foot_pos, gait.soles)
     foot_contacts = tuple(f"{foot}_contact" for foot in robot.feet)
     top = min(robot.pace, 1)
-    axes = {"forward": (-0.6 * top, top), "sideways": (-0.4 * top, 0.4 * top), "turn": (-0.8, 0.8)}
+    aside = 0 if robot.only_rolls else 0.4 * top
+    axes = {"forward": (-0.6 * top, top), "sideways": (-aside, aside), "turn": (-0.8, 0.8)}
 
     sensed = {
         "gyro": Observation(gyro, noise=Uniform(-0.1, 0.1), mirror=mirror.axial),
@@ -85,17 +89,17 @@ def trotting(
     }
     rewards = {
         "speed": Reward(terms.closeness(speed_error, 0.35), 3.0),
-        "turn": Reward(terms.closeness(turn_error, 0.4), 1.5),
+        "turn": Reward(terms.closeness(turn_error, 0.4), 1.7),
         "rhythm": Reward(terms.gait_rhythm(gait.swing), 1.0),
         "lift_error": Reward(terms.swing_height_error(gait.swing, foot_heights, lift * robot.size), -1.5),
         "slip": Reward(terms.feet_slip(gait.foot_vel), -0.1 / robot.size),
-        "tilt": Reward(tilt, -5.0),
+        "tilt": Reward(tilt, -3.0),
         "wobble": Reward(terms.wobble(0.05, velocity, gyro), -0.5),
-        "crouch": Reward(terms.base_height_l2(robot.height, height), -50.0 / robot.size**2),
-        "splay": Reward(terms.joint_deviation_l2(any_of(robot.steady)), -0.5),
+        "crouch": Reward(terms.base_height_l2(robot.height, height), -30.0 / robot.size**2),
+        "splay": Reward(terms.joint_deviation_l2(any_of(robot.steady)), -0.2),
         "scrapes": Reward(scrapes(foot_contacts), -0.5),
         "action_rate": Reward(terms.action_rate, -0.005),
-        "jitter": Reward(terms.action_acc_l2, -0.007),
+        "jitter": Reward(terms.action_acc_l2, -0.015),
         "fidget": Reward(at_rest(terms.l1(terms.joint_vel), gait.stepping), -0.015),
         "effort": Reward(terms.joint_effort_limits(0.7), -1.0),
         "joint_limits": Reward(terms.joint_pos_limits(0.95), -2.0),
@@ -110,7 +114,7 @@ def trotting(
 
     of_feet = [f"{foot}_{quantity}" for foot in robot.feet for quantity in ("pos", "vel", "contact")]
     fell = terms.fallen(up, 0.6, height, robot.height - 0.12 * robot.size)
-    iterations = 500 if robot.mirror is None else 250
+    iterations = 550 if robot.mirror is None else 275
     strayed = [terms.above(terms.episode_mean(name), MOST_ERROR) for name in ("speed_error", "turn_error")]
     plain = Task(
         scene=scene,
@@ -135,24 +139,27 @@ def trotting(
         recipe=Recipe(
             num_envs=256,
             iterations=iterations,
-            rollout_steps=16,
+            rollout_steps=24,
             actor_layers=(96, 64),
             critic_layers=(96, 64),
             symmetry="auto",
             optimiser="muon",
             gamma=0.96,
             gae_lambda=0.8,
-            epochs=2,
-            kl=0.03,
+            epochs=1,
+            kl=0.024,
             kl_decay_iterations=iterations,
-            action_std=0.6,
+            action_std=1.0,
+            entropy=0.012,  # A policy that keeps exploring learns to catch itself.
         ),
     )
-    return on_two_legs(plain, model, robot, gait) if len(robot.feet) == 2 else plain
+    if len(robot.feet) == 2:
+        plain = on_two_legs(plain, model, robot, gait)
+    return on_wheels(plain, model, robot, gait) if robot.wheels else plain
 
 
 def task(**options: Any) -> Task:
-    """Your own quadruped follows velocity commands: give --robot."""
+    """Your own legged robot follows velocity commands: give --robot."""
     return trotting(*prepare(RobotOptions(**options)))
 
 

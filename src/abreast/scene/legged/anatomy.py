@@ -27,9 +27,11 @@ class Leg(NamedTuple):
     end: int
     """The geom that is, or ends in, the foot; or -1 if the last link has no shape."""
     body: int
+    wheel: int | None = None
+    """The joint of the wheel that it ends in, which is not among its `joints`."""
 
 
-def find_legs(model: mujoco.MjModel, data: mujoco.MjData, root: int, feet: Sequence[str]) -> list[Leg]:
+def find_limbs(model: mujoco.MjModel, data: mujoco.MjData, root: int, feet: Sequence[str]) -> list[Leg]:
     """The limbs that end in `feet`, or else those of `root`'s robot that are most like legs."""
     if feet:
         return [_named_leg(model, data, root, name) for name in feet]
@@ -39,7 +41,7 @@ def find_legs(model: mujoco.MjModel, data: mujoco.MjData, root: int, feet: Seque
         if model.body_rootid[body] == root and model.body_jntnum[body]
     ]
     tips = set(moving) - set(model.body_weldid[model.body_parentid[moving]])
-    limbs = [_limb(model, data, np.flatnonzero(model.body_weldid == tip)) for tip in sorted(tips)]
+    limbs = [limb_up_to(model, data, tip) for tip in sorted(tips)]
     limbs = [limb for limb in limbs if len(limb.joints) >= 2]
     named = [limb for limb in limbs if _SOUNDS_LIKE_A_FOOT.search(limb.name)]
     # Arms, heads and tails start higher up than legs, or end higher up.
@@ -55,7 +57,9 @@ def _paired(data: mujoco.MjData, legs: list[Leg]) -> list[Leg]:
     counts = np.array([max(len(end.joints) for end in ends) for ends in limbs])
     are_alike = np.isclose(reaches[:, None], reaches, rtol=0.1) & (counts[:, None] == counts)
     paired = [ends for ends, alike in zip(limbs, are_alike, strict=True) if alike.sum() > 1]
-    return [leg for leg in legs if any(leg in ends for ends in paired)] if len(paired) >= 4 else legs
+    if not paired or len(paired) == 3:  # Three alike have a fourth that is a little different.
+        return legs
+    return [leg for leg in legs if any(leg in ends for ends in paired)]
 
 
 def by_limb(data: mujoco.MjData, legs: list[Leg]) -> list[list[Leg]]:
@@ -80,6 +84,23 @@ def reach(data: mujoco.MjData, leg: Leg, joints: list[int]) -> float:
     return float(np.linalg.norm(np.diff(points, axis=0), axis=1).sum())
 
 
+def knee(data: mujoco.MjData, leg: Leg) -> int:
+    """The joint that is nearest to halfway along a limb."""
+    half = reach(data, leg, leg.joints) / 2
+    misses = {joint: abs(reach(data, leg, leg.joints[i:]) - half) for i, joint in enumerate(leg.joints)}
+    return min(reversed(leg.joints[1:] or leg.joints), key=misses.__getitem__)
+
+
+def below_knee(data: mujoco.MjData, leg: Leg) -> list[int]:
+    """The joints of a leg's ankle and toes."""
+    return leg.joints[leg.joints.index(knee(data, leg)) + 1 :]
+
+
+def limb_up_to(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Leg:
+    """The limb that ends in a jointed body and all that is fixed to it."""
+    return _limb(model, data, np.flatnonzero(model.body_weldid == body))
+
+
 def _named_leg(model: mujoco.MjModel, data: mujoco.MjData, root: int, name: str) -> Leg:
     geom = mujoco.mj_name2id(model, mjtObj.mjOBJ_GEOM, name)
     body = model.geom_bodyid[geom] if geom >= 0 else find(model, mjtObj.mjOBJ_BODY, name)
@@ -96,13 +117,13 @@ def _limb(model: mujoco.MjModel, data: mujoco.MjData, bodies: np.ndarray) -> Leg
     while model.jnt_type[model.dof_jntid[dof]] != mujoco.mjtJoint.mjJNT_FREE.value:
         joints.insert(0, int(model.dof_jntid[dof]))
         dof = model.dof_parentid[dof]
-    knee, own = data.xanchor[joints[-1]], np.isin(model.geom_bodyid, bodies)
+    anchor, own = data.xanchor[joints[-1]], np.isin(model.geom_bodyid, bodies)
     solid = own & (model.geom_contype | model.geom_conaffinity).astype(bool)
     solid |= own & np.isin(np.arange(model.ngeom), [model.pair_geom1, model.pair_geom2])
     if not (geoms := np.flatnonzero(solid if solid.any() else own)).size:
-        body = bodies[np.linalg.norm(data.xpos[bodies] - knee, axis=1).argmax()]
+        body = bodies[np.linalg.norm(data.xpos[bodies] - anchor, axis=1).argmax()]
         return Leg(model.body(body).name, joints, -1, int(body))
-    end = geoms[np.linalg.norm(data.geom_xpos[geoms] - knee, axis=1).argmax()]
+    end = geoms[np.linalg.norm(data.geom_xpos[geoms] - anchor, axis=1).argmax()]
     body = int(model.geom_bodyid[end])
     return Leg(model.geom(end).name or model.body(body).name or f"foot_{body}", joints, int(end), body)
 
@@ -120,7 +141,7 @@ def swings_forwards(data: mujoco.MjData, joint: int) -> bool:
 def turn_upright(model: mujoco.MjModel, data: mujoco.MjData, root: int, legs: list[Leg]) -> bool:
     """For a model drawn along other axes. Legs that sprawl say nothing of those, and leave it as it is."""
     drops = np.array([far_point(data, leg) - data.xanchor[leg.joints[0]] for leg in legs])
-    knees = np.abs(data.xaxis[[leg.joints[-1] for leg in legs]])
+    knees = np.abs(data.xaxis[[knee(data, leg) for leg in legs]])
     drop, across = drops.mean(0) / np.linalg.norm(drops, axis=1).mean(), knees.mean(0)
     vertical, lateral = np.abs(drop).argmax(), across.argmax()
     if abs(drop[vertical]) < 0.8 or across[lateral] < 0.9 or vertical == lateral:

@@ -1,4 +1,4 @@
-"""Tells robots that `walk` would misread, such as humanoids and those on wheels, from those that it knows."""
+"""Tells a robot's legs from its arms, and their feet from toes and wheels."""
 
 import re
 
@@ -19,47 +19,67 @@ _SHORTER = 0.85
 
 
 def check_leg_count(model: mujoco.MjModel, data: mujoco.MjData, root: int, legs: list[Leg]) -> None:
-    """Refuses a robot with fewer than four legs."""
-    if len({leg.joints[-1] for leg in legs}) >= max(4, len(legs)):
+    """Refuses a robot with fewer than two legs."""
+    if len({leg.joints[-1] for leg in legs}) >= max(2, len(legs)):
         return
     found = ", ".join(leg.name for leg in legs) or "none"
     wheels = _all_wheels(model, data, root)
-    hint = f"It cannot drive wheels, as on {listed(wheels)}" if wheels else "See --feet"
-    raise ValueError(f"walk needs four or more legs, each with one foot, and found: {found}. {hint}")
+    hint = f"It drives only wheels that are on legs, unlike {listed(wheels)}" if wheels else "See --feet"
+    raise ValueError(f"walk needs two or more legs, each with one foot, and found: {found}. {hint}")
 
 
-def check_legs(
-    model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg], were_named: bool, notes: Notes
-) -> None:
-    """Refuses limbs that are no legs. If the user named them as feet, it only says so. `data` is upright."""
-    if misfit := _misfit(model, data, legs):
-        if not were_named:
-            raise ValueError(f"{misfit}. To train on those as feet all the same, name every foot with --feet")
-        notes.add(f"{misfit}. It takes them for feet, as --feet asks")
-        return
-    if wheels := _all_wheels(model, data, model.body_rootid[legs[0].body]):
-        notes.add("walk cannot drive wheels, so it treats these as any other joint", *wheels)
-    # A humanoid that is drawn lying down has the shape of an animal with short forelegs.
-    reaches = [_own_reach(data, leg, legs) for leg in legs]
-    doubtful = [
-        leg.name
-        for leg, reach in zip(legs, reaches, strict=True)
-        if reach < _SHORTER * max(reaches) or _SOUNDS_LIKE_A_HAND.search(leg.name)
-    ]
-    if doubtful and not were_named:
-        notes.add("took for feet what may be hands, though walk cannot train a humanoid", *doubtful)
+def longest(data: mujoco.MjData, limbs: list[Leg]) -> list[Leg]:
+    """Those that are legs for certain, whichever way up the robot is drawn."""
+    reaches = [_own_reach(data, limb, limbs) for limb in limbs]
+    return [limb for limb, reach in zip(limbs, reaches, strict=True) if reach >= _SHORTER * max(reaches)]
 
 
-def _misfit(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg]) -> str | None:
-    wheels = [model.joint(leg.joints[-1]).name for leg in legs if _turns_a_wheel(model, data, leg.joints[-1])]
-    if wheels:
-        return f"walk cannot drive wheels, and would hold these joints like ankles: {listed(wheels)}"
-    if arms := _arms(data, legs):
-        return f"walk cannot train a humanoid, and these look like hands on arms: {listed(arms)}"
-    if (count := len(anatomy.by_limb(data, legs))) < 4:
-        toes = [leg.name for leg in legs]
-        return f"walk needs four or more legs, and these are the toes of only {count}: {listed(toes)}"
-    return None
+def legs_among(
+    model: mujoco.MjModel, data: mujoco.MjData, limbs: list[Leg], were_named: bool, notes: Notes
+) -> list[Leg]:
+    """The limbs that the robot walks on, which are all if the user named them. `data` is upright."""
+    root = model.body_rootid[limbs[0].body]
+    arms = _arms(data, limbs)
+    legs = limbs
+    if not were_named:
+        legs = _without_toes(model, data, [limb for limb in limbs if limb.name not in arms])
+        sure = longest(data, legs)
+        if doubtful := [leg.name for leg in legs if leg not in sure or _SOUNDS_LIKE_A_HAND.search(leg.name)]:
+            notes.add("took for feet what may be hands", *doubtful)
+    if arms:
+        notes.add("took for feet, as --feet asks, what look like hands" if were_named else "hands", *arms)
+
+    legs = [_with_wheel(model, data, leg) for leg in legs]
+    if any(leg.wheel is not None and len(leg.joints) < 2 for leg in legs):
+        legs = []  # A wheel that is only steered or sprung is on no leg.
+    check_leg_count(model, data, root, legs)
+    on_legs = [model.joint(leg.wheel).name for leg in legs if leg.wheel is not None]
+    if on_legs:
+        notes.add("wheels, which get speed targets", *on_legs)
+    if others := [name for name in _all_wheels(model, data, root) if name not in on_legs]:
+        notes.add("these wheels are on no leg, so they are held as any other joint", *others)
+    return legs
+
+
+def _with_wheel(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg) -> Leg:
+    *others, last = leg.joints
+    return leg._replace(joints=others, wheel=last) if _turns_a_wheel(model, data, last) else leg
+
+
+def _without_toes(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg]) -> list[Leg]:
+    """A biped's legs end at its ankles."""
+    limbs = anatomy.by_limb(data, legs)
+    if len(limbs) != 2:
+        return legs
+    ankles = []
+    for first, *others in limbs:
+        joints = [joint for joint in first.joints if all(joint in other.joints for other in others)]
+        low = [x for x in anatomy.below_knee(data, first) if anatomy.swings_forwards(data, x)]
+        is_foot_short = anatomy.reach(data, first, low) < anatomy.reach(data, first, first.joints) / 4
+        if len(low) > 1 and is_foot_short:
+            joints = [joint for joint in joints if joint < low[-1]]
+        ankles.append(anatomy.limb_up_to(model, data, model.jnt_bodyid[joints[-1]]))
+    return ankles
 
 
 def _arms(data: mujoco.MjData, legs: list[Leg]) -> list[str]:
