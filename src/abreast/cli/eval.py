@@ -1,10 +1,14 @@
 """`abreast eval`."""
 
+import logging
 from collections.abc import Mapping
+from importlib import import_module
+from importlib.util import find_spec
 from json import dumps
 from pathlib import Path
 from typing import Any
 
+from abreast import storage
 from abreast.cli.flags import (
     Bridge,
     Device,
@@ -18,11 +22,16 @@ from abreast.cli.flags import (
     parse_overrides,
 )
 from abreast.cli.output import say, show_table
+from abreast.cli.stress import plot_outcomes, show_outcomes
+from abreast.env import Task
 from abreast.learn.levels import levels_to_judge
 from abreast.policy import Run
 from abreast.policy.evaluate import SHARES, Estimate, Evaluation, evaluate_levels
+from abreast.policy.stress import breaking_points, stress_test
 from abreast.tasks import load_task
 from abreast.tasks.settings import with_settings
+
+log = logging.getLogger(__name__)
 
 VERSION = 1
 
@@ -44,6 +53,9 @@ def eval_(
     levels: Levels = (),
     bridge: Bridge = False,
     set: Overrides = [],  # noqa: B006
+    stress: bool = False,
+    trials: int = 16,
+    plot: Path | None = None,
 ) -> None:
     """Measure a trained policy, over the same number of episodes in each environment.
 
@@ -55,10 +67,29 @@ def eval_(
         episodes: How many episodes in each environment.
         task: Another task that the policy fits.
         json: Print JSON in place of a table.
+        stress: Find where it breaks, on MuJoCo: under latency, low friction, payloads, pushes, weak motors
+            and sensor noise.
+        trials: With --stress, how many episodes under each condition.
+        plot: With --stress, where the plot goes. By default that is stress.png in the run folder.
     """
     opened = Run.open(run)
     policy = opened.policy()
     built = with_settings(load_task(task) if task else opened.task(), parse_overrides(set))
+    if stress:
+        unused = {
+            "--backend": backend not in (("auto",), ("mujoco",)),
+            "--levels": levels,
+            "--bridge": bridge,
+        }
+        unused |= {"--num-envs": num_envs != 128, "--episodes": episodes != 1, "--device": device != "cpu"}
+        if flag := next((flag for flag, is_given in unused.items() if is_given), None):
+            raise ValueError(
+                f"--stress runs --trials episodes of each condition on MuJoCo, and takes no {flag}"
+            )
+        _stress(opened, built, trials, plot, json, seed=seed, threads=threads)
+        return
+    if plot or trials != 16:
+        raise ValueError("--plot and --trials go with --stress")
     judged = levels_to_judge(opened, built, parse_levels(levels))
     options: dict[str, Any] = {"device": device, "seed": seed, "threads": threads, "bridge": bridge}
     results = {}
@@ -71,6 +102,27 @@ def eval_(
         say(dumps({"format": "abreast-eval", "version": VERSION, **facts, **_plain(results)}, indent=2))
     else:
         show_results(results, num_envs * episodes, env.max_episode_steps)
+
+
+def _stress(run: Run, task: Task, trials: int, picture: Path | None, json: bool, **options: Any) -> None:
+    can_plot = picture or find_spec("matplotlib")
+    picture = (picture or (Path() if run.ships_with_package else run.folder) / "stress.png").expanduser()
+    if can_plot:
+        import_module("matplotlib")  # If it is missing, say so before measuring.
+        storage.check_suffix(picture, ".png", ".svg", ".pdf")
+    outcomes = stress_test(run, task, trials, **options)
+    if json:
+        facts = {"format": "abreast-stress", "version": 1, "run": str(run.folder), "trials": trials}
+        results = {"breaks_at": breaking_points(outcomes), "outcomes": [x._asdict() for x in outcomes]}
+        say(dumps({**facts, "seed": options["seed"], **results}, indent=2))
+    else:
+        show_outcomes(outcomes, trials)
+    if not can_plot:
+        log.warning('For a plot as well: pip install "abreast[bench]"')
+        return
+    plot_outcomes(outcomes, picture)
+    if not json:
+        say(f"Wrote {picture}.")
 
 
 def show_results(results: Mapping[str, Evaluation], episodes: int, steps: int) -> None:

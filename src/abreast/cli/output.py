@@ -14,11 +14,13 @@ def say(text: str = "") -> None:
     console.print(text, soft_wrap=True)
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Prints rows of text under their headings."""
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], fits_terminal: bool = True) -> None:
+    """Prints rows of text under their headings. Unless it `fits_terminal`, no cell is folded."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in headings:
-        table.add_column(heading, overflow="fold")
+        table.add_column(heading if fits_terminal else "\n".join(heading.rsplit(" ", 1)), overflow="fold")
     for row in rows:
         table.add_row(*row)
-    console.print(table)
+    if not fits_terminal:
+        table.width = console.measure(table, options=console.options.update_width(1000)).maximum
+    console.print(table, crop=fits_terminal)

@@ -41,6 +41,8 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
     apart = min(0.115 * robot.size, 0.75 * _stance_width(model, robot))
     rewards = {
         "alive": Reward(terms.one, 2.0),
+        # The reward for speed is flat far from the command, where marching on the spot is safest.
+        "lagging": Reward(plain.metrics["speed_error"], -2.0),
         "feet_close": Reward(terms.feet_too_close(gait.foot_pos, apart), -7.75 / robot.size),
     }
     if robot.knees:
