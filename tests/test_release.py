@@ -67,14 +67,14 @@ def test_a_tasks_option_may_be_named_as_a_later_argument_of_env(tmp_path):
 
 @pytest.mark.parametrize("name", version1.TASKS)
 def test_its_tasks_give_the_numbers_that_they_gave(name):
-    """When a built-in task is changed on purpose, only its frozen version has to go on passing."""
+    """The walking tasks are others today, so only their frozen versions have to."""
     expected = {
         key.partition("/")[2]: values
         for key, values in load_file(RELEASE / "rollouts.safetensors").items()
         if key.startswith(f"{name}/")
     }
     today = load_task(name)
-    for task in (today, version1.TASKS[name](today.scene)):
+    for task in [version1.TASKS[name](today.scene), *[today] * (name in ("arm-lift", "cartpole"))]:
         brief = dataclasses.replace(task, episode_seconds=0.16)
         with abreast.Env(brief, 3, "mujoco", seed=5, threads=1, compile=False) as env:
             actions = (0.5 * torch.arange(i, i + 3 * env.num_actions).view(3, -1).sin() for i in range(11))
@@ -94,8 +94,12 @@ def test_its_runs_evaluate_export_and_resume_as_it_would_have(name, tmp_path, ca
     facts = {x.key: json.loads(x.value) for x in onnx.load(f"{run}/policy.onnx").metadata_props}
     assert facts["action_names"] == json.loads(Path(run, "run.json").read_text())["actions"]
     if name == "ppo":
-        example = Path(__file__).parents[1] / "examples" / "deploy.py"
-        subprocess.run([sys.executable, example, f"{run}/policy.onnx", f"{run}/scene.mjz"], check=True)
+        examples = {
+            "policy": RELEASE / "deploy.txt",
+            "controller": Path(__file__).parents[1] / "examples/deploy.py",
+        }
+        for file, example in examples.items():
+            subprocess.run([sys.executable, example, f"{run}/{file}.onnx", f"{run}/scene.mjz"], check=True)
 
     before = load_file(RELEASE / "trained" / name / "policy.safetensors")
     main(["train", "--resume", run, "--iterations", "3", "--threads", "1"])

@@ -6,7 +6,7 @@ import torch
 from tasks import counting, lively
 
 from abreast import Env, fuse
-from abreast.env import Event, Every, Reward, Uniform, randomise
+from abreast.env import Event, Every, Motors, Reward, Uniform, randomise
 from abreast.learn.rollout import Record, Rollout
 
 STEPS = 30
@@ -51,6 +51,10 @@ def assert_as_by_steps(task, count, threads=1, backend="lanes", is_one_kernel=Tr
 def test_events_delays_and_resets_all_run_within_it(count, threads):
     torch.set_num_threads(1)
     assert_as_by_steps(lively(), count, threads)
+
+
+def test_motors_run_within_it_at_each_substep():
+    assert_as_by_steps(lively(motors=Motors(delay=(0, 3), noise=Uniform(-1, 1))), 20)
 
 
 def test_with_a_term_in_torch_or_on_another_engine_it_goes_step_by_step():

@@ -161,13 +161,17 @@ def test_a_task_with_its_own_to_ctrl_still_describes_its_controls(caplog):
     assert facts["version"] == 1 and "'version' is left out" in caplog.text
 
 
-def test_the_example_walks_the_go2_without_abreast_or_torch(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("example", "file"),
+    [("examples/deploy.py", "controller.onnx"), ("tests/stored/release-0.1/deploy.txt", "policy.onnx")],
+)
+def test_the_example_walks_the_go2_without_abreast_or_torch(tmp_path, monkeypatch, example, file):
     monkeypatch.chdir(tmp_path)
     main(["export", "go2-walk"])
     spec = go2()
     spec.encode("scene.mjz", spec.compile())
-    example = Path(__file__).parents[2] / "examples" / "deploy.py"
+    example = Path(__file__).parents[2] / example
     without = "import runpy, sys; sys.modules.update(abreast=None, torch=None); "
     without += f"runpy.run_path({str(example)!r}, run_name='__main__')"
-    said = subprocess.check_output([sys.executable, "-c", without, "policy.onnx", "scene.mjz"], text=True)
+    said = subprocess.check_output([sys.executable, "-c", without, file, "scene.mjz"], text=True)
     assert float(said.split()[-2]) == pytest.approx(0.6, abs=0.12)

@@ -1,13 +1,14 @@
 import dataclasses
 
+import mujoco
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from robots import arm, quadruped, save, save_mesh
+from robots import arm, hexapod, quadruped, save, save_mesh, wheeled
 from tasks import idle
 
 import abreast
-from abreast.scene import go2
+from abreast.scene import g1, go2
 from abreast.scene.legged import RobotOptions, prepare
 
 
@@ -52,6 +53,56 @@ def test_knees_bend_as_their_limits_allow_and_else_inwards(tmp_path, knee, signs
     assert walker.trot == [1, -1, -1, 1]
 
 
+def test_the_built_in_g1_is_found_to_be_what_it_says():
+    model, walker = prepared("g1")
+    for name in ("feet", "trot", "steady", "upper", "knees"):
+        assert sorted(getattr(walker, name)) == sorted(getattr(g1.WALKER, name))
+    assert walker.knees == g1.WALKER.knees and walker.height == pytest.approx(g1.WALKER.height, abs=0.01)
+    assert_allclose(model.geom("left_foot").size[:2], [0.09, 0.03], atol=1e-3)
+
+
+def test_a_humanoid_without_a_pose_stands_on_level_soles_under_its_weight(tmp_path):
+    spec = g1.g1()
+    spec.delete(spec.keys[0])
+    model, walker = prepared(save(tmp_path / "g1.xml", spec.to_xml()))
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 0)
+    mujoco.mj_forward(model, data)
+    assert 0.3 < data.joint("left_knee").qpos[0] < 0.8
+    for foot in map(data.geom, walker.feet):
+        assert foot.xmat[8] > 0.9999 and foot.xpos[0] == pytest.approx(data.subtree_com[1, 0], abs=0.01)
+
+
+@pytest.mark.parametrize(("robot", "trot"), [(hexapod, [1, -1, -1, 1, 1, -1]), (wheeled, [1, -1, -1, 1])])
+def test_a_hexapod_and_a_robot_on_wheels_stand_on_all_their_feet(tmp_path, robot, trot):
+    env = abreast.make("walk", 8, "mujoco", robot=str(robot(tmp_path)))
+    touching = [not idle(env).terminated.any() and env.contacts["feet"].touching for _ in range(30)]
+    assert torch.stack(touching)[10:].float().mean() > 0.8
+    assert env.task.metadata["robot"]["trot"] == trot
+
+
+def test_wheels_roll_at_the_speed_that_they_are_given(tmp_path):
+    model, walker = prepared(wheeled(tmp_path))
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 0)
+    data.ctrl[[model.actuator(name).id for name in walker.wheels]] = 5
+    mujoco.mj_step(model, data, 200)
+    assert data.qvel[0] == pytest.approx(5 * 0.08, rel=0.05)
+
+
+def test_a_weak_robot_stands_taller_and_one_too_weak_is_told_where(tmp_path, caplog):
+    def with_torque(effort):
+        text = quadruped(tmp_path).read_text("utf-8").replace('effort="20"', f'effort="{effort}"')
+        return prepared(save(tmp_path / "weak.urdf", text))[1]
+
+    assert with_torque(6).height > 1.1 * with_torque(20).height and "too weak" not in caplog.text
+    with_torque(3)
+    assert "may be too weak to walk" in caplog.text
+    # A quarter of 11 kg, 9 cm from the knee.
+    with pytest.raises(ValueError, match=r"cannot hold itself up.*wade_joint' needs 2\.\d+ N m and has 1\b"):
+        with_torque(1)
+
+
 def test_each_thing_can_be_overridden(tmp_path):
     feet = tuple(f"{end}_{side}_wade" for side in ("rechts", "links") for end in ("vorn", "hinten"))
     options = {"base": "trunk", "feet": feet, "pose": {".*wade.*": -1.2}, "kp": 44, "kd": 2, "armature": 0.03}
@@ -81,7 +132,7 @@ def test_a_bad_option_is_named(tmp_path, options, message):
 
 
 def test_an_arm_is_no_quadruped(tmp_path):
-    with pytest.raises(ValueError, match=r"four or more legs.*found: lower"):
+    with pytest.raises(ValueError, match=r"two or more legs.*found: lower"):
         prepared(save(tmp_path / "arm.urdf", arm()))
 
 

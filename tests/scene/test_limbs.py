@@ -1,4 +1,4 @@
-"""`walk` says so when a robot's limbs are not the legs that it knows how to train."""
+"""`walk` tells legs from arms, and feet from toes and wheels."""
 
 import pytest
 from robots import joint, link, robot, save
@@ -51,25 +51,15 @@ def feet_of(tmp_path):
 @pytest.mark.parametrize("root", ["pelvis", "chest"])
 @pytest.mark.parametrize("arms", ["0 0 0", "0 -1.57 0"])
 @pytest.mark.parametrize("lying", ["0 0 0", "0 -1.5708 0"])
-def test_hands_are_never_taken_for_feet_in_silence(feet_of, caplog, root, arms, lying):
-    if arms != "0 0 0" and lying != "0 0 0":
-        # On its back with its arms in the air, only their length tells.
-        feet_of(humanoid(root, arms, lying))
-        assert "may be hands, though walk cannot train a humanoid: l_high2, r_high2" in caplog.text
-    else:
-        with pytest.raises(ValueError, match=r"humanoid.*hands on arms: l_high2, r_high2\."):
-            feet_of(humanoid(root, arms, lying))
-
-
-def test_the_built_in_g1_is_refused():
-    with pytest.raises(ValueError, match="hands on arms: left_wrist_yaw, right_wrist_yaw"):
-        prepare(RobotOptions("g1"))
+def test_a_humanoid_walks_on_its_legs_however_it_is_drawn(feet_of, caplog, root, arms, lying):
+    assert feet_of(humanoid(root, arms, lying)) == ["l_low2", "r_low2"]
+    assert "hands: l_high2, r_high2" in caplog.text
 
 
 def test_hands_that_are_named_as_feet_are_taken_with_a_note(feet_of, caplog):
     feet = ["l_low2", "r_low2", "l_high2", "r_high2"]
     assert feet_of(humanoid("pelvis"), feet=feet) == feet
-    assert "hands on arms: l_high2, r_high2. It takes them for feet" in caplog.text
+    assert "as --feet asks, what look like hands: l_high2, r_high2" in caplog.text
 
 
 def test_two_legs_with_two_toes_each_are_not_four_legs(feet_of):
@@ -77,8 +67,7 @@ def test_two_legs_with_two_toes_each_are_not_four_legs(feet_of):
     for side in "lr":
         for toe, x in {"front": 0.05, "back": -0.05}.items():
             parts += [link(side + toe, BALL, at=f"{x} 0 0"), joint(f"{side}2", side + toe, at="0 0 -.4")]
-    with pytest.raises(ValueError, match="toes of only 2"):
-        feet_of(parts)
+    assert feet_of(parts) == ["l2", "r2"]
 
 
 @pytest.mark.parametrize(
@@ -89,15 +78,15 @@ def test_two_legs_with_two_toes_each_are_not_four_legs(feet_of):
         ("wheel", {"kind": "revolute", "shape": '<box size=".1 .02 .02"/>'}),
     ],
 )
-def test_wheels_on_legs_are_refused(feet_of, name, options):
+def test_wheels_on_legs_are_found(feet_of, caplog, name, options):
     wheels = [part for leg in CORNERS for part in roller(f"{leg}2", f"{leg}_{name}", "0 0 -.2", **options)]
-    with pytest.raises(ValueError, match=f"cannot drive wheels.*a_{name}_joint, b_{name}_joint"):
-        feet_of(animal(*wheels))
+    feet_of(animal(*wheels))
+    assert f"speed targets: a_{name}_joint, b_{name}_joint" in caplog.text
 
 
 def test_a_car_is_told_about_its_wheels(feet_of):
     wheels = [part for name, at in CORNERS.items() for part in roller("trunk", name, at)]
-    with pytest.raises(ValueError, match=r"found: none\. It cannot drive wheels, as on a_joint, b_joint"):
+    with pytest.raises(ValueError, match=r"found: none\. .* on legs, unlike a_joint, b_joint"):
         feet_of([link("trunk"), *wheels])
 
 
@@ -119,7 +108,7 @@ def test_wheels_beside_the_legs_are_noted(feet_of, caplog):
 )
 def test_an_animal_is_read_as_one(feet_of, caplog, more):
     assert [foot[:2] for foot in feet_of(animal(*more))] == ["a2", "b2", "c2", "d2"]
-    assert "walk cannot" not in caplog.text
+    assert "took for feet" not in caplog.text and "wheels" not in caplog.text
 
 
 def test_knees_without_limits_are_no_wheels(feet_of):

@@ -85,13 +85,17 @@ class Go2Trot(_Velocity):
         """The policy's joint targets, with the velocity clipped to the range that it was trained on."""
         last, phase = robots.memory("last_action", 12), 2 * np.pi / 24 * (robots.steps[rows, None] % 24)
         commands = np.clip(arguments, (-0.6, -0.4, -0.8), (1, 0.4, 0.8))
+        stepping = robots.memory("stepping", 1)
+        is_told_to_move = np.linalg.norm(commands, axis=1, keepdims=True) > 0.05
+        stepping[rows] = np.clip(stepping[rows] + np.where(is_told_to_move, DT, -DT) / 0.3, 0, 1)
+        clock = stepping[rows] * np.hstack([np.sin(phase), np.cos(phase)])
         sensed = [
             robots.ang_vel[rows],
             robots.up[rows],
             robots.joint_pos[rows] - robots.rest,
             robots.joint_vel[rows],
         ]
-        obs = np.hstack([*sensed, commands, last[rows], np.sin(phase), np.cos(phase)])
+        obs = np.hstack([*sensed, commands, last[rows], clock])
         padded = torch.from_numpy(np.pad(obs, ((0, -len(rows) % _POLICY_BATCH), (0, 0))))
         last[rows] = (
             torch.cat([_go2_policy()(part) for part in padded.split(_POLICY_BATCH)])[: len(rows)]

@@ -12,24 +12,29 @@ from abreast.scene.walker import Walker
 from abreast.tasks.gait import Gait, driven_joints
 from abreast.tasks.settings import with_settings
 
+_KNEE_BEND = 0.6
 _WEIGHTS = {
     "turn": 2,
     "rhythm": 1.5,
     "lift_error": -1,
-    "tilt": -10,
+    "tilt": -7,
     "crouch": -20,
     "splay": -1,
     "action_rate": -0.003,
-    "jitter": -0.007,
+    "jitter": -0.005,
     "fidget": -0.01,
 }
 
 
 @terms.configurable
-def knee_error(env: Env, /, swing: terms.Term, knees: tuple[int, ...], bends: tuple[float, ...]) -> Tensor:
-    """How far the knees are from bending as their feet swing. It shows the way out of standing still."""
-    wanted = env.constant(bends) * swing(env).clamp(min=0)
-    return (terms.joint_pos(env)[:, list(knees)] - wanted).abs().sum(1)
+def bend_error(env: Env, /, swing: terms.Term, bends: tuple[tuple[float, ...], ...]) -> Tensor:
+    """How far the legs are from folding as their feet swing. It shows the way out of standing still.
+
+    `bends` has a row for each foot, with what each joint should do at the top of the swing.
+    """
+    table = env.constant(tuple(x for row in bends for x in row)).view(len(bends), -1)
+    wanted = (swing(env).clamp(min=0)[..., None] * table).sum(1)
+    return ((terms.joint_pos(env) - wanted) * table.abs().sum(0)).abs().sum(1) / _KNEE_BEND
 
 
 def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -> Task:
@@ -38,38 +43,51 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
     scales = [0.05 if name in robot.upper else 0.12 if name in robot.steady else 0.3 for name in joints]
     weights = {f"rewards.{name}.weight": x for name, x in _WEIGHTS.items() if name in plain.rewards}
     plain = with_settings(plain, weights)
-    apart = min(0.115 * robot.size, 0.75 * _stance_width(model, robot))
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 0)
+    mujoco.mj_kinematics(model, data)
+    width = math.dist(*(data.geom(foot).xpos for foot in robot.feet))
+    apart = min(0.115 * robot.size, 0.75 * width)
     rewards = {
         "alive": Reward(terms.one, 2.0),
-        # The reward for speed is flat far from the command, where marching on the spot is safest.
-        "lagging": Reward(plain.metrics["speed_error"], -2.0),
         "feet_close": Reward(terms.feet_too_close(gait.foot_pos, apart), -7.75 / robot.size),
     }
     if robot.knees:
-        knees = tuple(map(joints.index, robot.knees))
-        bends = tuple(0.6 * sign for sign in robot.knees.values())
-        rewards["knee_error"] = Reward(knee_error(gait.swing, knees, bends), -1.5)
+        bends = tuple(_bends(model, data, robot, knee) for knee in robot.knees)
+        rewards["bend_error"] = Reward(bend_error(gait.swing, bends), -1.5)
     return dataclasses.replace(
         plain,
         action=Action(scale=scales, clip=5),
         rewards={**plain.rewards, **rewards},
         recipe=dataclasses.replace(
             plain.recipe,
-            iterations=2000,  # It walks much sooner, but then still falls too often.
-            kl_decay_iterations=2100,
-            short_episode_steps=100,  # Most falls come just after a start.
+            num_envs=512,
+            minibatches=8,
+            iterations=1700,  # It walks much sooner, but then still falls too often.
+            kl_decay_iterations=1750,
+            actor_layers=(128, 96),
+            critic_layers=(192, 96),
             gamma=0.975,
             gae_lambda=0.85,
-            epochs=2,
-            action_std=0.7,
-            entropy=0.004,
+            action_std=0.8,
+            entropy=0.005,
             reward_scale=0.04,
         ),
     )
 
 
-def _stance_width(model: mujoco.MjModel, robot: Walker) -> float:
-    data = mujoco.MjData(model)
-    mujoco.mj_resetDataKeyframe(model, data, 0)
-    mujoco.mj_kinematics(model, data)
-    return math.dist(*(data.geom(foot).xpos for foot in robot.feet))
+def _bends(model: mujoco.MjModel, data: mujoco.MjData, robot: Walker, knee: str) -> tuple[float, ...]:
+    """How each joint turns to lift a foot straight up: the hip and the ankle by half as much as the knee."""
+    turn = _KNEE_BEND * robot.knees[knee] * data.joint(knee).xaxis
+    own = _lineage(model, model.joint(knee).bodyid[0])
+    bends = []
+    for name in driven_joints(model):
+        body = model.joint(name).bodyid[0]
+        is_in_leg = name not in robot.steady and (body in own or own[0] in _lineage(model, body))
+        bends.append(float(turn @ data.joint(name).xaxis) * is_in_leg * (1 if name == knee else -0.5))
+    return tuple(bends)
+
+
+def _lineage(model: mujoco.MjModel, body: int) -> list[int]:
+    """A body, and all that it hangs on."""
+    return [body, *_lineage(model, model.body_parentid[body])] if body else []

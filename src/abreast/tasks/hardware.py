@@ -6,10 +6,12 @@ The figures are for the Go2. Another robot gets them scaled to its size.
 import re
 
 import mujoco
+from torch import Tensor
 
-from abreast.env import Event, Every, Motors, Randomise, Uniform, randomise
+from abreast import terms
+from abreast.env import Env, Event, Every, Motors, Randomise, Uniform, randomise
 from abreast.scene.walker import Walker
-from abreast.tasks.gait import any_of, driven_joints
+from abreast.tasks.gait import Gait, any_of, driven_joints
 
 LONGEST_LATENCY = 0.03
 """In seconds, from a reading to the moment that a servo has the target that follows from it."""
@@ -26,13 +28,21 @@ def motors(model: mujoco.MjModel, robot: Walker) -> Motors:
     )
 
 
-def variations(model: mujoco.MjModel, robot: Walker) -> dict[str, Randomise | Event]:
+@terms.configurable
+def _gentler_at_rest(env: Env, /, stepping: terms.Term) -> Tensor:
+    """Two feet that are told to stay where they are can take only a small shove."""
+    return 0.4 + 0.6 * stepping(env)
+
+
+def variations(model: mujoco.MjModel, robot: Walker, gait: Gait) -> dict[str, Randomise | Event]:
     """Floors from slippery to grippy, loads, gains, gears from new to worn, and shoves."""
     is_biped = len(robot.feet) == 2
     legs = any_of([name for name in driven_joints(model) if name not in {*robot.upper, *robot.wheels}])
     load = robot.mass * (0.15 if is_biped else 0.3)
     worn = min(robot.strength, robot.strength**0.25)
-    kick = (0.45 if is_biped else 1.2) * min(robot.pace, 1)
+    most = (0.5 if is_biped else 1.2) * min(robot.pace, 1)
+    jump = Uniform((-most, -most, 0), (most, most, 0))
+    scale = _gentler_at_rest(gait.stepping) if is_biped else None
     return {
         "friction": randomise.friction(Uniform(0.3, 1.2), any_of(robot.feet)),
         "payload": randomise.payload(Uniform(-0.1 * load, load), re.escape(robot.base)),
@@ -40,5 +50,5 @@ def variations(model: mujoco.MjModel, robot: Walker) -> dict[str, Randomise | Ev
         "joint_friction": Randomise("dof_frictionloss", "set", Uniform(0, 0.6 * worn), legs),
         "joint_damping": Randomise("dof_damping", "add", Uniform(0, 0.3 * worn), legs),
         "armature": Randomise("dof_armature", "scale", Uniform(0.5, 2.5), legs),
-        "kick": randomise.kick(Uniform((-kick, -kick, 0), (kick, kick, 0)), robot.base, Every(2, 5)),
+        "kick": randomise.kick(jump, robot.base, Every(2, 5), scale),
     }

@@ -130,7 +130,7 @@ def trotting(
         observations={"actor": sensed | known, "critic": exact | known | privileged},
         rewards=rewards,
         terminations={"fell": fell},
-        randomise=hardware.variations(model, robot),
+        randomise=hardware.variations(model, robot, gait),
         metrics={"speed_error": speed_error, "turn_error": turn_error},
         success=terms.none_of([fell, *strayed]),
         mirror=None if robot.mirror is None else Mirror(robot.mirror),

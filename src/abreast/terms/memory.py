@@ -133,10 +133,14 @@ class Duration(Stateful):
 
 @dataclass(frozen=True, eq=False)
 class Eased(Stateful):
-    """A condition as a number that moves evenly to one while it holds, and else to zero, in `seconds`."""
+    """A condition as a number that moves evenly to one while it holds, and else to zero, in `seconds`.
+
+    After the condition has held for long, it stays at one for `linger` seconds more.
+    """
 
     condition: Term
     seconds: float
+    linger: float = 0.0
 
     def buffers(self, env: Context) -> dict[str, Buffer]:
         """It starts at whichever end the episode's first state calls for."""
@@ -145,8 +149,8 @@ class Eased(Stateful):
     def update(self, env: Context, state: State) -> None:
         """Moves one step's way."""
         change = (2 * self.condition(env).bool().float() - 1) * (env.dt / max(self.seconds, env.dt))
-        state.level = (state.level + change).clamp(0, 1)
+        state.level = (state.level + change).clamp(0, 1 + self.linger / max(self.seconds, env.dt))
 
     def value(self, env: Context, state: State) -> Tensor:
         """In the condition's own shape."""
-        return state.level
+        return state.level.clamp(max=1)

@@ -17,6 +17,7 @@ from abreast.arena import nominal
 from abreast.scene import Scene, find, matching, variants
 from abreast.scene.actuators import BIAS_BY_LENGTH, BIAS_BY_SPEED, GAIN, gain_columns
 from abreast.scene.params import OWNERS, param_name
+from abreast.terms.buffers import Term
 from abreast.terms.context import Context
 from abreast.terms.events import Event, Moment
 from abreast.terms.random import Distribution, Draw, require_distribution
@@ -244,16 +245,20 @@ def _remove_force(env: Context, ids: Tensor, body: str) -> None:
     env.sim.set_wrench(body, torch.zeros(len(ids), 6), ids)
 
 
-def kick(velocity: Distribution, body: str, when: Moment) -> Event:
-    """Adds to a free body's linear velocity. The draw has three parts: x, y and z in the world."""
+def kick(velocity: Distribution, body: str, when: Moment, scale: Term | None = None) -> Event:
+    """Adds to a free body's linear velocity. The draw has three parts: x, y and z in the world.
+
+    A term for its `scale` makes it gentler in some environments.
+    """
     require_distribution("a kick's velocity", velocity)
-    return Kick(functools.partial(_add_velocity, velocity=velocity, body=body), when, body=body)
+    return Kick(functools.partial(_add_velocity, velocity=velocity, body=body, scale=scale), when, body=body)
 
 
-def _add_velocity(env: Context, draw: Draw, velocity: Distribution, body: str) -> None:
+def _add_velocity(env: Context, draw: Draw, velocity: Distribution, body: str, scale: Term | None) -> None:
     first = first_free_dof(env.sim.model, body)
     qvel = env.sim.qvel[draw.ids]
-    qvel[:, first : first + 3] += draw(velocity, 3)
+    jump = draw(velocity, 3)
+    qvel[:, first : first + 3] += jump if scale is None else jump * scale(env)[draw.ids, None]
     env.sim.set_state(draw.ids, qvel=qvel)
 
 
