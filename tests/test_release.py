@@ -74,7 +74,8 @@ def test_its_tasks_give_the_numbers_that_they_gave(name):
         if key.startswith(f"{name}/")
     }
     today = load_task(name)
-    for task in [version1.TASKS[name](today.scene), *[today] * (name in ("arm-lift", "cartpole"))]:
+    scene = "g1" if name == "g1-walk" else today.scene
+    for task in [version1.TASKS[name](scene), *[today] * (name in ("arm-lift", "cartpole"))]:
         brief = dataclasses.replace(task, episode_seconds=0.16)
         with abreast.Env(brief, 3, "mujoco", seed=5, threads=1, compile=False) as env:
             actions = (0.5 * torch.arange(i, i + 3 * env.num_actions).view(3, -1).sin() for i in range(11))

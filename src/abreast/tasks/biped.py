@@ -4,15 +4,19 @@ import dataclasses
 import math
 
 import mujoco
+import numpy as np
 from torch import Tensor
 
 from abreast import terms
 from abreast.env import Action, Env, Reward, Task
+from abreast.scene.actuators import other_force_limits
 from abreast.scene.walker import Walker
 from abreast.tasks.gait import Gait, driven_joints
 from abreast.tasks.settings import with_settings
 
 _KNEE_BEND = 0.6
+_MOST_EFFORT = 0.35
+"""The share of a motor's torque that an action of one may ask for."""
 _WEIGHTS = {
     "turn": 2,
     "rhythm": 1.5,
@@ -41,6 +45,7 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
     """The walking task, with a reward for staying up, calm arms, and a longer training."""
     joints = driven_joints(model)
     scales = [0.05 if name in robot.upper else 0.12 if name in robot.steady else 0.3 for name in joints]
+    scales = np.minimum(scales, _MOST_EFFORT * _full_effort_errors(model)).tolist()
     weights = {f"rewards.{name}.weight": x for name, x in _WEIGHTS.items() if name in plain.rewards}
     plain = with_settings(plain, weights)
     data = mujoco.MjData(model)
@@ -67,13 +72,19 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
             kl_decay_iterations=1750,
             actor_layers=(128, 96),
             critic_layers=(192, 96),
-            gamma=0.975,
-            gae_lambda=0.85,
+            gamma=0.968,
+            gae_lambda=0.75,
             action_std=0.8,
-            entropy=0.005,
-            reward_scale=0.04,
+            entropy=0.004,
+            reward_scale=0.05,
         ),
     )
+
+
+def _full_effort_errors(model: mujoco.MjModel) -> np.ndarray:
+    """How far each servo's target has to be from its joint for all of its torque."""
+    own = np.where(model.actuator_forcelimited, model.actuator_forcerange[:, 1], np.inf)
+    return np.minimum(own, other_force_limits(model)[:, 1]) / model.actuator_gainprm[:, 0]
 
 
 def _bends(model: mujoco.MjModel, data: mujoco.MjData, robot: Walker, knee: str) -> tuple[float, ...]:

@@ -14,4 +14,8 @@ def task(lift: float = 0.045) -> Task:
     Args:
         lift: How high a foot should rise, in metres for each 0.426 m of the leg's length.
     """
-    return trotting(g1.g1(), g1.WALKER, lift)
+    scene = g1.g1()
+    for side in g1.SIDES:
+        # On softer ankles it topples too fast to stand still with late commands.
+        scene.actuator(f"{side}_ankle_pitch").set_to_position(kp=80, kv=3.2)
+    return trotting(scene, g1.WALKER, lift)

@@ -15,7 +15,7 @@ from abreast.scene.walker import Walker
 _GO2_KP, _GO2_KD, _GO2_ARMATURE = 30.0, 0.7, 0.01
 _BIPED_KD = 1.2
 """At the Go2's size. Two legs need more damping than four."""
-_ANKLE = 0.4
+_ANKLE_PITCH, _ANKLE_ROLL = 0.8, 0.4
 """An ankle's gains, against a knee's."""
 _ARM_FREQUENCY = 16.0
 """How fast the joints of a biped's upper body spring back, in rad/s at the Go2's size."""
@@ -86,7 +86,8 @@ def _gains(
     kd = (_BIPED_KD if len(legs) == 2 else _GO2_KD) * walker.strength * walker.pace
     gains = np.tile([kp, kd], (model.njnt, 1))
     if len(legs) == 2:
-        gains[[joint for leg in legs for joint in anatomy.below_knee(data, leg)]] *= _ANKLE
+        for ankle in (joint for leg in legs for joint in anatomy.below_knee(data, leg)):
+            gains[ankle] *= _ANKLE_PITCH if anatomy.swings_forwards(data, ankle) else _ANKLE_ROLL
         mujoco.mj_fwdPosition(model, data)
         inertias = np.zeros((model.nv, model.nv))
         mujoco.mj_fullM(model, data, inertias)
