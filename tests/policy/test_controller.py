@@ -49,7 +49,7 @@ def facts(session):
 
 def assert_drives_as_the_environment(session, policy, task, steps, **others):
     """In an environment of its own, with the IMU and the encoders read from the raw state."""
-    env = Env(as_deployed(task), 1, "mujoco", seed=7, autoreset=False)
+    env = Env(as_deployed(task), 1, "mujoco", seed=7)
     obs = env.reset()
     state = np.zeros(shapes(session)["state"], np.float32)
     for _ in range(steps):

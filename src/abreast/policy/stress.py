@@ -58,7 +58,7 @@ def stress_test(run: Run, task: Task | None = None, trials: int = 16, **options:
     conditions = _conditions(task, model)
     levels = {name: _levels(name, conditions).repeat_interleave(trials) for name in SWEEPS}
     count = trials * len(conditions)
-    options |= {"backend": "mujoco", "autoreset": False, "compile": False}
+    options |= {"backend": "mujoco", "compile": False}
     with run.make_env(count, _under_stress(task, model, levels), **options) as env:
         record = _play(env, run.policy(), levels)
     groups = torch.arange(count).view(-1, trials)
@@ -164,6 +164,7 @@ def _push(env: Env, speeds: Tensor) -> None:
 
 @torch.no_grad()
 def _play(env: Env, policy: Callable[[Observations], Tensor], levels: Mapping[str, Tensor]) -> Record:
+    env.autoreset = False
     obs = env.reset()
     _hinder(env, levels)
     record = Record(env)

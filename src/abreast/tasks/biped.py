@@ -23,7 +23,7 @@ _WEIGHTS = {
     "lift_error": -1,
     "tilt": -7,
     "crouch": -20,
-    "splay": -1,
+    "splay": -0.7,
     "action_rate": -0.003,
     "jitter": -0.005,
     "fidget": -0.01,
@@ -44,7 +44,7 @@ def bend_error(env: Env, /, swing: terms.Term, bends: tuple[tuple[float, ...], .
 def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -> Task:
     """The walking task, with a reward for staying up, calm arms, and a longer training."""
     joints = driven_joints(model)
-    scales = [0.05 if name in robot.upper else 0.12 if name in robot.steady else 0.3 for name in joints]
+    scales = [0.05 if name in robot.upper else 0.2 if name in robot.steady else 0.3 for name in joints]
     scales = np.minimum(scales, _MOST_EFFORT * _full_effort_errors(model)).tolist()
     weights = {f"rewards.{name}.weight": x for name, x in _WEIGHTS.items() if name in plain.rewards}
     plain = with_settings(plain, weights)
@@ -55,6 +55,7 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
     apart = min(0.115 * robot.size, 0.75 * width)
     rewards = {
         "alive": Reward(terms.one, 2.0),
+        "fell": Reward(terms.is_terminated, -50.0),
         "feet_close": Reward(terms.feet_too_close(gait.foot_pos, apart), -7.75 / robot.size),
     }
     if robot.knees:
@@ -62,6 +63,7 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
         rewards["bend_error"] = Reward(bend_error(gait.swing, bends), -1.5)
     return dataclasses.replace(
         plain,
+        start=terms.start_standing(joint_pos=0.05, speed=0.1),
         action=Action(scale=scales, clip=5),
         rewards={**plain.rewards, **rewards},
         recipe=dataclasses.replace(

@@ -31,7 +31,7 @@ def motors(model: mujoco.MjModel, robot: Walker) -> Motors:
 @terms.configurable
 def _gentler_at_rest(env: Env, /, stepping: terms.Term) -> Tensor:
     """Two feet that are told to stay where they are can take only a small shove."""
-    return 0.4 + 0.6 * stepping(env)
+    return 0.3 + 0.7 * stepping(env)
 
 
 def variations(model: mujoco.MjModel, robot: Walker, gait: Gait) -> dict[str, Randomise | Event]:

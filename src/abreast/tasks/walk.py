@@ -57,8 +57,8 @@ def trotting(
 ) -> Task:
     """The walking task, for a scene that has the sensors of `abreast.scene.walker.add_sensors`.
 
-    `lift` is how high a foot should rise, at the Go2's size. On ground that is not flat, give terms for the
-    `height` of the base above it and for the `foot_heights`.
+    `lift` is how high a foot should rise, at the Go2's size: by default 8 cm, or 4.5 for a biped. On ground
+    that is not flat, give terms for the `height` of the base above it and for the `foot_heights`.
     """
     model = load_model(scene)
     if lift is None:
@@ -164,7 +164,7 @@ def task(**options: Any) -> Task:
 
 
 def go2_task(lift: float = 0.08) -> Task:
-    """A Unitree Go2 follows velocity commands, with sensor noise and random friction, payload and gains.
+    """A Unitree Go2 follows velocity commands or stands, as a real one has to: late, pushed and laden.
 
     Args:
         lift: How high a foot should rise, in metres.
@@ -172,8 +172,8 @@ def go2_task(lift: float = 0.08) -> Task:
     return trotting(go2.go2(), go2.WALKER, lift)
 
 
-def robust_go2_task(push: float = 40.0, kick: float = 0.5, delay: int = 1) -> Task:
-    """The same as go2-walk, and also pushed about, with delays on its sensors and its actions.
+def robust_go2_task(push: float = 40.0, kick: float = 1.2, delay: int = 1) -> Task:
+    """The same as go2-walk, with lasting pushes too, and more delay on its sensors and its actions.
 
     Args:
         push: The largest force along x and along y, in newtons.
@@ -194,5 +194,5 @@ def robust_go2_task(push: float = 40.0, kick: float = 0.5, delay: int = 1) -> Ta
         observations={**plain.observations, "actor": actor},
         action=dataclasses.replace(plain.action, delay=(0, delay)),
         randomise={**plain.randomise, **disturbances},
-        recipe=dataclasses.replace(plain.recipe, iterations=300, kl_decay_iterations=300),
+        recipe=dataclasses.replace(plain.recipe, iterations=500, kl_decay_iterations=500),
     )
