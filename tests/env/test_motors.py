@@ -10,7 +10,7 @@ from tasks import lively, rollout
 
 import abreast
 from abreast import Env, Task, terms
-from abreast.env import Action, Dumps, Motors, Normal, Uniform
+from abreast.env import Action, Dumps, Motors, Normal, Reward, Uniform
 from abreast.env.dumps import Dump
 
 KP, KD, LIMIT, SUBSTEPS = 8.0, 0.2, 3.0, 4
@@ -28,7 +28,13 @@ def pendulum(actuator=SERVO):
 def swinging(motors, scene=None, **changes):
     observations = {"actor": {"angle": terms.encoder_pos}}
     fields = {"substeps": SUBSTEPS, "episode_seconds": 9, "action": Action(clip=5), "motors": motors}
-    return Task(scene=scene or pendulum(), observations=observations, **fields, **changes)
+    return Task(
+        scene=scene or pendulum(),
+        observations=observations,
+        rewards={"one": Reward(terms.one)},
+        **fields,
+        **changes,
+    )
 
 
 def angles(env):
@@ -62,7 +68,6 @@ def by_mujoco(delay=0, offset=0.0, strength=1.0, top_speed=np.inf):
         (Motors(strength=Uniform(0.6, 0.6)), {"strength": 0.6}),
         (Motors(top_speed=6), {"top_speed": 6}),
     ],
-    ids=str,
 )
 def test_a_motor_moves_its_joint_as_those_torques_do_in_mujoco(backend, motors, same):
     expected = by_mujoco(**same)[0]

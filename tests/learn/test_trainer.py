@@ -8,7 +8,7 @@ from tensordict import TensorDict
 
 import abreast
 from abreast import Env
-from abreast.env import Event, Every, Recipe
+from abreast.env import Event, Every, Recipe, Reward
 from abreast.learn import Trainer
 from abreast.learn.quick import QuickGaussian
 from abreast.policy.evaluate import evaluate
@@ -126,3 +126,12 @@ def test_symmetry_is_automatic_only_where_the_mirror_is_exact(caplog):
         env = Env(dataclasses.replace(task, **changes), 4)
         assert ("loss/symmetry" in Trainer(env, Recipe(num_envs=4, symmetry="auto"), 0).iterate()) == is_used
         assert ("without symmetry" in caplog.text) != is_used
+
+
+def test_a_term_can_tell_training_from_any_other_use(backend):
+    env = Env(counting(rewards={"flag": Reward(lambda env: 1 + env.is_training)}), 4, backend)
+    trainer = Trainer(env, Recipe(num_envs=4, rollout_steps=8), 0)
+    for _ in range(2):
+        assert env.step(torch.zeros(4, 1)).reward.tolist() == [1] * 4
+        assert trainer.iterate()["step/reward"] == 2
+    assert not env.compiler.left_to_torch

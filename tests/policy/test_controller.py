@@ -60,7 +60,9 @@ def assert_drives_as_the_environment(session, policy, task, steps, **others):
             "joint_pos": qpos[:, 7:],
             "joint_vel": qvel[:, 6:],
         }
-        readings |= {"command": env.commands.get("velocity")} | {name: x(env) for name, x in others.items()}
+        readings |= {"command": next(iter(env.commands.values()), None)} | {
+            name: x(env) for name, x in others.items()
+        }
         given = {name: readings[name].numpy() for name in shapes(session) if name != "state"}
         target, state = session.run(["target", "next_state"], {**given, "state": state})
         step = env.step(policy(obs))

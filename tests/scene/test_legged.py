@@ -87,7 +87,9 @@ def test_wheels_roll_at_the_speed_that_they_are_given(tmp_path):
     mujoco.mj_resetDataKeyframe(model, data, 0)
     data.ctrl[[model.actuator(name).id for name in walker.wheels]] = 5
     mujoco.mj_step(model, data, 200)
-    assert data.qvel[0] == pytest.approx(5 * 0.08, rel=0.05)
+    before = data.qpos[0]
+    mujoco.mj_step(model, data, 300)
+    assert (data.qpos[0] - before) / 3 == pytest.approx(5 * 0.08, rel=0.05)
 
 
 def test_a_weak_robot_stands_taller_and_one_too_weak_is_told_where(tmp_path, caplog):
@@ -98,8 +100,8 @@ def test_a_weak_robot_stands_taller_and_one_too_weak_is_told_where(tmp_path, cap
     assert with_torque(6).height > 1.1 * with_torque(20).height and "too weak" not in caplog.text
     with_torque(3)
     assert "may be too weak to walk" in caplog.text
-    # A quarter of 11 kg, 9 cm from the knee.
-    with pytest.raises(ValueError, match=r"cannot hold itself up.*wade_joint' needs 2\.\d+ N m and has 1\b"):
+    # A quarter of 11 kg, 8 cm from the knee, less what the shin weighs.
+    with pytest.raises(ValueError, match=r"cannot hold itself up.*wade_joint' needs 1\.9\d N m and has 1\b"):
         with_torque(1)
 
 

@@ -57,7 +57,7 @@ def test_limits_that_were_never_filled_in_leave_a_joint_free_aloud(load, caplog,
 @pytest.mark.parametrize(
     ("before", "added", "said"),
     [
-        ("</joint>", "", "velocity limits, which MuJoCo's joints do not have: upper_joint, lower_joint"),
+        ("</joint>", "", "velocity limits, which act only through a task's motors: upper_joint, lower_joint"),
         ("</joint>", '<safety_controller k_velocity="9"/>', "<safety_controller>: upper_joint"),
         ("</joint>", '<calibration rising=".1"/>', "<calibration>: upper_joint"),
         ("</joint>", '<dynamics spring_stiffness="9"/>', "spring_stiffness of <dynamics>: upper_joint"),

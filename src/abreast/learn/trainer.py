@@ -69,7 +69,7 @@ class Trainer:
         """
         recipe = self._recipe
         kl = recipe.kl_at(self.iteration) if recipe.kl_decay_iterations else None
-        with self._own_randomness(), self._own_threads(), self._short_episodes():
+        with self._own_randomness(), self._own_threads(), self._training_episodes():
             began = time.perf_counter()
             curves = self._learner.collect(self._note_levels)
             collected = time.perf_counter()
@@ -181,15 +181,17 @@ class Trainer:
         return _one_torch_thread() if is_wasteful else nullcontext()
 
     @contextmanager
-    def _short_episodes(self) -> Iterator[None]:
+    def _training_episodes(self) -> Iterator[None]:
         """Only for the while, since the environment is the caller's."""
         limits = self._env.parts.endings.step_limit[1::2]
         before = limits.clone()
         limits.clamp_(max=self._recipe.short_episode_steps or math.inf)
+        self._env.is_training.fill_(1)
         try:
             yield
         finally:
             limits.copy_(before)
+            self._env.is_training.zero_()
 
     @contextmanager
     def _own_randomness(self) -> Iterator[None]:

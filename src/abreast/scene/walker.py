@@ -24,7 +24,7 @@ class Walker:
     trot: Sequence[int]
     """For each foot, 1 or -1: which of two sets it swings with."""
     steady: Sequence[str]
-    """Joints that should stay near the standing pose: all but those that swing a leg forwards."""
+    """Joints that should stay near the standing pose: all but ankles, and those that a stride needs."""
     mirror: Mapping[str, str] | None
     mass: float
     leg_length: float

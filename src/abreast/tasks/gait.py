@@ -33,7 +33,7 @@ def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
     has_to_step = terms.told_to_move(least=0.05)
     if len(robot.wheels) == len(robot.feet):
         has_to_step = _cannot_just_roll(columns=1 if robot.only_rolls else 2)
-    linger = 0.6 * robot.pace if len(robot.feet) == 2 else 0.0  # It takes a biped a few steps to stop.
+    linger = 0.8 * robot.pace if len(robot.feet) == 2 else 0.0  # It takes a biped a few steps to stop.
     stepping = terms.Eased(has_to_step, 0.3 * robot.pace, linger) if robot.can_stand else terms.one
     return Gait(
         stride_steps,

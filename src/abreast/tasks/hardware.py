@@ -3,9 +3,12 @@
 The figures are for the Go2. Another robot gets them scaled to its size.
 """
 
+import math
 import re
+from dataclasses import dataclass
 
 import mujoco
+import torch
 from torch import Tensor
 
 from abreast import terms
@@ -28,10 +31,24 @@ def motors(model: mujoco.MjModel, robot: Walker) -> Motors:
     )
 
 
+@dataclass(frozen=True)
+class Shove:
+    """A distribution for a level velocity in any direction, of `least` to `most` m/s."""
+
+    least: float
+    most: float
+
+    def quantile(self, share: Tensor) -> Tensor:
+        """From three uniform numbers to x, y and z."""
+        speed = self.least + (self.most - self.least) * share[:, :1]
+        angle = math.tau * share[:, 1:2]
+        return speed * torch.cat([angle.cos(), angle.sin(), torch.zeros_like(angle)], 1)
+
+
 @terms.configurable
-def _gentler_at_rest(env: Env, /, stepping: terms.Term) -> Tensor:
-    """Two feet that are told to stay where they are can take only a small shove."""
-    return 0.3 + 0.7 * stepping(env)
+def _shove_scale(env: Env, /, stepping: terms.Term, at_rest: float, in_training: float) -> Tensor:
+    """Feet that are told to stay where they are can take less. Training goes further, to leave a margin."""
+    return (at_rest + (1 - at_rest) * stepping(env)) * (1 + (in_training - 1) * env.is_training)
 
 
 def variations(model: mujoco.MjModel, robot: Walker, gait: Gait) -> dict[str, Randomise | Event]:
@@ -40,15 +57,15 @@ def variations(model: mujoco.MjModel, robot: Walker, gait: Gait) -> dict[str, Ra
     legs = any_of([name for name in driven_joints(model) if name not in {*robot.upper, *robot.wheels}])
     load = robot.mass * (0.15 if is_biped else 0.3)
     worn = min(robot.strength, robot.strength**0.25)
-    most = (0.5 if is_biped else 1.2) * min(robot.pace, 1)
-    jump = Uniform((-most, -most, 0), (most, most, 0))
-    scale = _gentler_at_rest(gait.stepping) if is_biped else None
+    most = (0.5 if is_biped else 1.0) * min(robot.pace, 1)
+    scale = _shove_scale(gait.stepping, at_rest=0.2 if is_biped else 0.75, in_training=1.4)
+    servos = any_of([name for name in driven_joints(model) if name not in robot.wheels])
     return {
         "friction": randomise.friction(Uniform(0.3, 1.2), any_of(robot.feet)),
         "payload": randomise.payload(Uniform(-0.1 * load, load), re.escape(robot.base)),
-        **randomise.pd_gains(kp=Uniform(0.9, 1.1), kd=Uniform(0.8, 1.2)),
+        **randomise.pd_gains(kp=Uniform(0.9, 1.1), kd=Uniform(0.8, 1.2), actuators=servos),
         "joint_friction": Randomise("dof_frictionloss", "set", Uniform(0, 0.6 * worn), legs),
         "joint_damping": Randomise("dof_damping", "add", Uniform(0, 0.3 * worn), legs),
         "armature": Randomise("dof_armature", "scale", Uniform(0.5, 2.5), legs),
-        "kick": randomise.kick(jump, robot.base, Every(2, 5), scale),
+        "kick": randomise.kick(Shove(most / 2, most), robot.base, Every(2, 5), scale),
     }

@@ -83,6 +83,8 @@ class Context:
         """The steps that count towards each episode's time limit."""
         self.total_steps = buffers.declare("total_steps", dtype=torch.long, when="start")
         """The steps that each environment has taken since it was seeded, for schedules."""
+        self.is_training = buffers.result()
+        """One while a `Trainer` collects, and else zero: for what should be harder in training."""
         self.actions = buffers.declare("actions/now", self.num_actions)
         """The policy's latest actions, within their clip."""
         self.previous_actions = buffers.declare("actions/before", self.num_actions)

@@ -1,7 +1,7 @@
 """How each of torch's operations becomes ONNX's, by its name in ATen."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -51,7 +51,7 @@ def _norm(x: Tensor, order: float = 2, dim: Any = None, keepdim: bool = False) -
     return (x.abs() ** order).sum(dim, keepdim) ** (1 / order)
 
 
-def _mean(x: Tensor, dim: Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+def _mean(x: Tensor, dim: list[int] | None = None, keepdim: bool = False) -> Tensor:
     total = x.sum(dim, keepdim)
     return total * (total.numel() / x.numel())
 

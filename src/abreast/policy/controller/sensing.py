@@ -78,6 +78,9 @@ class Senses:
             reading = readings["joint_pos" if kind == mjtSensor.mjSENS_JOINTPOS else "joint_vel"]
             return reading[:, columns[:1]] if columns else None
 
+        if kind == mjtSensor.mjSENS_GYRO and self._has_base:
+            # Any orientation gives the same reading, so the robot need not tell its own.
+            readings = readings | {"quat": torch.eye(1, 4)}
         own = self._motion(mjtObj(model.sensor_objtype[sensor]), subject, readings)
         reference = self._motion(mjtObj.mjOBJ_XBODY, 0, readings)
         if model.sensor_refid[sensor] >= 0:

@@ -85,7 +85,7 @@ class ControlStep:
             drawn = {name: x for name, x in own.declared.items() if x.is_drawn}
             own.declared |= {
                 name: dataclasses.replace(x, reset=_Median(x.reset)) for name, x in drawn.items()
-            }  # type: ignore[arg-type]
+            }
 
         self._commands = {name: "command" + f"_{name}" * (len(env.commands) > 1) for name in env.commands}
         self.inputs = {name: Input(functools.partial(self._sensed, name)) for name in self._senses.read()}

@@ -35,6 +35,8 @@ def stand_up(
     wheels = [leg.wheel for leg in legs if leg.wheel is not None]
     in_legs = {joint for leg in legs for joint in leg.joints}
     striding = in_legs if is_sprawled else {joint for leg in legs for joint in stance.swinging(data, leg)}
+    if len(legs) == 2:
+        striding |= {joint for leg in legs for joint in anatomy.below_knee(data, leg)}
     mirror = anatomy.find_mirror(model, data, root, legs)
     if mirror and {twin_name(mirror, name) for name in driven} != driven:
         mirror = None
