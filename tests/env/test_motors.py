@@ -118,6 +118,7 @@ def test_a_network_of_ones_own_is_compiled_and_sees_the_history(backend):
 
 def test_a_urdfs_velocity_limit_is_its_top_speed(tmp_path):
     scene = abreast.from_urdf(save(tmp_path / "arm.urdf", arm()), fixed_base=True)
+    scene.option.gravity = 0, 0, 0
     fastest = []
     for motors in (None, Motors()):
         env = Env(swinging(motors, scene), 1, "mujoco")

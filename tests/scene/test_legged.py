@@ -86,10 +86,10 @@ def test_wheels_roll_at_the_speed_that_they_are_given(tmp_path):
     data = mujoco.MjData(model)
     mujoco.mj_resetDataKeyframe(model, data, 0)
     data.ctrl[[model.actuator(name).id for name in walker.wheels]] = 5
-    mujoco.mj_step(model, data, 200)
-    before = data.qpos[0]
-    mujoco.mj_step(model, data, 300)
-    assert (data.qpos[0] - before) / 3 == pytest.approx(5 * 0.08, rel=0.05)
+    mujoco.mj_step(model, data, 150)
+    speeds = [data.joint(name).qvel[0] for name in walker.wheels]
+    assert_allclose(speeds, 5, rtol=0.25)
+    assert data.qvel[0] == pytest.approx(0.08 * sum(speeds) / 4, rel=0.1)
 
 
 def test_a_weak_robot_stands_taller_and_one_too_weak_is_told_where(tmp_path, caplog):

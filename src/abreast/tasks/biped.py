@@ -2,13 +2,15 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import mujoco
 import numpy as np
+import torch
 from torch import Tensor
 
 from abreast import terms
-from abreast.env import Action, Env, Reward, Task
+from abreast.env import Action, Draw, Env, Reward, Task
 from abreast.scene.actuators import other_force_limits
 from abreast.scene.walker import Walker
 from abreast.tasks.gait import Gait, driven_joints
@@ -41,6 +43,19 @@ def bend_error(env: Env, /, swing: terms.Term, bends: tuple[tuple[float, ...], .
     return ((terms.joint_pos(env) - wanted) * table.abs().sum(0)).abs().sum(1) / _KNEE_BEND
 
 
+@dataclasses.dataclass(frozen=True)
+class MoreStops:
+    """A command's `sample`, with a further `share` of zeros in training: stopping is what takes practice."""
+
+    sample: Callable[[Env, Draw], Tensor]
+    share: float
+
+    def __call__(self, env: Env, draw: Draw) -> Tensor:
+        """A goal for each of `draw.ids`."""
+        stops = draw.uniforms(1) < self.share * env.is_training[draw.ids, None]
+        return torch.where(stops, 0.0, self.sample(env, draw))
+
+
 def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -> Task:
     """The walking task, with a reward for staying up, calm arms, and a longer training."""
     joints = driven_joints(model)
@@ -61,17 +76,19 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
     if robot.knees:
         bends = tuple(_bends(model, data, robot, knee) for knee in robot.knees)
         rewards["bend_error"] = Reward(bend_error(gait.swing, bends), -1.5)
+    command = plain.commands["velocity"]
     return dataclasses.replace(
         plain,
         start=terms.start_standing(joint_pos=0.05, speed=0.1),
+        commands={"velocity": dataclasses.replace(command, sample=MoreStops(command.sample, 0.15))},
         action=Action(scale=scales, clip=5),
         rewards={**plain.rewards, **rewards},
         recipe=dataclasses.replace(
             plain.recipe,
             num_envs=512,
             minibatches=8,
-            iterations=1700,  # It walks much sooner, but then still falls too often.
-            kl_decay_iterations=1750,
+            iterations=1800,  # It walks much sooner, but then still falls too often.
+            kl_decay_iterations=1850,
             actor_layers=(128, 96),
             critic_layers=(192, 96),
             gamma=0.968,

@@ -1,16 +1,21 @@
 """A legged robot's stride, and what the walking tasks read of it."""
 
+import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import mujoco
+import torch
 from torch import Tensor
 
 from abreast import terms
-from abreast.env import Env
+from abreast.env import Buffer, Env, Stateful
 from abreast.scene.walker import Walker
 from abreast.terms import Term
+from abreast.terms.context import Context
+from abreast.terms.stateful import State
 
 
 class Gait(NamedTuple):
@@ -19,11 +24,34 @@ class Gait(NamedTuple):
     stride_steps: int
     stepping: Term
     """One while it is to step, and zero while it is to stand. It goes smoothly from either to the other."""
+    clock: Term
+    """The sine and the cosine of the stride's phase, times `stepping`."""
     swing: Term
     foot_pos: Term
     foot_vel: Term
     soles: tuple[float, ...]
     """How far each sole lies below its foot's position."""
+
+
+@dataclass(frozen=True, eq=False)
+class ClockFromRest(Stateful):
+    """As `terms.gait_clock`, but its phase waits at zero while standing, so all starts are alike."""
+
+    steps: int
+    stepping: Term
+
+    def buffers(self, env: Context) -> dict[str, Buffer]:
+        """The steps into this stride."""
+        return {"count": Buffer(dtype=torch.long)}
+
+    def update(self, env: Context, state: State) -> None:
+        """Counts one more step, or goes back to zero."""
+        state.count = (state.count + 1) % self.steps * (self.stepping(env) > 0)
+
+    def value(self, env: Context, state: State) -> Tensor:
+        """A sine and a cosine."""
+        phase = state.count * (math.tau / self.steps)
+        return torch.stack([phase.sin(), phase.cos()], 1) * self.stepping(env)[:, None]
 
 
 def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
@@ -33,16 +61,31 @@ def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
     has_to_step = terms.told_to_move(least=0.05)
     if len(robot.wheels) == len(robot.feet):
         has_to_step = _cannot_just_roll(columns=1 if robot.only_rolls else 2)
-    linger = 0.8 * robot.pace if len(robot.feet) == 2 else 0.0  # It takes a biped a few steps to stop.
-    stepping = terms.Eased(has_to_step, 0.3 * robot.pace, linger) if robot.can_stand else terms.one
+    stepping: Term
+    clock: Term
+    if not robot.can_stand:
+        stepping, clock = terms.one, terms.clock(stride_steps)
+    elif len(robot.feet) == 2:
+        # A biped needs practice at setting off, and a few steps to stop.
+        stepping = terms.Eased(has_to_step, 0.4 * robot.pace, linger=0.7 * robot.pace, starts_at_zero=True)
+        clock = ClockFromRest(stride_steps, stepping)
+    else:
+        stepping = terms.Eased(has_to_step, 0.3 * robot.pace)
+        clock = terms.gait_clock(stride_steps, stepping)
     return Gait(
         stride_steps,
         stepping,
-        swing=terms.swing(stride_steps, tuple(robot.trot), stepping),
+        clock,
+        swing=_swing(clock, tuple(robot.trot)),
         foot_pos=terms.sensors([f"{foot}_pos" for foot in robot.feet]),
         foot_vel=terms.sensors([f"{foot}_vel" for foot in robot.feet]),
         soles=tuple(float(model.geom_aabb[model.geom(foot).id, 5]) for foot in robot.feet),
     )
+
+
+@terms.configurable
+def _swing(env: Env, /, clock: Term, sides: tuple[int, ...]) -> Tensor:
+    return clock(env)[:, :1] * env.constant(sides)
 
 
 @terms.configurable

@@ -58,7 +58,9 @@ def variations(model: mujoco.MjModel, robot: Walker, gait: Gait) -> dict[str, Ra
     load = robot.mass * (0.15 if is_biped else 0.3)
     worn = min(robot.strength, robot.strength**0.25)
     most = (0.5 if is_biped else 1.0) * min(robot.pace, 1)
-    scale = _shove_scale(gait.stepping, at_rest=0.2 if is_biped else 0.75, in_training=1.4)
+    scale = _shove_scale(
+        gait.stepping, at_rest=0.2 if is_biped else 0.75, in_training=1.3 if is_biped else 1.4
+    )
     servos = any_of([name for name in driven_joints(model) if name not in robot.wheels])
     return {
         "friction": randomise.friction(Uniform(0.3, 1.2), any_of(robot.feet)),

@@ -80,7 +80,7 @@ def trotting(
     known = {
         "command": Observation(command, mirror=mirror.signs(1, -1, -1)),
         "last_action": Observation(terms.last_action, mirror=mirror.actuators),
-        "clock": Observation(terms.gait_clock(gait.stride_steps, gait.stepping), mirror=mirror.OPPOSITE),
+        "clock": Observation(gait.clock, mirror=mirror.OPPOSITE),
     }
     privileged = {
         "velocity": Observation(velocity, mirror=mirror.vector),

@@ -13,7 +13,7 @@ from abreast.terms.base import base_quat
 from abreast.terms.buffers import Term
 from abreast.terms.contacts import contact_times, in_contact
 from abreast.terms.context import Context
-from abreast.terms.episode import clock, one
+from abreast.terms.episode import clock
 from abreast.terms.options import configurable
 
 
@@ -39,12 +39,12 @@ def gait_clock(env: Context, /, steps: int, stepping: Term) -> Tensor:
 
 
 @configurable
-def swing(env: Context, /, steps: int, sides: Sequence[int], stepping: Term = one) -> Tensor:
-    """For each foot, the sine of `gait_clock`, which is positive while the foot should be in the air.
+def swing(env: Context, /, steps: int, sides: Sequence[int]) -> Tensor:
+    """For each foot, the sine of `clock`, which is positive while the foot should be in the air.
 
     `sides` has 1 or -1 for each foot: which of two sets it swings with.
     """
-    return gait_clock(env, steps, stepping)[:, :1] * env.constant(tuple(sides))
+    return clock(env, steps)[:, :1] * env.constant(tuple(sides))
 
 
 @configurable
