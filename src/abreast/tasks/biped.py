@@ -25,7 +25,7 @@ _WEIGHTS = {
     "lift_error": -1,
     "tilt": -7,
     "crouch": -20,
-    "splay": -0.7,
+    "splay": -1,
     "action_rate": -0.003,
     "jitter": -0.005,
     "fidget": -0.01,
@@ -59,7 +59,7 @@ class MoreStops:
 def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -> Task:
     """The walking task, with a reward for staying up, calm arms, and a longer training."""
     joints = driven_joints(model)
-    scales = [0.05 if name in robot.upper else 0.2 if name in robot.steady else 0.3 for name in joints]
+    scales = [0.05 if name in robot.upper else 0.15 if name in robot.steady else 0.3 for name in joints]
     scales = np.minimum(scales, _MOST_EFFORT * _full_effort_errors(model)).tolist()
     weights = {f"rewards.{name}.weight": x for name, x in _WEIGHTS.items() if name in plain.rewards}
     plain = with_settings(plain, weights)
@@ -70,7 +70,7 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
     apart = min(0.115 * robot.size, 0.75 * width)
     rewards = {
         "alive": Reward(terms.one, 2.0),
-        "fell": Reward(terms.is_terminated, -50.0),
+        "fell": Reward(terms.is_terminated, -20.0),
         "feet_close": Reward(terms.feet_too_close(gait.foot_pos, apart), -7.75 / robot.size),
     }
     if robot.knees:
@@ -87,8 +87,8 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
             plain.recipe,
             num_envs=512,
             minibatches=8,
-            iterations=1800,  # It walks much sooner, but then still falls too often.
-            kl_decay_iterations=1850,
+            iterations=1900,  # It walks much sooner, but then still falls too often.
+            kl_decay_iterations=1950,
             actor_layers=(128, 96),
             critic_layers=(192, 96),
             gamma=0.968,

@@ -66,8 +66,8 @@ def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
     if not robot.can_stand:
         stepping, clock = terms.one, terms.clock(stride_steps)
     elif len(robot.feet) == 2:
-        # A biped needs practice at setting off, and a few steps to stop.
-        stepping = terms.Eased(has_to_step, 0.4 * robot.pace, linger=0.7 * robot.pace, starts_at_zero=True)
+        # A biped needs a few steps to stop.
+        stepping = terms.Eased(has_to_step, 0.4 * robot.pace, linger=0.7 * robot.pace)
         clock = ClockFromRest(stride_steps, stepping)
     else:
         stepping = terms.Eased(has_to_step, 0.3 * robot.pace)

@@ -141,13 +141,9 @@ class Eased(Stateful):
     condition: Term
     seconds: float
     linger: float = 0.0
-    starts_at_zero: bool = False
-    """Otherwise it starts at whichever end the episode's first state calls for."""
 
     def buffers(self, env: Context) -> dict[str, Buffer]:
-        """The level, which goes on above one by as much as it is to linger."""
-        if self.starts_at_zero:
-            return {"level": Buffer(self.condition(env).shape[1:])}
+        """It starts at whichever end the episode's first state calls for."""
         return {"level": Buffer(reset=self.condition)}
 
     def update(self, env: Context, state: State) -> None:
