@@ -87,8 +87,8 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
             plain.recipe,
             num_envs=512,
             minibatches=8,
-            iterations=1900,  # It walks much sooner, but then still falls too often.
-            kl_decay_iterations=1950,
+            iterations=1800,  # It walks much sooner, but then still falls too often.
+            kl_decay_iterations=1850,
             actor_layers=(128, 96),
             critic_layers=(192, 96),
             gamma=0.968,

@@ -57,7 +57,8 @@ class ClockFromRest(Stateful):
 def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
     """Two sets of feet take turns, at the pace that suits the robot's size."""
     # An even number of steps, so that the mirror image of a stride is the same stride, half a stride on.
-    stride_steps = 2 * round(12 * robot.pace)
+    # A biped's are quicker, since only its next step can catch it.
+    stride_steps = 2 * round((9.6 if len(robot.feet) == 2 else 12) * robot.pace)
     has_to_step = terms.told_to_move(least=0.05)
     if len(robot.wheels) == len(robot.feet):
         has_to_step = _cannot_just_roll(columns=1 if robot.only_rolls else 2)
