@@ -186,7 +186,7 @@ def test_terms_of_the_state_are_mujocos(moments):
             "track_ang_vel": math.exp(-((turning[2] - goal[2]) ** 2) / 0.25),
             "heading_error": math.remainder(goal[2] - heading, math.tau),
             "foot_heights": feet[:, 2] - 0.1,
-            "feet_too_close": max(0.4 - np.linalg.norm((feet[0] - feet[1])[:2]), 0),
+            "feet_too_close": max(0.4 - (feet[0] - feet[1]) @ frame[:, 1], 0),
         }
         for name, value in expected.items():
             np.testing.assert_allclose(values[name], value, atol=1e-4, rtol=1e-4, err_msg=name)

@@ -1,7 +1,6 @@
 """What walking on two legs needs beyond the quadrupeds' task."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 
 import mujoco
@@ -66,12 +65,13 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
     data = mujoco.MjData(model)
     mujoco.mj_resetDataKeyframe(model, data, 0)
     mujoco.mj_kinematics(model, data)
-    width = math.dist(*(data.geom(foot).xpos for foot in robot.feet))
-    apart = min(0.115 * robot.size, 0.75 * width)
+    left, right = sorted(robot.feet, key=lambda foot: -data.geom(foot).xpos[1])
+    apart = min(0.1 * robot.size, 0.75 * (data.geom(left).xpos[1] - data.geom(right).xpos[1]))
+    crowding = terms.feet_too_close(terms.sensors([f"{left}_pos", f"{right}_pos"]), apart)
     rewards = {
         "alive": Reward(terms.one, 2.0),
         "fell": Reward(terms.is_terminated, -20.0),
-        "feet_close": Reward(terms.feet_too_close(gait.foot_pos, apart), -7.75 / robot.size),
+        "feet_close": Reward(crowding, -30 / robot.size),
     }
     if robot.knees:
         bends = tuple(_bends(model, data, robot, knee) for knee in robot.knees)

@@ -14,8 +14,11 @@ def task(lift: float = 0.045) -> Task:
     Args:
         lift: How high a foot should rise, in metres for each 0.426 m of the leg's length.
     """
-    scene = g1.g1()
+    scene = g1.g1(shoulder_roll=0.35)  # Its hands then clear its hips.
     for side in g1.SIDES:
         # On softer ankles it topples too fast to stand still with late commands.
         scene.actuator(f"{side}_ankle_pitch").set_to_position(kp=80, kv=3.2)
+        # Real feet are wider than this capsule, and catch on each other.
+        instep = scene.geom(f"{side}_instep")
+        instep.margin, instep.condim = 0.012, 3
     return trotting(scene, g1.WALKER, lift)

@@ -15,6 +15,7 @@ from abreast.terms.contacts import contact_times, in_contact
 from abreast.terms.context import Context
 from abreast.terms.episode import clock
 from abreast.terms.options import configurable
+from abreast.terms.rotations import rotate_inverse
 
 
 @configurable
@@ -89,6 +90,9 @@ def feet_slip(env: Context, /, vel: Term, group: str = "feet") -> Tensor:
 
 @configurable
 def feet_too_close(env: Context, /, pos: Term, least: float) -> Tensor:
-    """By how much a biped's feet are nearer to each other over the ground than `least` metres."""
-    left, right = pos(env)[:, :, :2].unbind(1)
-    return (least - (left - right).norm(dim=1)).clamp(min=0)
+    """By how much a biped's left foot, which comes first, is less than `least` metres left of its right.
+
+    Only the sideways gap counts, since feet that cross have to pass each other in the next step.
+    """
+    left, right = pos(env).unbind(1)
+    return (least - rotate_inverse(base_quat(env), left - right)[:, 1]).clamp(min=0)
