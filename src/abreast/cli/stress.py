@@ -49,7 +49,7 @@ def plot_outcomes(outcomes: list[Outcome], path: Path) -> None:
     figure = Figure((10, 5.5), layout="constrained")
     for number, (sweep, breaks_at) in enumerate(points.items(), 1):
         own = [outcome for outcome in outcomes if outcome.sweep in (NOMINAL, sweep)]
-        labels = [NOMINAL if outcome.value is None else f"{outcome.value:g}" for outcome in own]
+        labels = ["as is" if outcome.value is None else f"{outcome.value:g}" for outcome in own]
         axes = figure.add_subplot(2, 3, number)
         axes.plot(labels, [100 * survival(outcome) for outcome in own], "o-", label="succeeded")
         axes.plot(labels, [100 * outcome.terminated for outcome in own], "x--", label="ended early")

@@ -52,6 +52,7 @@ class Record:
         self._env = env
         self._servos = Servos(env, env.task.motors.joints if env.task.motors else None)
         self._base = base_body(env.sim.model)
+        self._angles = self._servos.joint_state()[0].clone()
         self._controls: list[Tensor] = []
         self._figures: dict[str, Tensor] = defaultdict(lambda: torch.zeros(env.num_envs))
         self._metrics: dict[str, Tensor] = defaultdict(lambda: torch.zeros(env.num_envs))
@@ -105,7 +106,7 @@ class Record:
     def _add_motion(self) -> None:
         env = self._env
         assert env.motors is not None
-        speeds = self._servos.joint_state()[1] * self._servos.chosen
+        angles, speeds = (each * self._servos.chosen for each in self._servos.joint_state())
         low, high = self._servos.limits()
         torques = env.motors.peak_torque
         efforts = torques / torch.maximum(-low, high)
@@ -113,7 +114,8 @@ class Record:
             peaks = self._figures[name]
             peaks[self.is_running] = torch.maximum(peaks, values.amax(1))[self.is_running]
 
-        sums = {"work": (env.motors.torque * speeds).clamp(min=0).sum(1) * env.dt}
+        sums = {"work": (env.motors.mean_torque * (angles - self._angles)).clamp(min=0).sum(1)}
+        self._angles = angles
         self._controls = [*self._controls[-2:], env.ctrl.clone()]
         if len(self._controls) == 3:
             bends = torch.stack(self._controls).diff(2, 0)[0]

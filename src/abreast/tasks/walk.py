@@ -114,7 +114,9 @@ def trotting(
 
     of_feet = [f"{foot}_{quantity}" for foot in robot.feet for quantity in ("pos", "vel", "contact")]
     fell = terms.fallen(up, 0.6, height, robot.height - 0.12 * robot.size)
-    iterations = 550 if robot.mirror is None else 275
+    iterations = (
+        1200 if robot.mirror is None else 800
+    )  # It walks much sooner, but then still falls too often.
     strayed = [terms.above(terms.episode_mean(name), MOST_ERROR) for name in ("speed_error", "turn_error")]
     plain = Task(
         scene=scene,
@@ -169,7 +171,10 @@ def go2_task(lift: float = 0.08) -> Task:
     Args:
         lift: How high a foot should rise, in metres.
     """
-    return trotting(go2.go2(), go2.WALKER, lift)
+    plain = trotting(go2.go2(), go2.WALKER, lift)
+    return dataclasses.replace(
+        plain, recipe=dataclasses.replace(plain.recipe, iterations=275, kl_decay_iterations=275)
+    )
 
 
 def robust_go2_task(push: float = 40.0, kick: float = 1.2, delay: int = 1) -> Task:

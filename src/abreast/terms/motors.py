@@ -107,6 +107,8 @@ class Drives:
         """What the engine is given in this substep."""
         self.torque = buffers.declare("motors/torque", count)
         """Of the latest substep."""
+        self.mean_torque = buffers.declare("motors/mean_torque", count)
+        """Over this step's substeps."""
         self.peak_torque = buffers.declare("motors/peak_torque", count)
         """The largest size of any substep's in this step."""
         self.delay = buffers.declare("motors/delay", dtype=torch.long)
@@ -137,6 +139,7 @@ class Drives:
         """A step begins, with `env.ctrl` on its way."""
         self._sent.copy_(torch.cat([self._env.ctrl[:, None], self._sent[:, :-1]], 1))
         self._substep.zero_()
+        self.mean_torque.zero_()
         self.peak_torque.zero_()
 
     def drive(self, ids: Tensor) -> None:
@@ -166,6 +169,7 @@ class Drives:
         # A delay must not hide a bad action from the engine.
         self.ctrl.copy_(torch.where(env.ctrl.isnan(), math.nan, ctrl))
         self.torque.copy_(servos.torque(ctrl, position, speed).clamp(low, high) * servos.chosen)
+        self.mean_torque.add_(self.torque / self._substeps)
         self.peak_torque.copy_(torch.maximum(self.peak_torque, self.torque.abs()))
         self._substep.add_(1)
 
