@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 import sys
@@ -43,6 +44,12 @@ def no_mujoco_log_file():
 def one_torch_thread():
     """Tests run in several processes, and torch's idle threads spin."""
     torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def quiet_log():
+    """A command that an earlier test ran in this process has turned it up."""
+    logging.getLogger("abreast").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -13,6 +13,7 @@ def test_the_go2_holds_under_mild_stress_and_breaks_under_severe(run):
     nominal = rows["nominal", None]
     assert nominal["success"] == 1 and 5 < nominal["peak_torque"] < 45.5 and nominal["peak_effort"] <= 1
     assert 0.1 < nominal["cost_of_transport"] < 3 and 3 < nominal["peak_speed"] < 30
+    assert rows["latency", 10]["cost_of_transport"] == pytest.approx(nominal["cost_of_transport"], rel=0.2)
     assert rows["latency", 40]["terminated"] == 0
     assert rows["strength", 25]["success"] < 0.5 and report["breaks_at"]["strength"] < 85
     assert rows["noise", 16]["jitter"] > 2 * nominal["jitter"]

@@ -6,8 +6,13 @@ from tasks import age, counting
 
 from abreast import Env
 from abreast.conformance.subject import controls
-from abreast.env import Action, Mirror, Observation, mirror
+from abreast.env import Action, Mirror, Motors, Observation, mirror
 from abreast.tasks import load_task
+
+
+def ahead(env, draw):
+    """Never a command to stand, so that a robot and its image both step from the start."""
+    return draw.uniform(0.2, 0.6, 3)
 
 
 def exact(name):
@@ -17,8 +22,15 @@ def exact(name):
     if name == "go2-walk":
         model.body_iquat[1], model.site_pos[:, 1] = (1, 0, 0, 0), 0
     seen = {name: dataclasses.replace(term, noise=None) for name, term in task.observations["actor"].items()}
+    commands = {name: dataclasses.replace(x, sample=ahead) for name, x in task.commands.items()}
+    motors = task.motors and Motors(delay=1)
     return dataclasses.replace(
-        task, scene=model, randomise={}, observations={**task.observations, "actor": seen}
+        task,
+        scene=model,
+        randomise={},
+        motors=motors,
+        commands=commands,
+        observations={**task.observations, "actor": seen},
     )
 
 

@@ -81,6 +81,12 @@ def test_the_peak_torque_is_of_any_substep(backend):
     assert_allclose(peaks, np.abs(by_mujoco(delay=2)[1]).max(1), atol=1e-3)
 
 
+def test_the_mean_torque_is_of_all_substeps(backend):
+    env = Env(swinging(Motors(delay=1)), 1, backend)
+    means = [env.step([[target]]) and env.motors.mean_torque.item() for target in TARGETS]
+    assert_allclose(means, np.mean(by_mujoco(delay=1)[1], 1), atol=1e-3)
+
+
 def test_an_encoder_reads_with_its_offset():
     env = Env(swinging(Motors(encoder_offset=Uniform(-0.2, 0.2))), 8, "mujoco")
     assert (

@@ -56,6 +56,7 @@ OPTIONS = {
     "feet_too_close": (POS, 0.4),
     "foot_clearances": (POS, (0.1, 0.1), SCAN),
     "foot_heights": (POS, (0.1, 0.1)),
+    "gait_clock": (8, terms.told_to_move),
     "gait_rhythm": (SWING,),
     "gaussian": (terms.joint_pos, 0.5),
     "heading_error": ("velocity",),

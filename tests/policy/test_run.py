@@ -22,7 +22,8 @@ def test_the_shipped_go2_trots_with_its_feet_lifted(backend):
         obs = (step := env.step(policy(obs))).obs
         assert not step.terminated.any()
         heights = [env.sim.sensor(f"{leg}_foot_pos")[:, 2] - 0.022 for leg in ("FL", "FR", "RL", "RR")]
-        steps.append(torch.stack([*heights, env.task.metrics["speed_error"](env)]))
+        is_in_stride = obs["actor"][:, -2:].norm(dim=1) > 0.99
+        steps.append(torch.stack([*heights, env.task.metrics["speed_error"](env)])[:, is_in_stride])
     *heights, errors = torch.cat(steps[50:], 1)
     together = torch.stack(heights).corrcoef()
     assert errors.mean() < 0.12 and all(0.05 < foot.quantile(0.9) < 0.12 for foot in heights)

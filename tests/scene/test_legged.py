@@ -1,6 +1,7 @@
 import dataclasses
 
 import mujoco
+import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
@@ -85,10 +86,14 @@ def test_wheels_roll_at_the_speed_that_they_are_given(tmp_path):
     model, walker = prepared(wheeled(tmp_path))
     data = mujoco.MjData(model)
     mujoco.mj_resetDataKeyframe(model, data, 0)
-    data.ctrl[[model.actuator(name).id for name in walker.wheels]] = 5
+    is_wheel = np.isin([model.actuator(i).name for i in range(model.nu)], walker.wheels)
+    data.ctrl[is_wheel] = 5
+    # With no policy to hold them, soft legs let their wheels roll apart.
+    model.actuator_gainprm[~is_wheel] *= 5
+    model.actuator_biasprm[~is_wheel] *= 5
     mujoco.mj_step(model, data, 150)
     speeds = [data.joint(name).qvel[0] for name in walker.wheels]
-    assert_allclose(speeds, 5, rtol=0.25)
+    assert_allclose(speeds, 5, rtol=0.1)
     assert data.qvel[0] == pytest.approx(0.08 * sum(speeds) / 4, rel=0.1)
 
 

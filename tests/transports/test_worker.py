@@ -35,10 +35,13 @@ def is_running(pid):
     return status.exists() and status.read_text().rpartition(")")[2].split()[0] != "Z"
 
 
-def test_a_worker_gives_the_same_bits(backend):
-    sequence = controls(40, 9)
-    with abreast.Env(lively(), 9, backend, worker=True) as env:
-        assert torch.equal(rollout(env, sequence), rollout(abreast.Env(lively(), 9, backend), sequence))
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_worker_gives_the_same_bits(backend, is_compiled):
+    """But for events on lanes, which are compiled only in this process and round otherwise in torch."""
+    sequence, rounding = controls(40, 9), 2e-5 * (is_compiled and backend == "lanes")
+    with abreast.Env(lively(), 9, backend, worker=True, compile=is_compiled) as env:
+        expected = rollout(abreast.Env(lively(), 9, backend, compile=is_compiled), sequence)
+        torch.testing.assert_close(rollout(env, sequence), expected, rtol=0, atol=rounding)
 
 
 def test_a_foreign_python_needs_neither_abreast_nor_the_engines_package_installed():

@@ -124,7 +124,7 @@ WALKER = Walker(
 def g1(**angles: float) -> mujoco.MjSpec:
     """A Unitree G1. Joints and actuators both run: left leg, right leg, waist, left arm, right arm.
 
-    `angles` change the standing pose. They are the left side's, such as `elbow=1.2`, and the right mirrors it.
+    `angles`, such as `elbow=1.2`, change the standing pose on the left, which the right mirrors.
     """
     standing = {**_STANDING_POSE, **angles}
     spec = mujoco.MjSpec()

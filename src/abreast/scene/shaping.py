@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom
 
-from abreast.scene.actuators import set_top_speed
+from abreast.scene.editing.top_speed import set_top_speed
 
 SHELL, DARK, RUBBER = (0.72, 0.74, 0.78, 1), (0.2, 0.22, 0.25, 1), (0.06, 0.06, 0.07, 1)
 

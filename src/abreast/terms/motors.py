@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from abreast.scene.actuators import top_speeds
+from abreast.scene.editing.top_speed import top_speeds
 from abreast.terms.context import Context
 from abreast.terms.memory import Steps
 from abreast.terms.random import Distribution, require_distribution

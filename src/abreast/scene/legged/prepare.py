@@ -6,10 +6,10 @@ import mujoco
 import numpy as np
 from mujoco import mjtGeom, mjtJoint, mjtObj
 
-from abreast.scene.actuators import noted_top_speeds
 from abreast.scene.editing.defaults import plain
 from abreast.scene.editing.floor import FLOOR, add_floor, undersides
 from abreast.scene.editing.notes import Notes
+from abreast.scene.editing.top_speed import noted_top_speeds
 from abreast.scene.legged import anatomy, limbs, servos, stance
 from abreast.scene.legged.anatomy import Leg
 from abreast.scene.legged.options import RobotOptions

@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 from mujoco import mjtJoint
 
-from abreast.scene.actuators import set_top_speed
 from abreast.scene.editing.defaults import plain
 from abreast.scene.editing.notes import Notes
+from abreast.scene.editing.top_speed import set_top_speed
 from abreast.scene.urdf.document import numbers
 
 _TYPES = {

@@ -1,0 +1,5 @@
+from types import SimpleNamespace
+
+
+def parse(text):
+    return SimpleNamespace(params=[])
