@@ -80,7 +80,7 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
     return dataclasses.replace(
         plain,
         start=terms.start_standing(joint_pos=0.05, speed=0.1),
-        commands={"velocity": dataclasses.replace(command, sample=MoreStops(command.sample, 0.15))},
+        commands={"velocity": dataclasses.replace(command, sample=MoreStops(command.sample, 0.18))},
         action=Action(scale=scales, clip=5),
         rewards={**plain.rewards, **rewards},
         recipe=dataclasses.replace(
