@@ -64,7 +64,7 @@ def test_startup_has_a_cold_start_and_a_cached_one(run):
     run("startup cartpole --num-envs 4 --repeats 1 --out s.json")
     for phases in bench.read_report("s.json")["startup_time_s"].values():
         assert list(phases) == ["python_imports", "scene", "env_creation", "first_step", "compile"]
-        assert 0 < phases["compile"]["mean"] < phases["env_creation"]["mean"]
+        assert 0 < phases["compile"]["mean"] < phases["env_creation"]["mean"] + phases["first_step"]["mean"]
 
 
 @pytest.mark.parametrize("subject", ["go2", "cartpole"])

@@ -14,7 +14,7 @@ from abreast.bench.report import Report, new_report, sim_settings, spread
 from abreast.bench.timing import timed, wait_for
 from abreast.env import Env
 from abreast.env.timing import Stopwatch
-from abreast.fuse import fused
+from abreast.fuse import compiler
 from abreast.lanes import build
 from abreast.scene import load_model
 from abreast.sim import checks
@@ -56,7 +56,7 @@ def _launch(given: str, cache: str) -> dict[str, Any]:
 
 def _measure(began: float) -> None:
     imports, options, watch = time.perf_counter() - began, json.loads(sys.argv[1]), Stopwatch()
-    with timed(build, "cached") as of_physics, timed(fused, "cached") as of_terms:
+    with timed(build, "cached") as of_physics, timed(compiler, "assembled") as of_terms:
         task = load_task(options.pop("task"))
         load_model(task.scene)
         watch.lap("scene")

@@ -56,7 +56,7 @@ def rough(terrain: Terrain, lift: float = 0.08) -> Task:
     body_scan = HeightScan(scene, _AROUND_BODY)
     height = terms.height_above_ground(body_scan, _UNDER_BODY)
     clearances = terms.foot_clearances(gait.foot_pos, gait.soles, HeightScan(scene, _AROUND_FOOT))
-    weights = {"speed": 3.0, "tilt": -1.5, "wobble": -0.25, "crouch": -20.0, "action_rate": -0.005}
+    weights = {"speed": 3.0, "tilt": -1.5, "wobble": -0.25, "crouch": -20.0, "jitter": -0.003, "effort": -0.3}
     plain = with_settings(
         trotting(scene, go2.WALKER, lift, height, foot_heights=lambda env: clearances(env)[:, :, 0]),
         {f"rewards.{name}.weight": weight for name, weight in weights.items()},
@@ -86,21 +86,25 @@ def rough(terrain: Terrain, lift: float = 0.08) -> Task:
             "lift_error": Reward(terms.swing_shortfall(gait.swing, clearances, lift), -2.0),
         },
         terminations={"fell": fell},
+        # Shoved off stairs, it would never earn the higher levels.
+        randomise={name: change for name, change in plain.randomise.items() if name != "kick"},
         success=terms.none_of([fell]),
         truncations={"left_tile": terms.above(terms.distance_from(tile_middle), TILE / 2)},
         curricula={"terrain": Curriculum(next_level, levels=range(terrain.levels))},
         mirror=None,
         recipe=Recipe(
             num_envs=512,
-            iterations=550,
+            iterations=650,
             actor_layers=(96, 64),
             critic_layers=(96, 64),
             gamma=0.97,
-            gae_lambda=0.9,
-            epochs=3,
+            gae_lambda=0.85,
+            optimiser="muon",
+            epochs=2,
             kl=0.025,
-            entropy=0.001,
-            action_std=0.5,
+            kl_decay_iterations=700,
+            entropy=0.005,
+            action_std=0.8,
             reward_scale=0.06,
         ),
     )
