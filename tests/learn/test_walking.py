@@ -1,5 +1,7 @@
 """The README's first command, judged on plain MuJoCo from the robots' raw state."""
 
+import json
+
 import pytest
 import torch
 
@@ -43,3 +45,11 @@ def test_the_go2_learns_to_walk(tmp_path):
     assert speed_error < 0.15
     assert turn_error < 0.15
     assert fell < 0.05
+
+
+@pytest.mark.slow
+def test_the_rough_ground_go2_learns_to_cross_stairs(tmp_path, capsys):
+    main(["train", "go2-rough", "--threads", "1", "--out", str(tmp_path)])
+    capsys.readouterr()
+    main(["eval", str(tmp_path), "--task", "go2-stairs", "--num-envs", "128", "--json"])
+    assert json.loads(capsys.readouterr().out)["results"]["lanes"]["success"]["mean"] > 0.7
