@@ -103,7 +103,7 @@ if __name__ == "__main__":
     from abreast.cli import main
 
     with second_device():
-        envs = [abreast.Env(lively(), 5, "mujoco", device) for device in ("elsewhere", "cpu")]
+        envs = [abreast.Env(lively(), 5, "mujoco", device, compile=False) for device in ("elsewhere", "cpu")]
         for _ in range(40):
             ours, reference = (env.step(torch.ones(5, 1)).obs["actor"] for env in envs)
             assert isinstance(ours, Elsewhere) and torch.equal(ours.cpu(), reference)

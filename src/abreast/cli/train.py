@@ -81,7 +81,7 @@ def _start(arguments: list[str]) -> None:
     with env:
         with _trainer(env, flags.recipe, flags.seed, flags.learner, flags) as trainer:
             command = shell.join(["abreast", "train", *arguments])
-            run = Run.create(folder, name, env, flags.recipe, flags.seed, command, recording)
+            run = Run.create(folder, name, env, flags.recipe, flags.seed, command, recording, trainer.learner)
             _train(trainer, run, flags.recipe.iterations)
         _conclude(run, task, env, flags)
 

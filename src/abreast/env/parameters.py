@@ -40,7 +40,8 @@ class Parameters:
         """Where each parameter varies, counted along its flattened values."""
         self.columns = _spans({name: len(places) for name, places in self.places.items()})
         """Where the values for those places lie in the row."""
-        varied = [self._own[name].flatten()[places] for name, places in self.places.items()]
+        self._indices = {name: torch.tensor(places) for name, places in self.places.items()}
+        varied = [self._own[name].flatten()[indices] for name, indices in self._indices.items()]
         self._nominal = torch.cat([torch.zeros(0), *varied])
         self.size = len(self._nominal)
         self._not_negative = torch.zeros(self.size, dtype=torch.bool)
@@ -91,7 +92,7 @@ class Parameters:
         """Some parameters as `Sim` takes them: the model's own values, but for those that vary."""
         whole = {name: self._own[name].expand(len(varied), *self._own[name].shape).clone() for name in params}
         for name, values in whole.items():
-            values.flatten(1)[:, self.places[name]] = varied[:, self.columns[name]]
+            values.flatten(1)[:, self._indices[name]] = varied[:, self.columns[name]]
         return whole
 
     def _columns_of(self, change: Change) -> Tensor:

@@ -81,6 +81,7 @@ class Run:
         seed: int,
         command: str = "",
         recording: Recording | None = None,
+        learner: str | None = None,
     ) -> "Run":
         """A new run for `env`. `task` is its task's name or file, and `recording` what built that."""
         Run.check_free(folder)
@@ -96,6 +97,7 @@ class Run:
             "metadata": dict(env.task.metadata),
             **_interface(env),
             "versions": {name: version(name) for name in ("abreast", "mujoco", "torch")},
+            **({"learner": learner} if learner else {}),
         }
         with storage.new_folder(folder) as partial:
             save_scene(env.sim.source, env.sim.model, partial)
