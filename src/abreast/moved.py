@@ -13,11 +13,10 @@ _LANES_FOLDERS = {
     "smooth": "actuation dynamics inverse_mass kinematics tendons",
     "solver": "articulated dense loads low_rank",
 }
+_TASK_PARTS = ("contacts", "mirror", "overlays", "random", "randomise", "recipe")
 MOVED = {
-    "abreast.env.contacts": "abreast.terms.contacts",
+    **{f"abreast.env.{name}": f"abreast.terms.{name}" for name in _TASK_PARTS},
     "abreast.env.compiler": "abreast.fuse.compiler",
-    "abreast.env.random": "abreast.terms.random",
-    "abreast.env.randomise": "abreast.terms.randomise",
     "abreast.env.terms": "abreast.terms",
     "abreast.lanes.jit": "abreast.jit",
     **{f"abreast.scene.{name}": f"abreast.scene.editing.{name}" for name in ("defaults", "floor", "notes")},

@@ -13,12 +13,12 @@ from tensordict import TensorDict
 from torch.utils._pytree import tree_leaves
 
 from abreast.env import Recipe
-from abreast.env.mirror import Shuffle
 from abreast.jit.codegen import Target
 from abreast.learn import algorithms, quick
 from abreast.learn.ppo import PPO, Batch, stages, state
 from abreast.learn.ppo.update import Workers
 from abreast.policy.activations import ACTIVATIONS
+from abreast.terms.mirror import Shuffle
 
 ODD = Recipe(
     num_envs=37, rollout_steps=13, actor_layers=(19, 50), critic_layers=(83,), epochs=2, minibatches=2

@@ -1,12 +1,8 @@
 """`Env`: the episode lifecycle, and the parts that tasks are made of."""
 
 from abreast import terms
-from abreast.env import mirror
 from abreast.env.dumps import Dumps
 from abreast.env.env import Env, Step
-from abreast.env.mirror import Mirror
-from abreast.env.overlays import Arrow, Ball
-from abreast.env.recipe import Recipe
 from abreast.env.task import Action, Observation, Reward, Task
 from abreast.terms import (
     Buffer,
@@ -22,8 +18,12 @@ from abreast.terms import (
     Stateful,
     Uniform,
     Variants,
+    mirror,
     randomise,
 )
+from abreast.terms.mirror import Mirror
+from abreast.terms.overlays import Arrow, Ball
+from abreast.terms.recipe import Recipe
 
 __all__ = [
     "Action",

@@ -8,11 +8,11 @@ import numpy as np
 from mujoco import mjtJoint, mjtObj
 from torch import Tensor
 
-from abreast.env.mirror import Mirror, Reflection, Rule, Shuffle, actuators
 from abreast.env.observations import Entry
 from abreast.env.task import Action
 from abreast.scene import describe
 from abreast.terms.context import Context
+from abreast.terms.mirror import Mirror, Reflection, Rule, Shuffle, actuators
 
 _ACTUATOR_FIELDS = ("gear", "gainprm", "biasprm")
 

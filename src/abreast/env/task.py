@@ -8,9 +8,6 @@ from typing import Any
 
 from torch import Tensor
 
-from abreast.env.mirror import Mirror, Rule
-from abreast.env.overlays import Overlay
-from abreast.env.recipe import Recipe
 from abreast.scene import Scene
 from abreast.sim import SensorName
 from abreast.terms.buffers import Term
@@ -18,9 +15,12 @@ from abreast.terms.commands import Command
 from abreast.terms.curricula import Curriculum
 from abreast.terms.events import Event, Every, Moment  # noqa: F401 (Programs import them from here.)
 from abreast.terms.memory import Steps
+from abreast.terms.mirror import Mirror, Rule
 from abreast.terms.motors import Motors
+from abreast.terms.overlays import Overlay
 from abreast.terms.random import Distribution
 from abreast.terms.randomise import Variation
+from abreast.terms.recipe import Recipe
 from abreast.terms.starts import Start
 
 

@@ -13,8 +13,8 @@ import torch
 
 from abreast.arena import nominal
 from abreast.env import Arrow, Env
-from abreast.env.overlays import Overlay
 from abreast.sim import Sim
+from abreast.terms.overlays import Overlay
 
 MAX_SHOWN = 1024
 HIDDEN_GROUP = 5
