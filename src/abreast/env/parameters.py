@@ -40,7 +40,7 @@ class Parameters:
         """Where each parameter varies, counted along its flattened values."""
         self.columns = _spans({name: len(places) for name, places in self.places.items()})
         """Where the values for those places lie in the row."""
-        self._indices = {name: torch.tensor(places) for name, places in self.places.items()}
+        self._indices = {name: torch.tensor(places, dtype=torch.long) for name, places in self.places.items()}
         varied = [self._own[name].flatten()[indices] for name, indices in self._indices.items()]
         self._nominal = torch.cat([torch.zeros(0), *varied])
         self.size = len(self._nominal)
