@@ -121,12 +121,8 @@ WALKER = Walker(
 )
 
 
-def g1(**angles: float) -> mujoco.MjSpec:
-    """A Unitree G1. Joints and actuators both run: left leg, right leg, waist, left arm, right arm.
-
-    `angles`, such as `elbow=1.2`, change the standing pose on the left, which the right mirrors.
-    """
-    standing = {**_STANDING_POSE, **angles}
+def g1() -> mujoco.MjSpec:
+    """A Unitree G1. Joints and actuators both run: left leg, right leg, waist, left arm, right arm."""
     spec = mujoco.MjSpec()
     spec.modelname, spec.compiler.degree = "g1", False
     spec.option.timestep, spec.option.integrator = 0.01, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
@@ -139,13 +135,13 @@ def g1(**angles: float) -> mujoco.MjSpec:
     set_inertia(pelvis, 3.813, (0, 0, -0.0761), (0.010549, 0.009309, 0.007918, 0, 0, 0), np.ones(3))
     _shape(pelvis, "pelvis", mjtGeom.mjGEOM_SPHERE, DARK, size=(0.075, 0, 0), pos=(0, 0, -0.06))
     for side, sign in SIDES.items():
-        _add_foot(_add_chain(spec, pelvis, _LEG, f"{side}_", sign, standing, pose), side)
-    torso = _add_chain(spec, pelvis, _WAIST, "", 1, standing, pose)
+        _add_foot(_add_chain(spec, pelvis, _LEG, f"{side}_", sign, pose), side)
+    torso = _add_chain(spec, pelvis, _WAIST, "", 1, pose)
     _shape(torso, "head", mjtGeom.mjGEOM_SPHERE, DARK, size=(0.068, 0, 0), pos=(0.01, 0, 0.4))
     trim(torso, mjtGeom.mjGEOM_CAPSULE, **rod(0.045, (0, -0.115, 0.245), (0, 0.115, 0.245)))
     trim(torso, mjtGeom.mjGEOM_CAPSULE, DARK, **rod(0.03, (0, 0, 0), (0.005, 0, 0.36)))
     for side, sign in SIDES.items():
-        _add_chain(spec, torso, _ARM, f"{side}_", sign, standing, pose)
+        _add_chain(spec, torso, _ARM, f"{side}_", sign, pose)
 
     add_sensors(spec, WALKER.base, WALKER.feet)
     spec.add_key(name="stand", qpos=(0, 0, STANDING_HEIGHT, 1, 0, 0, 0, *pose), ctrl=pose)
@@ -158,7 +154,6 @@ def _add_chain(
     links: dict[str, _Link],
     prefix: str,
     side: int,
-    standing: dict[str, float],
     pose: list[float],
 ) -> mujoco.MjsBody:
     """Adds each joint's standing angle to `pose`, and gives the last body."""
@@ -177,7 +172,7 @@ def _add_chain(
             armature=motor.armature,
         )
         add_servo(spec, name, motor.stiffness, motor.damping, motor.torque, motor.top_speed)
-        pose.append(turn * standing.get(link, 0))
+        pose.append(turn * _STANDING_POSE.get(link, 0))
         if link in _LIMBS:
             radius, *ends = _LIMBS[link]
             _shape(body, name, mjtGeom.mjGEOM_CAPSULE, SHELL, **rod(radius, *(mirror * ends)))

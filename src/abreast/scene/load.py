@@ -2,7 +2,6 @@
 
 import copy
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,7 +15,7 @@ from abreast.scene.urdf import from_urdf, is_urdf
 Source: TypeAlias = mujoco.MjSpec | mujoco.MjModel
 Scene: TypeAlias = str | os.PathLike[str] | Source
 
-BUILT_IN: dict[str, Callable[[], mujoco.MjSpec]] = {"go2": go2, "g1": g1, "panda": panda}
+BUILT_IN = {"go2": go2, "g1": g1, "panda": panda}
 _MENAGERIE = "menagerie:"
 
 

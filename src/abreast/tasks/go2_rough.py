@@ -56,7 +56,7 @@ def rough(terrain: Terrain, lift: float = 0.08) -> Task:
     body_scan = HeightScan(scene, _AROUND_BODY)
     height = terms.height_above_ground(body_scan, _UNDER_BODY)
     clearances = terms.foot_clearances(gait.foot_pos, gait.soles, HeightScan(scene, _AROUND_FOOT))
-    weights = {"speed": 3.0, "tilt": -1.5, "wobble": -0.25, "crouch": -20.0, "jitter": -0.003, "effort": -0.3}
+    weights = {"tilt": -1.5, "wobble": -0.25, "crouch": -20.0, "jitter": -0.003, "effort": -0.3}
     plain = with_settings(
         trotting(scene, go2.WALKER, lift, height, foot_heights=lambda env: clearances(env)[:, :, 0]),
         {f"rewards.{name}.weight": weight for name, weight in weights.items()},
@@ -86,7 +86,7 @@ def rough(terrain: Terrain, lift: float = 0.08) -> Task:
             "lift_error": Reward(terms.swing_shortfall(gait.swing, clearances, lift), -2.0),
         },
         terminations={"fell": fell},
-        # Shoved off stairs, it would never earn the higher levels.
+        # The ground disturbs it enough.
         randomise={name: change for name, change in plain.randomise.items() if name != "kick"},
         success=terms.none_of([fell]),
         truncations={"left_tile": terms.above(terms.distance_from(tile_middle), TILE / 2)},

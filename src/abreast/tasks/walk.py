@@ -114,9 +114,8 @@ def trotting(
 
     of_feet = [f"{foot}_{quantity}" for foot in robot.feet for quantity in ("pos", "vel", "contact")]
     fell = terms.fallen(up, 0.6, height, robot.height - 0.12 * robot.size)
-    iterations = (
-        1200 if robot.mirror is None else 800
-    )  # It walks much sooner, but then still falls too often.
+    # It walks much sooner, but then still falls too often.
+    iterations = 1200 if robot.mirror is None else 800
     strayed = [terms.above(terms.episode_mean(name), MOST_ERROR) for name in ("speed_error", "turn_error")]
     plain = Task(
         scene=scene,
