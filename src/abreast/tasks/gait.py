@@ -17,6 +17,9 @@ from abreast.terms import Term
 from abreast.terms.context import Context
 from abreast.terms.stateful import State
 
+_TOPPLING_TILT = 0.08
+"""In radians. A biped that stands leans by less, and one that leans by more falls within a second or so."""
+
 
 class Gait(NamedTuple):
     """A robot's stride, and terms about its feet."""
@@ -67,7 +70,9 @@ def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
     if not robot.can_stand:
         stepping, clock = terms.one, terms.clock(stride_steps)
     elif len(robot.feet) == 2:
-        # A biped needs a few steps to stop.
+        # A biped needs a few steps to stop, and only a step can catch it once it topples.
+        topples = terms.above(terms.flat_orientation_l2(terms.sensor("up")), _TOPPLING_TILT**2)
+        has_to_step = terms.any_of([has_to_step, topples])
         stepping = terms.Eased(has_to_step, 0.4 * robot.pace, linger=0.7 * robot.pace)
         clock = ClockFromRest(stride_steps, stepping)
     else:
