@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from abreast.jit.flow import Index
 from abreast.jit.symbols import undefined_symbols
-from abreast.jit.trace import Trace, tracing
+from abreast.jit.trace import BYTES, Trace, tracing
 
 Program = Callable[[Index], None]
 """Traces the work of one group of lanes, given the whole number that the kernel is called with."""
@@ -32,6 +33,8 @@ class Target:
     cpu: str
     features: str
     width: int
+    real: str = "float"
+    """The working precision of its kernels."""
 
     @staticmethod
     def host() -> Target:
@@ -40,6 +43,10 @@ class Target:
         width = 16 if features.get("avx512f") else 8 if features.get("avx") else 4
         flags = ",".join(sorted(features.flatten().split(",")))
         return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), flags, width)
+
+    def in_double(self) -> Self:
+        """The same target for kernels that are in double precision throughout, of which half as many fit."""
+        return replace(self, width=max(self.width // 2, 1), real="double")
 
     @property
     def signature(self) -> str:
@@ -59,7 +66,7 @@ class Target:
     @property
     def attributes(self) -> str:
         """LLVM's attributes for the functions that compute on lanes."""
-        bits = 32 * self.width
+        bits = 8 * BYTES[self.real] * self.width
         vectors = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
         # Windows grows a stack only if its pages are touched in order, and may overwrite what lies below it.
         stack = '"probe-stack"="inline-asm" noredzone' if self._is_windows else ""
@@ -90,7 +97,7 @@ class Target:
 
     def source(self, program: Program) -> str:
         """Traces the program, and gives it as LLVM's text."""
-        with tracing(trace := Trace(self.width, self.can_round)):
+        with tracing(trace := Trace(self.width, self.can_round, self.real)):
             program(Index("%argument"))
         return _module(trace, self)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Generic
+from typing import Any, Generic
 
 import numpy as np
 
 from abreast.jit.flow import Index, loop, splat
 from abreast.jit.memory import Record, gather, leaves_of, shaped_like, whole
-from abreast.jit.trace import current
+from abreast.jit.trace import BYTES, current
 from abreast.jit.values import Real, Scalar, clip
 
 
@@ -25,14 +25,23 @@ class Constants(Generic[Record]):
         constants._store(type(columns)(*(x[0] for x in columns)), table)
         return constants
 
-    def _store(self, template: Record, table: np.ndarray) -> None:
+    @classmethod
+    def of_rows(cls, table: np.ndarray) -> "Constants[Any]":
+        """A table whose records are the rows of an array."""
+        constants = cls.__new__(cls)
+        constants._store(table[0], table)
+        return constants
+
+    def _store(self, template: Any, table: np.ndarray) -> None:
         self._template, self._length = template, len(table)
         self._first, self._varies = table[0].tolist(), (table != table[0]).any(axis=0)
-        stored, trace = np.ascontiguousarray(table[:, self._varies], "<f4"), current()
-        self._name, self._row = f"@{trace.label()}", f"[{stored.shape[1]} x float]"
+        trace = current()
+        self._kind = trace.real
+        stored = np.ascontiguousarray(table[:, self._varies], f"<f{BYTES[self._kind]}")
+        self._name, self._row = f"@{trace.label()}", f"[{stored.shape[1]} x {self._kind}]"
         escaped = "\\" * bool(stored.size) + stored.tobytes().hex("\\")
         trace.declarations[
-            f'{self._name} = private constant [{stored.nbytes} x i8] c"{escaped}", align 4'
+            f'{self._name} = private constant [{stored.nbytes} x i8] c"{escaped}", align 8'
         ] = None
 
     def __getitem__(self, row: Index | int) -> Record:
@@ -43,7 +52,7 @@ class Constants(Generic[Record]):
             address = trace.pure(
                 f"getelementptr inbounds {self._row}, ptr {self._name}, i64 {row}, i64 {column}"
             )
-            return splat(trace.pure(f"load float, ptr {address}, !invariant.load !{{}}"))
+            return splat(trace.pure(f"load {self._kind}, ptr {address}, !invariant.load !{{}}"), self._kind)
 
         return self._record(load)
 
@@ -51,9 +60,11 @@ class Constants(Generic[Record]):
         """The record in each lane's own `row`, or in the nearest row that there is."""
         if not isinstance(row, Real):
             return self[int(clip(row, 0, self._length - 1))]
-        trace, rows = current(), whole(clip(row, 0.0, self._length - 1.0))
-        start = f"getelementptr inbounds {self._row}, ptr {self._name}, {rows}"
-        return self._record(lambda column: gather(trace.pure(f"{start}, i32 {column}"), "float", trace.pure))
+        trace, row = current(), clip(row, 0.0, self._length - 1.0)
+        if trace.is_solo:
+            return self[Index.of(row)]
+        start = f"getelementptr inbounds {self._row}, ptr {self._name}, {whole(row)}"
+        return self._record(lambda place: gather(trace.pure(f"{start}, i32 {place}"), self._kind, trace.pure))
 
     @contextmanager
     def each(self) -> Iterator[Record]:

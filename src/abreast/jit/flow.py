@@ -25,8 +25,9 @@ class Index:
         if not isinstance(value, Real):
             return int(value)
         trace = current()
-        first = trace.first_lane(operand(value, "float"))
-        return Index(trace.pure(f"fptosi float {first} to i64"))
+        # A GPU's threads exchange only floats.
+        kind = value.kind if trace.group == trace.width else "float"
+        return Index(trace.pure(f"fptosi {kind} {trace.first_lane(operand(value, kind), kind)} to i64"))
 
     def real(self) -> Real:
         """This index as a float in every lane."""
@@ -47,6 +48,9 @@ class Index:
     def __floordiv__(self, other: Index | int) -> Index:
         return _whole("udiv", self, other)
 
+    def __mod__(self, other: Index | int) -> Index:
+        return _whole("urem", self, other)
+
     __radd__ = __add__
     __rmul__ = __mul__
 
@@ -60,32 +64,34 @@ def _whole(opcode: str, x: Index | int, y: Index | int) -> Index:
     return Index(current().pure(f"{opcode} i64 {x}, {y}"))
 
 
-def splat(scalar: str) -> Real:
-    """The LLVM float named `scalar`, copied to every lane."""
+def splat(scalar: str, kind: str = "float") -> Real:
+    """The LLVM number named `scalar`, copied to every lane."""
     trace = current()
-    floats = trace.vector("float")
-    first = trace.pure(f"insertelement {floats} poison, float {scalar}, i64 0")
-    return Real(
-        trace.pure(f"shufflevector {floats} {first}, {floats} poison, {trace.vector('i32')} zeroinitializer")
-    )
+    lanes = trace.vector(kind)
+    first = trace.pure(f"insertelement {lanes} poison, {kind} {scalar}, i64 0")
+    spread = f"shufflevector {lanes} {first}, {lanes} poison, {trace.vector('i32')} zeroinitializer"
+    return Real(trace.pure(spread), kind)
 
 
 class Counter:
-    """An index that starts at zero and goes up by one."""
+    """An index that starts at zero, and can be assigned again."""
 
     def __init__(self) -> None:
         self._address = current().local("i64")
-        current().do(f"store i64 0, ptr {self._address}")
+        self.value = 0
 
     @property
     def value(self) -> Index:
         """The count at this point of the program."""
         return Index(current().value(f"load i64, ptr {self._address}"))
 
+    @value.setter
+    def value(self, new: Index | int) -> None:
+        current().do(f"store i64 {new}, ptr {self._address}")
+
     def increment(self) -> None:
         """Adds one to the count."""
-        trace = current()
-        trace.do(f"store i64 {trace.pure(f'add i64 {self.value}, 1')}, ptr {self._address}")
+        self.value += 1
 
 
 def _in_any_lane(condition: Condition) -> str:
@@ -119,6 +125,13 @@ def loop(count: Index | int) -> Iterator[Index]:
         counter.increment()
     trace.loop_exits.pop()
     trace.do(f"br label %{start}\n{end}:")
+
+
+@contextmanager
+def repeat() -> Iterator[None]:
+    """Runs the body until it meets a `leave_unless` that ends it."""
+    with loop(2**24):
+        yield
 
 
 def leave_unless(condition: Condition) -> None:

@@ -111,8 +111,9 @@ def remembered(is_stale: Condition, compute: Callable[[], T]) -> T:
 class Buffer:
     """Rows of scalars in the thread's scratch memory, where the row may be chosen at run time."""
 
-    def __init__(self, rows: int, columns: int, kind: str = "float") -> None:
+    def __init__(self, rows: int, columns: int, kind: str | None = None) -> None:
         trace = current()
+        kind = kind or trace.real
         size = BYTES[kind] * trace.group
         self._columns, self._kind = columns, kind
         self._offset = -(-trace.scratch_bytes // size)

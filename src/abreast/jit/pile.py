@@ -12,7 +12,7 @@ from abreast.jit.values import Condition, Scalar, clip, where
 class Pile:
     """A list of up to `capacity` values, whose length differs from lane to lane."""
 
-    def __init__(self, template: Any, capacity: int, kind: str = "float") -> None:
+    def __init__(self, template: Any, capacity: int, kind: str | None = None) -> None:
         """Of values shaped like `template`. What comes past the capacity is dropped."""
         self._template, self.capacity, self._count = template, capacity, Variable(0.0)
         # Every lane writes just past its end, whether or not it keeps the value, so that needs a row too.

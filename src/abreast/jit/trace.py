@@ -12,8 +12,12 @@ BYTES = {"float": 4, "double": 8, "i8": 1, "i32": 4, "i64": 8}
 class Trace:
     """The body of one function, which works on `width` lanes at once."""
 
-    def __init__(self, width: int, can_round: bool = True) -> None:
+    def __init__(self, width: int, can_round: bool = True, real: str = "float") -> None:
         self.width = width
+        self.real = real
+        """The working precision. With "double", nothing is rounded to float32."""
+        self.is_solo = False
+        """Whether this is the body of a `Solo`."""
         self.can_round = can_round
         """Whether the target has an instruction that rounds to whole numbers."""
         self.group = width
@@ -78,6 +82,14 @@ class Trace:
         lines = "\n".join([*inner.locals, *inner.lines, f"ret {result}"])
         self.declarations[f"define internal {signature} memory(none) willreturn #0 {{\n{lines}\n}}"] = None
 
+    def solo(self) -> "Trace":
+        """The trace of another function in the same module, for one lane and with scratch memory of its own."""
+        inner = Trace(1, self.can_round, self.real)
+        inner.is_solo = True
+        inner.declarations = self.declarations
+        inner._numbers = self._numbers
+        return inner
+
     def branch(self, condition: str, otherwise: str) -> None:
         """Carries on if `condition` holds, and jumps to `otherwise` if not."""
         then = self.label()
@@ -88,9 +100,9 @@ class Trace:
         bits = self.pure(f"bitcast {self.vector('i1')} {mask} to i{self.width}")
         return self.pure(f"icmp ne i{self.width} {bits}, 0")
 
-    def first_lane(self, floats: str) -> str:
-        """Records taking the first lane's value out of `floats`, and names the result."""
-        return self.pure(f"extractelement {self.vector('float')} {floats}, i64 0")
+    def first_lane(self, values: str, kind: str = "float") -> str:
+        """Records taking the first lane's value out of `values`, and names the result."""
+        return self.pure(f"extractelement {self.vector(kind)} {values}, i64 0")
 
     def own_part(self, cell: str, kind: str) -> str:
         """The address of this register's part of a cell in scratch memory, which has a value for each lane of

@@ -96,8 +96,11 @@ Condition = Any
 
 
 def kind_of(*values: Scalar) -> str:
-    """The precision of a result made from `values`: "double" if any of them is, else "float"."""
-    return "double" if any(isinstance(x, Real) and x.kind == "double" for x in values) else "float"
+    """The precision of a result made from `values`: "double" if any of them is, else the working one."""
+    for x in values:
+        if isinstance(x, Real) and x.kind == "double":
+            return "double"
+    return current().real
 
 
 def operand(x: Scalar, kind: str) -> str:
@@ -281,8 +284,9 @@ def nearest_integer(x: Scalar) -> Scalar:
 
 @elementwise
 def single(x: Scalar) -> Scalar:
-    """`x` rounded to single precision."""
-    return Real(operand(x, "float")) if kind_of(x) == "double" else x
+    """`x` rounded to single precision, unless the whole kernel is in double."""
+    is_finer = isinstance(x, Real) and x.kind == "double" and current().real == "float"
+    return Real(operand(x, "float")) if is_finer else x
 
 
 @elementwise
@@ -300,6 +304,8 @@ def split_exponent(x: Real) -> tuple[Real, Real]:
     fraction = trace.pure(f"and {ints} {bits}, splat (i32 {2**23 - 1})")
     mantissa = trace.pure(f"or {ints} {fraction}, splat (i32 {127 << 23})")
     exponent = Real(trace.pure(f"sitofp {ints} {biased} to {floats}")) - 127
+    if trace.real == "double":
+        return x * power_of_two(-exponent), exponent
     return Real(trace.pure(f"bitcast {ints} {mantissa} to {floats}")), exponent
 
 

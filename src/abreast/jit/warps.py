@@ -21,8 +21,8 @@ class WarpTrace(Trace):
     Scratch memory is laid out as for 32 lanes of a CPU, so accesses are coalesced.
     """
 
-    def __init__(self, can_round: bool = True) -> None:
-        super().__init__(1, can_round)
+    def __init__(self, can_round: bool = True, real: str = "float") -> None:
+        super().__init__(1, can_round, real)
         self.group, self.arrays = WARP, 0
 
     def in_any_lane(self, mask: str) -> str:
@@ -30,11 +30,11 @@ class WarpTrace(Trace):
         own = self.pure(f"extractelement <1 x i1> {mask}, i64 0")
         return self.value(self.intrinsic("i1", "nvvm.vote.any.sync", ("i32", "%members"), ("i1", own)))
 
-    def first_lane(self, floats: str) -> str:
+    def first_lane(self, values: str, kind: str = "float") -> str:
         """Records a copy of the value that the warp's first active thread has."""
         arguments = (
             ("i32", "%members"),
-            ("float", super().first_lane(floats)),
+            ("float", super().first_lane(values, kind)),
             ("i32", "%leader"),
             ("i32", "31"),
         )
@@ -80,7 +80,7 @@ class WarpTarget(Target):
 
     def source(self, program: Program) -> str:
         """Traces the program, and gives its need of scratch memory on one line, and then LLVM's text."""
-        with tracing(trace := WarpTrace(self.can_round)):
+        with tracing(trace := WarpTrace(self.can_round, self.real)):
             program(Index("%argument"))
         scratch_bytes = -(-trace.scratch_bytes // 256) * 256
         return f"{_HEADER}{scratch_bytes}\n{_module(trace, scratch_bytes)}"
@@ -105,6 +105,7 @@ def split(compiled: bytes) -> tuple[int, bytes]:
 
 def _module(trace: WarpTrace, scratch_bytes: int) -> str:
     """A block is one warp, which takes 32 rows at a time. Threads whose row is not `wanted` sit those out."""
+    trace.intrinsic("i32", "cttz.i32", ("i32", ""), ("i1", ""))
     declarations, locals_, body = (
         "\n".join(part) for part in (trace.declarations, trace.locals, trace.lines)
     )
@@ -116,7 +117,6 @@ declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
 declare i32 @llvm.nvvm.read.ptx.sreg.nctaid.x()
 declare i32 @llvm.nvvm.vote.ballot.sync(i32, i1)
-declare i32 @llvm.cttz.i32(i32, i1)
 
 define ptx_kernel void @run({fixed}{arrays}) nounwind #0 {{
 entry:

@@ -62,7 +62,7 @@ def variations(model: mujoco.MjModel, robot: Walker, gait: Gait) -> dict[str, Ra
     worn = min(robot.strength, robot.strength**0.25)
     most = (0.5 if is_biped else 1.0) * min(robot.pace, 1)
     if is_biped:  # It has to learn to step out of a stand.
-        scale = _shove_scale(gait.stepping, at_rest=0.2, in_training=1.3, practice_at_rest=0.4)
+        scale = _shove_scale(gait.stepping, at_rest=0.2, in_training=1.3, practice_at_rest=0.15)
     else:
         scale = _shove_scale(gait.stepping, at_rest=0.75, in_training=1.4, practice_at_rest=0.0)
     servos = any_of([name for name in driven_joints(model) if name not in robot.wheels])

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from mujoco import mjtGeom as Type
 
-from abreast.lanes.collision import boxes, convex
+from abreast.lanes.collision import boxes, patches
 from abreast.lanes.collision.capsule_box import capsule_box
-from abreast.lanes.collision.hulls import Hulls
+from abreast.lanes.collision.convex import ConvexCollider
 from abreast.lanes.collision.round import (
     capsule_capsule,
     sphere_box,
@@ -29,12 +29,11 @@ EXACT = {
 """The pairs that have a formula. All others take a search."""
 
 
-def collider(types: tuple[Type, Type], hulls: Hulls, several: bool) -> Collider:
-    """The collider for two types of geom: a formula if there is one, else a search. `several`
-    allows a patch.
-    """
+def collider(types: tuple[Type, Type], search: ConvexCollider) -> Collider:
+    """The collider for two types of geom: a formula if there is one, else the search."""
 
     def searched(first: Solid, second: Solid, query: Query) -> Iterator[Touch]:
-        return convex.touches(SHAPES[types[0]](first, hulls), SHAPES[types[1]](second, hulls), query, several)
+        shapes = SHAPES[types[0]](first, search.hulls), SHAPES[types[1]](second, search.hulls)
+        return search.touches(*shapes, query)
 
-    return EXACT.get(types) or Collider(searched, convex.MOST_POINTS)
+    return EXACT.get(types) or Collider(searched, patches.MOST_POINTS)

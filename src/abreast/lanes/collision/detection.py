@@ -1,31 +1,36 @@
 """Finds an island's contacts.
 
-Each pair with a plane has code of its own. All other pairs of one kind share a loop over a table, so
-code grows with the geoms and not with the pairs.
+Pairs are rows of tables, and those with the same two types of geom share one loop, so code grows with the
+types and not with the pairs. Only a few pairs with a plane get code of their own, in which more folds away.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 from mujoco import mjtGeom
 
 from abreast.jit.constants import Constants
 from abreast.jit.flow import Index, when
-from abreast.jit.memory import Lookup
-from abreast.jit.values import Array, Condition, Scalar, double, where
-from abreast.lanes.collision.geoms import Geoms, Placed
-from abreast.lanes.collision.planes import PRIMITIVES, contact_frame, mesh_points
+from abreast.jit.memory import Buffer, Lookup
+from abreast.jit.values import Array, Scalar, double, single, where
+from abreast.lanes.collision.broadphase import Broadphase, boxes_meet
+from abreast.lanes.collision.colliders import EXACT
+from abreast.lanes.collision.geoms import Geoms
+from abreast.lanes.collision.listing import Listing
+from abreast.lanes.collision.places import Placed, Places
+from abreast.lanes.collision.planes import PRIMITIVES, contact_frame
 from abreast.lanes.collision.shapes import SHAPES
-from abreast.lanes.collision.solids import NEVER, RANKS, Query, Touch
-from abreast.lanes.constraints import conditioning
-from abreast.lanes.constraints.contacts import Contact, Contacts, Coupling, Tags
-from abreast.lanes.constraints.materials import SURFACE_FIELDS, Material, material, mixed_material
-from abreast.lanes.core.model import Model, Tree
-from abreast.lanes.core.spatial import vector
+from abreast.lanes.collision.solids import Hint, Query, Touch
+from abreast.lanes.constraints.contacts import Contacts, Tags
+from abreast.lanes.core.model import Tree
+from abreast.lanes.core.spatial import Pose, vector, zeros
 from abreast.lanes.smooth.kinematics import Kinematics
-from abreast.scene.pairs import Pair, deciding_geoms
+from abreast.scene.pairs import Pair
+
+T = TypeVar("T")
+_MOST_UNROLLED = 32
+"""Of an island's pairs with a plane."""
 
 
 def find_contacts(state: Kinematics, island: Tree, geoms: Geoms, tags: Callable[[Pair], Tags]) -> Contacts:
@@ -33,211 +38,139 @@ def find_contacts(state: Kinematics, island: Tree, geoms: Geoms, tags: Callable[
 
     `tags` gives what a pair's contacts carry for the sensors.
     """
-    model, bodies = state.model, set(island.bodies)
-    own = {rank: pair for rank, pair in enumerate(model.pairs) if bodies & set(model.moving_bodies(pair))}
-    contacts = Contacts(state, island, [(pair, geoms.most_points(pair)) for pair in own.values()])
-    kinds = defaultdict[Any, dict[int, Pair]](dict)
-    for rank, pair in own.items():
-        if geoms.types[pair.first] == mjtGeom.mjGEOM_PLANE:
-            _collide_with_plane(state, geoms, contacts, pair, rank, tags(pair))
-        else:
-            kinds[_kind(geoms, contacts, pair)][rank] = pair
-    if kinds:
-        ids = sorted(
-            {g for kind in kinds.values() for pair in kind.values() for g in (pair.first, pair.second)}
-        )
-        placed = [geoms.placed(state, geom, island.bodies[0]) for geom in ids]
-        places = _Places(
-            ids, Lookup(placed), Lookup([_Ball(own.solid.pos + own.offset, own.radius) for own in placed])
-        )
-        for pairs in kinds.values():
-            _Loop(state, geoms, contacts, pairs).trace(places, tags)
+    model = state.model
+    own = [pair for pair in model.pairs if any(body in island.bodies for body in model.moving_bodies(pair))]
+    contacts = Contacts(state, island, [(pair, geoms.most_points(pair)) for pair in own])
+    on_planes = [pair for pair in own if geoms.types[pair.first] == mjtGeom.mjGEOM_PLANE]
+    others = [pair for pair in own if geoms.types[pair.first] != mjtGeom.mjGEOM_PLANE]
+    is_unrolled = len(on_planes) <= _MOST_UNROLLED and all(geoms.types[x.second] in PRIMITIVES for x in on_planes)
+    places = Places(state, island, geoms, by_table=bool(others) or not is_unrolled)
+    listing = Listing(geoms, places, contacts, others, tags)
+
+    def plane_kind(pair: Pair) -> Any:
+        return pair if is_unrolled else (pair.first, geoms.types[pair.second], listing.kind(pair))
+
+    for pairs in _grouped(on_planes, plane_kind):
+        _collide_with_plane(state, geoms, places, listing, pairs)
+
+    def terrain_kind(pair: Pair) -> Any:
+        return geoms.terrain_of(pair), *_types(geoms, pair), contacts.own_side(pair)
+
+    for pairs in _grouped((pair for pair in others if geoms.terrain_of(pair) is not None), terrain_kind):
+        _collide_with_terrain(geoms, places, listing, pairs, contacts.own_side(pairs[0]))
+
+    if groups := _grouped((x for x in others if geoms.terrain_of(x) is None), lambda x: _types(geoms, x)):
+        broadphase = Broadphase(geoms, places, groups)
+        for group, pairs in enumerate(groups):
+            rows = Constants([_row(geoms, listing, pair, contacts.own_side(pair)) for pair in pairs])
+            hints = Buffer(len(pairs), 3)
+            with broadphase.each_near(group) as number:
+                _collide(geoms, places, listing, pairs[0], rows[Index.of(number)], Hint(hints, number))
+    listing.finish()
     return contacts
 
 
-def _collide_with_plane(
-    state: Kinematics, geoms: Geoms, contacts: Contacts, pair: Pair, rank: int, tags: Tags
-) -> None:
-    model, plane, body = state.model, geoms.pose(state, pair.first), state.model.geom_bodyid[pair.second]
-    normal, reach, type_ = plane.rot[:, 2], pair.margin + pair.gap, geoms.types[pair.second]
-    height = model.cast(normal @ (state.origins[body] - plane.pos))
-    centre = state.poses[body].point(model.geom_pos[pair.second])
-
-    with when(near := height + normal @ centre <= reach + geoms.radius(pair.second)):
-        pose, surface = geoms.pose(state, pair.second), material(model, pair)
-        if type_ in PRIMITIVES:
-            points = PRIMITIVES[type_].points(model.geom_size[pair.second], pose, normal)
-        else:
-            points = mesh_points(geoms.hulls, geoms.hull(pair.second), pose, normal)
-        for point in points:
-            distance = height + normal @ point.pos
-            with when(found := near & point.exists & (distance <= reach)):
-                distance = where(found, distance, reach + 1)
-                contact = Contact(
-                    body=contacts.bodies.index(body),
-                    pos=point.pos - normal * (distance / 2),
-                    offset=state.offset(body, contacts.island.bodies[0]),
-                    frame=contact_frame(normal, pose if type_ == mjtGeom.mjGEOM_CAPSULE else None),
-                    distance=distance,
-                    margin=pair.margin,
-                    found=where(found, 1.0, 0.0),
-                    rank=RANKS * rank + point.rank,
-                    inverse_mass=geoms.inverse_mass(pair.second),
-                    sensitivity=conditioning.sensitivity(model.source, pair.second),
-                    material=surface,
-                    tags=tags,
-                )
-                contacts.add(contact, pair)
+def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
+    groups = defaultdict[Any, list[T]](list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
 
 
-def _kind(geoms: Geoms, contacts: Contacts, pair: Pair) -> tuple[Any, ...]:
-    """What the pairs of one loop have in common."""
-    model, both = geoms.model, [pair.first, pair.second]
-    sides = contacts.against(pair), contacts.own_side(pair)
-    return (
-        *(geoms.types[geom] for geom in both),
-        pair.condim,
-        *sides,
-        _deciding(model, pair),
-        geoms.terrain_of(pair),
-    )
-
-
-def _deciding(model: Model, pair: Pair) -> tuple[int, ...]:
-    """Which of the two geoms' surfaces to read at run time: none, if the material is known already."""
-    if pair.explicit is not None or model.varying.isdisjoint(SURFACE_FIELDS):
-        return ()
-    return tuple(map([pair.first, pair.second].index, deciding_geoms(model.source, pair.first, pair.second)))
-
-
-class _Ball(NamedTuple):
-    """Around a geom, about the island's origin."""
-
-    centre: Array
-    radius: Scalar
-
-
-class _Places(NamedTuple):
-    """Of geoms, by their number among `ids`."""
-
-    ids: list[int]
-    placed: Lookup[Placed]
-    balls: Lookup[_Ball]
+def _types(geoms: Geoms, pair: Pair) -> tuple[mjtGeom, mjtGeom]:
+    return geoms.types[pair.first], geoms.types[pair.second]
 
 
 class _Row(NamedTuple):
-    """Of a pair, in its kind's table."""
+    """Of a pair, in its group's table."""
 
-    numbers: Array
+    shapes: Array
+    """The two geoms' rows in their table."""
     geoms: Array
-    bodies: Array
-    """Among the contacts' bodies. The second is its own."""
-    path: Array
-    rank: Scalar
-    margin: Scalar
+    own_side: Scalar
     reach: Scalar
-    sensitivity: Scalar
-    material: Material | tuple[()]
-    tags: Tags
+    entry: Array
+    """Where its contacts go: see `Listing.entry`."""
 
 
-class _Loop:
-    """Over the pairs of one kind."""
+def _row(geoms: Geoms, listing: Listing, pair: Pair, own_side: int) -> _Row:
+    both = pair.first, pair.second
+    shapes = vector(*(geoms.rows.get(geom, 0) for geom in both))
+    return _Row(shapes, vector(*both), own_side, pair.margin + pair.gap, listing.entry(pair))
 
-    def __init__(self, state: Kinematics, geoms: Geoms, contacts: Contacts, pairs: dict[int, Pair]) -> None:
-        self._state, self._geoms, self._contacts, self._pairs = state, geoms, contacts, pairs
-        self._example = next(iter(pairs.values()))
-        *self._types, _, self._against, self._own, self._deciding, self._terrain = _kind(
-            geoms, contacts, self._example
-        )
-        # A contact that belongs to its first body is turned round.
-        self._side = 1.0 if self._own else -1.0
 
-    def trace(self, places: _Places, tags: Callable[[Pair], Tags]) -> None:
-        rows = Constants(
-            [self._row(rank, pair, places.ids, tags(pair)) for rank, pair in self._pairs.items()]
-        )
-        with rows.each() as row:
-            first, second = (places.balls[Index.of(number)] for number in row.numbers)
-            apart, reach = second.centre - first.centre, first.radius + second.radius + row.reach
-            with when(near := self._terrain is not None or apart @ apart <= reach * reach):
-                both = [places.placed[Index.of(number)] for number in row.numbers]
-                for touch, geoms in self._touches(row, both, near):
-                    with when(touch.distance <= row.reach):
-                        self._contacts.add(self._contact(row, both, touch, geoms), self._example)
+def _collide(geoms: Geoms, places: Places, listing: Listing, example: Pair, row: _Row, hint: Hint) -> None:
+    """Contacts are found about the origin of their own body."""
+    both = [places.placed(shape) for shape in row.shapes]
+    home = where(row.own_side > 0, both[1].offset, both[0].offset)
+    first, second = (geom.about(home) for geom in both)
+    with when(near := _types(geoms, example) in EXACT or boxes_meet(first, second, row.reach)):
+        for touch in geoms.collider(example).touches(first.solid, second.solid, Query(row.reach, near, hint)):
+            listing.note(row.entry, touch.only_if(near), row.geoms, row.reach)
 
-    def _row(self, rank: int, pair: Pair, ids: list[int], tags: Tags) -> _Row:
-        model, contacts = self._state.model, self._contacts
-        both, moving = [pair.first, pair.second], model.moving_bodies(pair)[:: int(self._side)]
-        # An explicit pair may be on one rigid body. MuJoCo lists its contacts, but they never press.
-        is_rigid = len(set(model.body_weldid[model.geom_bodyid[both]])) == 1
-        return _Row(
-            numbers=vector(*map(ids.index, both)),
-            geoms=vector(*both),
-            bodies=vector(*map(contacts.bodies.index, (moving[0], moving[-1]))),
-            path=vector(*contacts.paths.span(*moving) if len(moving) == 2 else (0, 0)),
-            rank=rank,
-            margin=-NEVER if is_rigid else pair.margin,
-            reach=pair.margin + pair.gap,
-            sensitivity=max(conditioning.sensitivity(model.source, geom) for geom in both),
-            material=() if self._deciding else material(model, pair),
-            tags={sensor: self._side * tag for sensor, tag in tags.items()},
-        )
 
-    def _touches(self, row: _Row, both: list[Placed], near: Condition) -> Iterator[tuple[Touch, Array]]:
-        """About the origin of the contact's own body, each with its two geoms."""
-        geoms, own = self._geoms, both[self._own]
-        if self._terrain is None:
-            solids = [geom.solid._replace(pos=geom.solid.pos + (geom.offset - own.offset)) for geom in both]
-            for touch in geoms.collider(self._example).touches(solids[0], solids[1], Query(row.reach, near)):
-                yield touch.only_if(near), row.geoms
-            return
+def _collide_with_terrain(geoms: Geoms, places: Places, listing: Listing, pairs: list[Pair], side: int) -> None:
+    with Constants([_row(geoms, listing, pair, side) for pair in pairs]).each() as row:
+        own = places.placed(row.shapes[side], is_moving=True)
+        for touch, both in _terrain_touches(geoms, pairs, row, own, double(own.offset) + places.origin):
+            listing.note(row.entry, touch, both, row.reach)
 
-        origin = double(own.offset) + self._state.origins[self._contacts.island.bodies[0]]
-        make = SHAPES[self._types[self._own]]
-        if self._terrain in geoms.fields:
-            field = geoms.pose(self._state, self._terrain)
-            local = own.solid._replace(pos=own.solid.pos @ field.rot, rot=field.rot.T @ own.solid.rot)
-            for touch in geoms.fields[self._terrain].touches(
-                make(local, geoms.hulls),
-                own.radius,
-                (origin - field.pos) @ field.rot,
-                row.reach,
-                geoms.several,
-            ):
-                yield touch._replace(pos=field.rot @ touch.pos, normal=field.rot @ touch.normal), row.geoms
-            return
 
-        low, high = make(own.solid, geoms.hulls).bounds()
-        most = max(map(geoms.most_boxes, self._pairs.values()))
-        with geoms.grids[self._terrain].near(low - row.reach, high + row.reach, origin, most) as (
-            has,
-            box,
-            geom,
-        ):
-            order = slice(None, None, int(self._side))
-            first, second = [box, own.solid][order]
-            for touch in geoms.collider(self._example).touches(first, second, Query(row.reach, has)):
-                yield touch.only_if(has), vector(geom, row.geoms[self._own])[order]
+def _terrain_touches(
+    geoms: Geoms, pairs: list[Pair], row: _Row, own: Placed, origin: Array
+) -> Iterator[tuple[Touch, Array]]:
+    """Each with its two geoms."""
+    terrain, side = geoms.terrain_of(pairs[0]), int(row.own_side)
+    make = SHAPES[_types(geoms, pairs[0])[side]]
+    if terrain in geoms.fields:
+        field = geoms.static_pose(terrain)
+        local = make(own.solid._replace(pos=own.solid.pos @ field.rot, rot=field.rot.T @ own.solid.rot), geoms.hulls)
+        seen = (origin - field.pos) @ field.rot
+        for touch in geoms.fields[terrain].touches(local, own.geom.ball.radius, seen, row.reach, geoms.search):
+            yield touch._replace(pos=field.rot @ touch.pos, normal=field.rot @ touch.normal), row.geoms
+        return
 
-    def _contact(self, row: _Row, both: list[Placed], touch: Touch, geoms: Array) -> Contact:
-        found, home, side = touch.distance <= row.reach, both[self._own].offset, self._side
-        return Contact(
-            body=row.bodies[1],
-            # What a collider gives in the lanes that don't touch need not be a number.
-            pos=where(found, touch.pos, 0.0),
-            offset=home,
-            frame=contact_frame(where(found, touch.normal, np.eye(3)[2])) * [[side], [side], [1]],
-            distance=where(found, touch.distance, row.reach + 1),
-            margin=row.margin,
-            found=where(found, 1.0, 0.0),
-            rank=RANKS * row.rank + touch.rank,
-            inverse_mass=both[0].inverse_mass + both[1].inverse_mass,
-            sensitivity=row.sensitivity,
-            material=row.material
-            or mixed_material(self._state.model, self._example.condim, geoms[list(self._deciding)]),
-            tags=row.tags,
-            coupling=Coupling(row.bodies[0], home - both[1 - self._own].offset, *row.path)
-            if self._against
-            else (),
-        )
+    assert terrain is not None
+    low, high = make(own.solid, geoms.hulls).bounds()
+    most, order = max(map(geoms.most_boxes, pairs)), slice(None, None, 1 if side else -1)
+    with geoms.grids[terrain].near(low - row.reach, high + row.reach, origin, most) as (has, box, geom):
+        first, second = [box, own.solid][order]
+        for touch in geoms.collider(pairs[0]).touches(first, second, Query(row.reach, has)):
+            yield touch.only_if(has), vector(geom, row.geoms[side])[order]
+
+
+class _Height(NamedTuple):
+    of_origin: Scalar
+
+
+def _collide_with_plane(
+    state: Kinematics, geoms: Geoms, places: Places, listing: Listing, pairs: list[Pair]
+) -> None:
+    """Of one plane, with one type of geom. Its contacts skip `note`, so that their normal stays a constant."""
+    example, model = pairs[0], state.model
+    plane, type_ = geoms.static_pose(example.first), geoms.types[example.second]
+    normal = plane.rot[:, 2]
+    heights = [_Height(single(normal @ (state.origins[body] - plane.pos))) for body in places.bodies]
+    if len(pairs) > 1:
+        table = Lookup(heights)
+    rows = Constants([listing.row(pair) for pair in pairs])
+    with rows.each() as row:
+        own = places.placed(row.shapes[1], is_moving=True)
+        frame = Index.of(own.geom.ball.frame) - 1
+        height = (heights[frame] if isinstance(frame, int) else table[frame]).of_origin
+        pose, centre = Pose(own.solid.pos, own.solid.rot, zeros(4)), height + normal @ own.solid.pos
+        if type_ in PRIMITIVES:
+            lowest = centre - own.geom.ball.radius
+        else:
+            lowest = height + normal @ own.middle - abs(normal @ pose.rot) @ own.geom.half_size
+        with when(near := lowest <= row.reach):
+            if type_ in PRIMITIVES:
+                points = PRIMITIVES[type_].points(own.solid.size, pose, normal)
+            else:
+                points = geoms.mesh_points(own.solid.mesh, pose, normal, centre - row.reach, near)
+            for point in points:
+                distance = height + normal @ point.pos
+                with when(found := near & point.exists & (distance <= row.reach)):
+                    touch = Touch(distance, point.pos - normal * (distance / 2), normal, point.rank)
+                    axes = contact_frame(normal, pose if type_ == mjtGeom.mjGEOM_CAPSULE else None)
+                    listing.add(example, row, touch.only_if(found), axes, row.geoms)

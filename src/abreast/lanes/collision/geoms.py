@@ -1,52 +1,100 @@
 """The geoms of a model, as the colliders take them."""
 
+import functools
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 from mujoco import mjtDisableBit, mjtGeom
 
-from abreast.jit.values import Array, Scalar, single
+from abreast.jit.tables import Records
+from abreast.jit.values import Array, Real, Scalar, elementwise, maximum
 from abreast.lanes.collision import heightfield
-from abreast.lanes.collision.colliders import collider
+from abreast.lanes.collision.colliders import EXACT, collider
+from abreast.lanes.collision.convex import ConvexCollider
 from abreast.lanes.collision.grid import BoxGrid
 from abreast.lanes.collision.heightfield import HeightField
 from abreast.lanes.collision.hulls import Hulls
-from abreast.lanes.collision.planes import PRIMITIVES
-from abreast.lanes.collision.solids import Collider, Solid
-from abreast.lanes.constraints.conditioning import bounded_inverse_mass
+from abreast.lanes.collision.planes import PRIMITIVES, MeshPoints
+from abreast.lanes.collision.shapes import SHAPES, Prism
+from abreast.lanes.collision.solids import Collider
+from abreast.lanes.constraints import conditioning
 from abreast.lanes.core.model import Model
-from abreast.lanes.core.spatial import Pose, zeros
-from abreast.lanes.smooth.kinematics import Kinematics
+from abreast.lanes.core.spatial import Pose, norm, vector, zeros
 from abreast.scene.pairs import Pair
 
 
-class Placed(NamedTuple):
-    """A geom in its pose, with what a pair needs of it."""
+class Ball(NamedTuple):
+    """A sphere that holds one geom, or several of one body."""
 
-    solid: Solid
-    offset: Array
-    """Of the origin that its position is about, from the island's."""
+    frame: Scalar
+    """Which of its island's `framed` bodies it is on, counted from one. Zero if it is static."""
+    centre: Array
+    """In that body's frame, or in the world."""
+    remainder: Array
+    """What float32 rounds off the centre of one that is static."""
     radius: Scalar
+
+
+class Geom(NamedTuple):
+    """What does not change about a geom within a step. It lies at its ball's centre."""
+
+    ball: Ball
+    rot: Array
+    size: Array
+    hull: Scalar
+    middle: Array
+    """Of a box that holds it, in its own frame."""
+    half_size: Array
+    """Of that box."""
     inverse_mass: Scalar
+    """Its share of the inverse mass that scales a contact's stiffness."""
 
 
 class Geoms:
     """The geoms that may touch. Make one for each model, since it holds tables that go into the kernel."""
 
     def __init__(self, model: Model) -> None:
-        self.model, used = model, {geom for pair in model.pairs for geom in (pair.first, pair.second)}
-        self.several = not model.disabled(mjtDisableBit.mjDSBL_MULTICCD)
-        self.types = {geom: mjtGeom(model.geom_type[geom]) for geom in sorted(used)}
+        self.model = model
+        used = sorted({geom for pair in model.pairs for geom in (pair.first, pair.second)})
+        self.types = {geom: mjtGeom(model.geom_type[geom]) for geom in used}
         self.hulls = Hulls(model.source, (model.geom_dataid[geom] for geom in self._of(mjtGeom.mjGEOM_MESH)))
         self.fields = {geom: HeightField(model.source, geom) for geom in self._of(mjtGeom.mjGEOM_HFIELD)}
-        self.grids = {geom: BoxGrid(model.source, model.scenery[geom]) for geom in used & set(model.scenery)}
+        self.grids = {geom: BoxGrid(model.source, model.scenery[geom]) for geom in used if geom in model.scenery}
+        self.mesh_points = MeshPoints(self.hulls)
+        self.sensitivity = {geom: conditioning.sensitivity(model.source, geom) for geom in used}
+
+        types = dict.fromkeys((self.types[pair.first], self.types[pair.second]) for pair in model.pairs)
+        kinds = [
+            (SHAPES.get(first, Prism), SHAPES[second])
+            for first, second in types
+            if first != mjtGeom.mjGEOM_PLANE and (first, second) not in EXACT
+        ]
+        self.search = ConvexCollider(self.hulls, kinds, not model.disabled(mjtDisableBit.mjDSBL_MULTICCD))
+
+        bodies = set(model.geom_bodyid[used].tolist())
+        self.framed = {island.bodies[0]: sorted(bodies.intersection(island.bodies)) for island in model.islands}
+        """For each island's first body, those of its bodies that have a geom."""
+        shapes = [geom for geom in used if self.types[geom] in SHAPES]
+        self.own = {geom: self._geom(geom) for geom in shapes}
+        self.rows = {geom: row for row, geom in enumerate(shapes)}
+        """Each geom's row in `table`. Planes and height fields have none."""
+
+        # What is on the world itself may be anywhere, so it gets no ball in common.
+        members = defaultdict[int, list[int]](list)
+        for geom in shapes:
+            members[model.geom_bodyid[geom] or -1 - geom].append(geom)
+        self.cluster = {geom: tuple(own) for own in members.values() for geom in own}
+        """For each geom, all that one ball holds with it."""
+        if shapes:
+            self.table = Records(list(self.own.values()))
 
     def _of(self, type_: mjtGeom) -> list[int]:
         return [geom for geom, own in self.types.items() if own == type_]
 
     def collider(self, pair: Pair) -> Collider:
         """What finds a pair's contacts, if neither geom is a plane or a height field."""
-        return collider((self.types[pair.first], self.types[pair.second]), self.hulls, self.several)
+        return collider((self.types[pair.first], self.types[pair.second]), self.search)
 
     def terrain_of(self, pair: Pair) -> int | None:
         """The geom that is a height field or stands for a grid of boxes, if either does."""
@@ -69,42 +117,58 @@ class Geoms:
             1 if self.terrain_of(pair) is None else self.most_boxes(pair)
         )
 
-    def radius(self, geom: int) -> Scalar:
-        """The radius of a sphere that holds a geom."""
-        if self.types[geom] in PRIMITIVES:
-            return PRIMITIVES[self.types[geom]].radius(self.model.geom_size[geom])
-        return self.model.geom_rbound[geom]
+    def ball_around(self, geoms: tuple[int, ...]) -> Ball:
+        """The ball around some geoms of one body."""
+        balls = [self.own[geom].ball for geom in geoms]
+        if len(balls) == 1:
+            return balls[0]
+        places = [ball.centre + ball.remainder for ball in balls]
+        centre = np.sum(places, 0) / len(balls)
+        reaches = (norm(place - centre) + ball.radius for place, ball in zip(places, balls, strict=True))
+        return _ball(balls[0].frame, centre, functools.reduce(maximum, reaches))
 
-    def inverse_mass(self, geom: int) -> Scalar:
-        """A geom's share of the inverse mass that scales a contact's stiffness."""
-        model, body = self.model, self.model.geom_bodyid[geom]
-        if model.body_treeid[body] < 0:
-            return 0.0
-        by_turning = model.body_inverse_inertia[body] * model.geom_rbound[geom] ** 2
-        return bounded_inverse_mass(model.body_inverse_mass[body], by_turning)
-
-    def hull(self, geom: int) -> float:
-        """The number of a mesh geom's convex hull in `hulls`, or -1 for any other geom."""
-        is_mesh = self.types[geom] == mjtGeom.mjGEOM_MESH
-        return self.hulls.numbers[self.model.geom_dataid[geom]] if is_mesh else -1.0
-
-    def pose(self, state: Kinematics, geom: int) -> Pose:
-        """A geom's frame, about its tree's origin."""
+    def static_pose(self, geom: int) -> Pose:
+        """The frame in the world of a geom that no joint moves."""
         model = self.model
-        return state.poses[model.geom_bodyid[geom]] @ Pose.of(model.geom_pos[geom], model.geom_quat[geom])
+        pose, body = Pose.of(model.geom_pos[geom], model.geom_quat[geom]), model.geom_bodyid[geom]
+        while body:
+            pose, body = Pose.of(model.body_pos[body], model.body_quat[body]) @ pose, model.body_parentid[body]
+        return pose
 
-    def placed(self, state: Kinematics, geom: int, root: int) -> Placed:
-        """A geom as the colliders take it, in the island whose first body is `root`."""
-        model, pose = self.model, self.pose(state, geom)
-        body, pos, offset = model.geom_bodyid[geom], pose.pos, state.offset(model.geom_bodyid[geom], root)
+    def _geom(self, geom: int) -> Geom:
+        model, type_ = self.model, self.types[geom]
+        body, size = model.geom_bodyid[geom], model.geom_size[geom]
         if model.body_treeid[body] < 0:
-            pos, offset = zeros(3), single(pose.pos - state.origins[root])
-        # What is round about its z axis needs no other.
-        is_round = self.types[geom] in (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_CAPSULE)
-        solid = Solid(
-            pos,
-            pose.rot * np.array([not is_round, not is_round, 1], int),
-            model.geom_size[geom],
-            self.hull(geom),
-        )
-        return Placed(solid, offset, self.radius(geom), self.inverse_mass(geom))
+            frame, pose, inverse_mass = 0, self.static_pose(geom), 0.0
+        else:
+            frame = 1 + next(own.index(body) for own in self.framed.values() if body in own)
+            pose = Pose.of(model.geom_pos[geom], model.geom_quat[geom])
+            by_turning = model.body_inverse_inertia[body] * model.geom_rbound[geom] ** 2
+            inverse_mass = conditioning.bounded_inverse_mass(model.body_inverse_mass[body], by_turning)
+        if type_ in PRIMITIVES:
+            radius, hull, box = PRIMITIVES[type_].radius(size), -1.0, (zeros(3), _half_size(type_, size))
+        else:
+            radius, hull = model.geom_rbound[geom], self.hulls.numbers[model.geom_dataid[geom]]
+            box = model.geom_aabb[geom, :3], model.geom_aabb[geom, 3:]
+        return Geom(_ball(frame, pose.pos, radius), pose.rot, size, hull, *box, inverse_mass)
+
+
+def _ball(frame: Scalar, centre: Array, radius: Scalar) -> Ball:
+    rounded = centre if frame else _rounded(centre)
+    return Ball(frame, rounded, centre - rounded, radius)
+
+
+@elementwise
+def _rounded(x: Scalar) -> Scalar:
+    return x if isinstance(x, Real) else float(np.float32(x))
+
+
+def _half_size(type_: mjtGeom, size: Array) -> Array:
+    match type_:
+        case mjtGeom.mjGEOM_SPHERE:
+            return size[[0, 0, 0]]
+        case mjtGeom.mjGEOM_CAPSULE:
+            return vector(size[0], size[0], size[0] + size[1])
+        case mjtGeom.mjGEOM_CYLINDER:
+            return size[[0, 0, 1]]
+    return size

@@ -11,9 +11,8 @@ from abreast.jit.flow import when, while_below
 from abreast.jit.memory import Variable
 from abreast.jit.pile import Pile
 from abreast.jit.values import Array, Condition, Scalar, clip, floor, maximum, minimum, single, where
-from abreast.lanes.collision import convex
+from abreast.lanes.collision.convex import ConvexCollider
 from abreast.lanes.collision.prisms import Side, smoothed, sphere_prism
-from abreast.lanes.collision.separation import deepest_touch
 from abreast.lanes.collision.shapes import Convex, Prism, Sphere
 from abreast.lanes.collision.solids import NEVER, Query, Touch, choose
 from abreast.lanes.core.spatial import cross, join, unit, vector, zeros
@@ -66,7 +65,7 @@ class HeightField:
         return maximum(*(abs(xy) - self._half)) <= 0
 
     def touches(
-        self, shape: Convex, radius: Scalar, origin: Array, reach: Scalar, several: bool
+        self, shape: Convex, radius: Scalar, origin: Array, reach: Scalar, search: ConvexCollider
     ) -> Iterator[Touch]:
         """The contacts of a shape that are no further apart than `reach`. `radius` bounds its size."""
         low, high = shape.bounds()
@@ -93,16 +92,19 @@ class HeightField:
             found = Pile(Touch(0.0, zeros(3), zeros(3)), MOST_POINTS)
             with prisms.each() as (_, has, (x, y, lower)):
                 nodes = _triangle(x, y, lower)
-                prism = Prism(
-                    np.array([self._vertex(window, n) for n in nodes]), single(self._bottom - origin[2])
-                )
-                touch = _touch(prism, shape, Query(reach, has))
+                top = np.array([self._vertex(window, node) for node in nodes])
+                prism = Prism.under(top, single(self._bottom - origin[2]), search.hulls)
+                if type(shape) is Sphere:
+                    touch = sphere_prism(prism, shape)
+                else:
+                    touch, _ = search.deepest(prism, shape, Query(reach, has))
                 with when(touching := has & (touch.distance <= reach)):
                     # The third corner of the triangle across each side.
                     beyond = nodes + np.roll(nodes, -1, 0) - np.roll(nodes, 1, 0)
                     sides = [Side(self._vertex(window, node), self._holds(first + node)) for node in beyond]
                     touch = smoothed(touch, prism, sides, shape, reach)
-                    for own in convex.spread(prism, shape, touch, Query(reach, touching), several):
+                    features = np.array([prism.feature(touch.normal), shape.feature(-touch.normal)])
+                    for own in search.spread(prism, shape, touch, features, Query(reach, touching)):
                         _merge(found, own, radius / 1000, touching & (own.distance <= reach))
             with found.each() as (_, has, touch):
                 yield touch.only_if(has)
@@ -127,10 +129,6 @@ def _block_tops(heights: np.ndarray) -> np.ndarray:
 def _triangle(x: Scalar, y: Scalar, lower: Scalar) -> Array:
     """The nodes of one half of a cell, anticlockwise."""
     return vector([x, y], [x + 1, y + 1 - lower], [x + lower, y + 1])
-
-
-def _touch(prism: Prism, shape: Convex, query: Query) -> Touch:
-    return sphere_prism(prism, shape) if type(shape) is Sphere else deepest_touch(prism, shape, query)
 
 
 def _merge(found: Pile, touch: Touch, within: Scalar, lanes: Condition) -> None:

@@ -1,6 +1,5 @@
-"""Polyhedra as tables: each mesh's convex hull, a cube, and the two caps of a cylinder."""
+"""Polyhedra as tables: each mesh's convex hull, a cube, the two caps of a cylinder, and a triangle."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -9,141 +8,174 @@ import mujoco
 import numpy as np
 
 from abreast.jit.constants import Constants
-from abreast.jit.flow import Index, loop, while_below
+from abreast.jit.flow import Index, loop
 from abreast.jit.memory import Variable
-from abreast.jit.values import Array, Condition, Scalar, single, where
-from abreast.lanes.core.spatial import join, vector
+from abreast.jit.solo import Solo
+from abreast.jit.values import Array, Condition, Scalar, maximum, single, where
+from abreast.lanes.collision.cube_map import cell_of, cube_map
+from abreast.lanes.core.spatial import join, zeros
 
-CUBE, CAPS = "cube", "caps"
-_CAP_CORNERS = 16
+CUBE, CAPS, TRIANGLE = "cube", "caps", "triangle"
+CAP_CORNERS = 16
 """MuJoCo takes a cylinder's cap for a polygon of this many."""
 
 
-class _Span(NamedTuple):
+class Span(NamedTuple):
+    """A run of rows in a table."""
+
     first: Any
     length: Any
 
 
-class _Vertex(NamedTuple):
-    pos: Array
-    corners: _Span
+class Polygon(NamedTuple):
+    """A face of a hull. Its outline runs clockwise."""
+
+    normal: Array
+    first: Any
+    length: Any
 
 
 class Corner(NamedTuple):
-    """A face's corner at a vertex of a hull."""
+    """A polygon's corner at a vertex."""
 
-    normal: Array
-    outline: _Span
-    """The face's, anticlockwise, with its first point again after the last."""
-    neighbour: Array
-    """The next point of the outline."""
-    quad: Array
-    """Three more places in `outline`, which span a large quadrilateral with this one. -1 for none."""
+    polygon: Any
+    place: Any
+    """Along the polygon's outline, from zero."""
+    neighbour: Any
+    """The next vertex of the outline."""
 
 
-class _Point(NamedTuple):
-    pos: Array
+class _Map(NamedTuple):
+    first_cell: Any
+    resolution: Any
+
+
+class _Polyhedron(NamedTuple):
+    points: np.ndarray
+    normals: np.ndarray
+    lengths: np.ndarray
+    outlines: np.ndarray
+    """Each polygon's points in turn, by their numbers."""
 
 
 class Hulls:
-    """The convex hulls of `meshes`, a cube and a cylinder's caps, as tables in the kernel.
+    """The convex hulls of `meshes` and the other polyhedra, as tables in the kernel.
 
-    `numbers` has their ids.
+    `numbers` has each one's number, and `first_vertex` its first row among the vertices of all. Only
+    `furthest` may be called outside a `Solo`.
     """
 
     def __init__(self, model: mujoco.MjModel, meshes: Iterable[int]) -> None:
-        shapes = {CUBE: _cube(), CAPS: _caps()} | {mesh: _hull(model, mesh) for mesh in sorted(set(meshes))}
-        self.numbers = {key: float(number) for number, key in enumerate(shapes)}
-        spans, vertices, corners, points = [], list[_Vertex](), list[Corner](), list[_Point]()
-        for faces in shapes.values():
-            at_vertex: dict[tuple[float, ...], list[Corner]] = {}
-            for normal, outline in faces:
-                span = _Span(len(points), len(outline))
-                points += map(_Point, [*outline, outline[0]])
-                for i, point in enumerate(outline):
-                    quad = np.array([span.first + k if k >= 0 else -1 for k in _quad(outline, i)])
-                    corner = Corner(normal, span, outline[(i + 1) % len(outline)], quad)
-                    at_vertex.setdefault(tuple(point), []).append(corner)
-            spans.append(_Span(len(vertices), len(at_vertex)))
-            for point, own in at_vertex.items():
-                vertices.append(_Vertex(np.array(point), _Span(len(corners), len(own))))
-                corners += own
-        self._spans, self._vertices = Constants(spans), Constants(vertices)
-        self._corners, self._points = Constants(corners), Constants(points)
+        shapes = {CUBE: _cube(), CAPS: _caps(), TRIANGLE: _triangle()}
+        shapes |= {mesh: _hull(model, mesh) for mesh in sorted(set(meshes))}
+        firsts = _starts([len(shape.points) for shape in shapes.values()])
+        self.numbers: dict[Any, float] = {key: float(number) for number, key in enumerate(shapes)}
+        self.first_vertex: dict[Any, float] = dict(zip(shapes, map(float, firsts), strict=True))
+        points, normals, lengths, _ = map(np.concatenate, zip(*shapes.values(), strict=True))
+        outlines = np.concatenate([own.outlines + n for own, n in zip(shapes.values(), firsts, strict=True)])
+        self._points = Constants.of_rows(points)
+        self._outlines = Constants.of_rows(outlines[:, None])
+        self._polygons = Constants.of_columns(Polygon(normals, _starts(lengths), lengths))
 
-    def furthest(self, hull: Scalar, direction: Array) -> _Vertex:
-        """A hull's furthest vertex along `direction`. `hull` must be the same in every lane."""
-        span, direction = self._spans[Index.of(hull)], single(direction)
-        best = Variable(vector(-np.inf, 0.0))
-        with loop(Index.of(span.length)) as i:
-            row = i + Index.of(span.first)
-            reach = self._vertices[row].pos @ direction
-            best.value = where(reach > best.value[0], vector(reach, row.real()), best.value)
-        return self._vertices.at(best.value[1])
+        polygons = np.repeat(np.arange(len(lengths)), lengths)
+        starts = _starts(lengths)[polygons]
+        places = np.arange(len(outlines)) - starts
+        neighbours = outlines[starts + (places + 1) % lengths[polygons]]
+        by_vertex, counts = outlines.argsort(kind="stable"), np.bincount(outlines)
+        self._corners = Constants.of_columns(Corner(*(x[by_vertex] for x in (polygons, places, neighbours))))
+        self._corners_at = Constants.of_columns(Span(_starts(counts), counts))
+        self.longest_outline = int(lengths.max())
+        self.most_corners = int(counts.max())
+
+        maps = [cube_map(shape.points) for shape in shapes.values()]
+        counts = np.concatenate([own.counts for own in maps])
+        candidates = np.concatenate([own.candidates + first for own, first in zip(maps, firsts, strict=True)])
+        first_cells = _starts([len(own.counts) for own in maps])
+        self._maps = Constants.of_columns(_Map(first_cells, np.array([own.resolution for own in maps])))
+        self._cells = Constants.of_columns(Span(_starts(counts), counts))
+        self._candidates = Constants.of_rows(candidates[:, None])
+        self._furthest = Solo(self._furthest_alone)
+
+    def furthest(self, hull: Scalar, direction: Array) -> Array:
+        """A hull's furthest vertex along `direction`: its position, and then its row."""
+        return self._furthest(True, zeros(4), hull, single(direction))
+
+    def _furthest_alone(self, hull: Scalar, direction: Array) -> Array:
+        first_cell, resolution = self._maps[Index.of(hull)]
+        cell = self._cells[Index.of(first_cell + cell_of(direction, resolution))]
+        furthest, best = Variable(-np.inf), Variable(0.0)
+        with _rows(cell) as row:
+            [vertex] = self._candidates[row]
+            reach = self.point(vertex) @ direction
+            best.value = where(reach > furthest.value, vertex, best.value)
+            furthest.value = maximum(reach, furthest.value)
+        return join(self.point(best.value), best.value)
+
+    def point(self, vertex: Scalar) -> Array:
+        """A vertex's position."""
+        return self._points[Index.of(vertex)]
+
+    def polygon(self, number: Scalar) -> Polygon:
+        """A polygon, by the number that its corners give."""
+        return self._polygons[Index.of(number)]
+
+    def point_of(self, polygon: Polygon, place: Scalar) -> Array:
+        """The position of a polygon's corner."""
+        return self.point(self._outlines[Index.of(polygon.first + place)][0])
 
     @contextmanager
-    def corners(self, vertex: _Vertex) -> Iterator[tuple[Condition, Scalar, Corner]]:
-        """Loops over the faces at `vertex`, giving the lanes that have one more, its row, and its corner."""
-        with while_below(vertex.corners.length) as (i, has):
-            row = vertex.corners.first + i.real()
-            yield has, row, self._corners.at(row)
+    def corners(self, vertex: Scalar) -> Iterator[Corner]:
+        """Loops over the corners at a vertex."""
+        with _rows(self._corners_at[Index.of(vertex)]) as row:
+            yield self._corners[row]
 
-    def face(self, vertex: _Vertex, direction: Array) -> Corner:
-        """The corner of the face at `vertex` that looks most nearly along `direction`."""
-        best = Variable(vector(-np.inf, 0.0))
-        with self.corners(vertex) as (has, row, corner):
-            facing = corner.normal @ direction
-            best.value = where(has & (facing > best.value[0]), join(facing, row), best.value)
-        return self._corners.at(best.value[1])
-
-    def point(self, place: Scalar) -> Array:
-        """The point at `place` in the table of the faces' outlines."""
-        return self._points.at(place).pos
+    def holds(self, polygon: Scalar, vertex: Scalar) -> Condition:
+        """Whether a vertex is on a polygon's outline."""
+        found = Variable(0.0)
+        with self.corners(vertex) as corner:
+            found.value = where(abs(corner.polygon - polygon) < 0.5, 1.0, found.value)
+        return found.value > 0
 
 
-_Faces = list[tuple[np.ndarray, np.ndarray]]
-"""Each face's normal and outline."""
+@contextmanager
+def _rows(span: Span) -> Iterator[Index]:
+    first = Index.of(span.first)
+    with loop(Index.of(span.length)) as i:
+        yield i + first
 
 
-def _hull(model: mujoco.MjModel, mesh: int) -> _Faces:
-    vertices, faces = model.mesh_vert[model.mesh_vertadr[mesh] :], []
-    for face in model.mesh_polyadr[mesh] + np.arange(model.mesh_polynum[mesh]):
-        outline = model.mesh_polyvert[model.mesh_polyvertadr[face] :][: model.mesh_polyvertnum[face]]
-        faces.append((model.mesh_polynormal[face], vertices[outline].astype(float)))
-    return faces
+def _starts(lengths: Any) -> np.ndarray:
+    return np.cumsum(lengths) - lengths
 
 
-def _cube() -> _Faces:
-    square = np.array([(1, 1, 1), (-1, 1, 1), (-1, -1, 1), (1, -1, 1)], float)
-    outlines = [np.roll(side * square[::side], i, 1) for i, side in itertools.product(range(3), (1, -1))]
-    return [(outline.mean(0), outline) for outline in outlines]
+def _hull(model: mujoco.MjModel, mesh: int) -> _Polyhedron:
+    """MuJoCo merges triangles that lie nearly in one plane. A vertex within such a polygon does not count."""
+    faces = model.mesh_polyadr[mesh] + np.arange(model.mesh_polynum[mesh])
+    lengths = model.mesh_polyvertnum[faces]
+    last = model.mesh_polyvertadr[faces] + lengths - 1
+    backwards = np.repeat(last + _starts(lengths), lengths) - np.arange(lengths.sum())
+    used, outlines = np.unique(model.mesh_polyvert[backwards], return_inverse=True)
+    points = model.mesh_vert[model.mesh_vertadr[mesh] + used].astype(float)
+    return _Polyhedron(points, model.mesh_polynormal[faces], lengths, outlines)
 
 
-def _caps() -> _Faces:
-    angles = np.arange(_CAP_CORNERS) * 2 * np.pi / _CAP_CORNERS
-    top = np.column_stack([np.cos(angles), np.sin(angles), np.ones(_CAP_CORNERS)])
-    return [(np.array([0.0, 0, side]), top * [1, side, side]) for side in (1, -1)]
+def _cube() -> _Polyhedron:
+    """The bits of a vertex's number tell which of its x, y and z are positive.
+
+    Which corners of a patch are kept depends on where an outline starts, and these start as MuJoCo's do.
+    """
+    points = (np.arange(8)[:, None] >> np.arange(3) & 1) * 2.0 - 1
+    outlines = np.array([(7, 3, 1, 5), (2, 6, 4, 0), (2, 3, 7, 6), (4, 5, 1, 0), (6, 7, 5, 4), (3, 2, 0, 1)])
+    return _Polyhedron(points, points[outlines].mean(1), np.full(6, 4), outlines.ravel())
 
 
-def _quad(outline: np.ndarray, anchor: int) -> list[int]:
-    count = len(outline)
-    others = [(anchor + i) % count for i in range(1, count)]
-    if count <= 4:
-        return [*others, -1][:3]
-    ring, places = outline[[anchor, *others]], [1, 2, 3]
+def _caps() -> _Polyhedron:
+    angles = np.arange(CAP_CORNERS) * 2 * np.pi / CAP_CORNERS
+    top = np.column_stack([np.cos(angles), -np.sin(angles), np.ones(CAP_CORNERS)])
+    points, normals = np.vstack([top, top * [1, -1, -1]]), np.array([(0.0, 0, 1), (0, 0, -1)])
+    return _Polyhedron(points, normals, np.full(2, CAP_CORNERS), np.arange(len(points)))
 
-    def area(b: int, c: int, d: int) -> float:
-        return float(np.linalg.norm(np.cross(ring[c % count] - ring[0], ring[d % count] - ring[b % count])))
 
-    def moves(corner: int) -> bool:
-        trial = [place + (i == corner) for i, place in enumerate(places)]
-        if gains := area(*trial) > area(*places):
-            places[:] = trial
-        return gains
-
-    # As in MuJoCo, the corners only ever move forwards, so this may stop short of the very largest.
-    while moves(2):
-        for corner in (1, 0):
-            while moves(corner):
-                pass
-    return [(anchor + place) % count for place in places]
+def _triangle() -> _Polyhedron:
+    points = np.array([(0.0, 0, 0), (1, 0, 0), (0, 1, 0)])
+    return _Polyhedron(points, np.eye(3)[2:], np.array([3]), np.array([0, 2, 1]))

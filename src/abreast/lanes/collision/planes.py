@@ -7,9 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtGeom
 
+from abreast.jit.flow import Index, loop, when
+from abreast.jit.memory import Variable
+from abreast.jit.solo import Solo
 from abreast.jit.values import Array, Condition, Scalar, less, where
 from abreast.lanes.collision.hulls import Hulls
-from abreast.lanes.core.spatial import Pose, cross, join, norm, unit, vector
+from abreast.lanes.collision.polygons import Outline, widest_four
+from abreast.lanes.core.spatial import Pose, cross, join, norm, unit, vector, zeros
 
 _PARALLEL = 1e-6
 """The sine of an angle at which an axis counts as lying along the plane's normal."""
@@ -70,17 +74,37 @@ def _box(size: Array, pose: Pose, normal: Array) -> list[Point]:
     return [Point(pose.point(signs * size), signs @ [0.5, 1, 2] + 3.5) for signs in corners]
 
 
-def mesh_points(hulls: Hulls, hull: Scalar, pose: Pose, normal: Array) -> list[Point]:
-    """Where a mesh may touch a plane: its lowest vertex, and up to three more of its flattest face, below its
-    centre.
-    """
-    down = -normal @ pose.rot
-    lowest = hulls.furthest(hull, down)
-    points = [Point(pose.point(lowest.pos), 0)]
-    for rank, place in enumerate(hulls.face(lowest, down).quad, 1):
-        local = hulls.point(place)
-        points.append(Point(pose.point(local), rank, (place >= 0) & (local @ down >= 0)))
-    return points
+class MeshPoints:
+    """Where a mesh may touch a plane: its lowest vertex, and up to three more of its flattest face there."""
+
+    def __init__(self, hulls: Hulls) -> None:
+        self._hulls = hulls
+        self._search = Solo(self._search_alone)
+
+    def __call__(self, hull: Scalar, pose: Pose, normal: Array, depth: Scalar, lanes: Condition) -> list[Point]:
+        """There are none in other `lanes`, nor unless the lowest is `depth` or more below the mesh's centre."""
+        found = self._search(lanes, zeros(4, 4), hull, -normal @ pose.rot, depth)
+        return [Point(pose.point(own[1:]), rank, own[0] > 0) for rank, own in enumerate(found)]
+
+    def _search_alone(self, hull: Scalar, down: Array, depth: Scalar) -> Array:
+        hulls, found = self._hulls, Variable(zeros(4, 4))
+        lowest = hulls.furthest(hull, down)
+        with when(lowest[:3] @ down >= depth):
+            flattest = Variable(vector(-np.inf, 0.0, 0.0))
+            with hulls.corners(lowest[3]) as (number, place, _):
+                facing = hulls.polygon(number).normal @ down
+                flattest.value = where(facing > flattest.value[0], vector(facing, number, place), flattest.value)
+            polygon, anchor = hulls.polygon(flattest.value[1]), flattest.value[2]
+            anticlockwise = Outline(hulls.longest_outline)
+            with loop(Index.of(polygon.length)) as i:
+                place = anchor - i.real()
+                anticlockwise.append(hulls.point_of(polygon, where(place < 0, place + polygon.length, place)))
+            rows = [join(1.0, lowest[:3])]
+            for rank, place in enumerate(widest_four(anticlockwise, anchors=1)[1:], 1):
+                point = anticlockwise[Index.of(place)]
+                rows.append(join(where((rank < polygon.length) & (point @ down >= 0), 1.0, 0.0), point))
+            found.value = np.array(rows)
+        return found.value
 
 
 PRIMITIVES = {

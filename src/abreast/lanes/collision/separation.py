@@ -1,33 +1,20 @@
-"""How far apart two convex shapes are (GJK), or how deep in each other (EPA), in double precision.
+"""How far apart two convex shapes are (GJK), or how deep in each other (EPA), for one lane alone.
 
-Both search the set of differences between a point of the first shape and one of the second. Here a
-`vertex` is such a difference, followed by its point of the first shape.
+Both search the set of differences between a point of the first shape and one of the second, in double
+precision. Here a `vertex` is such a difference, then its point of the first shape, and then the two points'
+rows in `Hulls`.
 """
 
-import functools
-import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from abreast.jit.flow import leave_unless, loop, when
+from abreast.jit.flow import Counter, Index, leave_unless, loop, when
 from abreast.jit.memory import Buffer, Variable
-from abreast.jit.pile import Pile
-from abreast.jit.values import (
-    Array,
-    Condition,
-    Scalar,
-    clip,
-    double,
-    maximum,
-    minimum,
-    negation,
-    single,
-    where,
-)
+from abreast.jit.values import Array, Condition, Scalar, clip, double, maximum, minimum, negation, where
 from abreast.lanes.collision.shapes import Convex
-from abreast.lanes.collision.solids import NEVER, Query, Touch
+from abreast.lanes.collision.solids import NEVER
 from abreast.lanes.core.spatial import cross, join, norm, unit, vector, zeros
 
 _ITERATIONS = 50
@@ -35,150 +22,196 @@ _TOLERANCE = 1e-8
 """In metres."""
 _OVERLAP = 1e-7
 """Cores nearer than this give no direction."""
+_CLEAR = 1e-5
+"""In metres. Shapes that a hint shows to be this much beyond reach are so by any search too."""
 _TINY = 1e-60
 _ASKEW = np.array([0.48, 0.6, 0.64])
 """A direction that few faces and edges lie along."""
+_MOST_VERTICES = 3 + _ITERATIONS
+_MOST_FACETS = 4 * _MOST_VERTICES
 
 _Support = Callable[[Array], Array]
 
 
-def deepest_touch(first: Convex, second: Convex, query: Query) -> Touch:
-    """The contact where two convex shapes are nearest, or deepest in each other."""
+class Separation(NamedTuple):
+    """Where the cores of two shapes are nearest, or deepest in each other."""
+
+    distance: Scalar
+    point: Array
+    """On the first."""
+    normal: Array
+    """From the first to the second."""
+    features: Array
+    """For each shape, the rows of three vertices, maybe the same, that span the part of it that touches."""
+
+
+def separation(first: Convex, second: Convex, reach: Scalar, hint: Array) -> Separation:
+    """The separation of two cores. If they are further apart than `reach`, only a `normal` that shows it.
+
+    `hint` is a direction that may show as much at once. No other result depends on it.
+    """
 
     def support(direction: Array) -> Array:
-        own = double(first.support(direction))
-        return join(own - second.support(-direction), own)
+        own, other = double(first.vertex(direction)), double(second.vertex(-direction))
+        return join(own[:3] - other[:3], own[:3], own[3], other[3])
 
-    radii = first.radius + second.radius
-    nearest = _nearest(
-        support, double(second.pos - first.pos) + 1e-9 * _ASKEW, radii + query.reach, query.lanes
-    )
-    apart = norm(nearest[:3])
-    result = Variable(join(apart, nearest[3:], -unit(nearest[:3], _ASKEW)))
-    with when(overlapping := query.lanes & (apart < _OVERLAP)):
-        result.value = where(overlapping, _deepest(support, overlapping), result.value)
-    distance, (point, normal) = single(result.value[0]) - radii, single(result.value[1:]).reshape(2, 3)
-    return Touch(distance, point + normal * (first.radius + distance / 2), normal)
+    result = Variable(Separation(NEVER, zeros(3), hint, zeros(2, 3)), "double")
+    is_clear = (abs(hint @ hint - 1) < 1e-5) & (-support(hint)[:3] @ hint > 1.001 * abs(reach) + _CLEAR)
+    with when(negation(is_clear)):
+        simplex = Buffer(4, 8, "double")
+        nearest = _nearest(support, double(second.pos - first.pos) + 1e-9 * _ASKEW, reach, simplex)
+        apart = norm(nearest[:3])
+        features = np.array([simplex[i][6:] for i in range(3)]).T
+        result.value = Separation(apart, nearest[3:], -unit(nearest[:3], _ASKEW), features)
+        with when(apart < _OVERLAP):
+            result.value = _deepest(support, simplex)
+    return result.value
 
 
-def _nearest(support: _Support, guess: Array, reach: Scalar, lanes: Condition) -> Array:
-    """The vertex nearest to zero, or any that is further than `reach` if all are."""
+def _nearest(support: _Support, guess: Array, reach: Scalar, simplex: Buffer) -> Array:
+    """The vertex nearest to zero, or one whose direction shows that all are further than `reach`.
+
+    It lies on the triangle that is left in `simplex`, some of whose corners may be the same.
+    """
     start = support(guess)
-    nearest, triangle, searching = Variable(start), Buffer(4, 6, "double"), Variable(where(lanes, 1.0, 0.0))
+    nearest, count = Variable(start[:6]), Variable(1.0)
     for i in range(4):
-        triangle[i] = start
+        simplex[i] = start
     with loop(_ITERATIONS):
-        old = nearest.value
-        new, length = support(-old[:3]), norm(old[:3])
-        least = old[:3] @ new[:3] / maximum(length, _TINY)
-        active = (
-            (searching.value > 0) & (length >= _OVERLAP) & (length - least > _TOLERANCE) & (least <= reach)
-        )
-        leave_unless(active)
+        old = nearest.value[:3]
+        leave_unless((length := norm(old)) >= _OVERLAP)
+        new = support(-old)
+        least = old @ new[:3] / length
+        leave_unless((length - least > _TOLERANCE) & (least <= reach))
 
-        best, volumes = (
-            Variable(join(old, triangle[0], triangle[1])),
-            Variable(vector(np.inf, -np.inf), "double"),
-        )
-        with loop(3) as side:
-            a, b = triangle[side], triangle[side + 1]
-            for point, exists in ((_on_edge(new, a), True), _in_triangle(new, a, b)):
-                nearer = exists & (point[:3] @ point[:3] < best.value[:3] @ best.value[:3])
-                best.value = where(nearer, join(point, a, b), best.value)
-            volume = new[:3] @ cross(a[:3], b[:3])
+        # The least squared distance, the weights of two of the old corners there, and the first one's number.
+        best, volumes = Variable(vector(np.inf, 0, 0, 0), "double"), Variable(vector(np.inf, -np.inf), "double")
+        with loop(Index.of(count.value)) as side:
+            apex, a, b = new[:3], simplex[side][:3], simplex[side + 1][:3]
+            for (s, t), exists in (((_on_edge(apex, a), 0.0), True), _in_triangle(apex, a, b)):
+                point = apex + (a - apex) * s + (b - apex) * t
+                is_nearer = exists & (point @ point < best.value[0])
+                best.value = where(is_nearer, vector(point @ point, s, t, side.real()), best.value)
+            volume = apex @ cross(a, b)
             volumes.value = vector(minimum(volume, volumes.value[0]), maximum(volume, volumes.value[1]))
-        base = triangle[0][:3] @ cross(triangle[1][:3], triangle[2][:3])
+        base = simplex[0][:3] @ cross(simplex[1][:3], simplex[2][:3])
         encloses = ((volumes.value[0] > 1e-18) & (base < 0)) | ((volumes.value[1] < -1e-18) & (base > 0))
-        point, a, b = best.value.reshape(3, 6)
-        searching.value = where(active & (point[:3] @ point[:3] < old[:3] @ old[:3]), 1.0, 0.0)
-        nearest.value = where(active, where(encloses, 0.0, point), old)
-        for row, vertex in enumerate([new, a, b, new]):
-            triangle[row] = vertex
+        nearest.value = where(encloses, 0.0, nearest.value)
+        squared, s, t, number = best.value
+        leave_unless(negation(encloses) & (squared < old @ old))
+
+        a, b = simplex[Index.of(number)], simplex[Index.of(number) + 1]
+        nearest.value = (new + (a - new) * s + (b - new) * t)[:6]
+        count.value = where(t > 0, 3.0, where(s > 0, 2.0, 1.0))
+        for row, vertex in enumerate([new, where(count.value > 1, a, new), where(t > 0, b, new), new]):
+            simplex[row] = vertex
     return nearest.value
 
 
-def _on_edge(a: Array, b: Array) -> Array:
-    run = b - a
-    return a + run * clip(-(a[:3] @ run[:3]) / maximum(run[:3] @ run[:3], _TINY), 0.0, 1.0)
+def _on_edge(a: Array, b: Array) -> Scalar:
+    """The weight of `b` in the edge's point that is nearest to zero."""
+    return clip(-(a @ (b - a)) / maximum((b - a) @ (b - a), _TINY), 0.0, 1.0)
 
 
-def _in_triangle(a: Array, b: Array, c: Array) -> tuple[Array, Condition]:
-    """The point of its plane that is nearest to zero, and whether that is within it."""
+def _in_triangle(a: Array, b: Array, c: Array) -> tuple[tuple[Scalar, Scalar], Condition]:
+    """The weights of `b` and `c` in the plane's point that is nearest to zero, and whether that is within."""
     u, v = b - a, c - a
-    normal = cross(u[:3], v[:3])
+    normal = cross(u, v)
     inverse = 1 / maximum(normal @ normal, 1e-30)
-    s, t = normal @ cross(v[:3], a[:3]) * inverse, normal @ cross(a[:3], u[:3]) * inverse
-    return a + u * s + v * t, (s >= 0) & (t >= 0) & (s + t <= 1)
+    s, t = normal @ cross(v, a) * inverse, normal @ cross(a, u) * inverse
+    return (s, t), (s >= 0) & (t >= 0) & (s + t <= 1)
 
 
-class _Facet(NamedTuple):
-    height: Scalar
-    """Of its plane above zero, or `NEVER` once it is gone."""
-    normal: Array
-    corners: Array
-
-
-def _deepest(support: _Support, lanes: Condition) -> Array:
-    """The distance, the first shape's point and the normal, from a polytope that grows where it is thinnest.
-
-    It starts as the two sides of a triangle, and need not hold zero yet.
-    """
-    vertices = Pile(zeros(6), 3 + _ITERATIONS, "double")
-    facets = Pile(_Facet(0.0, zeros(3), zeros(3)), 10 * _ITERATIONS, "double")
-    a, b = support(_ASKEW), support(-_ASKEW)
-    sideways = cross(b[:3] - a[:3], np.roll(_ASKEW, 1) * [1, -1, 1])
-    c, other = support(sideways), support(-sideways)
-    c = where((c - a)[:3] @ sideways > (a - other)[:3] @ sideways, c, other)
-    for vertex in (a, b, c):
-        vertices.append(vertex, lanes)
-    facets.append(_facet([a, b, c], vector(0.0, 1.0, 2.0)), lanes)
-    facets.append(_facet([a, c, b], vector(0.0, 2.0, 1.0)), lanes)
-
-    thinnest, growing = Variable(zeros(7), "double"), Variable(where(lanes, 1.0, 0.0))
+def _deepest(support: _Support, simplex: Buffer) -> Separation:
+    """From a polytope that grows where it is thinnest."""
+    a, b, c = (simplex[i][:3] for i in range(3))
+    with when(norm(cross(b - a, c - a)) < 1e-12):
+        _span_a_triangle(support, simplex)
+    polytope, thinnest = _Polytope(simplex), Variable(zeros(7), "double")
     with loop(_ITERATIONS):
-        lowest = Variable(vector(NEVER, 0.0), "double")
-        with facets.each() as (row, has, facet):
-            lowest.value = where(
-                has & (facet.height < lowest.value[0]), join(facet.height, row.real()), lowest.value
-            )
-        facet = facets.at(lowest.value[1])
-        thinnest.value = where(growing.value > 0, join(*facet), thinnest.value)
-        new = support(facet.normal)
-        active = (growing.value > 0) & (new[:3] @ facet.normal - facet.height > _TOLERANCE)
-        growing.value = where(active, 1.0, 0.0)
-        leave_unless(active)
-        _grow(vertices, facets, new, active)
+        thinnest.value = facet = polytope.thinnest()
+        new = support(facet[1:4])
+        leave_unless(new[:3] @ facet[1:4] - facet[0] > _TOLERANCE)
+        polytope.grow(new)
 
     height, normal, corners = thinnest.value[0], thinnest.value[1:4], thinnest.value[4:]
-    return join(-height, _in_triangle(*map(vertices.at, corners))[0][3:], normal)
+    a, b, c = vertices = np.array([polytope.vertices[Index.of(corner)] for corner in corners])
+    (s, t), _ = _in_triangle(a[:3], b[:3], c[:3])
+    return Separation(-height, (a + (b - a) * s + (c - a) * t)[3:6], normal, vertices[:, 6:].T)
 
 
-def _facet(vertices: list[Array], corners: Array) -> _Facet:
-    a, b, c = (vertex[:3] for vertex in vertices)
-    across = cross(b - a, c - a)
-    normal = unit(across, _ASKEW, 1e-30)
-    return _Facet(where(across @ across > _TINY, normal @ a, NEVER), normal, corners)
+def _span_a_triangle(support: _Support, simplex: Buffer) -> None:
+    """Two opposite vertices, and whichever of two more lies further to the side of them."""
+
+    def sideways() -> Array:
+        return cross(simplex[1][:3] - simplex[0][:3], np.roll(_ASKEW, 1) * [1, -1, 1])
+
+    with loop(4) as i:
+        simplex[i] = support(where(i.real() < 2, _ASKEW, sideways()) * (1 - 2 * (i % 2).real()))
+    a, c, other = simplex[0], simplex[2], simplex[3]
+    simplex[2] = where((c - a)[:3] @ sideways() > (a - other)[:3] @ sideways(), c, other)
 
 
-def _grow(vertices: Pile, facets: Pile, new: Array, lanes: Condition) -> None:
-    """Takes away the facets that `new` is above, and joins the rim of the hole to it."""
-    seen, number = Pile(zeros(3), facets.capacity), vertices.count
-    vertices.append(new, lanes)
-    with (
-        facets.each() as (row, has, facet),
-        when(goes := lanes & has & (new[:3] @ facet.normal > facet.height + 1e-12)),
-    ):
-        seen.append(single(facet.corners), goes)
-        facets[row] = facet._replace(height=where(goes, NEVER, facet.height))
-    ends = Buffer(4, 1)
-    with seen.each() as (_, has, corners):
-        for k in range(4):
-            ends[k] = [corners[k % 3]]
-        with loop(3) as side:
-            start, end, shared = ends[side][0], ends[side + 1][0], Variable(0.0)
-            with seen.each() as (_, _, other):
-                runs_back = [abs(other[i] - end) + abs(other[(i + 1) % 3] - start) < 0.5 for i in range(3)]
-                shared.value = where(functools.reduce(operator.or_, runs_back), 1.0, shared.value)
-            with when(on_rim := has & negation(shared.value > 0)):
-                facet = _facet([vertices.at(start), vertices.at(end), new], vector(start, end, number))
-                facets.append(facet, on_rim)
+class _Polytope:
+    """It starts as the two sides of a triangle, and need not hold zero yet.
+
+    A facet is the height of its plane above zero, its normal, and the numbers of its corners.
+    """
+
+    def __init__(self, triangle: Buffer) -> None:
+        self.vertices, self._vertex_count = Buffer(_MOST_VERTICES, 8, "double"), Counter()
+        self._facets, self._facet_count = Buffer(_MOST_FACETS + 1, 7, "double"), Counter()
+        self._is_gone = Buffer(_MOST_VERTICES**2, 1)
+        """For each edge, from one vertex to another: whether the facet on its left has been taken away."""
+        for i in range(3):
+            self.vertices[i] = triangle[i]
+        self._vertex_count.value = 3
+        with loop(2) as side:
+            self._add(vector(0.0, 1 + side.real(), 2 - side.real()))
+
+    def thinnest(self) -> Array:
+        """The facet whose plane is lowest."""
+        lowest, number = Variable(np.inf, "double"), Variable(0.0, "double")
+        with loop(self._facet_count.value) as row:
+            height = self._facets[row][0]
+            number.value = where(height < lowest.value, row.real(), number.value)
+            lowest.value = minimum(height, lowest.value)
+        return self._facets[Index.of(number.value)]
+
+    def grow(self, new: Array) -> None:
+        """Takes away the facets that `new` is above, and joins the rim of the hole to it."""
+        apex, count = self._vertex_count.value, self._facet_count.value
+        self.vertices[apex] = new
+        self._vertex_count.increment()
+        edges, edge_count = Buffer(3 * _MOST_FACETS, 2, "double"), Counter()
+        with loop(count) as back:
+            row = count - 1 - back
+            facet = self._facets[row]
+            with when(new[:3] @ facet[1:4] > facet[0] + 1e-12):
+                for start, end in zip(facet[4:], np.roll(facet[4:], -1), strict=True):
+                    self._is_gone[self._edge(start, end)] = [1.0]
+                    edges[edge_count.value] = start, end
+                    edge_count.increment()
+                self._facet_count.value -= 1
+                self._facets[row] = self._facets[self._facet_count.value]
+        # Half of the edges are on the rim, so a branch would be guessed wrong half of the time.
+        rim = Counter()
+        with loop(edge_count.value) as row:
+            start, end = edges[rim.value] = edges[row]
+            rim.value += 1 - Index.of(self._is_gone[self._edge(end, start)][0])
+        with loop(rim.value) as row:
+            self._add(join(edges[row], apex.real()))
+
+    def _edge(self, start: Scalar, end: Scalar) -> Index | int:
+        return Index.of(start) * _MOST_VERTICES + Index.of(end)
+
+    def _add(self, corners: Array) -> None:
+        a, b, c = (self.vertices[Index.of(corner)][:3] for corner in corners)
+        across = cross(b - a, c - a)
+        normal = across / maximum(norm(across), 1e-30)
+        self._facets[self._facet_count.value] = join(
+            where(across @ across > _TINY, normal @ a, NEVER), normal, corners
+        )
+        self._facet_count.value = (self._facet_count.value + 1).at_most(_MOST_FACETS)
+        for start, end in zip(corners, np.roll(corners, -1), strict=True):
+            self._is_gone[self._edge(start, end)] = [0.0]

@@ -72,6 +72,8 @@ class Model:
         """Gives numbers the precision of the dynamics."""
         self.source, self.scenery = source, scenery(source, varying)
         self.pairs = collision_pairs(source, self.scenery)
+        self.pair_ranks = {pair: rank for rank, pair in enumerate(self.pairs)}
+        """Each pair's place in MuJoCo's order."""
         self.joints = [self._joint(joint) for joint in range(source.njnt)]
         self.trees = [self._tree(tree) for tree in range(source.ntree)]
         self.islands = self._islands()

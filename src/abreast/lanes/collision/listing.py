@@ -1,0 +1,155 @@
+"""Turns what colliders find into the solver's contacts."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from abreast.jit.constants import Constants
+from abreast.jit.flow import Index, when
+from abreast.jit.tables import Bins
+from abreast.jit.values import Array, Scalar, where
+from abreast.lanes.collision.geoms import Geoms
+from abreast.lanes.collision.places import Places
+from abreast.lanes.collision.planes import contact_frame
+from abreast.lanes.collision.solids import NEVER, RANKS, Touch
+from abreast.lanes.constraints.contacts import Contact, Contacts, Coupling, Tags
+from abreast.lanes.constraints.materials import SURFACE_FIELDS, Material, material, mixed_material
+from abreast.lanes.core.spatial import vector, zeros
+from abreast.scene.pairs import Pair, deciding_geoms
+
+
+class Row(NamedTuple):
+    """What the contacts of one pair have in common."""
+
+    geoms: Array
+    shapes: Array
+    """Of the other geom and then of the contacts' own, in the geoms' table. A static one has the own's row."""
+    bodies: Array
+    """Likewise, among the contacts' bodies."""
+    side: Scalar
+    """Minus one if the contacts belong to the first geom's body, and are turned round."""
+    moves: Scalar
+    """One if the other geom does, and else zero."""
+    path: Array
+    rank: Scalar
+    margin: Scalar
+    reach: Scalar
+    sensitivity: Scalar
+    material: Material | tuple[()]
+    tags: Tags
+
+
+class _Note(NamedTuple):
+    row: Scalar
+    touch: Touch
+    geoms: Array
+
+
+class Listing:
+    """Adds contacts to an island's lists.
+
+    Those of `pairs` are noted first, and added by `finish`, so that code is needed for each collider and for
+    each kind of contact, and not for each combination of the two.
+    """
+
+    def __init__(
+        self, geoms: Geoms, places: Places, contacts: Contacts, pairs: list[Pair], tags: Callable[[Pair], Tags]
+    ) -> None:
+        self._geoms, self._places, self._contacts, self._tags = geoms, places, contacts, tags
+        self._model = geoms.model
+        self._materials: dict[Any, Material] = {}
+        kinds = defaultdict[Any, list[Pair]](list)
+        for pair in pairs:
+            kinds[self.kind(pair)].append(pair)
+        self._kinds = list(kinds.values())
+        self._entries = {pair: (i, j) for i, own in enumerate(self._kinds) for j, pair in enumerate(own)}
+        capacities = [sum(map(geoms.most_points, own)) for own in self._kinds]
+        self._notes = Bins(_Note(0.0, Touch(0.0, zeros(3), zeros(3)), zeros(2)), capacities)
+
+    def kind(self, pair: Pair) -> tuple[Any, ...]:
+        """Equal for pairs whose contacts the same code can add."""
+        return pair.condim, self._contacts.against(pair), self._deciding(pair)
+
+    def entry(self, pair: Pair) -> Array:
+        """What stands for a pair in `note`."""
+        return vector(*self._entries[pair])
+
+    def note(self, entry: Array, touch: Touch, geoms: Array, reach: Scalar) -> None:
+        """Keeps a touch if it is within `reach` in any lane. Its position is about its own body's origin."""
+        with when(touch.distance <= reach):
+            self._notes.append(entry[0], _Note(entry[1], touch, geoms))
+
+    def finish(self) -> None:
+        """Adds all that was noted."""
+        for number, pairs in enumerate(self._kinds):
+            rows = Constants([self.row(pair) for pair in pairs])
+            with self._notes.each(number) as note:
+                row, touch = rows[Index.of(note.row)], note.touch
+                normal = where(touch.distance <= row.reach, touch.normal, np.eye(3)[2])
+                self.add(pairs[0], row, touch, contact_frame(normal), note.geoms)
+
+    def row(self, pair: Pair) -> Row:
+        """The row for a pair, in a table of its kind."""
+        model, contacts, geoms = self._model, self._contacts, self._geoms
+        both, side = [pair.first, pair.second], 1 if contacts.own_side(pair) else -1
+        moving = [geom for geom in both if model.body_treeid[model.geom_bodyid[geom]] >= 0][::side]
+        bodies = model.geom_bodyid[moving].tolist()
+        # An explicit pair may be on one rigid body. MuJoCo lists its contacts, but they never press.
+        is_rigid = len(set(model.body_weldid[model.geom_bodyid[both]])) == 1
+        return Row(
+            geoms=vector(*both),
+            shapes=vector(geoms.rows[moving[0]], geoms.rows[moving[-1]]),
+            bodies=vector(contacts.bodies.index(bodies[0]), contacts.bodies.index(bodies[-1])),
+            side=side,
+            moves=len(moving) - 1,
+            path=vector(*contacts.paths.span(*bodies) if len(moving) == 2 else (0, 0)),
+            rank=model.pair_ranks[pair],
+            margin=-NEVER if is_rigid else pair.margin,
+            reach=pair.margin + pair.gap,
+            sensitivity=max(geoms.sensitivity[geom] for geom in both),
+            material=() if self._deciding(pair) else self._material(pair),
+            tags={sensor: side * tag for sensor, tag in self._tags(pair).items()},
+        )
+
+    def add(self, example: Pair, row: Row, touch: Touch, frame: Array, geoms: Array) -> None:
+        """Adds a contact of the same kind as `example`'s. `frame` has its normal and tangents as rows."""
+        found, places = touch.distance <= row.reach, self._places
+        other, own = (self._geoms.table[shape] for shape in row.shapes)
+        home = places.frame(own.ball.frame).offset
+        contact = Contact(
+            body=row.bodies[1],
+            # What a collider gives in the lanes that don't touch need not be a number.
+            pos=where(found, touch.pos, 0.0),
+            offset=home,
+            frame=frame * [[row.side], [row.side], [1]],
+            distance=where(found, touch.distance, row.reach + 1),
+            margin=row.margin,
+            found=where(found, 1.0, 0.0),
+            rank=RANKS * row.rank + touch.rank,
+            inverse_mass=own.inverse_mass + row.moves * other.inverse_mass,
+            sensitivity=row.sensitivity,
+            material=row.material
+            or mixed_material(self._model, example.condim, geoms[list(self._deciding(example))]),
+            tags=row.tags,
+        )
+        if self._contacts.against(example):
+            shift = home - places.frame(other.ball.frame).offset
+            contact = contact._replace(coupling=Coupling(row.bodies[0], shift, *row.path))
+        self._contacts.add(contact, example)
+
+    def _deciding(self, pair: Pair) -> tuple[int, ...]:
+        """Which of the two geoms' surfaces to read at run time: none, if the material is known already."""
+        if pair.explicit is not None or self._model.varying.isdisjoint(SURFACE_FIELDS):
+            return ()
+        deciding = deciding_geoms(self._model.source, pair.first, pair.second)
+        return tuple(map([pair.first, pair.second].index, deciding))
+
+    def _material(self, pair: Pair) -> Material:
+        """Thousands of pairs have a handful of materials."""
+        source, both = self._model.source, [pair.first, pair.second]
+        surfaces = (getattr(source, field)[both].tobytes() for field in (*SURFACE_FIELDS, "geom_priority"))
+        if (key := (pair.explicit, pair.condim, *surfaces)) not in self._materials:
+            self._materials[key] = material(self._model, pair)
+        return self._materials[key]
