@@ -10,8 +10,8 @@ _LANES_FOLDERS = {
     "constraints": "conditioning cones contacts equalities joint_constraints materials paths softness",
     "core": "linalg model params spatial",
     "sensors": "contact_sensors volumes wrench_sensors",
-    "smooth": "actuation dynamics inverse_mass kinematics tendons",
-    "solver": "articulated dense loads low_rank",
+    "smooth": "actuation articulated dynamics inverse_mass kinematics tendons",
+    "solver": "dense loads low_rank",
 }
 _TASK_PARTS = ("contacts", "mirror", "overlays", "random", "randomise", "recipe")
 MOVED = {

@@ -66,6 +66,42 @@ def tied(tendon, actuator="", across=True, **parts):
     return {"body": geared("")["body"].replace("</body>", elbow, 1), "rest": rest, **parts}
 
 
+def strung(path, tendon='stiffness="[30|0]" springlength=".1"', rest="", **parts):
+    """A spatial tendon between sites on the world, on an arm and on a loose ball, and maybe round their geoms."""
+    body = """<site name="hook" pos="-.4 .05 2.05"/><site name="over" pos="0 0 2.3"/><site name="in" pos="0 0 2.01"/>
+        <body pos="0 0 2"><joint name="j" axis="0 1 .2"/><site name="tip" pos=".4 0 0"/>
+          <geom name="drum" type="cylinder" size=".15 .2" zaxis="0 1 0"/><geom name="globe" size=".16"/></body>
+        <body pos=".6 .1 1.8"><freejoint/><geom size=".1"/><site name="load" pos="0 0 .1"/></body>"""
+    return {"body": body, "rest": f'<tendon><spatial name="t" {tendon}>{path}</spatial></tendon>{rest}', **parts}
+
+
+def through(*sites):
+    return "".join(f'<site site="{site}"/>' for site in sites)
+
+
+def wrapped(geom):
+    return strung(f'{through("hook")}[<geom {geom}/>|]{through("load")}', 'stiffness="30" springlength=".1"')
+
+
+def at_site(actuator, **parts):
+    body = """<site name="base" pos="0 0 2" euler=".3 0 0"/>
+        <body pos="0 0 2"><freejoint/><geom size=".05"/><site name="hull" euler="0 .4 0"/>
+          <body pos=".1 0 0"><joint axis="0 1 0"/><joint/><geom size=".04" pos=".1 0 0"/>
+            <site name="s" pos=".1 .02 0" euler=".2 0 .5"/></body></body>"""
+    return {"body": body, "rest": f'<actuator><{actuator} site="s"/></actuator>', **parts}
+
+
+def swimming(option, geom=""):
+    fin = f'<body pos=".2 0 0"><joint/><geom type="capsule" size=".02 .1" euler="0 1 0" {geom}/></body>'
+    body = f'<body pos="0 0 2"><freejoint/><geom type="box" size=".1 .05 .02" {geom}/>{fin}</body>'
+    return {"body": body, "option": option}
+
+
+def sticky(body):
+    return f'<actuator><adhesion body="{body}" ctrlrange="0 1" gain="[200|0]"/></actuator>'
+
+
+NOSLIP = 'noslip_iterations="[5|0]"'
 TILTED, GRIPPY = 'axis="0 1 .3"', 'friction="1 .05 .05"'
 FEATURES = {
     "second tree": {"body": arm(TILTED)["body"] + ball('contype="[1|0]"')["body"]},
@@ -119,6 +155,63 @@ FEATURES = {
         "rest": tied('damping="2"', across=False)["rest"],
         "option": 'integrator="[implicitfast|Euler]"',
     },
+    "spatial tendon": strung(through("hook", "tip", "load")),
+    "spatial tendon's limit": strung(through("hook", "tip", "load"), '[range="0 .9"|]'),
+    "spatial tendon's implicit damping": strung(
+        through("over", "tip"), 'damping="900"', option='integrator="[implicitfast|Euler]"'
+    ),
+    "spatial tendon's actuator": strung(
+        through("tip", "load"), "", '<actuator><position tendon="t" kp="[50|1]"/></actuator>'
+    ),
+    "pulley": strung(
+        f'{through("hook", "tip")}<pulley divisor="[2|1]"/>{through("over", "load")}', 'stiffness="30" springlength=".1"'
+    ),
+    **{
+        f"tendon around a {geom} {way}": wrapped(f'geom="{geom}" {side}')
+        for geom in ("drum", "globe")
+        for way, side in {"either way": "", "on one side": 'sidesite="over"'}.items()
+    },
+    **{
+        f"tendon through a {geom}": strung(
+            f'{through("over")}[<geom geom="{geom}" sidesite="in"/>|]{through("load")}', 'stiffness="30" springlength=".1"'
+        )
+        for geom in ("drum", "globe")
+    },
+    "tendon held by an equality": strung(
+        through("tip", "load"), "", '<equality><tendon tendon1="t" active="[true|false]"/></equality>'
+    ),
+    "tendon that follows another": strung(
+        through("hook", "tip") + '</spatial><fixed name="u"><joint joint="j" coef=".2"/></fixed><spatial name="v">'
+        + through("tip", "load"),
+        "",
+        '<equality><tendon tendon1="v" tendon2="u" polycoef=".01 [-2|1] .3 .2 .1"/></equality>',
+    ),
+    "thrust at a site": at_site('motor gear="[1|0] 2 3 .1 .2 -.1"'),
+    "implicit damping at a site": at_site('velocity kv="30" gear="1 0 1"', option='integrator="[implicitfast|Euler]"'),
+    **{
+        f"servo to the site {name}": at_site(f'position kp="3" gear="1 2 0 .1 0 .2" [refsite="{name}"|]')
+        for name in ("base", "hull")
+    },
+    "adhesion": ball('gap=".05"', rest=sticky("b")),
+    "adhesion of a static body": ball(rest=sticky("world")),
+    "adhesion between two bodies": {
+        "body": meeting("sphere", "box")["body"].replace("<body", '<body name="b"', 1),
+        "rest": sticky("b"),
+    },
+    "viscosity": swimming('viscosity="[2|0]"'),
+    "density": swimming('density="[900|0]"'),
+    "wind": swimming('density="20" wind="[3|0] -2 1"'),
+    "implicit drag": swimming('density="9000" viscosity="30" integrator="[implicitfast|Euler]"'),
+    "ellipsoid fluid model": swimming('density="900" viscosity=".5"', 'fluidshape="[ellipsoid|none]"'),
+    "noslip on friction loss": {**tied('frictionloss="30"'), "option": NOSLIP},
+    **{
+        f"noslip on a {cone} cone of condim {condim}": ball(
+            f'{GRIPPY} condim="{condim}"', option=f'{NOSLIP} cone="{cone}"'
+        )
+        for cone in ("pyramidal", "elliptic")
+        for condim in (3, 6)
+    },
+    "noslip between two bodies": meeting("sphere", "box", option=NOSLIP),
     "implicit damping in Euler": arm(f'{TILTED} damping="20"', flags='eulerdamp="[enable|disable]"'),
     "sphere": ball('contype="[1|0]"'),
     **{type_: shape(type_) for type_ in ("capsule", "box", "cylinder", "ellipsoid")},

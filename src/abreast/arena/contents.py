@@ -34,6 +34,8 @@ class Request(NamedTuple):
     readings: tuple[Reading, ...] = ()
     params: tuple[str, ...] = ()
     """The model's fields that have a value for each environment."""
+    precision: str = "single"
+    """With "double", the engine rounds nothing to float32, and the arena's numbers are float64."""
 
 
 def nominal(model: Any, param: str) -> np.ndarray:
@@ -56,13 +58,14 @@ def plan(model: Any, request: Request, num_envs: int) -> Layout:
     """The layout of the arena for a request. `model` is an `MjModel`, or anything with the same sizes."""
     sensor_columns = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)
     shapes = {name: nominal(model, name).shape for name in request.params}
+    real = "float64" if request.precision == "double" else "float32"
     # In each block what changes most often comes first, so that a transfer can stop short of the rest.
     inputs = {
-        "ctrl": ("float32", (model.nu,)),
+        "ctrl": (real, (model.nu,)),
         "paused": ("bool", ()),
         "pushed": ("float32", ()),  # above zero where any wrench is set, so that engines can skip the rest
-        "wrench": ("float32", (model.nbody, 6)),
-        "mocap": ("float32", (model.nmocap, 7)),
+        "wrench": (real, (model.nbody, 6)),
+        "mocap": (real, (model.nmocap, 7)),
     }
     # One table, so that a reset of n rows is the block's first bytes. Doubles carry a position far from
     # the origin, and any id.
@@ -74,10 +77,10 @@ def plan(model: Any, request: Request, num_envs: int) -> Layout:
         **{f"reset_{name}": ("float64", shape) for name, shape in shapes.items()},
     }
     outputs = {
-        "qpos": ("float32", (model.nq,)),
-        "qvel": ("float32", (model.nv,)),
-        "bodies": ("float32", (len(request.bodies), BODY_COLUMNS)),
-        "sensors": ("float32", (sensor_columns,)),
+        "qpos": (real, (model.nq,)),
+        "qvel": (real, (model.nv,)),
+        "bodies": (real, (len(request.bodies), BODY_COLUMNS)),
+        "sensors": (real, (sensor_columns,)),
         "diverged": ("bool", ()),
         **{name: ("float32", shape) for name, shape in shapes.items()},
     }

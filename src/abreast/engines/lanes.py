@@ -13,25 +13,34 @@ from abreast.engines.contract import Engine, ResetRows
 from abreast.jit.codegen import Target
 from abreast.jit.kernel import Kernel, LazyKernel
 from abreast.lanes import precision, support
-from abreast.lanes.build import step_kernel
+from abreast.lanes.build import for_request, step_kernel
 from abreast.lanes.core.params import ParamLayout
-from abreast.lanes.program import Arrays, FlagArrays, private_columns
+from abreast.lanes.program import Arrays, FlagArrays, private_columns, private_dtype
 from abreast.lanes.solver import newton
 from abreast.scene import describe
+from abreast.scene.names import word
 
 log = logging.getLogger(__name__)
 
 
 def warn_if_cut_short(model: mujoco.MjModel) -> None:
     """Warns if the scene stops MuJoCo's solver early, which lanes does not do."""
-    if (most := model.opt.iterations) < newton.USUAL_ITERATIONS:
+    most, solver = model.opt.iterations, mujoco.mjtSolver(model.opt.solver)
+    if solver != mujoco.mjtSolver.mjSOL_NEWTON:
+        log.warning(
+            "The scene asks for the %s solver. Lanes solves the same problem to convergence by Newton's "
+            "method, so it will differ from MuJoCo where %d iterations fall short of that.",
+            word(solver).upper(),
+            most,
+        )
+    elif most < newton.USUAL_ITERATIONS:
         log.warning("lanes solves to convergence, so it will differ from MuJoCo at iterations=%d.", most)
 
 
-def tell_if_precise(model: mujoco.MjModel) -> None:
+def tell_if_precise(model: mujoco.MjModel, request: Request) -> None:
     """Logs why, if all of a model's rows take the slower kernel."""
     for demand in precision.demands_at_rest(model)[:1]:
-        if demand.size > 1:
+        if demand.size > 1 and request.precision == "single":
             cause = f"{demand.cause} ({describe(model, demand.type, demand.id)})"
             log.info("lanes steps this scene in double precision, which is slower, for its %s.", cause)
 
@@ -48,13 +57,13 @@ class LanesEngine(Engine):
 
     def __init__(self, model: mujoco.MjModel, request: Request, arena: Arena, threads: int) -> None:
         warn_if_cut_short(model)
-        tell_if_precise(model)
+        tell_if_precise(model, request)
         self._model, self._arena = model, arena
         self._request = request
         self._threads = threads
 
         self._state = {
-            name: np.zeros((arena.num_envs, columns), float if name == "position" else np.float32)
+            name: np.zeros((arena.num_envs, columns), private_dtype(name, request))
             for name, columns in private_columns(model, request).items()
         }
         self._params = ParamLayout(model, request.params).views(self._state["params"])
@@ -119,7 +128,7 @@ class LanesEngine(Engine):
         self._precise_kernel.run_where(self._flags.is_due_precisely, substeps)
 
     def _load_kernel(self, precise: bool) -> Kernel:
-        target = Target.host()
+        target = for_request(Target.host(), self._request)
         arrays = [*({**self._arena, **self._state}[name] for name in Arrays._fields), *self._flags]
         code = step_kernel(self._model, self._request, target, precise)
         return Kernel(code, target, [array.ctypes.data for array in arrays], self._threads)

@@ -24,7 +24,7 @@ from abreast.jit.warp_kernel import WarpKernel, target_for
 from abreast.lanes import precision
 from abreast.lanes.build import step_kernel
 from abreast.lanes.core.params import ParamLayout
-from abreast.lanes.program import Arrays, FlagArrays, private_columns
+from abreast.lanes.program import Arrays, FlagArrays, private_columns, private_dtype
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class CudaLanesEngine(Engine):
             name: torch.zeros(
                 columns,
                 arena.num_envs,
-                dtype=torch.float64 if name == "position" else torch.float32,
+                dtype=getattr(torch, private_dtype(name, request)),
                 device=device,
             ).T
             for name, columns in private_columns(model, request).items()
@@ -69,7 +69,7 @@ class CudaLanesEngine(Engine):
             "activation": model.key_act[0] if model.nkey else np.zeros(model.na),
         }
         self._initial = {name: torch.tensor(values, device=device) for name, values in initial.items()}
-        self._watches_demand = precision.varies_by_row(model, request.params)
+        self._watches_demand = request.precision == "single" and precision.varies_by_row(model, request.params)
         self._largest_demand = torch.zeros(1, pin_memory=device.type == "cuda")
 
     unsupported = staticmethod(LanesEngine.unsupported)
@@ -165,7 +165,7 @@ def _trusted_kernel(
             raise refusal(f"its {found} from the CPU's")
 
     warn_if_cut_short(model)
-    tell_if_precise(model)
+    tell_if_precise(model, request)
     code = step_kernel(model, request, target_for(device))
     with contextlib.ExitStack() as undo:
         try:

@@ -80,7 +80,7 @@ class InlineLanes:
             state["warmstart"][ids] = 0
             state["diverged"][ids] = 0
             state["activation"][ids] = ids.new_tensor(
-                model.key_act[0] if model.nkey else np.zeros(model.na), dtype=torch.float32
+                model.key_act[0] if model.nkey else np.zeros(model.na), dtype=state["activation"].dtype
             )
             self._flags.is_restarted[ids] = True
         if given := {name: x.expand(len(ids), -1) for name, x in fields.items() if name in ("qpos", "qvel")}:
@@ -92,6 +92,6 @@ class InlineLanes:
             state["diverged"][ids] = where_rows(is_wild, 1.0, state["diverged"][ids])
         for name in self._params:
             if name in fields:
-                self._params[name][ids] = self._arena[name][ids] = fields[name].float()
+                self._params[name][ids] = self._arena[name][ids] = fields[name].to(self._arena[name].dtype)
         self._flags.is_due[ids] = True
         fuse.active().leave_to_calls([self._arena[name] for name in _REPORTED])

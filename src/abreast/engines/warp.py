@@ -101,6 +101,7 @@ class WarpEngine(Engine):
     def unsupported(model: mujoco.MjModel, request: Request) -> list[str]:
         """The parameters that it cannot vary, and whatever MuJoCo Warp refuses in the scene."""
         reasons = [f"{name} for each environment" for name in request.params if name in _FIXED]
+        reasons += ["double precision"] * (request.precision == "double")
         reasons += ["sleep"] * bool(model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP.value)
         reasons += ["delays and histories"] * bool(model.nhistory)
         try:

@@ -115,29 +115,38 @@ class Buffer:
         trace = current()
         kind = kind or trace.real
         size = BYTES[kind] * trace.group
-        self._columns, self._kind = columns, kind
+        self.rows, self._columns, self._kind = rows, columns, kind
         self._offset = -(-trace.scratch_bytes // size)
         trace.scratch_bytes = (self._offset + rows * columns) * size
 
     def in_rows_of(self, columns: int) -> "Buffer":
         """A view of the same memory, in rows of another length."""
         reshaped = copy.copy(self)
-        reshaped._columns = columns
+        reshaped.rows, reshaped._columns = self.rows * self._columns // columns, columns
         return reshaped
 
-    def _addresses(self, row: Index | int) -> Iterator[str]:
+    def _addresses(self, row: Index | int, count: int) -> Iterator[str]:
         trace = current()
         cell = f"[{trace.group} x {self._kind}]"
         start = trace.value(f"getelementptr inbounds [{self._columns} x {cell}], ptr %scratch, i64 {row}")
         start = trace.own_part(start, self._kind)
-        for column in range(self._columns):
+        for column in range(count):
             yield trace.value(f"getelementptr inbounds {cell}, ptr {start}, i64 {self._offset + column}")
 
     def __getitem__(self, row: Index | int) -> Array:
-        return np.array([_load(address, self._kind) for address in self._addresses(row)], object)
+        return self.read(row, self._columns)
 
     def __setitem__(self, row: Index | int, values: Any) -> None:
-        for address, value in zip(self._addresses(row), values, strict=True):
+        assert len(values) == self._columns
+        self.write(row, values)
+
+    def read(self, first: Index | int, count: int) -> Array:
+        """Reads that many values from the start of a row, on into the next rows if need be."""
+        return np.array([_load(address, self._kind) for address in self._addresses(first, count)], object)
+
+    def write(self, first: Index | int, values: Array) -> None:
+        """Writes values likewise."""
+        for address, value in zip(self._addresses(first, len(values)), values, strict=True):
             _store(address, self._kind, value)
 
     def _own_addresses(self, row: Scalar) -> Iterator[str]:
@@ -160,6 +169,29 @@ class Buffer:
             _scatter(addresses, self._kind, value)
 
 
+class Indices:
+    """A short list of indices that grows at run time."""
+
+    def __init__(self, capacity: int) -> None:
+        self._address, self._length = current().local(f"[{capacity} x i64]"), Counter()
+
+    @property
+    def count(self) -> Index:
+        """How many there are at this point of the program."""
+        return self._length.value
+
+    def append(self, index: Index) -> None:
+        """Adds one at the end."""
+        current().do(f"store i64 {index}, ptr {self._slot(self.count)}")
+        self._length.increment()
+
+    def __getitem__(self, place: Index) -> Index:
+        return Index(current().value(f"load i64, ptr {self._slot(place)}"))
+
+    def _slot(self, place: Index) -> str:
+        return current().value(f"getelementptr inbounds i64, ptr {self._address}, i64 {place}")
+
+
 class Table(Generic[Record]):
     """A list of named tuples that grows at run time. Trace every `append` before the first read."""
 
@@ -177,11 +209,19 @@ class Table(Generic[Record]):
         self._buffer[self._length.value] = leaves
         self._length.increment()
 
+    @property
+    def count(self) -> Index:
+        """How many rows there are."""
+        return self._length.value
+
+    def __getitem__(self, row: Index) -> Record:
+        return _folded(self._appended, self._buffer[row])
+
     @contextmanager
     def each(self) -> Iterator[tuple[Index, Record]]:
         """Loops over the rows at run time, giving each one's number and record."""
         with loop(self._length.value) as row:
-            yield row, _folded(self._appended, self._buffer[row])
+            yield row, self[row]
 
 
 class Lookup(Generic[Record]):

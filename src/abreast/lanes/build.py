@@ -16,8 +16,14 @@ from abreast.scene.plain import binary
 _SOURCES = ("jit/*.py", "lanes/**/*.py", "arena/*.py", "scan/*.py", "scene/*.py")
 
 
+def for_request(target: Target, request: Request) -> Target:
+    """The target in the precision that was asked for."""
+    return target.in_double() if request.precision == "double" and target.real != "double" else target
+
+
 def step_kernel(model: mujoco.MjModel, request: Request, target: Target, precise: bool = False) -> bytes:
     """The object code of `step_program`. `precise` asks for double precision, whatever the model needs."""
+    target = for_request(target, request)
 
     def build() -> bytes:
         with compiling("this scene for lanes"):

@@ -10,14 +10,18 @@ from abreast.jit.memory import Variable
 from abreast.jit.values import Array, Condition
 from abreast.lanes.collision.detection import find_contacts
 from abreast.lanes.collision.geoms import Geoms
+from abreast.lanes.constraints.adhesion import adhesion_moments
 from abreast.lanes.constraints.contacts import Tags
 from abreast.lanes.constraints.equalities import equality_rows
 from abreast.lanes.constraints.joint_constraints import joint_rows
 from abreast.lanes.core.spatial import zeros
 from abreast.lanes.smooth.actuation import actuate
-from abreast.lanes.smooth.dynamics import applied_force, bias_force, body_inertias, mass_matrix, passive_force
+from abreast.lanes.smooth.dynamics import applied_force, bias_force, passive_force
+from abreast.lanes.smooth.fluid import fluid_force
 from abreast.lanes.smooth.kinematics import Kinematics
+from abreast.lanes.smooth.mass import Mass
 from abreast.lanes.solver.newton import Smooth, accelerate
+from abreast.lanes.solver.noslip import without_slip
 from abreast.lanes.solver.solution import Forward
 from abreast.scene.pairs import Pair
 
@@ -51,14 +55,16 @@ def forward(
         applied.value = applied_force(state, wrenches())
     contacts = [find_contacts(state, island, geoms, tags) for island in model.islands]
 
-    inertias = body_inertias(state)
-    actuation = actuate(state, inputs.ctrl, act)
-    force = passive_force(state) + actuation.joint_force + applied.value - bias_force(state, inertias)
-    smooth = Smooth(state, inertias, mass_matrix(state, inertias), force)
+    mass = Mass(state)
+    actuation = actuate(state, inputs.ctrl, act, adhesion_moments(state, contacts))
+    passive = passive_force(state) + fluid_force(state)
+    smooth = Smooth(state, mass, passive + actuation.joint_force + applied.value - bias_force(state, mass.inertias))
 
     guess = zeros(model.nv) if model.disabled(mjtDisableBit.mjDSBL_WARMSTART) else model.cast(warmstart)
-    qacc = zeros(model.nv)
+    soft_qacc, qacc = zeros(model.nv), zeros(model.nv)
     for island, touching in zip(model.islands, contacts, strict=True):
         rows = equality_rows(state, island) + joint_rows(state, island)
-        qacc[island.dofs] = accelerate(smooth, island, rows, touching, guess)
-    return Forward(smooth, actuation, contacts, qacc, wrenches)
+        qacc[island.dofs] = soft_qacc[island.dofs] = accelerate(smooth, island, rows, touching, guess)
+        if model.opt.noslip_iterations > 0 and (rows or touching.lists):
+            qacc[island.dofs] = without_slip(model, rows, touching, mass.solver(island), soft_qacc)
+    return Forward(smooth, actuation, contacts, qacc, soft_qacc, wrenches)

@@ -10,11 +10,12 @@ from abreast.jit.constants import Constants
 from abreast.jit.flow import loop, when
 from abreast.jit.memory import Variable
 from abreast.jit.values import Array, Scalar, is_zero
-from abreast.lanes.core.linalg import solve
 from abreast.lanes.core.model import Model, Tree
 from abreast.lanes.core.spatial import cross, join, quat_exp, quat_product, skew, zeros
 from abreast.lanes.smooth.actuation import next_activation
+from abreast.lanes.smooth.fluid import fluid_damping
 from abreast.lanes.smooth.kinematics import Kinematics
+from abreast.lanes.smooth.tendons import tendon
 from abreast.lanes.solver.newton import Smooth
 from abreast.lanes.solver.solution import Forward
 
@@ -57,7 +58,7 @@ def advance(model: Model, now: State, dynamics: Dynamics, observe: Observer) -> 
     observe(step)
     qvel = _next_velocity(step.smooth, step.actuation.damping, step.qacc)
     qpos = _next_position(state, qvel)
-    return State(qpos, qvel, next_activation(model, now.act, step.actuation.act_dot), step.qacc)
+    return State(qpos, qvel, next_activation(model, now.act, step.actuation.act_dot), step.soft_qacc)
 
 
 def _runge_kutta(start: Kinematics, now: State, dynamics: Dynamics, observe: Observer) -> State:
@@ -83,7 +84,7 @@ def _runge_kutta(start: Kinematics, now: State, dynamics: Dynamics, observe: Obs
             _next_position(start, reach * rate),
             now.qvel + ahead * found.qacc,
             now.act + ahead * act_dot,
-            found.qacc,
+            found.soft_qacc,
         )
     rate, qacc, act_dot = np.split(sums.value, [model.nv, 2 * model.nv])
     return State(
@@ -98,9 +99,8 @@ def _next_velocity(smooth: Smooth, actuator_damping: Array, qacc: Array) -> Arra
     model = smooth.state.model
     step, qacc = model.opt.timestep, qacc.copy()
     implicit = model.opt.integrator == mjtIntegrator.mjINT_IMPLICITFAST.value
-    for i in filter(model.is_implicit_tendon, range(model.ntendon)):
-        weights = model.tendon_weights(i)
-        actuator_damping = actuator_damping + model.tendon_damping[i] * np.outer(weights, weights)
+    if implicit:
+        actuator_damping = actuator_damping + _passive_damping(smooth.state)
     for tree in model.trees:
         dofs = tree.dofs
         lone_free_body = [joint.type for joint in tree.joints] == [mjtJoint.mjJNT_FREE]
@@ -115,15 +115,25 @@ def _next_velocity(smooth: Smooth, actuator_damping: Array, qacc: Array) -> Arra
             continue
         if not is_zero(damping):
             # (M + h D) a' = M a, solved for the small difference a - a'.
-            system = smooth.mass[dofs, dofs] + step * damping
-            qacc[dofs] -= solve(system, step * damping @ qacc[dofs], not (implicit and lone_free_body))
+            solve = smooth.mass.solver(tree, step * damping, symmetric=not (implicit and lone_free_body))
+            qacc[dofs] -= solve(step * damping @ qacc[dofs])
     return smooth.state.qvel + step * qacc
+
+
+def _passive_damping(state: Kinematics) -> Array:
+    """That of the tendons and the fluid."""
+    model, damping = state.model, fluid_damping(state)
+    for i in range(model.ntendon):
+        if model.tendon_damping[i] and model.is_one_chain(model.tendon_dofs(i)):
+            dofs, jacobian, _, _ = tendon(state, i)
+            damping[np.ix_(dofs, dofs)] += np.outer(model.tendon_damping[i] * jacobian, jacobian)
+    return damping
 
 
 def _gyroscopic_damping(smooth: Smooth, tree: Tree) -> Array:
     """The derivative of a lone free body's bias force by its velocity."""
     state, root = smooth.state, tree.bodies[0]
-    inertia = smooth.inertias[tree.bodies].sum(axis=0)
+    inertia = smooth.mass.inertias[tree.bodies].sum(axis=0)
     rotational, moment = inertia[:3, :3], inertia[:3, 3:]
     rot, spin = state.poses[root].rot, state.velocities[root, :3]
     first_moment = moment[[2, 0, 1], [1, 2, 0]]

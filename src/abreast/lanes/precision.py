@@ -110,7 +110,7 @@ def _inverse_mass(model: Model, body: int) -> Scalar:
 
 def _rigidity(model: Model, equality: int) -> Scalar:
     stiffest = Softness.of(model, model.eq_solref[equality], model.eq_solimp[equality]).stiffest
-    if model.eq_type[equality] == mjtEq.mjEQ_JOINT.value:
+    if model.eq_type[equality] in (mjtEq.mjEQ_JOINT.value, mjtEq.mjEQ_TENDON.value):
         return stiffest(1.0)
     at_centres, by_turning = anchor_inverse_masses(model, equality)
     return stiffest(at_centres) * (at_centres + by_turning)

@@ -9,6 +9,7 @@ from abreast.arena import BODY_COLUMNS, Request
 from abreast.jit.flow import Index, when
 from abreast.jit.memory import Variable
 from abreast.jit.rows import Flags, Rows
+from abreast.jit.trace import current
 from abreast.jit.values import Array, negation, where
 from abreast.lanes import precision
 from abreast.lanes.core.model import Model
@@ -58,6 +59,11 @@ class FlagArrays(NamedTuple, Generic[T]):
     """Otherwise a report keeps the sensors that tell of the last step."""
 
 
+def private_dtype(name: str, request: Request) -> str:
+    """NumPy's and torch's name for the type of one of the kernel's private arrays."""
+    return "float64" if name == "position" or request.precision == "double" else "float32"
+
+
 def private_columns(model: mujoco.MjModel, request: Request) -> dict[str, int]:
     """The length of a row in each of the kernel's private arrays, by name."""
     sizes = (
@@ -79,7 +85,8 @@ def _rows(model: mujoco.MjModel, request: Request) -> Arrays[Rows]:
     sensors = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)
     outputs = (model.nq, model.nv, BODY_COLUMNS * len(request.bodies), sensors)
     sizes = enumerate([*private, *inputs, *outputs])
-    return Arrays(*(Rows(i, size, "float" if i else "double", private=i < len(private)) for i, size in sizes))
+    kinds = dict.fromkeys(Arrays._fields, current().real) | {"position": "double", "pushed": "float"}
+    return Arrays(*(Rows(i, size, kinds[Arrays._fields[i]], private=i < len(private)) for i, size in sizes))
 
 
 def step_program(source: mujoco.MjModel, request: Request, precise: bool, substeps: Index) -> None:
@@ -116,7 +123,7 @@ def step_program(source: mujoco.MjModel, request: Request, precise: bool, subste
     flags.is_due.write(False)
     flags.is_due_precisely.write(False)
     flags.is_restarted.write(False)
-    if precision.varies_by_row(source, request.params):
+    if request.precision == "single" and precision.varies_by_row(source, request.params):
         with when(precision.follows_state(physics.model) or is_report):
             arrays.demand.write(join(demand := precision.largest_demand(physics.model, after.state.qpos)))
             is_reported_again = is_report & (not precise) & (demand > 1)
@@ -126,7 +133,7 @@ def step_program(source: mujoco.MjModel, request: Request, precise: bool, subste
     arrays.qvel.write(after.state.qvel)
     arrays.bodies.write(join(*(body_state(after.kinematics, body) for body in request.bodies)))
 
-    sensors = Variable(after.sensors, "float")
+    sensors = Variable(after.sensors, current().real)
     with when(keeps := is_report & negation(is_restarted)):
         kept = np.array([keeps & flag for flag in _of_last_step(source, request)], object)
         sensors.value = where(kept, arrays.sensors.read(), after.sensors)

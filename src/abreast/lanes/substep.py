@@ -10,9 +10,12 @@ import mujoco
 from abreast.arena import MAX_VALUE, Reading
 from abreast.jit.flow import Index, loop
 from abreast.jit.memory import Variable
+from abreast.jit.trace import current
 from abreast.jit.values import Array, Condition, less, single, where
 from abreast.lanes import precision
 from abreast.lanes.collision.geoms import Geoms
+from abreast.lanes.constraints.adhesion import adhesion_tags
+from abreast.lanes.constraints.contacts import Tags
 from abreast.lanes.core.model import Model
 from abreast.lanes.core.spatial import TINY, join
 from abreast.lanes.forward import Inputs, forward
@@ -22,6 +25,7 @@ from abreast.lanes.sensors.readings import Readings
 from abreast.lanes.smooth import inverse_mass, rest_pose
 from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.lanes.solver.solution import Forward
+from abreast.scene.pairs import Pair
 
 __all__ = ["Inputs", "Physics", "State", "Stepped"]
 
@@ -69,7 +73,8 @@ class Physics:
         precise: bool = False,
         inverse_masses: Callable[[Model], Array] = inverse_mass.inverse_masses,
     ) -> None:
-        self.model = model = Model(source, params or {}, precise or precision.always_needs_double(source))
+        precise = precise or current().real == "double" or precision.always_needs_double(source)
+        self.model = model = Model(source, params or {}, precise)
         rest_pose.follow_params(model)
         if mocap is not None:
             model.place_mocap_bodies(mocap)
@@ -77,7 +82,10 @@ class Physics:
             model.set_inverse_masses(inverse_masses(model))
         self._readings = readings
         self._geoms = Geoms(model)
-        self._tags = functools.partial(sides, model, [reading.sensor for reading in readings])
+
+    def _tags(self, pair: Pair) -> Tags:
+        sensors = [reading.sensor for reading in self._readings]
+        return sides(self.model, sensors, pair) | adhesion_tags(self.model, pair)
 
     def forward(self, kinematics: Kinematics, act: Array, warmstart: Array, inputs: Inputs) -> Forward:
         """The forces and the acceleration at one state, as `mj_forward` finds them."""
@@ -101,7 +109,7 @@ class Physics:
             )
             now.value = after
             health.value = where(_bounded(join(*after[1:])), health.value, 0.0)
-            readings.after_substep(Kinematics(self.model, after.qpos, after.qvel))
+            readings.after_substep(after.qpos, after.qvel)
 
         healthy = (health.value > 0) & _bounded(single(now.value.qpos))
         moved = (now.value.qpos, *map(_flushed, now.value[1:]))

@@ -12,6 +12,8 @@ from abreast.lanes.collision.shapes import SHAPES
 from abreast.lanes.core.model import Model
 from abreast.lanes.sensors.contact_sensors import sides
 from abreast.lanes.sensors.kinds import FORCE_SENSORS, FRAME_OBJECTS, STATE_SENSORS
+from abreast.lanes.sensors.rangefinders import NORMAL, visible_geoms
+from abreast.lanes.sensors.rays import SURFACES
 from abreast.lanes.sensors.volumes import VOLUMES
 from abreast.scene import describe
 from abreast.scene.names import word
@@ -47,16 +49,17 @@ _OPTIONS = _words("""
     timestep gravity magnetic impratio disableflags enableflags
     iterations tolerance ls_iterations ls_tolerance jacobian ccd_iterations ccd_tolerance noslip_tolerance
     sdf_initpoints sdf_iterations sleep_tolerance o_friction o_margin o_solimp o_solref wind
+    density viscosity noslip_iterations
 """)
 _CHOICES = {
     "integrator": (mujoco.mjtIntegrator, _words("euler implicitfast rk4")),
-    "solver": (mujoco.mjtSolver, _words("newton")),
+    "solver": (mujoco.mjtSolver, _words("newton cg pgs")),
     "cone": (mujoco.mjtCone, _words("pyramidal elliptic")),
     "fricmix": (mujoco.mjtFricMix, _words("max min geometric")),
     "solmix": (mujoco.mjtSolMix, _words("average series")),
-    "eq_type": (mujoco.mjtEq, _words("joint connect weld")),
+    "eq_type": (mujoco.mjtEq, _words("joint tendon connect weld")),
     "jnt_type": (mujoco.mjtJoint, _words("free ball slide hinge")),
-    "actuator_trntype": (mujoco.mjtTrn, _words("joint jointinparent tendon")),
+    "actuator_trntype": (mujoco.mjtTrn, _words("joint jointinparent tendon site body")),
     "actuator_dyntype": (mujoco.mjtDyn, _words("none integrator filter filterexact")),
     "actuator_gaintype": (mujoco.mjtGain, _words("fixed affine")),
     "actuator_biastype": (mujoco.mjtBias, _words("none affine")),
@@ -82,7 +85,7 @@ _FIELDS = {
     "geom": _words("""type contype conaffinity condim bodyid dataid matid group priority sameframe castshadow
         solref solimp size aabb rbound pos quat friction margin gap fluid user rgba"""),
     "eq": _words("obj1id obj2id objtype active0 solref solimp data"),
-    "tendon": _words("""adr num matid group treenum treeid actuatorid limited width solref_lim solimp_lim
+    "tendon": _words("""type adr num matid group treenum treeid actuatorid limited width solref_lim solimp_lim
         solref_fri solimp_fri range actfrcrange margin stiffness damping frictionloss lengthspring length0
         invweight0 user rgba castshadow"""),
     "pair": _words("dim geom1 geom2 signature solref solreffriction solimp margin gap friction"),
@@ -106,7 +109,7 @@ _ELEMENTS = {
 
 def unsupported(model: mujoco.MjModel, sensors: Iterable[int], params: Iterable[str]) -> list[str]:
     """What keeps `model` from running on lanes with these sensors, one line for each kind of thing."""
-    sensors = set(sensors)
+    sensors, params = set(sensors), set(params)
     if too_large := _past_limit(
         {"degrees of freedom": (model.nv, MAX_DOFS), "bodies": (model.nbody, MAX_BODIES)}
     ):
@@ -116,7 +119,9 @@ def unsupported(model: mujoco.MjModel, sensors: Iterable[int], params: Iterable[
     for feature, type_, index in (
         *_fields(model, sensors),
         *_collisions(model, pairs),
+        *_tendons(model, params),
         *_drives(model),
+        *_fluids(model),
         *_sensors(model, sensors),
     ):
         elements[feature][describe(model, type_, index)] = None
@@ -182,17 +187,26 @@ def _fields(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
                 yield feature, _ELEMENTS[kind], model.dof_jntid[row] if kind == "dof" else row
 
 
+def _tendons(model: mujoco.MjModel, params: set[str]) -> Iterator[_Use]:
+    """MuJoCo derives a spatial tendon's rest length and softness from where its sites and geoms are."""
+    placing = sorted(params & {"site_pos", "body_pos", "body_quat", "jnt_pos", "geom_pos", "geom_quat", "geom_size"})
+    for i, first in enumerate(model.tendon_adr):
+        if model.wrap_type[first] != mujoco.mjtWrap.mjWRAP_JOINT.value and placing:
+            yield f"spatial tendon with a varying {placing[0]}", mjtObj.mjOBJ_TENDON, i
+
+
+def _fluids(model: mujoco.MjModel) -> Iterator[_Use]:
+    is_implicit = model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST.value
+    if is_implicit and (model.opt.density or model.opt.viscosity):
+        for geom in np.flatnonzero(model.geom_fluid[:, 0]):
+            yield "ellipsoid fluid model with implicitfast", mjtObj.mjOBJ_GEOM, geom
+
+
 def _drives(model: mujoco.MjModel) -> Iterator[_Use]:
-    for i in range(model.ntendon):
-        wraps = slice(model.tendon_adr[i], model.tendon_adr[i] + model.tendon_num[i])
-        if (model.wrap_type[wraps] != mujoco.mjtWrap.mjWRAP_JOINT.value).any() or not model.wrap_prm[
-            wraps
-        ].any():
-            yield "spatial or empty tendon", mjtObj.mjOBJ_TENDON, i
     for i, (kind, target) in enumerate(zip(model.actuator_trntype, model.actuator_trnid[:, 0], strict=True)):
         name = word(mujoco.mjtTrn(kind))
-        if name == "tendon" and (model.actuator_damping[i] or model.actuator_armature[i]):
-            yield "damping or armature on a tendon", mjtObj.mjOBJ_ACTUATOR, i
+        if not name.startswith("joint") and (model.actuator_damping[i] or model.actuator_armature[i]):
+            yield f"damping or armature on a {name}", mjtObj.mjOBJ_ACTUATOR, i
         is_on_ball = name.startswith("joint") and model.jnt_type[target] == mujoco.mjtJoint.mjJNT_BALL.value
         if model.actuator_actnum[i] > (not is_on_ball):
             yield "activation on a ball joint, or of several values", mjtObj.mjOBJ_ACTUATOR, i
@@ -218,8 +232,12 @@ def _sensors(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
         has_volume = (
             type_ in (mjtSensor.mjSENS_TOUCH, mjtSensor.mjSENS_CONTACT) and mjtObj.mjOBJ_SITE in objects
         )
-        if type_ not in STATE_SENSORS and type_ not in FORCE_SENSORS:
+        if type_ == mjtSensor.mjSENS_RANGEFINDER:
+            yield from _rangefinder(model, sensor)
+        elif type_ not in STATE_SENSORS and type_ not in FORCE_SENSORS:
             yield f"{word(type_)} sensor", mjtObj.mjOBJ_SENSOR, sensor
+        elif word(type_) in ("actuatorpos", "actuatorvel") and _is_adhesion(model, model.sensor_objid[sensor]):
+            yield f"{word(type_)} sensor on adhesion", mjtObj.mjOBJ_SENSOR, sensor
         elif word(type_).startswith("frame") and (others := objects - {*FRAME_OBJECTS, mjtObj.mjOBJ_UNKNOWN}):
             yield f"frame sensor on a {word(others.pop())}", mjtObj.mjOBJ_SENSOR, sensor
         elif word(type_) in ("force", "torque") and not _can_read_wrench(model, sensor):
@@ -230,10 +248,22 @@ def _sensors(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
             yield f"sensor on a {word(shape)} site", mjtObj.mjOBJ_SENSOR, sensor
 
 
+def _rangefinder(model: mujoco.MjModel, sensor: int) -> Iterator[_Use]:
+    if model.sensor_objtype[sensor] != mjtObj.mjOBJ_SITE.value or model.sensor_intprm[sensor, 0] & NORMAL:
+        yield "rangefinder on a camera, or with normals", mjtObj.mjOBJ_SENSOR, sensor
+    for geom in visible_geoms(model):
+        if (shape := mjtGeom(model.geom_type[geom])) not in (mjtGeom.mjGEOM_PLANE, *VOLUMES, *SURFACES):
+            yield f"rangefinder that may see a {word(shape)}", mjtObj.mjOBJ_GEOM, geom
+
+
+def _is_adhesion(model: mujoco.MjModel, actuator: int) -> bool:
+    return model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_BODY.value
+
+
 def _can_read_wrench(model: mujoco.MjModel, sensor: int) -> bool:
     """The forces of connections and welds are not counted."""
     moves = model.body_treeid[model.site_bodyid[model.sensor_objid[sensor]]] >= 0
-    return moves and (model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value).all()
+    return moves and all(word(mujoco.mjtEq(kind)) in ("joint", "tendon") for kind in model.eq_type)
 
 
 def _sees_static_pair(model: mujoco.MjModel, sensor: int) -> bool:

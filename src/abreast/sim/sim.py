@@ -4,7 +4,7 @@ import os
 import sys
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import mujoco
 import numpy as np
@@ -74,7 +74,7 @@ class Sim:
                 fallen = sim.body("base").pos[:, 2] < 0.15
                 sim.reset(fallen | sim.diverged)
 
-    Outputs are live float32 views in MuJoCo's units and conventions. The next call overwrites them, so
+    Outputs are live views, float32 by default, in MuJoCo's units and conventions. The next call overwrites them, so
     clone what you keep; writing to one changes nothing in the simulation. Inputs are torch or NumPy.
 
     A call's `ids` are row numbers in any order, None for all rows, or a boolean mask. Its arrays have a
@@ -94,6 +94,7 @@ class Sim:
         params: The fields of the model that get a value for each environment, such as "body_mass".
         worker: Runs the engine in a process of its own: on this Python, or on the one at that path.
         bridge: Keeps the engine on the CPU, and copies to and from `device`, even where it need not.
+        precision: With "double", lanes works in double precision throughout, and the tensors are float64.
 
     Attributes:
         qpos: The positions, shaped (num_envs, nq). They start at the first keyframe, else at `qpos0`.
@@ -116,6 +117,7 @@ class Sim:
         params: Iterable[str] = (),
         worker: bool | str | os.PathLike[str] = False,
         bridge: bool = False,
+        precision: Literal["single", "double"] = "single",
     ) -> None:
         self.num_envs = checks.count("num_envs", num_envs, 1, MAX_ENVS)
         self.threads = checks.count("threads", usable_cpus() if threads is None else threads, 1, MAX_THREADS)
@@ -131,7 +133,9 @@ class Sim:
 
         body_ids = {name: find(self.model, mjtObj.mjOBJ_BODY, name) for name in _listed("bodies", bodies)}
         readings = dict(_reading(self.model, name) for name in _listed("sensors", sensors))
-        self._request = request = Request(tuple(body_ids.values()), tuple(readings.values()), self.params)
+        if precision not in ("single", "double"):
+            raise ValueError(f'precision is "single" or "double", not {precision!r}')
+        self._request = request = Request(tuple(body_ids.values()), tuple(readings.values()), self.params, precision)
         self._layout = plan(self.model, request, self.num_envs)
         checks.room(self.num_envs, self._layout.nbytes)
         self.backend = choose(backend, self.model, request)

@@ -32,8 +32,9 @@ class Start:
             values = (
                 given[pose.param][..., pose.body, :] if pose.param in given else self._held(selection, pose)
             )
+            kept = self._arena[pose.param].dtype
             # As a shift, so that a body that has not moved keeps the digits that float32 lacks.
-            shift = values.float().double() - self._own[pose.param][pose.body].float()
+            shift = values.to(kept).double() - self._own[pose.param][pose.body].to(kept)
             start[pose.state].flatten(1)[:, pose.columns] += shift
         return start
 
@@ -41,7 +42,7 @@ class Start:
         """In mid-episode, a mocap body whose parameter changes goes there at once, as a welded one does."""
         for pose in self._poses:
             if pose.state == "mocap" and pose.param in given:
-                values = given[pose.param][:, pose.body].float()
+                values = given[pose.param][:, pose.body].to(self._arena["mocap"].dtype)
                 # A quaternion that is handed back unchanged has been made unit anew.
                 stays = torch.isclose(values, self._held(selection, pose), 1e-6, 1e-7).all(1, keepdim=True)
                 placed = self._arena["mocap"].flatten(1)[:, pose.columns]

@@ -19,8 +19,7 @@ _KNEE_BEND = 0.6
 _MOST_EFFORT = 0.35
 """The share of a motor's torque that an action of one may ask for."""
 _WEIGHTS = {
-    "speed": 3.6,
-    "turn": 2.2,
+    "turn": 2,
     "rhythm": 1.5,
     "lift_error": -1,
     "tilt": -7,

@@ -71,8 +71,7 @@ def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
         stepping, clock = terms.one, terms.clock(stride_steps)
     elif len(robot.feet) == 2:
         # A biped needs a few steps to stop, and only a step can catch it once it topples.
-        topples = terms.above(terms.flat_orientation_l2(terms.sensor("up")), _TOPPLING_TILT**2)
-        has_to_step = terms.any_of([has_to_step, topples])
+        has_to_step = terms.any_of([has_to_step, _topples])
         stepping = terms.Eased(has_to_step, 0.4 * robot.pace, linger=0.7 * robot.pace)
         clock = ClockFromRest(stride_steps, stepping)
     else:
@@ -87,6 +86,11 @@ def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
         foot_vel=terms.sensors([f"{foot}_vel" for foot in robot.feet]),
         soles=tuple(float(model.geom_aabb[model.geom(foot).id, 5]) for foot in robot.feet),
     )
+
+
+def _topples(env: Env) -> Tensor:
+    """Never in training: a policy that can count on this follows its commands less closely."""
+    return (env.sim.sensor("up")[:, :2].norm(dim=1) > _TOPPLING_TILT) & (env.is_training == 0)
 
 
 @terms.configurable

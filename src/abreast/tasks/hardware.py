@@ -46,12 +46,9 @@ class Shove:
 
 
 @terms.configurable
-def _shove_scale(
-    env: Env, /, stepping: terms.Term, at_rest: float, in_training: float, practice_at_rest: float
-) -> Tensor:
+def _shove_scale(env: Env, /, stepping: terms.Term, at_rest: float, in_training: float) -> Tensor:
     """Feet that are told to stay where they are can take less. Training goes further, to leave a margin."""
-    standing = at_rest + practice_at_rest * env.is_training
-    return (standing + (1 - standing) * stepping(env)) * (1 + (in_training - 1) * env.is_training)
+    return (at_rest + (1 - at_rest) * stepping(env)) * (1 + (in_training - 1) * env.is_training)
 
 
 def variations(model: mujoco.MjModel, robot: Walker, gait: Gait) -> dict[str, Randomise | Event]:
@@ -61,10 +58,9 @@ def variations(model: mujoco.MjModel, robot: Walker, gait: Gait) -> dict[str, Ra
     load = robot.mass * (0.15 if is_biped else 0.3)
     worn = min(robot.strength, robot.strength**0.25)
     most = (0.5 if is_biped else 1.0) * min(robot.pace, 1)
-    if is_biped:  # It has to learn to step out of a stand.
-        scale = _shove_scale(gait.stepping, at_rest=0.2, in_training=1.3, practice_at_rest=0.15)
-    else:
-        scale = _shove_scale(gait.stepping, at_rest=0.75, in_training=1.4, practice_at_rest=0.0)
+    scale = _shove_scale(
+        gait.stepping, at_rest=0.2 if is_biped else 0.75, in_training=1.3 if is_biped else 1.4
+    )
     servos = any_of([name for name in driven_joints(model) if name not in robot.wheels])
     return {
         "friction": randomise.friction(Uniform(0.3, 1.2), any_of(robot.feet)),

@@ -72,6 +72,7 @@ class PhysxEngine(RowwiseEngine):
 
         flags = {name: getattr(mujoco.mjtDisableBit, f"mjDSBL_{name.upper()}") for name in _FLAGS.split()}
         disabled = [f"flag {name}" for name, flag in flags.items() if model.opt.disableflags & flag.value]
+        disabled += ["double precision"] * (request.precision == "double")
         return [*disabled, *support.reasons(PlainModel(plain_arrays(model)), request)]
 
     def advance(self, row: int) -> np.ndarray:

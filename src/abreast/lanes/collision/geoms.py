@@ -20,7 +20,7 @@ from abreast.lanes.collision.shapes import SHAPES, Prism
 from abreast.lanes.collision.solids import Collider
 from abreast.lanes.constraints import conditioning
 from abreast.lanes.core.model import Model
-from abreast.lanes.core.spatial import Pose, norm, vector, zeros
+from abreast.lanes.core.spatial import Pose, norm, zeros
 from abreast.scene.pairs import Pair
 
 
@@ -146,7 +146,7 @@ class Geoms:
             by_turning = model.body_inverse_inertia[body] * model.geom_rbound[geom] ** 2
             inverse_mass = conditioning.bounded_inverse_mass(model.body_inverse_mass[body], by_turning)
         if type_ in PRIMITIVES:
-            radius, hull, box = PRIMITIVES[type_].radius(size), -1.0, (zeros(3), _half_size(type_, size))
+            radius, hull, box = PRIMITIVES[type_].radius(size), -1.0, (zeros(3), model.half_size(geom))
         else:
             radius, hull = model.geom_rbound[geom], self.hulls.numbers[model.geom_dataid[geom]]
             box = model.geom_aabb[geom, :3], model.geom_aabb[geom, 3:]
@@ -161,14 +161,3 @@ def _ball(frame: Scalar, centre: Array, radius: Scalar) -> Ball:
 @elementwise
 def _rounded(x: Scalar) -> Scalar:
     return x if isinstance(x, Real) else float(np.float32(x))
-
-
-def _half_size(type_: mjtGeom, size: Array) -> Array:
-    match type_:
-        case mjtGeom.mjGEOM_SPHERE:
-            return size[[0, 0, 0]]
-        case mjtGeom.mjGEOM_CAPSULE:
-            return vector(size[0], size[0], size[0] + size[1])
-        case mjtGeom.mjGEOM_CYLINDER:
-            return size[[0, 0, 1]]
-    return size

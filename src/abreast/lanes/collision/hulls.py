@@ -13,7 +13,7 @@ from abreast.jit.memory import Variable
 from abreast.jit.solo import Solo
 from abreast.jit.values import Array, Condition, Scalar, maximum, single, where
 from abreast.lanes.collision.cube_map import cell_of, cube_map
-from abreast.lanes.core.spatial import join, zeros
+from abreast.lanes.core.spatial import zeros
 
 CUBE, CAPS, TRIANGLE = "cube", "caps", "triangle"
 CAP_CORNERS = 16
@@ -93,7 +93,7 @@ class Hulls:
         first_cells = _starts([len(own.counts) for own in maps])
         self._maps = Constants.of_columns(_Map(first_cells, np.array([own.resolution for own in maps])))
         self._cells = Constants.of_columns(Span(_starts(counts), counts))
-        self._candidates = Constants.of_rows(candidates[:, None])
+        self._candidates = Constants.of_rows(np.column_stack([points[candidates], candidates]))
         self._furthest = Solo(self._furthest_alone)
 
     def furthest(self, hull: Scalar, direction: Array) -> Array:
@@ -105,11 +105,10 @@ class Hulls:
         cell = self._cells[Index.of(first_cell + cell_of(direction, resolution))]
         furthest, best = Variable(-np.inf), Variable(0.0)
         with _rows(cell) as row:
-            [vertex] = self._candidates[row]
-            reach = self.point(vertex) @ direction
-            best.value = where(reach > furthest.value, vertex, best.value)
+            reach = self._candidates[row][:3] @ direction
+            best.value = where(reach > furthest.value, row.real(), best.value)
             furthest.value = maximum(reach, furthest.value)
-        return join(self.point(best.value), best.value)
+        return self._candidates[Index.of(best.value)]
 
     def point(self, vertex: Scalar) -> Array:
         """A vertex's position."""

@@ -16,6 +16,7 @@ from abreast.lanes.collision.planes import contact_frame
 from abreast.lanes.collision.solids import NEVER, RANKS, Touch
 from abreast.lanes.constraints.contacts import Contact, Contacts, Coupling, Tags
 from abreast.lanes.constraints.materials import SURFACE_FIELDS, Material, material, mixed_material
+from abreast.lanes.constraints.paths import Path
 from abreast.lanes.core.spatial import vector, zeros
 from abreast.scene.pairs import Pair, deciding_geoms
 
@@ -32,7 +33,7 @@ class Row(NamedTuple):
     """Minus one if the contacts belong to the first geom's body, and are turned round."""
     moves: Scalar
     """One if the other geom does, and else zero."""
-    path: Array
+    path: Path
     rank: Scalar
     margin: Scalar
     reach: Scalar
@@ -70,7 +71,7 @@ class Listing:
 
     def kind(self, pair: Pair) -> tuple[Any, ...]:
         """Equal for pairs whose contacts the same code can add."""
-        return pair.condim, self._contacts.against(pair), self._deciding(pair)
+        return pair.condim, self._contacts.couples(pair), self._deciding(pair)
 
     def entry(self, pair: Pair) -> Array:
         """What stands for a pair in `note`."""
@@ -98,13 +99,14 @@ class Listing:
         bodies = model.geom_bodyid[moving].tolist()
         # An explicit pair may be on one rigid body. MuJoCo lists its contacts, but they never press.
         is_rigid = len(set(model.body_weldid[model.geom_bodyid[both]])) == 1
+        has_path = len(moving) == 2 or model.opt.noslip_iterations
         return Row(
             geoms=vector(*both),
             shapes=vector(geoms.rows[moving[0]], geoms.rows[moving[-1]]),
             bodies=vector(contacts.bodies.index(bodies[0]), contacts.bodies.index(bodies[-1])),
             side=side,
             moves=len(moving) - 1,
-            path=vector(*contacts.paths.span(*bodies) if len(moving) == 2 else (0, 0)),
+            path=contacts.paths.between(*[0, *bodies][-2:]) if has_path else Path(0, 0),
             rank=model.pair_ranks[pair],
             margin=-NEVER if is_rigid else pair.margin,
             reach=pair.margin + pair.gap,
@@ -128,15 +130,17 @@ class Listing:
             margin=row.margin,
             found=where(found, 1.0, 0.0),
             rank=RANKS * row.rank + touch.rank,
+            pair=row.rank,
+            path=row.path,
             inverse_mass=own.inverse_mass + row.moves * other.inverse_mass,
             sensitivity=row.sensitivity,
             material=row.material
             or mixed_material(self._model, example.condim, geoms[list(self._deciding(example))]),
             tags=row.tags,
         )
-        if self._contacts.against(example):
+        if self._contacts.couples(example):
             shift = home - places.frame(other.ball.frame).offset
-            contact = contact._replace(coupling=Coupling(row.bodies[0], shift, *row.path))
+            contact = contact._replace(coupling=Coupling(row.bodies[0], shift))
         self._contacts.add(contact, example)
 
     def _deciding(self, pair: Pair) -> tuple[int, ...]:

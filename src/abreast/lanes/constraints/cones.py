@@ -34,6 +34,9 @@ class Cone(Protocol):
     def along(self, stiffness: Scalar, miss: Array, change: Array) -> tuple[Scalar, Scalar]:
         """The cost's slope and curvature in the direction `change`."""
 
+    def limits(self, stiffness: Scalar, miss: Array) -> Array:
+        """The most friction in each direction, with the normal force as it is."""
+
 
 class Pyramidal:
     """The pyramidal cone: each edge is a one-sided spring. Without friction the normal is the only edge."""
@@ -64,6 +67,10 @@ class Pyramidal:
         depths = self._edges @ miss
         pressing = where(less(depths, 0.0), self._edges @ change, 0.0)
         return stiffness * (pressing @ depths), stiffness * (pressing @ pressing)
+
+    def limits(self, stiffness: Scalar, miss: Array) -> Array:
+        """Each pair of opposite edges keeps its own share of the normal force."""
+        return self.scale[1:] * (stiffness * maximum(-self._edges @ miss, 0.0)).reshape(-1, 2).sum(1)
 
 
 class Elliptic:
@@ -113,3 +120,7 @@ class Elliptic:
         slope = sticking * (miss[0] * change[0] + outward) + sliding * depth * depth_rate
         curvature = sticking * (change[0] * change[0] + sideways) + sliding * depth_rate * depth_rate
         return slope, curvature + drag * maximum(sideways - slip_rate * slip_rate, 0.0)
+
+    def limits(self, stiffness: Scalar, miss: Array) -> Array:
+        """The radii of the cone's section at the normal force."""
+        return self.scale[1:] * self.linearise(stiffness, miss, False)[0][0]

@@ -2,11 +2,10 @@
 
 A contact joins the group's list only if it touches in some lane; in the others its stiffness is zero.
 A contact with the world needs no Jacobian over the joints: it hands its body a spatial force and a 6x6
-stiffness, and reads back the body's motion. The same goes for the island's held object. Any other
-between two moving bodies is coupled: see `low_rank`.
+stiffness, and reads back the body's motion. One between two moving bodies is coupled: see
+`low_rank` and `dense`.
 """
 
-import enum
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -16,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from mujoco import mjtCone
 
-from abreast.jit.flow import Index, loop
+from abreast.jit.flow import Index, loop, when
 from abreast.jit.memory import Buffer, Table, Variable
-from abreast.jit.values import Array, Condition, Mask, Scalar, maximum, where
+from abreast.jit.values import Array, Condition, Mask, Scalar, double, maximum, single, where
 from abreast.lanes.constraints import conditioning
 from abreast.lanes.constraints.cones import Cone, Elliptic, Pyramidal
 from abreast.lanes.constraints.materials import Material
-from abreast.lanes.constraints.paths import Paths
+from abreast.lanes.constraints.paths import Path, Paths
 from abreast.lanes.core.model import Model, Tree
 from abreast.lanes.core.spatial import force_at, join, vector, zeros
 from abreast.lanes.smooth.kinematics import Kinematics
@@ -32,14 +31,6 @@ Tags = Mapping[int, Scalar]
 """What each sensor makes of a pair of geoms."""
 
 
-class Against(enum.IntEnum):
-    """What a contact's own body touches."""
-
-    WORLD = 0
-    HELD = 1
-    OTHER = 2
-
-
 class Round(NamedTuple):
     """One iteration of the solver."""
 
@@ -47,8 +38,12 @@ class Round(NamedTuple):
     """Those that take part. The others get no contact forces, so their step stays finite."""
     is_first: Condition
     """Then every contact counts as stuck: they are too stiff for the guess to tell, and mostly they are."""
-    cast: Callable[[Any], Any]
-    """To its precision."""
+    kind: str
+    """Its precision."""
+
+    def cast(self, values: Any) -> Any:
+        """Gives numbers that precision."""
+        return double(values) if self.kind == "double" else single(values)
 
 
 class Coupling(NamedTuple):
@@ -57,8 +52,6 @@ class Coupling(NamedTuple):
     body: Scalar
     shift: Array
     """What to add to the contact's position, to have it about this body's origin."""
-    path_start: Scalar
-    path_length: Scalar
 
 
 class Contact(NamedTuple):
@@ -78,6 +71,10 @@ class Contact(NamedTuple):
     """One in the lanes where MuJoCo would list this contact, else zero."""
     rank: Scalar
     """Its place in MuJoCo's list."""
+    pair: Scalar
+    """The rank of its pair of geoms, whose contacts follow each other in their list."""
+    path: Path
+    """To its body from the other, if anything needs that."""
     inverse_mass: Scalar
     sensitivity: Scalar
     material: Material
@@ -107,8 +104,8 @@ class Contact(NamedTuple):
 class _List:
     """The contacts of one `condim`, which share their code, and the solver's values for each."""
 
-    def __init__(self, model: Model, against: Against, condim: int, capacity: int) -> None:
-        self.against, self.condim = against, condim
+    def __init__(self, model: Model, is_coupled: bool, condim: int, capacity: int) -> None:
+        self.is_coupled, self.condim = is_coupled, condim
         is_elliptic = condim > 1 and model.opt.cone == mjtCone.mjCONE_ELLIPTIC.value
         self._cone_type: type[Cone] = Elliptic if is_elliptic else Pyramidal
         self._impratio = model.opt.impratio
@@ -116,22 +113,36 @@ class _List:
         self.stiffness = Buffer(capacity, 1)
         self.miss = Buffer(capacity, condim, model.kind)
         self.change = Buffer(capacity, condim, model.kind)
+        self.friction = Buffer(capacity if model.opt.noslip_iterations else 0, condim - 1, model.kind)
+        self.has_own_friction = False
+        """Whether a noslip pass has put `friction` in place of the cone's."""
 
     @contextmanager
     def each(self) -> Iterator[tuple[Index, Contact, Cone]]:
         with self.table.each() as (row, contact):
             yield row, contact, self.cone(contact)
 
+    @contextmanager
+    def each_pressing(self, lanes: Condition) -> Iterator[tuple[Index, Contact, Cone]]:
+        """Late in a solve few lanes are left, and most rows matter to none of them."""
+        with loop(self.table.count) as row, when(self.pressing(row, lanes) > 0):
+            yield row, (contact := self.table[row]), self.cone(contact)
+
+    def ends_pair(self, row: Index) -> Condition:
+        following = (row + 1).at_most(self.table.count - 1)
+        differs = abs(self.table[following].pair - self.table[row].pair) > 0.5
+        return differs | (following.real() <= row.real())
+
     def cone(self, contact: Contact) -> Cone:
         return self._cone_type(contact.material.friction, self._impratio)
 
-    def pressing(self, row: Index, round_: Round) -> Scalar:
-        return where(round_.lanes, self.stiffness[row][0], 0.0)
+    def pressing(self, row: Index, lanes: Condition) -> Scalar:
+        return where(lanes, self.stiffness[row][0], 0.0)
 
     def linearise(self, row: Index, cone: Cone, round_: Round) -> tuple[Array, Array]:
-        return cone.linearise(
-            round_.cast(self.pressing(row, round_)), round_.cast(self.miss[row]), round_.is_first
-        )
+        stiffness, miss = round_.cast(self.pressing(row, round_.lanes)), round_.cast(self.miss[row])
+        force, rates = cone.linearise(stiffness, miss, round_.is_first)
+        return join(force[0], self.friction[row]) if self.has_own_friction else force, rates
 
 
 class Contacts:
@@ -148,44 +159,35 @@ class Contacts:
         self._motions = Buffer(len(self.bodies), 6, model.kind)
         self._may_be_stiff = False
 
-        capacities, self.pressed = (
-            Counter[tuple[Against, int]](),
-            {against: set[int]() for against in Against},
-        )
-        """The bodies that may have a contact of their own with each."""
+        self.kind = model.kind
+        capacities, self.on_world = Counter[tuple[bool, int]](), set[int]()
+        """The bodies that may touch what is static."""
         for pair, most in pairs:
-            capacities[self.against(pair), pair.condim] += most
-            self.pressed[self.against(pair)].add(
-                model.geom_bodyid[(pair.first, pair.second)[self.own_side(pair)]]
-            )
-        self._lists = {
-            (against, condim): _List(model, against, condim, capacity)
-            for (against, condim), capacity in sorted(capacities.items())
-        }
+            capacities[self.couples(pair), pair.condim] += most
+            if not self.couples(pair):
+                self.on_world.update(model.moving_bodies(pair))
+        self._lists = {key: _List(model, *key, capacity) for key, capacity in sorted(capacities.items())}
         self.lists = list(self._lists.values())
-        self.coupled_lists = [own for own in self.lists if own.against == Against.OTHER]
-        self._axes = Buffer(island.dofs.stop - island.dofs.start, 6, model.kind)
-        for dof, axis in enumerate(state.axes[island.dofs] if any(own.against for own in self.lists) else []):
-            self._axes[dof] = axis
+        self.coupled_lists = [own for own in self.lists if own.is_coupled]
+        self.axes = Buffer(island.dofs.stop - island.dofs.start, 6, model.kind)
 
-    def against(self, pair: Pair) -> Against:
-        """Whether a pair's contacts are with the world, the held object, or another moving body."""
-        model = self._state.model
-        if len(moving := model.moving_bodies(pair)) < 2:
-            return Against.WORLD
-        return Against.HELD if self.island.held in model.body_rootid[moving] else Against.OTHER
+    def store_axes(self) -> None:
+        """Fills `axes`, which has the motion of each of the island's degrees of freedom."""
+        for dof, axis in enumerate(self._state.axes[self.island.dofs]):
+            self.axes[dof] = axis
+
+    def couples(self, pair: Pair) -> bool:
+        """Whether both of a pair's geoms move."""
+        return len(self._state.model.moving_bodies(pair)) == 2
 
     def own_side(self, pair: Pair) -> int:
-        """Which body a pair's contacts belong to: 0 for the first geom's, and 1 for the second's."""
+        """Which body a pair's contacts belong to: 1 for the second geom's, unless that is static."""
         model = self._state.model
-        body, is_held = model.geom_bodyid[pair.second], self.against(pair) == Against.HELD
-        return int(
-            model.body_treeid[body] >= 0 and not (is_held and model.body_rootid[body] == self.island.held)
-        )
+        return int(model.body_treeid[model.geom_bodyid[pair.second]] >= 0)
 
     def add(self, contact: Contact, pair: Pair) -> None:
-        """Lists a contact. `pair` may stand for others of its `condim` that are against the same."""
-        contacts = self._lists[self.against(pair), pair.condim]
+        """Lists a contact. `pair` may stand for others of its `condim` that are coupled alike."""
+        contacts = self._lists[self.couples(pair), pair.condim]
         contacts.table.append(contact)
         cone = contacts.cone(contact)
         worst = contact.is_stiff(
@@ -202,18 +204,6 @@ class Contacts:
             with contacts.each() as (row, _, _):
                 total.value += where(contacts.stiffness[row][0] > 0, contacts.condim, 0.0)
         return total.value
-
-    @contextmanager
-    def path_of(
-        self, contact: Contact, count: Index | None = None
-    ) -> Iterator[tuple[Index, Index | int, Scalar, Array]]:
-        """Loops over the first `count`, or all, of the joints between a coupled contact's bodies.
-
-        Gives the place on the path, the degree of freedom, the side that it moves, and its axis.
-        """
-        with loop(Index.of(contact.coupling.path_length) if count is None else count) as place:
-            dof, side = self.paths.table()[place + Index.of(contact.coupling.path_start)]
-            yield place, Index.of(dof), side, self._axes[Index.of(dof)]
 
     def start(self, accelerations: Array) -> Condition:
         """Sets each contact's stiffness, and its miss at the first guess. Tells which lanes are stiff."""
@@ -234,19 +224,19 @@ class Contacts:
                 contacts.miss[row] = cone.scale * (contact.motion(self._motions, contacts.condim) - target)
         return (stiff.value > 0) & self._may_be_stiff
 
-    def aim(self, motions: Array) -> None:
+    def aim(self, motions: Array, lanes: Condition) -> None:
         """Sets the direction of a line search, given what it does to each body's acceleration."""
         for slot, body in enumerate(self.bodies):
             self._motions[slot] = motions[body]
         for contacts in self.lists:
-            with contacts.each() as (row, contact, cone):
+            with contacts.each_pressing(lanes) as (row, contact, cone):
                 contacts.change[row] = cone.scale * contact.motion(self._motions, contacts.condim)
 
-    def along(self, size: Scalar) -> Array:
+    def along(self, size: Scalar, lanes: Condition) -> Array:
         """The slope and curvature of the contacts' cost, `size` along the line."""
         total = Variable(zeros(2), self._state.model.kind)
         for contacts in self.lists:
-            with contacts.each() as (row, _, cone):
+            with contacts.each_pressing(lanes) as (row, _, cone):
                 change = contacts.change[row]
                 miss = contacts.miss[row] + size * change
                 total.value += vector(*cone.along(contacts.stiffness[row][0], miss, change))
@@ -255,7 +245,7 @@ class Contacts:
     def advance(self, size: Scalar, lanes: Condition) -> None:
         """Moves `lanes` by `size` along the line."""
         for contacts in self.lists:
-            with contacts.each() as (row, _, _):
+            with contacts.each_pressing(lanes) as (row, _, _):
                 miss = contacts.miss[row]
                 contacts.miss[row] = where(lanes, miss + size * contacts.change[row], miss)
 
@@ -263,6 +253,6 @@ class Contacts:
         """Calls `visitor` with each contact, about the island's origin, and its own force and velocity."""
         for contacts in self.lists:
             with contacts.each() as (row, contact, cone):
-                force, _ = cone.linearise(contacts.stiffness[row][0], contacts.miss[row], False)
+                force, _ = contacts.linearise(row, cone, Round(True, False, self.kind))
                 placed = contact._replace(pos=contact.pos + contact.offset)
                 visitor(placed, join(force, zeros(6 - contacts.condim)), contact.motion(self._velocities))

@@ -1,4 +1,4 @@
-"""Equalities: a joint that follows another, and two bodies held together at a point or as one."""
+"""Equalities: a joint or tendon that follows another, and two bodies held together at a point or as one."""
 
 import math
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from mujoco import mjtEq, mjtObj
 
-from abreast.jit.values import Array, Scalar, maximum, single
+from abreast.jit.values import Array, Scalar, is_zero, maximum, single
 from abreast.lanes.constraints.conditioning import bounded_inverse_mass
-from abreast.lanes.constraints.joint_constraints import Row
+from abreast.lanes.constraints.joint_constraints import Row, span_or_list
 from abreast.lanes.constraints.softness import Softness
 from abreast.lanes.core.model import Model, Tree
 from abreast.lanes.core.spatial import (
@@ -20,10 +20,10 @@ from abreast.lanes.core.spatial import (
     norm,
     quat_inverse,
     quat_product,
-    vector,
     zeros,
 )
 from abreast.lanes.smooth.kinematics import Kinematics
+from abreast.lanes.smooth.tendons import tendon
 
 _NO_TURN = np.eye(4)[0]
 
@@ -34,22 +34,38 @@ def equality_rows(state: Kinematics, island: Tree) -> list[Row]:
     for i in model.equalities:
         if any(body in island.bodies and model.body_treeid[body] >= 0 for body in model.equality_bodies(i)):
             softness = Softness.of(model, model.eq_solref[i], model.eq_solimp[i])
-            rows += (_following if model.eq_type[i] == mjtEq.mjEQ_JOINT.value else _held)(state, i, softness)
+            follows = mjtEq(model.eq_type[i]) in (mjtEq.mjEQ_JOINT, mjtEq.mjEQ_TENDON)
+            rows += (_following if follows else _held)(state, i, softness)
     return rows
 
 
+def _coordinate(state: Kinematics, equality: int, index: int) -> tuple[Scalar, Array, Scalar]:
+    """A joint's or a tendon's displacement from rest, its Jacobian and its inverse mass."""
+    model, jacobian = state.model, zeros(state.model.nv)
+    if model.eq_type[equality] == mjtEq.mjEQ_TENDON.value:
+        own = tendon(state, index)
+        jacobian[own.dofs] = own.jacobian
+        return own.length - model.tendon_length0[index], jacobian, model.tendon_invweight0[index]
+    position, dof = model.jnt_qposadr[index], model.jnt_dofadr[index]
+    jacobian[dof] = 1.0
+    return state.qpos[position] - model.qpos0[position], jacobian, model.dof_invweight0[dof]
+
+
 def _following(state: Kinematics, equality: int, softness: Softness) -> list[Row]:
-    """One joint is a polynomial of another, or a constant."""
+    """One joint or tendon is a polynomial of another, or a constant."""
     model = state.model
-    joints = [model.joints[i] for i in (model.eq_obj1id[equality], model.eq_obj2id[equality]) if i >= 0]
-    follower, *leader = (state.qpos[joint.qpos.start] - model.qpos0[joint.qpos.start] for joint in joints)
+    follower, jacobian, inverse_mass = _coordinate(state, equality, model.eq_obj1id[equality])
+    leader, other, more = 0.0, zeros(model.nv), 0.0
+    if (second := model.eq_obj2id[equality]) >= 0:
+        leader, other, more = _coordinate(state, equality, second)
     value, slope = 0.0, 0.0
     for coefficient in model.eq_data[equality, 4::-1]:
-        value, slope = value * sum(leader) + coefficient, slope * sum(leader) + value
-    dofs, jacobian = [joint.dofs.start for joint in joints], vector(1.0, -single(slope))[: len(joints)]
-    stiffness, pull = softness.at(single(follower - value), model.dof_invweight0[dofs].sum())
-    target = pull - softness.damper * (jacobian @ state.qvel[dofs])
-    return [Row(dofs if leader else joints[0].dofs, jacobian, target, stiffness, -math.inf, math.inf)]
+        value, slope = value * leader + coefficient, slope * leader + value
+    jacobian = jacobian - single(slope) * other
+    dofs = [dof for dof, entry in enumerate(jacobian) if not is_zero(entry)]
+    stiffness, pull = softness.at(single(follower - value), inverse_mass + more)
+    target = pull - softness.damper * (jacobian @ state.qvel)
+    return [Row(span_or_list(dofs), jacobian[dofs], target, stiffness, -math.inf, math.inf)] if dofs else []
 
 
 class _End(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from abreast.jit.values import Array, Scalar, clip, is_zero, maximum, minimum, single, where
 from abreast.lanes.constraints.softness import Softness
 from abreast.lanes.core.model import Joint, Tree
-from abreast.lanes.core.spatial import norm, quat_log, unit, vector, zeros
+from abreast.lanes.core.spatial import norm, quat_log, symmetric, unit, vector, zeros
 from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.lanes.smooth.tendons import tendon
 
@@ -33,6 +33,7 @@ class Row(NamedTuple):
     stiffness: Scalar
     least: Scalar
     most: Scalar
+    is_friction: bool = False
 
     @property
     def joins(self) -> bool:
@@ -56,6 +57,11 @@ class Row(NamedTuple):
         return clip(wanted, self.least, self.most), where(within, self.stiffness, 0.0)
 
 
+def span_or_list(dofs: list[int]) -> slice | list[int]:
+    """Some degrees of freedom as a `Row` takes them."""
+    return dofs if len(dofs) > 1 else slice(dofs[0], dofs[0] + 1)
+
+
 def limits(state: Kinematics, joint: Joint) -> list[Limit]:
     """The ends of a joint's range that may act at `state`."""
     model = state.model
@@ -65,11 +71,14 @@ def limits(state: Kinematics, joint: Joint) -> list[Limit]:
     if not joint.is_scalar:
         rotation = quat_log(state.quat(joint))
         return [Limit(maximum(low, high) - norm(rotation) - margin, -unit(rotation, vector(1.0, 0.0, 0.0)))]
-    position = state.qpos[joint.qpos.start]
+    return _nearer_ends(state.qpos[joint.qpos.start], low, high, margin)
+
+
+def _nearer_ends(position: Scalar, low: float, high: float, margin: float) -> list[Limit]:
+    """Unless the margins overlap, only one end can act."""
     below, above = single(position - (low + margin)), single((high - margin) - position)
     if high - low < 2 * margin:
         return [Limit(below, vector(1.0)), Limit(above, vector(-1.0))]
-    # Only the nearer end can act.
     return [Limit(minimum(below, above), vector(where(below < above, 1.0, -1.0)))]
 
 
@@ -88,22 +97,21 @@ def friction_row(state: Kinematics, dof: int) -> Row:
     softness = Softness.of(model, model.dof_solref[dof], model.dof_solimp[dof])
     stiffness, _ = softness.at(0.0, model.dof_invweight0[dof])
     loss = model.dof_frictionloss[dof]
-    return Row(slice(dof, dof + 1), vector(1.0), -softness.damper * state.qvel[dof], stiffness, -loss, loss)
+    return Row(slice(dof, dof + 1), vector(1.0), -softness.damper * state.qvel[dof], stiffness, -loss, loss, True)
 
 
 def tendon_rows(state: Kinematics, index: int) -> list[Row]:
     """The constraints of a tendon's friction loss and limits."""
     model, (dofs, jacobian, length, speed), rows = state.model, tendon(state, index), []
-    at, inverse_mass = dofs if len(dofs) > 1 else slice(dofs[0], dofs[0] + 1), model.tendon_invweight0[index]
+    at, inverse_mass = span_or_list(dofs), model.tendon_invweight0[index]
     if loss := model.tendon_frictionloss[index]:
         softness = Softness.of(model, model.tendon_solref_fri[index], model.tendon_solimp_fri[index])
         rows.append(
-            Row(at, jacobian, -softness.damper * speed, softness.at(0.0, inverse_mass)[0], -loss, loss)
+            Row(at, jacobian, -softness.damper * speed, softness.at(0.0, inverse_mass)[0], -loss, loss, True)
         )
     if model.tendon_limited[index]:
         softness = Softness.of(model, model.tendon_solref_lim[index], model.tendon_solimp_lim[index])
-        for side, bound in zip((1, -1), model.tendon_range[index], strict=True):
-            gap = side * (length - bound) - model.tendon_margin[index]
+        for gap, [side] in _nearer_ends(length, *model.tendon_range[index], model.tendon_margin[index]):
             stiffness, pull = softness.at(gap, inverse_mass)
             target = pull - softness.damper * (side * speed)
             rows.append(Row(at, side * jacobian, target, where(gap < 0, stiffness, 0.0), 0.0, math.inf))
@@ -113,21 +121,28 @@ def tendon_rows(state: Kinematics, index: int) -> list[Row]:
 def joint_rows(state: Kinematics, island: Tree) -> list[Row]:
     """The constraints of all limits and friction loss on an island's joints and tendons."""
     model, dofs = state.model, range(state.model.nv)[island.dofs]
-    tendons = [i for i in range(model.ntendon) if model.tendon_weights(i)[island.dofs].any()]
-    rows = [row for i in tendons for row in tendon_rows(state, i)]
-    rows += [friction_row(state, dof) for dof in dofs if not is_zero(model.dof_frictionloss[dof])]
+    rows = [friction_row(state, dof) for dof in dofs if not is_zero(model.dof_frictionloss[dof])]
+    for i in range(model.ntendon):
+        if (model.tendon_limited[i] or model.tendon_frictionloss[i]) and set(model.tendon_dofs(i)) & set(dofs):
+            rows += tendon_rows(state, i)
     return rows + [
         limit_row(state, joint, limit) for joint in island.joints for limit in limits(state, joint)
     ]
 
 
-def linearise(rows: list[Row], qacc: Array, cast: Callable[[Any], Any]) -> tuple[Array, Array]:
-    """The rows' force on the joints, and minus its derivative by `qacc`, in the precision of `cast`."""
-    force, stiffness = zeros(len(qacc)), zeros(len(qacc), len(qacc))
-    for row in rows:
-        push, rate = row.respond(row.shortfall(qacc))
-        jacobian = cast(row.jacobian)
-        force[row.dofs] += jacobian * cast(push)
-        dofs = np.arange(len(qacc))[row.dofs]
-        stiffness[np.ix_(dofs, dofs)] += np.outer(jacobian, jacobian) * cast(rate)
+class Response(NamedTuple):
+    """A row's force at some acceleration, and minus its derivative by that along the row's Jacobian."""
+
+    row: Row
+    force: Scalar
+    rate: Scalar
+
+
+def linearise(responses: list[Response], size: int, cast: Callable[[Any], Any]) -> tuple[Array, Array]:
+    """The force on all `size` degrees of freedom, and minus its derivative by `qacc`, as precise as `cast`."""
+    force, stiffness = zeros(size), zeros(size, size)
+    for row, push, rate in responses:
+        jacobian, dofs = cast(row.jacobian), np.arange(size)[row.dofs]
+        force[dofs] += jacobian * cast(push)
+        stiffness[np.ix_(dofs, dofs)] += symmetric(np.outer(jacobian * cast(rate), jacobian))
     return force, stiffness

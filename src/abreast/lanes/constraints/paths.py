@@ -1,42 +1,65 @@
 """The degrees of freedom between two bodies."""
 
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from abreast.jit.constants import Constants
+from abreast.jit.flow import Index, loop
 from abreast.jit.values import Scalar
 from abreast.lanes.core.model import Model
 
 
-class Step(NamedTuple):
-    """One degree of freedom on the path between two bodies."""
+class Path(NamedTuple):
+    """Where a path lies in the table."""
 
-    dof: Scalar
-    """Counted from the island's first."""
+    start: Scalar
+    runs: Scalar
+
+
+class _Run(NamedTuple):
+    """Degrees of freedom in a row, as a limb's are."""
+
+    first: Scalar
+    length: Scalar
     side: Scalar
-    """1 if it moves the second body, and -1 if the first. One that moves both is not on the path."""
 
 
 class Paths:
-    """Every path that was asked for, end to end, each in ascending order."""
+    """Every path that was asked for. Degrees of freedom are counted from the island's first."""
 
     def __init__(self, model: Model, first_dof: int) -> None:
         self._model, self._first_dof = model, first_dof
-        self._steps: list[Step] = []
-        self._table: Constants[Step] | None = None
-        self._spans: dict[tuple[int, int], tuple[int, int]] = {}
+        self._runs: list[_Run] = []
+        self._table: Constants[_Run] | None = None
+        self._paths: dict[tuple[int, int], Path] = {}
 
-    def span(self, first: int, second: int) -> tuple[int, int]:
-        """Where the path between two bodies starts in `table`, and its length."""
-        if (first, second) not in self._spans:
+    def between(self, first: int, second: int) -> Path:
+        """The path between two bodies. Ask for none after `along`."""
+        if (first, second) not in self._paths:
             ours, theirs = self._model.dofs_moving(second), self._model.dofs_moving(first)
-            self._spans[first, second] = len(self._steps), len(ours ^ theirs)
-            self._steps += [
-                Step(dof - self._first_dof, 1 if dof in ours else -1) for dof in sorted(ours ^ theirs)
-            ]
-        return self._spans[first, second]
+            self._paths[first, second] = self.through(ours - theirs, theirs - ours)
+        return self._paths[first, second]
 
-    def table(self) -> Constants[Step]:
-        """The steps of all paths, as a table in the kernel. Ask for no new path after this."""
+    def through(self, ours: set[int], theirs: set[int]) -> Path:
+        """The path of those of the model's degrees of freedom that move one end, and those that move the other."""
+        start, numbered = len(self._runs), enumerate(sorted(ours | theirs))
+        for (_, is_ours), run in itertools.groupby(numbered, lambda x: (x[1] - x[0], x[1] in ours)):
+            dofs = [dof for _, dof in run]
+            self._runs.append(_Run(dofs[0] - self._first_dof, len(dofs), 1 if is_ours else -1))
+        return Path(start, len(self._runs) - start)
+
+    @contextmanager
+    def along(self, path: Path, last: Index | None = None) -> Iterator[tuple[Index, Scalar]]:
+        """Loops over a path's degrees of freedom in ascending order, and up to `last` if that is given.
+
+        Gives each with its side: 1 if it moves the second body, and -1 if the first.
+        """
         # Between bodies that are welded together a path is empty, and a table needs a row.
-        self._table = self._table or Constants(self._steps or [Step(0, 0)])
-        return self._table
+        self._table = self._table or Constants(self._runs or [_Run(0, 0, 0)])
+        with loop(Index.of(path.runs)) as number:
+            run = self._table[number + Index.of(path.start)]
+            first, length = Index.of(run.first), Index.of(run.length)
+            with loop(length if last is None else (last + 1 - first).at_most(length)) as i:
+                yield i + first, run.side

@@ -1,8 +1,7 @@
 """The model as the physics reads it: `MjModel`'s own fields, with its flags already applied."""
 
-import dataclasses
 import functools
-from collections import Counter
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,12 +9,13 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 from mujoco import mjtDisableBit as Flag
-from mujoco import mjtJoint
+from mujoco import mjtEq, mjtGeom, mjtJoint, mjtTrn, mjtWrap
 
 from abreast.jit.constants import Constants
 from abreast.jit.values import Array, Real, Scalar, double, single
 from abreast.scene.pairs import Pair, collision_pairs
 from abreast.scene.scenery import scenery
+from abreast.scene.typical import typical
 
 _SIZES = {mjtJoint.mjJNT_FREE: (7, 6), mjtJoint.mjJNT_BALL: (4, 3)}
 
@@ -42,8 +42,6 @@ class Tree:
     bodies: range
     joints: list[Joint]
     dofs: slice
-    held: int | None = None
-    """In an island: the root of the lone free body that the most others may touch."""
 
 
 class _Values(NamedTuple):
@@ -130,10 +128,41 @@ class Model:
             return Constants.of_columns(_Values(values)).at(index).values
         return values[index]
 
-    def tendon_weights(self, tendon: int) -> np.ndarray:
-        """The coefficient of each degree of freedom in a fixed tendon's length."""
-        wraps = _span(self.tendon_adr[tendon], self.tendon_num[tendon])
-        return np.bincount(self.jnt_dofadr[self.wrap_objid[wraps]], self.wrap_prm[wraps], self.nv)
+    def half_size(self, geom: int) -> Array:
+        """A geom's extent from its centre, along each of its own axes."""
+        size = self.geom_size[geom]
+        match mjtGeom(self.geom_type[geom]):
+            case mjtGeom.mjGEOM_SPHERE:
+                return size[[0, 0, 0]]
+            case mjtGeom.mjGEOM_CAPSULE:
+                return np.array([size[0], size[0], size[0] + size[1]])
+            case mjtGeom.mjGEOM_CYLINDER:
+                return size[[0, 0, 1]]
+        return size
+
+    def wraps_of(self, tendon: int) -> range:
+        """The joints of a fixed tendon, or the sites, geoms and pulleys of a spatial one, as rows of `wrap_type`."""
+        return range(self.tendon_adr[tendon], self.tendon_adr[tendon] + self.tendon_num[tendon])
+
+    def tendon_dofs(self, tendon: int) -> list[int]:
+        """The degrees of freedom that change a tendon's length."""
+        wraps = self.wraps_of(tendon)
+        types, objects = self.wrap_type[wraps], self.wrap_objid[wraps]
+        if types[0] == mjtWrap.mjWRAP_JOINT.value:
+            return np.flatnonzero(np.bincount(self.jnt_dofadr[objects], self.wrap_prm[wraps])).tolist()
+        moving = [
+            None
+            if type_ == mjtWrap.mjWRAP_PULLEY.value
+            else self.dofs_moving((self.site_bodyid if type_ == mjtWrap.mjWRAP_SITE.value else self.geom_bodyid)[i])
+            for type_, i in zip(types, objects, strict=True)
+        ]
+        strands = (a ^ b for a, b in itertools.pairwise(moving) if a is not None and b is not None)
+        return sorted(set().union(*strands))
+
+    @functools.cached_property
+    def prefers_dense(self) -> bool:
+        """Whether constraints that join two bodies are the rule in this scene."""
+        return typical(self.source).joining_rows > 3
 
     @functools.cached_property
     def mass_pattern(self) -> np.ndarray:
@@ -143,13 +172,9 @@ class Model:
             pattern[dof, self.M_colind[_span(self.M_rowadr[dof], self.M_rownnz[dof])]] = True
         return pattern | pattern.T
 
-    def is_implicit_tendon(self, tendon: int) -> bool:
-        """Whether implicitfast treats a tendon's damping implicitly, which it does unless the tendon spans
-        branches.
-        """
-        wraps = _span(self.tendon_adr[tendon], self.tendon_num[tendon])
-        dofs = self.jnt_dofadr[self.wrap_objid[wraps]]
-        return self.dofs_moving(self.dof_bodyid[dofs.max()]).issuperset(dofs)
+    def is_one_chain(self, dofs: list[int]) -> bool:
+        """Whether some degrees of freedom lie on one branch. Only then is damping across them implicit."""
+        return not dofs or self.dofs_moving(self.dof_bodyid[max(dofs)]).issuperset(dofs)
 
     def moving_bodies(self, pair: Pair) -> list[int]:
         """The bodies of a pair's geoms, without any that is static."""
@@ -164,9 +189,11 @@ class Model:
         return [] if is_off else np.flatnonzero(self.eq_active0).tolist()
 
     def equality_bodies(self, equality: int) -> list[int]:
-        """The bodies of an equality's joints or sites, or the bodies that it names."""
+        """The bodies of an equality's joints, tendons or sites, or the bodies that it names."""
         objects = [int(i) for i in (self.eq_obj1id[equality], self.eq_obj2id[equality]) if i >= 0]
-        if self.eq_type[equality] == mujoco.mjtEq.mjEQ_JOINT.value:
+        if self.eq_type[equality] == mjtEq.mjEQ_TENDON.value:
+            return [int(self.dof_bodyid[dof]) for tendon in objects for dof in self.tendon_dofs(tendon)]
+        if self.eq_type[equality] == mjtEq.mjEQ_JOINT.value:
             return self.jnt_bodyid[objects].tolist()
         return (
             self.site_bodyid[objects].tolist()
@@ -183,9 +210,9 @@ class Model:
             dof = self.dof_parentid[dof]
         return dofs
 
-    def drives_tendon(self, actuator: int) -> bool:
-        """Whether an actuator acts on a tendon, and not on a joint."""
-        return self.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_TENDON.value
+    def drives_joint(self, actuator: int) -> bool:
+        """Whether an actuator acts on a joint directly."""
+        return mjtTrn(self.actuator_trntype[actuator]) in (mjtTrn.mjTRN_JOINT, mjtTrn.mjTRN_JOINTINPARENT)
 
     def subtree(self, root: int) -> list[int]:
         """A body and all its descendants, in order."""
@@ -211,8 +238,8 @@ class Model:
         """Trees that may act on each other are one problem, with all the trees in between."""
         links = [self.body_treeid[self.moving_bodies(pair)] for pair in self.pairs]
         links += [self.body_treeid[self.equality_bodies(i)] for i in self.equalities]
-        links += [self.dof_treeid[self.tendon_weights(i) != 0] for i in range(self.ntendon)]
-        moving = [link[link >= 0] for link in links if link.max() >= 0]
+        links += [self.dof_treeid[self.tendon_dofs(i)] for i in range(self.ntendon)]
+        moving = [link[link >= 0] for link in links if link.max(initial=-1) >= 0]
         follows_on = {tree + 1 for link in moving for tree in range(link.min(), link.max())}
         islands: list[Tree] = []
         for number, tree in enumerate(self.trees):
@@ -224,37 +251,20 @@ class Model:
                 )
                 tree = Tree(bodies, last.joints + tree.joints, dofs)
             islands.append(tree)
-        return [dataclasses.replace(island, held=self._held(island)) for island in islands]
-
-    def _held(self, island: Tree) -> int | None:
-        touched = Counter(
-            int(self.body_rootid[body])
-            for pair in self.pairs
-            if len(both := self.moving_bodies(pair)) == 2
-            for body in both
-        )
-        lone = [
-            tree.bodies[0]
-            for tree in self.trees
-            if [joint.type for joint in tree.joints] == [mjtJoint.mjJNT_FREE]
-        ]
-        return max(
-            (root for root in lone if root in island.bodies and touched[root]),
-            key=touched.__getitem__,
-            default=None,
-        )
+        return islands
 
     def _reflect_actuators(self) -> None:
         """An actuator's own damping and armature act on its joint, through the square of its gear."""
         reflection = np.zeros((self.nv, self.nactuator))
         for actuator, joint in enumerate(self.actuator_trnid[:, 0]):
-            if not self.drives_tendon(actuator):
+            if self.drives_joint(actuator):
                 reflection[self.joints[joint].dofs, actuator] = self.actuator_gear[actuator, 0] ** 2
         self.dof_damping = self.dof_damping + reflection @ self.actuator_damping
         self.dof_armature = self.dof_armature + reflection @ self.actuator_armature
 
     def _apply_flags(self) -> None:
         spring, damper = self.disabled(Flag.mjDSBL_SPRING), self.disabled(Flag.mjDSBL_DAMPER)
+        self.has_fluid = bool(self.opt.density or self.opt.viscosity) and not (spring and damper)
         switched_off = {
             "gravity": self.disabled(Flag.mjDSBL_GRAVITY),
             "jnt_stiffness": spring,

@@ -23,10 +23,10 @@ from abreast.lanes.core.spatial import (
 )
 from abreast.lanes.sensors.contact_sensors import contact_sensor, touch_sensor
 from abreast.lanes.sensors.wrench_sensors import transmitted
-from abreast.lanes.smooth.actuation import transmission
 from abreast.lanes.smooth.dynamics import rotational_inertia
 from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.lanes.smooth.tendons import tendon
+from abreast.lanes.smooth.transmissions import transmission
 from abreast.lanes.solver.solution import Forward
 
 FRAME_OBJECTS = {
@@ -130,7 +130,7 @@ def _transmitted(step: Forward, sensor: int) -> Array:
 def _limit_force(step: Forward, sensor: int) -> Scalar:
     def force(joint: Joint, limit: Limit) -> Scalar:
         row = limit_row(step.smooth.state, joint, limit)
-        return row.respond(row.shortfall(step.qacc))[0]
+        return row.respond(row.shortfall(step.soft_qacc))[0]
 
     return _at_limit(step.smooth.state, sensor, force)
 
@@ -199,16 +199,17 @@ def is_force_sensor(model: Model, sensor: int) -> bool:
 
 def read_state_sensor(state: Kinematics, sensor: int) -> Array:
     """The reading of a sensor of positions or velocities."""
-    return _cut_off(state.model, sensor, STATE_SENSORS[Type(state.model.sensor_type[sensor])](state, sensor))
+    return cut_off(state.model, sensor, STATE_SENSORS[Type(state.model.sensor_type[sensor])](state, sensor))
 
 
 def read_force_sensor(step: Forward, sensor: int) -> Array:
     """The reading of a sensor of forces, contacts or accelerations."""
     model = step.smooth.state.model
-    return _cut_off(model, sensor, FORCE_SENSORS[Type(model.sensor_type[sensor])](step, sensor))
+    return cut_off(model, sensor, FORCE_SENSORS[Type(model.sensor_type[sensor])](step, sensor))
 
 
-def _cut_off(model: Model, sensor: int, reading: Any) -> Array:
+def cut_off(model: Model, sensor: int, reading: Any) -> Array:
+    """A reading, kept within its sensor's `cutoff`."""
     values, cutoff = single(join(reading)), model.sensor_cutoff[sensor]
     if cutoff <= 0 or model.sensor_type[sensor] == Type.mjSENS_CONTACT.value:
         return values

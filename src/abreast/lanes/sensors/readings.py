@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+from mujoco import mjtSensor
+
 from abreast.arena import Reading
 from abreast.jit.flow import when
 from abreast.jit.memory import Variable
 from abreast.jit.values import Array, Condition, Scalar, less, maximum, where
 from abreast.lanes.core.model import Model
 from abreast.lanes.core.spatial import join, zeros
-from abreast.lanes.sensors.kinds import is_force_sensor, read_force_sensor, read_state_sensor
+from abreast.lanes.sensors.kinds import cut_off, is_force_sensor, read_force_sensor, read_state_sensor
+from abreast.lanes.sensors.rangefinders import Rangefinders
 from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.lanes.solver.solution import Forward
 
@@ -20,6 +23,17 @@ class Readings:
         self._model = model
         self._substeps = substeps
         self._values = {reading: Variable(zeros(model.sensor_dim[reading.sensor])) for reading in readings}
+        sensors = dict.fromkeys(reading.sensor for reading in readings)
+        self._rays = [i for i in sensors if model.sensor_type[i] == mjtSensor.mjSENS_RANGEFINDER.value]
+        self._rangefinders = Rangefinders(model, self._rays) if self._rays else None
+
+    def _of_state(self, state: Kinematics, readings: Sequence[Reading]) -> dict[int, Array]:
+        """The values of those among `readings` that are not of forces, by their sensor."""
+        sensors = [x.sensor for x in readings if not is_force_sensor(self._model, x.sensor)]
+        ranges = self._rangefinders.read(state) if self._rangefinders and set(sensors) & set(self._rays) else {}
+        return {
+            i: cut_off(self._model, i, ranges[i]) if i in ranges else read_state_sensor(state, i) for i in sensors
+        }
 
     def after_forward(self, step: Forward, substep: Scalar) -> None:
         """Reads the force sensors in the substep of that number."""
@@ -32,11 +46,13 @@ class Readings:
                 if reading.over == "last":
                     self._values[reading].value = read_force_sensor(step, reading.sensor)
 
-    def after_substep(self, state: Kinematics) -> None:
+    def after_substep(self, qpos: Array, qvel: Array) -> None:
         """Reads the other sensors at the state that a substep ends in, unless only the last counts."""
-        for reading in self._values:
-            if reading.over != "last" and not is_force_sensor(self._model, reading.sensor):
-                self._gather(reading, read_state_sensor(state, reading.sensor))
+        readings = [x for x in self._values if x.over != "last" and not is_force_sensor(self._model, x.sensor)]
+        if readings:
+            now = self._of_state(Kinematics(self._model, qpos, qvel), readings)
+            for reading in readings:
+                self._gather(reading, now[reading.sensor])
 
     def _gather(self, reading: Reading, new: Array) -> None:
         so_far = self._values[reading].value
@@ -51,11 +67,11 @@ class Readings:
         Where no substep counts, a force sensor reads zero, and any other its value at `state`.
         """
         stepped = healthy & (self._substeps > 0)
-        values = []
+        values, of_state = [], self._of_state(state, list(self._values))
         for reading, gathered in self._values.items():
             if is_force_sensor(self._model, reading.sensor):
                 values.append(where(stepped, gathered.value, 0.0))
             else:
-                now = read_state_sensor(state, reading.sensor)
+                now = of_state[reading.sensor]
                 values.append(now if reading.over == "last" else where(stepped, gathered.value, now))
         return join(*values)

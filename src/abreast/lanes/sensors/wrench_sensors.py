@@ -20,11 +20,11 @@ def transmitted(step: Forward, body: int, point: Array) -> tuple[Array, Array]:
     for contacts in step.contacts:
         if body in contacts.island.bodies:
             loads = Loads(contacts, model.kind)
-            loads.gather(Round(True, False, model.cast))
+            loads.gather(Round(True, False, model.kind))
             outside = loads.wrenches(model.nbody)
     for own in model.subtree(body):
         inertia, velocity, (force, torque) = (
-            step.smooth.inertias[own],
+            step.smooth.mass.inertias[own],
             state.velocities[own],
             np.split(applied[own], 2),
         )

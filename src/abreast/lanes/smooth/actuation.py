@@ -1,28 +1,19 @@
-"""Actuators on joints and tendons, whose force is affine in control or activation, length and speed."""
+"""Actuators, whose force is affine in control or activation, length and speed."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from mujoco import mjtBias, mjtDisableBit, mjtDyn, mjtGain, mjtJoint, mjtTrn
+from mujoco import mjtBias, mjtDisableBit, mjtDyn, mjtGain
 
 from abreast.arena.implied import lacks_range
-from abreast.jit.values import Array, Condition, Scalar, clip, maximum, nearest_integer, where
+from abreast.jit.values import Array, Condition, Scalar, clip, is_zero, maximum, nearest_integer, where
 from abreast.lanes.core.model import Model
-from abreast.lanes.core.spatial import TINY, Pose, join, norm, quat_log, vector, zeros
+from abreast.lanes.core.spatial import TINY, norm, vector, zeros
 from abreast.lanes.smooth.dynamics import gravity_compensation
 from abreast.lanes.smooth.kinematics import Kinematics
-from abreast.lanes.smooth.tendons import tendon
-
-
-class Transmission(NamedTuple):
-    """How an actuator acts on `dofs`: the `moment` arm on each, and its own `length` and `speed`."""
-
-    dofs: list[int]
-    is_ball: bool
-    moment: Array
-    length: Scalar
-    speed: Scalar
+from abreast.lanes.smooth.transmissions import Transmission, transmission
 
 
 class Actuation(NamedTuple):
@@ -36,28 +27,11 @@ class Actuation(NamedTuple):
     act_dot: Array
 
 
-def transmission(state: Kinematics, actuator: int) -> Transmission:
-    """How an actuator is geared to its joint or tendon, at `state`."""
-    model = state.model
-    target, gear = model.actuator_trnid[actuator, 0], model.actuator_gear[actuator]
-    if model.drives_tendon(actuator):
-        dofs, jacobian, length, speed = tendon(state, target)
-        return Transmission(dofs, False, gear[0] * jacobian, gear[0] * length, gear[0] * speed)
-    joint = model.joints[target]
-    if joint.is_scalar:
-        moment, length = gear[:1], gear[0] * model.cast(state.qpos[joint.qpos.start])
-    else:
-        is_free, quat = joint.type == mjtJoint.mjJNT_FREE, state.quat(joint)
-        axis = gear[3:] if is_free else gear[:3]
-        if model.actuator_trntype[actuator] == mjtTrn.mjTRN_JOINTINPARENT.value:
-            axis = axis @ Pose.of(zeros(3), quat).rot
-        moment, length = (join(gear[:3], axis), 0.0) if is_free else (axis, quat_log(quat) @ axis)
-    dofs = list(range(model.nv)[joint.dofs])
-    return Transmission(dofs, joint.type == mjtJoint.mjJNT_BALL, moment, length, moment @ state.qvel[dofs])
+def actuate(state: Kinematics, ctrl: Array, act: Array, adhesion: Mapping[int, Array]) -> Actuation:
+    """The actuators' forces for the controls `ctrl` and activations `act`, within their limits.
 
-
-def actuate(state: Kinematics, ctrl: Array, act: Array) -> Actuation:
-    """The actuators' forces for the controls `ctrl` and activations `act`, within their limits."""
+    `adhesion` is as for `transmission`.
+    """
     model = state.model
     forces, joint_force, damping = zeros(model.nu), zeros(model.nv), zeros(model.nv, model.nv)
     if model.disabled(mjtDisableBit.mjDSBL_ACTUATION):
@@ -70,17 +44,15 @@ def actuate(state: Kinematics, ctrl: Array, act: Array) -> Actuation:
     act_dot = np.where(is_integrator, inputs[stateful], (inputs[stateful] - act) / lags)
     inputs[stateful] = np.where(model.actuator_actearly[stateful], next_activation(model, act, act_dot), act)
 
-    # A joint at its force limit stops the damping of its own actuators, but not that through tendons.
-    through_tendons = zeros(model.nv, model.nv)
+    # A joint at its force limit stops the damping of its own actuators, but not that through tendons and sites.
+    indirect = zeros(model.nv, model.nv)
     for actuator in range(model.nu):
-        drive = transmission(state, actuator)
+        drive = transmission(state, actuator, adhesion)
         forces[actuator], resistance = _force(state, actuator, drive, inputs[actuator])
         joint_force[drive.dofs] += drive.moment * forces[actuator]
-        block, own = np.ix_(drive.dofs, drive.dofs), np.outer(drive.moment, drive.moment) * resistance
-        if not model.drives_tendon(actuator):
-            damping[block] += own
-        elif model.is_implicit_tendon(model.actuator_trnid[actuator, 0]):
-            through_tendons[block] += own
+        if not is_zero(resistance) and model.is_one_chain(drive.dofs):
+            matrix = damping if model.drives_joint(actuator) else indirect
+            matrix[np.ix_(drive.dofs, drive.dofs)] += np.outer(drive.moment * resistance, drive.moment)
 
     joint_force += np.where(model.jnt_actgravcomp[model.dof_jntid], gravity_compensation(state), 0.0)
     for joint in model.joints:
@@ -88,7 +60,7 @@ def actuate(state: Kinematics, ctrl: Array, act: Array) -> Actuation:
             dof = joint.dofs.start
             limits = model.jnt_actfrcrange[joint.id]
             joint_force[dof], damping[dof, dof] = _saturate(joint_force[dof], damping[dof, dof], limits)
-    return Actuation(forces, joint_force, damping + through_tendons, act_dot)
+    return Actuation(forces, joint_force, damping + indirect, act_dot)
 
 
 def next_activation(model: Model, act: Array, act_dot: Array) -> Array:

@@ -43,10 +43,10 @@ def body_inertias(state: Kinematics) -> Array:
     return inertias
 
 
-def mass_matrix(state: Kinematics, inertias: Array) -> Array:
-    """The mass matrix M, by the composite rigid body algorithm."""
+def mass_matrix(state: Kinematics, inertias: Array, armature: bool = True) -> Array:
+    """The mass matrix M, by the composite rigid body algorithm. Dampers on the bodies add up the same way."""
     model, composite = state.model, inertias.copy()
-    mass = np.diag(model.dof_armature).astype(object)
+    mass = np.diag(model.dof_armature).astype(object) if armature else zeros(model.nv, model.nv)
     for body in reversed(range(1, model.nbody)):
         for dof in range(model.body_dofadr[body], model.body_dofadr[body] + model.body_dofnum[body]):
             momentum, ancestor = composite[body] @ state.axes[dof], dof

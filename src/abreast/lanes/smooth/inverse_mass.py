@@ -8,11 +8,11 @@ import numpy as np
 from abreast.jit.flow import loop
 from abreast.jit.memory import Variable
 from abreast.jit.values import Array, less, maximum, where
-from abreast.lanes.core.linalg import solve
 from abreast.lanes.core.model import Model
 from abreast.lanes.core.spatial import TINY, join, linear_at, zeros
-from abreast.lanes.smooth.dynamics import body_inertias, mass_matrix
 from abreast.lanes.smooth.kinematics import Kinematics
+from abreast.lanes.smooth.mass import Mass
+from abreast.lanes.smooth.tendons import tendon
 
 DEPENDS_ON = frozenset(
     [
@@ -35,14 +35,15 @@ def inverse_masses(model: Model) -> Array:
     each tendon.
     """
     state = Kinematics(model, model.qpos0.astype(object), zeros(model.nv))
-    mass = mass_matrix(state, body_inertias(state))
+    mass = Mass(state)
+    solvers = [(tree.dofs, mass.solver(tree)) for tree in model.trees]
     sizes = model.nbody, model.nbody, model.nv, model.ntendon
     of_bodies, of_turns, of_dofs, of_tendons = (Variable(zeros(size), model.kind) for size in sizes)
-    weights = np.reshape([model.tendon_weights(i) for i in range(model.ntendon)], (model.ntendon, model.nv))
+    tendons = [tendon(state, i) for i in range(model.ntendon)]
     # The traces of J inv(M) J', one column of inv(M) at a time.
     with loop(model.nv) as column:
         force = model.cast(where(less(abs(column.real() - np.arange(model.nv)), 0.5), 1.0, 0.0))
-        response = solve(mass, force)
+        response = join(*(solve(force[dofs]) for dofs, solve in solvers))
         motions = list(zip(state.motions(force), state.motions(response), strict=True))
         centres = map(state.centre, range(model.nbody))
         of_bodies.value += [
@@ -50,7 +51,7 @@ def inverse_masses(model: Model) -> Array:
         ]
         of_turns.value += [a[:3] @ b[:3] / 3 for a, b in motions]
         of_dofs.value += force * response
-        of_tendons.value += (weights @ force) * (weights @ response)
+        of_tendons.value += [(own @ force[dofs]) * (own @ response[dofs]) for dofs, own, _, _ in tendons]
 
     bodies, dofs = of_bodies.value, of_dofs.value
     for joint in model.joints:

@@ -1,95 +1,129 @@
-"""The Newton step in double precision, for any number of constraints that join two bodies.
+"""The Newton step with the Hessian as a matrix, for any number of constraints that join two bodies.
 
-The Hessian is a dense matrix in memory, and loops at run time fill it and solve it.
+Its loops run at run time, so its code is small however large the island is.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from abreast.jit.constants import Constants
 from abreast.jit.flow import Index, loop, when
 from abreast.jit.memory import Buffer, Variable
-from abreast.jit.values import Array, Scalar, double, maximum, where
-from abreast.lanes.constraints.contacts import Contacts, Round
-from abreast.lanes.core.spatial import TINY
-from abreast.lanes.smooth.dynamics import mass_matrix
+from abreast.jit.values import Array, Condition, Scalar, is_zero
+from abreast.lanes.constraints.contacts import Contact, Contacts, Round
+from abreast.lanes.constraints.paths import Path, Paths
+from abreast.lanes.core.spatial import join, linear_at, skew, symmetric, zeros
 from abreast.lanes.smooth.kinematics import Kinematics
-from abreast.lanes.solver.loads import Loads
+from abreast.lanes.solver.sparse import System
 
-_BLOCK = 4
-"""Rows are worked in blocks of this many entries. What lands above the diagonal is never used."""
+_TRIANGLE = np.tril_indices(6)
+_LOAD = 6 + len(_TRIANGLE[0])
+"""A load is a spatial force, and then the lower triangle of an inertia or a stiffness."""
 
 
-class System:
-    """The lower triangle of a symmetric matrix, and a right-hand side."""
+class _Dof(NamedTuple):
+    parent: Any
+    """Counted within the island. A root's is one past the last."""
+    lineage: Path
+    """Of itself and its ancestors."""
 
-    def __init__(self, matrix: Array, rhs: Array) -> None:
-        self._size, self._stride = len(rhs), -(-len(rhs) // _BLOCK) * _BLOCK
-        self._entries, self._rhs = (
-            Buffer(self._size * self._stride, 1, "double"),
-            Buffer(self._size, 1, "double"),
-        )
-        self._blocks = self._entries.in_rows_of(_BLOCK)
-        for i, row in enumerate(matrix):
-            for j in range((i // _BLOCK + 1) * _BLOCK):
-                self._entries[i * self._stride + j] = [row[j] if j <= i else 0.0]
-            self._rhs[i] = [rhs[i]]
 
-    def add(self, i: Index | int, j: Index | int, value: Scalar) -> None:
-        """Adds to the matrix's entry in row `i` and column `j`, where `j` is at most `i`."""
-        self._entries[i * self._stride + j] += value
+class Dense:
+    """An island's inertias in memory. They are stored only if some of `lanes` will take a `step`."""
 
-    def solve(self) -> tuple[Array, Scalar]:
-        """The solution, and its product with the right-hand side.
+    def __init__(self, state: Kinematics, inertias: Array, contacts: Contacts, lanes: Condition) -> None:
+        model, dofs = state.model, contacts.island.dofs
+        self._contacts, self._size = contacts, dofs.stop - dofs.start
+        self._armature = model.dof_armature[dofs]
+        last_dof = {body: max(model.dofs_moving(body)) - dofs.start for body in _moving(state, contacts)}
+        self._last_dofs = Constants.of_rows(np.array([[last_dof[body]] for body in contacts.bodies] or [[0]]))
+        self._lineages, lineages, rows = Paths(model, dofs.start), {-1: set[int]()}, []
+        for dof, parent in enumerate(model.dof_parentid[dofs], dofs.start):
+            lineages[dof] = lineages[parent] | {dof}
+            path = self._lineages.through(lineages[dof], set())
+            rows.append(_Dof(parent - dofs.start if parent >= 0 else self._size, path))
+        self._dofs = Constants(rows)
 
-        As in `linalg`, the last unknown goes first, so that most of a tree's zeros stay and are skipped.
-        """
-        entries, rhs, stride, blocks = self._entries, self._rhs, self._stride, self._stride // _BLOCK
-        work = Variable(0.0)
+        self._inertias = Buffer(self._size, 10, model.kind)
+        with when(lanes):
+            contacts.store_axes()
+            carried = zeros(self._size, 6, 6)
+            for body, dof in last_dof.items():
+                carried[dof] += inertias[body]
+            for dof, inertia in enumerate(carried):
+                moment = inertia[[2, 0, 1], [4, 5, 3]]
+                self._inertias[dof] = join(inertia[5, 5], moment, inertia[np.tril_indices(3)])
+
+    def step(self, stiffness: Array, force: Array, round_: Round) -> tuple[Array, Scalar]:
+        """The change in the island's `qacc`, and the decrement. `stiffness` and `force` are on its joints."""
+        system, own = System(force, round_.kind), stiffness + np.diag(self._armature)
+        for i, j in zip(*np.tril_indices(self._size), strict=True):
+            if not is_zero(own[i, j]):
+                system.add(int(i), int(j), own[i, j])
+        self._add_bodies(system, round_)
+        self._add_couplings(system, round_)
+        return system.solve()
+
+    def _add_bodies(self, system: System, round_: Round) -> None:
+        """By the composite rigid body algorithm. A contact with the world acts as more inertia would."""
+        contacts, loads = self._contacts, Buffer(self._size + 1, _LOAD, round_.kind)
+        with loop(self._size) as dof:
+            mass, moment, rotational = np.split(self._inertias[dof], [1, 4])
+            inertia = np.block([[zeros(3, 6)], [skew(moment).T, mass * np.eye(3)]])
+            inertia[np.tril_indices(3)] = rotational
+            loads[dof] = join(zeros(6), inertia[_TRIANGLE])
+        for own in (own for own in contacts.lists if not own.is_coupled):
+            with own.each_pressing(round_.lanes) as (row, contact, cone):
+                [last] = self._last_dofs[Index.of(contact.body)]
+                loads[Index.of(last)] += _load(contact, *own.linearise(row, cone, round_))
         with loop(self._size) as count:
-            k = self._size - 1 - count
-            inverse, own = 1 / maximum(entries[k * stride + k][0], TINY), rhs[k][0]
-            with loop(k) as back:
-                i = k - 1 - back
-                factor = entries[k * stride + i][0] * inverse
-                with when(abs(factor) > 0):
-                    with loop(i // _BLOCK + 1) as block:
-                        self._blocks[i * blocks + block] -= factor * self._blocks[k * blocks + block]
-                    rhs[i] -= factor * own
-                entries[k * stride + i] = [factor]
-            rhs[k] = [own * inverse]
-            work.value += own * own * inverse
-        with loop(self._size) as k, loop(k) as i:
-            rhs[k] -= entries[k * stride + i][0] * rhs[i][0]
-        return np.array([rhs[i][0] for i in range(self._size)]), work.value
+            dof = self._size - 1 - count
+            parent, lineage = self._dofs[dof]
+            load, axis = loads[dof], round_.cast(contacts.axes[dof])
+            system.rhs[dof] += axis @ load[:6]
+            momentum = _matrix(load) @ axis
+            with self._lineages.along(lineage) as (ancestor, _):
+                system.add(dof, ancestor, _dot(momentum, contacts.axes[ancestor]))
+            loads[Index.of(parent)] += loads[dof]
+
+    def _add_couplings(self, system: System, round_: Round) -> None:
+        """The contacts of one pair are summed. They involve only the joints between the two bodies."""
+        contacts, columns = self._contacts, Buffer(self._size, 6, round_.kind)
+        for own in contacts.coupled_lists:
+            total, has_any = Variable(zeros(_LOAD), round_.kind), Variable(0.0)
+            with own.each() as (row, contact, cone):
+                with when(own.pressing(row, round_.lanes) > 0):
+                    total.value += _load(contact, *own.linearise(row, cone, round_))
+                    has_any.value = 1.0
+                with when((has_any.value > 0) & own.ends_pair(row)):
+                    load = total.value
+                    with contacts.paths.along(contact.path) as (i, side):
+                        axis = contacts.axes[i]
+                        about_own = join(axis[:3], linear_at(axis, contact.coupling.shift * (1 - side) / 2))
+                        column = columns[i] = side * round_.cast(about_own)
+                        system.rhs[i] += column @ load[:6]
+                        momentum = _matrix(load) @ column
+                        with contacts.paths.along(contact.path, last=i) as (j, _):
+                            system.add(i, j, _dot(momentum, columns[j]))
+                    total.value, has_any.value = zeros(_LOAD), 0.0
 
 
-def newton_step(
-    state: Kinematics,
-    inertias: Array,
-    contacts: Contacts,
-    loads: Loads,
-    stiffness: Array,
-    force: Array,
-    round_: Round,
-) -> tuple[Array, Scalar]:
-    """The change in the island's `qacc`, and the decrement. `stiffness` and `force` are on the joints."""
-    dofs, heavier = contacts.island.dofs, inertias + [loads.stiffness(body) for body in range(len(inertias))]
-    hessian, gradient = (
-        mass_matrix(state, heavier) + stiffness,
-        force + state.generalised(loads.wrenches(len(inertias))),
-    )
-    system = System(hessian[dofs, dofs], gradient[dofs])
-    # A contact between two bodies involves only the joints on the path from one to the other.
-    for coupled in (own for own in contacts.lists if own.against):
-        columns = Buffer(dofs.stop - dofs.start, coupled.condim, "double")
-        with coupled.each() as (row, contact, cone), when(coupled.pressing(row, round_) > 0):
-            _, rates = coupled.linearise(row, cone, round_)
-            own, other = (
-                contact.jacobian(coupled.condim),
-                contact.seen_by_other().jacobian(coupled.condim),
-            )
-            with contacts.path_of(contact) as (place, i, side, axis):
-                column = columns[place] = where(side > 0, own, -other) @ double(axis)
-                weighted = rates @ column
-                with contacts.path_of(contact, place + 1) as (earlier, j, _, _):
-                    system.add(i, j, weighted @ columns[earlier])
-    return system.solve()
+def _moving(state: Kinematics, contacts: Contacts) -> list[int]:
+    return [body for body in contacts.island.bodies if state.model.body_treeid[body] >= 0]
+
+
+def _load(contact: Contact, force: Array, rates: Array) -> Array:
+    jacobian = contact.jacobian(len(force))
+    return join(force @ jacobian, (jacobian.T @ (rates @ jacobian))[_TRIANGLE])
+
+
+def _matrix(load: Array) -> Array:
+    matrix = zeros(6, 6)
+    matrix[_TRIANGLE] = load[6:]
+    return symmetric(matrix)
+
+
+def _dot(force: Array, motion: Array) -> Scalar:
+    """In two halves, which need not wait for each other."""
+    return force[:3] @ motion[:3] + force[3:] @ motion[3:]

@@ -34,8 +34,9 @@ class Terms:
     share a pass.
     """
 
-    def __init__(self, size: int) -> None:
-        self._count, self._rows = Variable(0.0), Buffer(MOST, 1 + size)
+    def __init__(self, size: int, kind: str) -> None:
+        self.kind = kind
+        self._count, self._rows = Variable(0.0), Buffer(MOST, 1 + size, kind)
 
     def append(self, term: Term) -> None:
         """Adds a term in the lanes where it has weight.
@@ -60,13 +61,13 @@ class Terms:
 
 def coupling_terms(contacts: Contacts, known: list[Term], round_: Round) -> Terms:
     """The `known` terms, followed by those of the contacts between moving bodies."""
-    terms = Terms(size := contacts.island.dofs.stop - contacts.island.dofs.start)
+    terms = Terms(size := contacts.island.dofs.stop - contacts.island.dofs.start, round_.kind)
     for term in known:
         terms.append(term._replace(weight=where(round_.lanes, term.weight, 0.0)))
-    direction = Buffer(size, 1)
+    direction = Buffer(size, 1, round_.kind)
     for coupled in contacts.coupled_lists:
-        parts = Buffer(coupled.condim, 1 + coupled.condim)
-        with coupled.each() as (row, contact, cone), when(coupled.pressing(row, round_) > 0):
+        parts = Buffer(coupled.condim, 1 + coupled.condim, round_.kind)
+        with coupled.each_pressing(round_.lanes) as (row, contact, cone):
             for i, part in enumerate(_rank_ones(coupled.linearise(row, cone, round_)[1])):
                 parts[i] = part
             own, other = (
@@ -77,8 +78,8 @@ def coupling_terms(contacts: Contacts, known: list[Term], round_: Round) -> Term
                 weight, along = parts[part_number][0], parts[part_number][1:]
                 with when(weight > 0):
                     direction.in_rows_of(size)[0], wrenches = zeros(size), (along @ own, along @ other)
-                    with contacts.path_of(contact) as (_, dof, side, axis):
-                        direction[dof] = [where(side > 0, wrenches[0], -wrenches[1]) @ axis]
+                    with contacts.paths.along(contact.path) as (dof, side):
+                        direction[dof] = [where(side > 0, wrenches[0], -wrenches[1]) @ contacts.axes[dof]]
                     terms.append(Term(weight, direction.in_rows_of(size)[0]))
     return terms
 
@@ -96,11 +97,11 @@ def _rank_ones(hessian: Array) -> list[Array]:
 
 def corrected(solution: Array, inverse: Array, terms: Terms, inwards: Callable[[Array], Array]) -> Array:
     """The solution of a diagonal system with the terms. `inwards` takes a direction to its unknowns."""
-    size, result = len(solution), Variable(solution)
-    earlier = Buffer(MOST, 1 + size)
+    size, result = len(solution), Variable(solution, terms.kind)
+    earlier = Buffer(MOST, 1 + size, terms.kind)
     with terms.each() as (row, (weight, on_joints)):
         direction = inwards(on_joints)
-        response = Variable(direction * inverse)
+        response = Variable(direction * inverse, terms.kind)
         with loop(row) as before:
             gain, other = earlier[before][0], earlier[before][1:]
             response.value -= other * (gain * dot(direction, other))

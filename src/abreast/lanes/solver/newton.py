@@ -5,30 +5,28 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from abreast.jit.flow import leave_unless, loop, when
 from abreast.jit.memory import Variable
+from abreast.jit.trace import current as current_trace
 from abreast.jit.values import (
     Array,
     Condition,
     Scalar,
-    double,
     maximum,
     minimum,
     negation,
     single,
     where,
 )
-from abreast.lanes.constraints import joint_constraints
 from abreast.lanes.constraints.contacts import Contacts, Round
-from abreast.lanes.constraints.joint_constraints import Row
-from abreast.lanes.core.linalg import solve
+from abreast.lanes.constraints.joint_constraints import Response, Row, linearise
 from abreast.lanes.core.model import Model, Tree
 from abreast.lanes.core.spatial import TINY, dot, join, vector, zeros
+from abreast.lanes.smooth.articulated import Articulated
 from abreast.lanes.smooth.kinematics import Kinematics
-from abreast.lanes.solver import dense, low_rank
-from abreast.lanes.solver.articulated import Articulated
+from abreast.lanes.smooth.mass import Mass
+from abreast.lanes.solver import low_rank
+from abreast.lanes.solver.dense import Dense
 from abreast.lanes.solver.loads import Loads
 
 ITERATIONS = 50
@@ -36,6 +34,8 @@ USUAL_ITERATIONS = 10
 """MuJoCo has mostly converged by then, so a lower cap in a scene changes its results."""
 TOLERANCE = 1e-5
 """The last step is the first whose decrement, per unit of the tree's inertia, is below this."""
+DOUBLE_TOLERANCE = 1e-12
+"""The same, where double precision was asked for."""
 LINE_ITERATIONS = 30
 LINE_TOLERANCE = 0.05
 """A line search ends when the slope is down to this share of its start."""
@@ -45,21 +45,8 @@ class Smooth(NamedTuple):
     """The dynamics without constraints: mass @ qacc = force."""
 
     state: Kinematics
-    inertias: Array
-    mass: Array
+    mass: Mass
     force: Array
-
-    def momentum(self, rates: Array, motions: Array) -> Array:
-        """The product `mass @ rates`.
-
-        Long chains are quicker by way of the `motions` that those give the bodies.
-        """
-        if self.state.model.mass_pattern.sum() < 24 * self.state.model.nbody:
-            return self.mass @ rates
-        wrenches = np.array(
-            [inertia @ motion for inertia, motion in zip(self.inertias, motions, strict=True)]
-        )
-        return self.state.generalised(wrenches) + self.state.model.dof_armature * rates
 
 
 class Step(NamedTuple):
@@ -76,58 +63,41 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
     """The acceleration of one island's degrees of freedom, starting from the whole model's `guess`."""
     dofs = tree.dofs
     if not rows and not contacts.lists:
-        return solve(smooth.mass[dofs, dofs], smooth.force[dofs])
+        return smooth.mass.solver(tree)(smooth.force[dofs])
 
     in_model = functools.partial(_in_model, smooth.state, tree)
     model = smooth.state.model
-    tolerance = TOLERANCE * _inertia_scale(model, tree)
+    tolerance = (DOUBLE_TOLERANCE if current_trace().real == "double" else TOLERANCE) * _inertia_scale(model, tree)
     accelerations = smooth.state.motions(guess)
     qacc = Variable(guess[dofs], model.kind)
-    unbalanced = Variable((smooth.force - smooth.momentum(guess, accelerations))[dofs], model.kind)
+    unbalanced = Variable((smooth.force - smooth.mass.times(guess, accelerations))[dofs], model.kind)
 
-    def iterate(converging: Variable, newton_step: Callable[..., Step], precise: bool) -> None:
-        """Lanes that are not `converging` stay as they are, so a result is the same in any company."""
-        loads = Loads(contacts, "double" if precise else "float")
-        with loop(ITERATIONS) as number:
-            current, active = in_model(qacc.value), converging.value > 0
-            leave_unless(active)
-            round_ = Round(active, number.real() < 1, double if precise else single)
-            loads.gather(round_)
-            force = joint_constraints.linearise(rows, current, round_.cast)[0] + in_model(unbalanced.value)
-            step = newton_step(smooth, contacts, loads, rows, current, force, round_)
+    is_stiff = contacts.start(accelerations) & (not model.precise)
+    methods = _methods(smooth, rows, contacts, is_stiff)
+    converging = Variable(1.0)
+    with loop(ITERATIONS) as number:
+        # Lanes that are not converging stay as they are, so a result is the same in any company.
+        current, active, is_first = in_model(qacc.value), converging.value > 0, number.real() < 1
+        leave_unless(active)
+        responses = [Response(row, *row.respond(row.shortfall(current))) for row in rows]
+        step = _step(smooth, tree, methods, responses, in_model(unbalanced.value), active, is_first)
 
-            change = step.qacc[dofs]
-            momentum = smooth.momentum(step.qacc, step.motions)[dofs]
-            contacts.aim(step.motions)
-            line = _line(
-                rows, contacts, current, step.qacc, dot(unbalanced.value, change), dot(momentum, change)
-            )
-            # Where the step is negligible, the slope is rounding noise that no search would settle.
-            searching = active & negation(round_.is_first) & (step.decrement > tolerance / 1000)
-            size, slope = _line_search(line, step.decrement, searching)
+        change = step.qacc[dofs]
+        momentum = smooth.mass.times(step.qacc, step.motions)[dofs]
+        contacts.aim(step.motions, active)
+        drive, inertia = dot(unbalanced.value, change), dot(momentum, change)
+        line = _line(rows, functools.partial(contacts.along, lanes=active), current, step.qacc, drive, inertia)
+        # Where the step is negligible, the slope is rounding noise that no search would settle.
+        searching = active & negation(is_first) & (step.decrement > tolerance / 1000)
+        size, slope = _line_search(line, step.decrement, searching)
 
-            contacts.advance(size, active)
-            qacc.value = where(active, qacc.value + size * change, qacc.value)
-            unbalanced.value = where(active, unbalanced.value - size * momentum, unbalanced.value)
-            is_short = negation(round_.is_first) & (step.decrement * maximum(size, 1.0) <= tolerance)
-            # With no slope left at its end, no constraint let go or took hold on the way.
-            is_exact = abs(slope) <= tolerance / 20
-            converging.value = where(active & negation(is_short | is_exact), 1.0, 0.0)
-
-    # The rare lanes that are stiff, or have many couplings, take a slower way in double precision.
-    is_rare, joining = contacts.start(accelerations) | model.precise, sum(row.joins for row in rows)
-    is_coupled = bool(joining or contacts.coupled_lists)
-    if is_coupled:
-        is_rare |= contacts.coupled_rows() + joining > low_rank.MOST
-    if is_rare is not True:
-        iterate(Variable(where(is_rare, 0.0, 1.0)), _articulated_step, precise=False)
-    if is_rare is not False:
-        with when(is_rare):
-            iterate(
-                Variable(where(is_rare, 1.0, 0.0)),
-                _dense_step if is_coupled else _articulated_step,
-                precise=True,
-            )
+        contacts.advance(size, active)
+        qacc.value = where(active, qacc.value + size * change, qacc.value)
+        unbalanced.value = where(active, unbalanced.value - size * momentum, unbalanced.value)
+        is_short = negation(is_first) & (step.decrement * maximum(size, 1.0) <= tolerance)
+        # With no slope left at its end, no constraint let go or took hold on the way.
+        is_exact = abs(slope) <= tolerance / 20
+        converging.value = where(active & negation(is_short | is_exact), 1.0, 0.0)
     return qacc.value
 
 
@@ -138,28 +108,71 @@ def _inertia_scale(model: Model, island: Tree) -> Any:
     return model.dof_M0[island.dofs].sum()
 
 
-def _articulated_step(
+class _Method(NamedTuple):
+    """A way to solve for the Newton step, and the lanes that take it."""
+
+    step: Callable[[list[Response], Array, Round], Step]
+    lanes: Condition
+    kind: str
+
+
+def _methods(smooth: Smooth, rows: list[Row], contacts: Contacts, is_stiff: Condition) -> list[_Method]:
+    """The usual one, and for the rare lanes that it does not suit, the dense step in double precision."""
+    import os
+    model, joining = smooth.state.model, sum(row.joins for row in rows)
+    is_dense, is_rare = os.environ.get("DENSE", str(int(model.prefers_dense))) == "1", is_stiff
+    if not is_dense and (joining or contacts.coupled_lists):
+        contacts.store_axes()
+        is_rare |= contacts.coupled_rows() + joining > low_rank.MOST
+    usual = functools.partial(_articulated_step, smooth, contacts)
+    if not is_dense and is_rare is False:
+        return [_Method(usual, True, model.kind)]
+    dense = Dense(smooth.state, smooth.mass.inertias, contacts, is_dense | is_rare)
+    by_matrix = functools.partial(_dense_step, smooth, contacts.island, dense)
+    methods = [
+        _Method(by_matrix if is_dense else usual, negation(is_rare), model.kind),
+        _Method(by_matrix, is_rare, "double"),
+    ]
+    return [method for method in methods if method.lanes is not False]
+
+
+def _step(
     smooth: Smooth,
-    contacts: Contacts,
-    loads: Loads,
-    rows: list[Row],
-    qacc: Array,
-    force: Array,
-    round_: Round,
+    island: Tree,
+    methods: list[_Method],
+    responses: list[Response],
+    unbalanced: Array,
+    active: Condition,
+    is_first: Condition,
 ) -> Step:
-    state, island, joining = smooth.state, contacts.island, [row for row in rows if row.joins]
-    local, stale = [row for row in rows if not row.joins], np.full(state.model.nbody, round_.is_first, object)
-    for row in local:
-        stale[state.model.dof_bodyid[row.dofs][0]] |= row.stiffness > 0
-    stiffness = joint_constraints.linearise(local, qacc, round_.cast)[1]
-    system = Articulated(state, smooth.inertias, island, loads, stiffness, stale)
-    borne = system.inwards(force, loads.wrenches(state.model.nbody))[island.dofs]
+    if len(methods) == 1:
+        return methods[0].step(responses, unbalanced, Round(active, is_first, methods[0].kind))
+    found = Variable(zeros(island.dofs.stop - island.dofs.start + 1), smooth.state.model.kind)
+    for method in methods:
+        with when(lanes := active & method.lanes):
+            own = method.step(responses, unbalanced, Round(lanes, is_first, method.kind))
+            found.value = where(lanes, join(own.decrement, own.qacc[island.dofs]), found.value)
+    change = _in_model(smooth.state, island, found.value[1:])
+    return Step(change, smooth.state.motions(change), single(found.value[0]))
+
+
+def _articulated_step(
+    smooth: Smooth, contacts: Contacts, responses: list[Response], unbalanced: Array, round_: Round
+) -> Step:
+    state, island, model = smooth.state, contacts.island, smooth.state.model
+    loads = Loads(contacts, round_.kind)
+    loads.gather(round_)
+    local, joining = ([own for own in responses if own.row.joins == joins] for joins in (False, True))
+    stale = vector(*(round_.is_first | loads.stiffens(body) for body in range(model.nbody)))
+    for row, _, _ in local:
+        stale[model.dof_bodyid[row.dofs][0]] |= row.stiffness > 0
+    force = linearise(responses, model.nv, round_.cast)[0] + unbalanced
+    stiffness = linearise(local, model.nv, round_.cast)[1]
+    system = Articulated(state, island, lambda i: smooth.mass.inertias[i] + loads.stiffness(i), stiffness, stale)
+    borne = system.inwards(force, loads.wrenches(model.nbody))[island.dofs]
     solution = borne * system.inverse[island.dofs]
     if joining or contacts.coupled_lists:
-        known = [
-            low_rank.Term(row.respond(row.shortfall(qacc))[1], row.direction(len(qacc))[island.dofs])
-            for row in joining
-        ]
+        known = [low_rank.Term(rate, row.direction(model.nv)[island.dofs]) for row, _, rate in joining]
         solution = low_rank.corrected(
             solution,
             system.inverse[island.dofs],
@@ -167,24 +180,17 @@ def _articulated_step(
             lambda own: system.inwards(_in_model(state, island, own))[island.dofs],
         )
     (change, motions), decrement = system.outwards(_in_model(state, island, solution)), dot(borne, solution)
-    return Step(state.model.cast(change), state.model.cast(motions), single(decrement))
+    return Step(model.cast(change), model.cast(motions), single(decrement))
 
 
 def _dense_step(
-    smooth: Smooth,
-    contacts: Contacts,
-    loads: Loads,
-    rows: list[Row],
-    qacc: Array,
-    force: Array,
-    round_: Round,
+    smooth: Smooth, island: Tree, dense: Dense, responses: list[Response], unbalanced: Array, round_: Round
 ) -> Step:
-    stiffness = joint_constraints.linearise(rows, qacc, round_.cast)[1]
-    own, decrement = dense.newton_step(
-        smooth.state, smooth.inertias, contacts, loads, stiffness, force, round_
-    )
-    change = _in_model(smooth.state, contacts.island, smooth.state.model.cast(own))
-    return Step(change, smooth.state.motions(change), single(decrement))
+    state, dofs = smooth.state, island.dofs
+    force, stiffness = linearise(responses, state.model.nv, round_.cast)
+    own, decrement = dense.step(stiffness[dofs, dofs], (force + unbalanced)[dofs], round_)
+    change = _in_model(state, island, state.model.cast(own))
+    return Step(change, state.motions(change), single(decrement))
 
 
 def _in_model(state: Kinematics, island: Tree, values: Array) -> Array:
@@ -192,7 +198,7 @@ def _in_model(state: Kinematics, island: Tree, values: Array) -> Array:
 
 
 def _line(
-    rows: list[Row], contacts: Contacts, qacc: Array, direction: Array, drive: Scalar, inertia: Scalar
+    rows: list[Row], of_contacts: Callable[[Scalar], Array], qacc: Array, direction: Array, drive: Scalar, inertia: Scalar
 ) -> Callable[[Scalar], Array]:
     """The cost's slope and curvature, as a function of the distance along `direction`."""
     moves = [(row, row.shortfall(qacc), row.jacobian @ direction[row.dofs]) for row in rows]
@@ -202,7 +208,7 @@ def _line(
         for row, shortfall, change in moves:
             force, rate = row.respond(shortfall - size * change)
             total += change * vector(-force, rate * change)
-        return total + contacts.along(size)
+        return total + of_contacts(size)
 
     return derivatives
 

@@ -17,5 +17,7 @@ class Forward(NamedTuple):
     contacts: list[Contacts]
     """Of each island."""
     qacc: Array
+    soft_qacc: Array
+    """What Newton's method found, before any noslip pass."""
     applied: Callable[[], Array]
     """Reads the force and torque that are applied to each body."""

@@ -1,0 +1,82 @@
+"""What a scene's steps are like, from a short seeded run on MuJoCo. It counts, and times nothing."""
+
+import copy
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+from mujoco import mjtConstraint, mjtGeom
+
+from abreast.arena import initial_state
+
+_ROLLOUTS = 4
+_STEPS = 240
+_HELD = 30
+"""How many steps a control lasts."""
+_ROUND = (mjtGeom.mjGEOM_PLANE.value, mjtGeom.mjGEOM_SPHERE.value, mjtGeom.mjGEOM_CAPSULE.value)
+
+
+class Typical(NamedTuple):
+    """The means over the steps of a scene under random controls."""
+
+    contacts: float = 0.0
+    constraint_rows: float = 0.0
+    joining_rows: float = 0.0
+    """Of equalities, of tendons over several joints, and of contacts between two moving bodies."""
+    iterations: float = 0.0
+    """Of Newton's method."""
+    searched_pairs: float = 0.0
+    """Those that touch, with a mesh, a cylinder or an ellipsoid in them, and no plane."""
+
+
+def starting_poses(model: mujoco.MjModel, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` rows of `qpos`: the initial pose, with each hinge a little off."""
+    qpos = np.tile(initial_state(model)["qpos"], (count, 1))
+    hinges = model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE.value]
+    qpos[:, hinges] += rng.uniform(-0.05, 0.05, (count, len(hinges)))
+    return qpos
+
+
+def random_controls(
+    model: mujoco.MjModel, count: int, rng: np.random.Generator, vigour: float = 0.25
+) -> np.ndarray:
+    """`count` rows of controls near the first keyframe's.
+
+    They differ from it by `vigour` radians for a servo, or by that share of a motor's range.
+    """
+    is_servo = np.repeat(model.actuator_biastype != mujoco.mjtBias.mjBIAS_NONE.value, model.actuator_ctrlnum)
+    reach = np.where(is_servo | ~model.actuator_ctrllimited, 1, np.ptp(model.actuator_ctrlrange, axis=1))
+    resting = model.key_ctrl[0] if model.nkey else 0
+    return (resting + vigour * reach * rng.uniform(-1, 1, (count, model.nu))).astype(np.float32)
+
+
+def typical(source: mujoco.MjModel) -> Typical:
+    """Runs a few episodes, from the initial pose. It takes a fraction of a second."""
+    model, rng, samples = copy.copy(source), np.random.default_rng(0), []
+    model.opt.solver, model.opt.iterations, model.opt.ls_iterations = mujoco.mjtSolver.mjSOL_NEWTON, 50, 50
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR.value
+    data, warn = mujoco.MjData(model), mujoco.get_mju_user_warning()
+    # The user has not asked for this run, so its explosions are nothing to tell them of.
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        for qpos in starting_poses(model, _ROLLOUTS, rng):
+            mujoco.mj_resetDataKeyframe(model, data, 0 if model.nkey else -1)
+            data.qpos = qpos
+            for ctrl in random_controls(model, _STEPS // _HELD, rng):
+                data.ctrl = ctrl
+                mujoco.mj_step(model, data, _HELD)
+                samples.append(_counts(model, data))
+    finally:
+        mujoco.set_mju_user_warning(warn)
+    return Typical(*np.mean(samples, 0).tolist())
+
+
+def _counts(model: mujoco.MjModel, data: mujoco.MjData) -> Typical:
+    geoms, kinds = data.contact.geom, data.efc_type
+    is_coupled = (model.body_treeid[model.geom_bodyid[geoms]] >= 0).all(1) & (data.contact.efc_address >= 0)
+    of_tendons = np.isin(kinds, [mjtConstraint.mjCNSTR_LIMIT_TENDON.value, mjtConstraint.mjCNSTR_FRICTION_TENDON.value])
+    joining = data.ne + (model.tendon_num[data.efc_id[of_tendons]] > 1).sum() + data.contact.dim[is_coupled].sum()
+    types = model.geom_type[geoms]
+    is_searched = (types[:, 0] != mjtGeom.mjGEOM_PLANE.value) & ~np.isin(types, [*_ROUND, mjtGeom.mjGEOM_BOX.value]).all(1)
+    searched = len(np.unique(geoms[is_searched], axis=0))
+    return Typical(data.ncon, data.nefc, joining, data.solver_niter[: max(data.nisland, 1)].max(), searched)
