@@ -12,6 +12,15 @@ from abreast.jit.trace import BYTES, current
 from abreast.jit.values import Real, Scalar, clip
 
 
+def declared(table: np.ndarray) -> str:
+    """Puts an array into the kernel, in the working precision, and gives its name."""
+    trace = current()
+    name, stored = f"@{trace.label()}", np.ascontiguousarray(table, f"<f{BYTES[trace.real]}")
+    escaped = "\\" * bool(stored.size) + stored.tobytes().hex("\\")
+    trace.declarations[f'{name} = private constant [{stored.nbytes} x i8] c"{escaped}", align 64'] = None
+    return name
+
+
 class Constants(Generic[Record]):
     """Named tuples of plain numbers, all of one shape. What is the same in every row stays a plain number."""
 
@@ -35,14 +44,8 @@ class Constants(Generic[Record]):
     def _store(self, template: Any, table: np.ndarray) -> None:
         self._template, self._length = template, len(table)
         self._first, self._varies = table[0].tolist(), (table != table[0]).any(axis=0)
-        trace = current()
-        self._kind = trace.real
-        stored = np.ascontiguousarray(table[:, self._varies], f"<f{BYTES[self._kind]}")
-        self._name, self._row = f"@{trace.label()}", f"[{stored.shape[1]} x {self._kind}]"
-        escaped = "\\" * bool(stored.size) + stored.tobytes().hex("\\")
-        trace.declarations[
-            f'{self._name} = private constant [{stored.nbytes} x i8] c"{escaped}", align 8'
-        ] = None
+        self._kind = current().real
+        self._name, self._row = declared(table[:, self._varies]), f"[{self._varies.sum()} x {self._kind}]"
 
     def __getitem__(self, row: Index | int) -> Record:
         """The same row in every lane."""

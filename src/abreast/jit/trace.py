@@ -130,6 +130,13 @@ class Trace:
         return self.pure(f"load {type_}, ptr {slot}, !invariant.load !{{}}")
 
     @contextmanager
+    def widened(self, width: int) -> Iterator[None]:
+        """Within the block, numbers have this many lanes. Use none from outside it there, nor the other way."""
+        own, self.width = self.width, width
+        yield
+        self.width = own
+
+    @contextmanager
     def scope(self) -> Iterator[None]:
         """Marks code that may be skipped, so that what it computes is not reused after it."""
         self._known.append({})

@@ -23,7 +23,6 @@ from abreast.scene.scenery import scenery
 # Code grows with the model, and past these sizes compiling takes minutes.
 MAX_DOFS = 128
 MAX_BODIES = 256
-MAX_PLANE_PAIRS = 512
 MAX_PAIRS = 10_000
 
 
@@ -127,11 +126,7 @@ def unsupported(model: mujoco.MjModel, sensors: Iterable[int], params: Iterable[
         elements[feature][describe(model, type_, index)] = None
     reasons = [*_options(model), *_counts(model)]
     reasons += [f"{feature} ({', '.join(names)})" for feature, names in elements.items()]
-    firsts = [model.geom_type[pair.first] for pair in pairs]
-    on_planes = firsts.count(mjtGeom.mjGEOM_PLANE.value)
-    return reasons or _past_limit(
-        {"pairs of geoms": (len(firsts), MAX_PAIRS), "pairs with a plane": (on_planes, MAX_PLANE_PAIRS)}
-    )
+    return reasons or _past_limit({"pairs of geoms": (len(pairs), MAX_PAIRS)})
 
 
 def _past_limit(sizes: dict[str, tuple[int, int]]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from abreast.jit.flow import leave_unless, loop, when
 from abreast.jit.memory import Buffer
 from abreast.jit.solo import Solo
-from abreast.jit.values import Array, Scalar, single
+from abreast.jit.values import Array, Scalar, single, where
 from abreast.lanes.collision.hulls import Hulls
 from abreast.lanes.collision.patches import MOST_POINTS, Patch, patch
 from abreast.lanes.collision.separation import Separation, separation
@@ -39,14 +39,16 @@ class ConvexCollider:
         """The contact where two shapes are nearest, or deepest in each other, and the features there."""
         numbers = [kinds.index(type(own)) for kinds, own in zip(self._kinds, (first, second), strict=True)]
         radii = first.radius + second.radius
-        hint = query.hint.value if query.hint else zeros(3)
-        nothing = Separation(NEVER, zeros(3), hint, zeros(2, 3))
+        # In the first shape's frame, since two links of a robot lie much the same way to each other in any pose.
+        hint = first.rot @ query.hint.value if query.hint else zeros(3)
+        nothing = Separation(NEVER, zeros(3), zeros(3), zeros(2, 3))
         found = self._separation(
             query.lanes, nothing, numbers, [first.solid, second.solid], radii + query.reach, hint
         )
-        if query.hint:
-            query.hint.value = found.normal
         distance = found.distance - radii
+        if query.hint:
+            learnt = where(distance > query.reach, found.normal @ first.rot, 0.0)
+            query.hint.value = where(query.lanes, learnt, query.hint.value)
         pos = found.point + found.normal * (first.radius + distance / 2)
         return Touch(distance, pos, found.normal), found.features
 

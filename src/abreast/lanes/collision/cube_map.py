@@ -11,7 +11,8 @@ import numpy as np
 from abreast.jit.values import Array, Scalar, clip, floor, maximum, where
 
 _MOST_SPLITS = 5
-_CELLS_A_VERTEX = 2
+_CELLS_A_VERTEX = 0.2
+"""Finer cells have fewer candidates, but then the table outgrows the cache."""
 _CORNERS = np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
 
 

@@ -146,7 +146,7 @@ class Geoms:
             by_turning = model.body_inverse_inertia[body] * model.geom_rbound[geom] ** 2
             inverse_mass = conditioning.bounded_inverse_mass(model.body_inverse_mass[body], by_turning)
         if type_ in PRIMITIVES:
-            radius, hull, box = PRIMITIVES[type_].radius(size), -1.0, (zeros(3), model.half_size(geom))
+            radius, hull, box = PRIMITIVES[type_].radius(size), 0.0, (zeros(3), model.half_size(geom))
         else:
             radius, hull = model.geom_rbound[geom], self.hulls.numbers[model.geom_dataid[geom]]
             box = model.geom_aabb[geom, :3], model.geom_aabb[geom, 3:]

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from abreast.jit.blocks import BLOCK, Blocks
 from abreast.jit.constants import Constants
 from abreast.jit.flow import Index, loop
 from abreast.jit.memory import Variable
 from abreast.jit.solo import Solo
-from abreast.jit.values import Array, Condition, Scalar, maximum, single, where
+from abreast.jit.values import Array, Condition, Scalar, single, where
 from abreast.lanes.collision.cube_map import cell_of, cube_map
 from abreast.lanes.core.spatial import zeros
 
@@ -92,23 +93,27 @@ class Hulls:
         candidates = np.concatenate([own.candidates + first for own, first in zip(maps, firsts, strict=True)])
         first_cells = _starts([len(own.counts) for own in maps])
         self._maps = Constants.of_columns(_Map(first_cells, np.array([own.resolution for own in maps])))
-        self._cells = Constants.of_columns(Span(_starts(counts), counts))
-        self._candidates = Constants.of_rows(np.column_stack([points[candidates], candidates]))
+        # A cell's last candidate fills up its last block.
+        blocks, repeats = -(-counts // BLOCK), np.ones(len(candidates), int)
+        repeats[counts.cumsum() - 1] += blocks * BLOCK - counts
+        self._cells = Constants.of_columns(Span(_starts(blocks), blocks))
+        self._candidates = Blocks(np.column_stack([points[candidates], candidates]).repeat(repeats, 0))
         self._furthest = Solo(self._furthest_alone)
 
     def furthest(self, hull: Scalar, direction: Array) -> Array:
         """A hull's furthest vertex along `direction`: its position, and then its row."""
         return self._furthest(True, zeros(4), hull, single(direction))
 
+    def expect(self, hull: Scalar, direction: Array) -> None:
+        """Starts on `furthest`, which mostly waits for memory, so that two can wait at once."""
+        self._candidates.prefetch(self._cell(hull, single(direction)).first)
+
     def _furthest_alone(self, hull: Scalar, direction: Array) -> Array:
+        return self._candidates.best(*self._cell(hull, direction), lambda row, along: row[:3] @ along, direction)
+
+    def _cell(self, hull: Scalar, direction: Array) -> Span:
         first_cell, resolution = self._maps[Index.of(hull)]
-        cell = self._cells[Index.of(first_cell + cell_of(direction, resolution))]
-        furthest, best = Variable(-np.inf), Variable(0.0)
-        with _rows(cell) as row:
-            reach = self._candidates[row][:3] @ direction
-            best.value = where(reach > furthest.value, row.real(), best.value)
-            furthest.value = maximum(reach, furthest.value)
-        return self._candidates[Index.of(best.value)]
+        return self._cells[Index.of(first_cell + cell_of(direction, resolution))]
 
     def point(self, vertex: Scalar) -> Array:
         """A vertex's position."""

@@ -1,11 +1,12 @@
 """Convex polygons in space, for one lane alone: clipping them, and choosing four of their corners."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from abreast.jit.flow import Counter, Index, leave_unless, loop, repeat, when
 from abreast.jit.memory import Buffer, Variable
-from abreast.jit.values import Array, Condition, Scalar, clip, where
+from abreast.jit.values import Array, Condition, Scalar, clip, minimum, where
 from abreast.lanes.core.spatial import cross, norm, unit, vector, zeros
 
 _SLACK = 2e-7
@@ -18,18 +19,28 @@ class Outline:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.count = Counter()
-        self._points = Buffer(capacity + 1, 3)
+        self._points, self._first = Buffer(2 * (capacity + 1), 3), Counter()
 
     def __getitem__(self, place: Index | int) -> Array:
-        return self._points[place]
+        return self._points[self._first.value + place]
 
     def __setitem__(self, place: Index | int, point: Array) -> None:
-        self._points[place] = point
+        self._points[self._first.value + place] = point
+
+    @contextmanager
+    def rewritten(self) -> Iterator["Outline"]:
+        """Gives an empty list to fill, which then takes the place of this one."""
+        new = copy.copy(self)
+        new.count, new._first = Counter(), Counter()
+        new._first.value = self.capacity + 1 - self._first.value
+        yield new
+        self.count.value, self._first.value = new.count.value, new._first.value
 
     def append(self, point: Array, wanted: Condition = True) -> None:
         """Adds a point if it is `wanted`."""
-        self[self.count.value] = point
-        self.count.value = (self.count.value + Index.of(where(wanted, 1.0, 0.0))).at_most(self.capacity)
+        with when(wanted):
+            self[self.count.value] = point
+            self.count.value = (self.count.value + 1).at_most(self.capacity)
 
     @contextmanager
     def sides(self) -> Iterator[tuple[Array, Array]]:
@@ -47,18 +58,16 @@ class Outline:
 
 def clip_polygon(subject: Outline, face: Outline, normal: Array) -> None:
     """Cuts off what does not lie over a clockwise `face`, by Sutherland and Hodgman's method."""
-    kept = Outline(subject.capacity)
-    with face.sides() as (corner, following):
+    with face.sides() as (corner, following), subject.rewritten() as kept:
         inwards = unit(cross(following - corner, normal), zeros(3))
-        kept.count.value = 0
+        level = corner @ inwards
+        depth = Variable(subject[0] @ inwards - level)
         with subject.sides() as (start, end):
-            before, after = (start - corner) @ inwards, (end - corner) @ inwards
-            with when(((before > _SLACK) & (after < -_SLACK)) | ((before < -_SLACK) & (after > _SLACK))):
+            before, after = depth.value, end @ inwards - level
+            with when(before * after < 0), when(minimum(abs(before), abs(after)) > _SLACK):
                 kept.append(start + (end - start) * (before / (before - after)))
             kept.append(end, after >= -_SLACK)
-        subject.count.value = kept.count.value
-        with loop(kept.count.value) as i:
-            subject[i] = kept[i]
+            depth.value = after
 
 
 def clip_segment(subject: Outline, face: Outline, normal: Array) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from abreast.jit.flow import Counter, Index, leave_unless, loop, when
 from abreast.jit.memory import Buffer, Variable
 from abreast.jit.values import Array, Condition, Scalar, clip, double, maximum, minimum, negation, where
-from abreast.lanes.collision.shapes import Convex
+from abreast.lanes.collision.shapes import AnyOf
 from abreast.lanes.collision.solids import NEVER
 from abreast.lanes.core.spatial import cross, join, norm, unit, vector, zeros
 
@@ -45,20 +45,24 @@ class Separation(NamedTuple):
     """For each shape, the rows of three vertices, maybe the same, that span the part of it that touches."""
 
 
-def separation(first: Convex, second: Convex, reach: Scalar, hint: Array) -> Separation:
+def separation(first: AnyOf, second: AnyOf, reach: Scalar, hint: Array) -> Separation:
     """The separation of two cores. If they are further apart than `reach`, only a `normal` that shows it.
 
     `hint` is a direction that may show as much at once. No other result depends on it.
     """
 
     def support(direction: Array) -> Array:
+        first.expect(direction)
+        second.expect(-direction)
         own, other = double(first.vertex(direction)), double(second.vertex(-direction))
         return join(own[:3] - other[:3], own[:3], own[3], other[3])
 
     result = Variable(Separation(NEVER, zeros(3), hint, zeros(2, 3)), "double")
-    is_clear = (abs(hint @ hint - 1) < 1e-5) & (-support(hint)[:3] @ hint > 1.001 * abs(reach) + _CLEAR)
-    with when(negation(is_clear)):
-        simplex = Buffer(4, 8, "double")
+    gap = Variable(-NEVER, "double")
+    with when(abs(hint @ hint - 1) < 1e-4):
+        gap.value = -support(hint)[:3] @ hint
+    with when(negation(gap.value > 1.001 * abs(reach) + _CLEAR)):
+        simplex = Buffer(5, 8, "double")
         nearest = _nearest(support, double(second.pos - first.pos) + 1e-9 * _ASKEW, reach, simplex)
         apart = norm(nearest[:3])
         features = np.array([simplex[i][6:] for i in range(3)]).T
@@ -71,17 +75,19 @@ def separation(first: Convex, second: Convex, reach: Scalar, hint: Array) -> Sep
 def _nearest(support: _Support, guess: Array, reach: Scalar, simplex: Buffer) -> Array:
     """The vertex nearest to zero, or one whose direction shows that all are further than `reach`.
 
-    It lies on the triangle that is left in `simplex`, some of whose corners may be the same.
+    It lies on the triangle that is left in `simplex`, some of whose corners may be the same. If
+    the vertex is zero, the last row has the vertex that closes a tetrahedron around it, or else one of those.
     """
     start = support(guess)
     nearest, count = Variable(start[:6]), Variable(1.0)
-    for i in range(4):
+    for i in range(5):
         simplex[i] = start
     with loop(_ITERATIONS):
         old = nearest.value[:3]
         leave_unless((length := norm(old)) >= _OVERLAP)
         new = support(-old)
         least = old @ new[:3] / length
+        simplex[4] = new
         leave_unless((length - least > _TOLERANCE) & (least <= reach))
 
         # The least squared distance, the weights of two of the old corners there, and the first one's number.
@@ -127,12 +133,13 @@ def _deepest(support: _Support, simplex: Buffer) -> Separation:
     a, b, c = (simplex[i][:3] for i in range(3))
     with when(norm(cross(b - a, c - a)) < 1e-12):
         _span_a_triangle(support, simplex)
-    polytope, thinnest = _Polytope(simplex), Variable(zeros(7), "double")
+        simplex[4] = simplex[0]
+    polytope, thinnest, new = _Polytope(simplex), Variable(zeros(7), "double"), Variable(simplex[4])
     with loop(_ITERATIONS):
+        polytope.grow(new.value)
         thinnest.value = facet = polytope.thinnest()
-        new = support(facet[1:4])
-        leave_unless(new[:3] @ facet[1:4] - facet[0] > _TOLERANCE)
-        polytope.grow(new)
+        new.value = support(facet[1:4])
+        leave_unless(new.value[:3] @ facet[1:4] - facet[0] > _TOLERANCE)
 
     height, normal, corners = thinnest.value[0], thinnest.value[1:4], thinnest.value[4:]
     a, b, c = vertices = np.array([polytope.vertices[Index.of(corner)] for corner in corners])

@@ -169,6 +169,11 @@ class AnyOf(Convex):
         self._number = number
         self._shapes = [kind(solid, hulls) for kind in kinds]
 
+    def expect(self, direction: Array) -> None:
+        """Says that `vertex` will be asked for this direction soon."""
+        if any(isinstance(shape, Mesh) for shape in self._shapes):
+            self._hulls.expect(self._mesh, direction @ self.rot)
+
     def vertex(self, direction: Array) -> Array:
         """That shape's furthest point."""
         found = Variable(zeros(4), "double")

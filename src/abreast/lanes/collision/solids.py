@@ -19,7 +19,7 @@ class Solid(NamedTuple):
     pos: Array
     rot: Array
     size: Array
-    mesh: Scalar = -1.0
+    mesh: Scalar = 0.0
 
 
 class Touch(NamedTuple):
@@ -54,7 +54,7 @@ class Query(NamedTuple):
 
 
 class Hint:
-    """A direction that parted a pair when it was last searched, which may have been in another environment.
+    """A direction, in the first geom's frame, that parted a pair when it was last searched, which may have been in another environment.
 
     It only ever cuts short a search that would find nothing, so it is no part of the state.
     """

@@ -10,10 +10,10 @@ import numpy as np
 from abreast.jit.constants import Constants
 from abreast.jit.flow import Index, loop, when
 from abreast.jit.memory import Buffer, Variable
-from abreast.jit.values import Array, Condition, Scalar, is_zero
+from abreast.jit.values import Array, Condition, Scalar, is_zero, where
 from abreast.lanes.constraints.contacts import Contact, Contacts, Round
 from abreast.lanes.constraints.paths import Path, Paths
-from abreast.lanes.core.spatial import join, linear_at, skew, symmetric, zeros
+from abreast.lanes.core.spatial import join, linear_at, symmetric, zeros
 from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.lanes.solver.sparse import System
 
@@ -30,12 +30,11 @@ class _Dof(NamedTuple):
 
 
 class Dense:
-    """An island's inertias in memory. They are stored only if some of `lanes` will take a `step`."""
+    """An island's mass matrix in memory. It is worked out only if some of `lanes` will take a `step`."""
 
     def __init__(self, state: Kinematics, inertias: Array, contacts: Contacts, lanes: Condition) -> None:
         model, dofs = state.model, contacts.island.dofs
         self._contacts, self._size = contacts, dofs.stop - dofs.start
-        self._armature = model.dof_armature[dofs]
         last_dof = {body: max(model.dofs_moving(body)) - dofs.start for body in _moving(state, contacts)}
         self._last_dofs = Constants.of_rows(np.array([[last_dof[body]] for body in contacts.bodies] or [[0]]))
         self._lineages, lineages, rows = Paths(model, dofs.start), {-1: set[int]()}, []
@@ -45,47 +44,55 @@ class Dense:
             rows.append(_Dof(parent - dofs.start if parent >= 0 else self._size, path))
         self._dofs = Constants(rows)
 
-        self._inertias = Buffer(self._size, 10, model.kind)
+        self._mass = System(self._size, model.kind)
         with when(lanes):
             contacts.store_axes()
-            carried = zeros(self._size, 6, 6)
+            self._mass.start_as(None, zeros(self._size))
+            composite, momenta = zeros(self._size + 1, 6, 6), Buffer(self._size, 6, model.kind)
             for body, dof in last_dof.items():
-                carried[dof] += inertias[body]
-            for dof, inertia in enumerate(carried):
-                moment = inertia[[2, 0, 1], [4, 5, 3]]
-                self._inertias[dof] = join(inertia[5, 5], moment, inertia[np.tril_indices(3)])
+                composite[dof] += inertias[body]
+            for dof in reversed(range(self._size)):
+                momenta[dof] = composite[dof] @ state.axes[dofs][dof]
+                composite[rows[dof].parent] += composite[dof]
+                self._mass.add(dof, dof, model.dof_armature[dofs][dof])
+            with loop(self._size) as dof:
+                self._add_lineage(self._mass, dof, momenta[dof])
 
     def step(self, stiffness: Array, force: Array, round_: Round) -> tuple[Array, Scalar]:
         """The change in the island's `qacc`, and the decrement. `stiffness` and `force` are on its joints."""
-        system, own = System(force, round_.kind), stiffness + np.diag(self._armature)
+        system = System(self._size, round_.kind)
+        system.start_as(self._mass, force)
         for i, j in zip(*np.tril_indices(self._size), strict=True):
-            if not is_zero(own[i, j]):
-                system.add(int(i), int(j), own[i, j])
-        self._add_bodies(system, round_)
+            if not is_zero(stiffness[i, j]):
+                system.add(int(i), int(j), stiffness[i, j])
+        if self._contacts.on_world:
+            self._add_contacts_with_world(system, round_)
         self._add_couplings(system, round_)
         return system.solve()
 
-    def _add_bodies(self, system: System, round_: Round) -> None:
-        """By the composite rigid body algorithm. A contact with the world acts as more inertia would."""
-        contacts, loads = self._contacts, Buffer(self._size + 1, _LOAD, round_.kind)
-        with loop(self._size) as dof:
-            mass, moment, rotational = np.split(self._inertias[dof], [1, 4])
-            inertia = np.block([[zeros(3, 6)], [skew(moment).T, mass * np.eye(3)]])
-            inertia[np.tril_indices(3)] = rotational
-            loads[dof] = join(zeros(6), inertia[_TRIANGLE])
+    def _add_lineage(self, system: System, dof: Index, momentum: Array) -> None:
+        with self._lineages.along(self._dofs[dof].lineage) as (ancestor, _):
+            system.add(dof, ancestor, _dot(momentum, self._contacts.axes[ancestor]))
+
+    def _add_contacts_with_world(self, system: System, round_: Round) -> None:
+        """They act as more inertia would, so they add up by the composite rigid body algorithm too."""
+        contacts = self._contacts
+        loads, is_loaded = Buffer(self._size + 1, _LOAD, round_.kind), Buffer(self._size + 1, 1)
+        is_loaded.write(0, zeros(self._size + 1))
+
+        def carry(dof: Scalar, load: Array) -> None:
+            row = Index.of(dof)
+            loads[row] = where(is_loaded[row][0] > 0, loads[row], 0.0) + load
+            is_loaded[row] = [1.0]
+
         for own in (own for own in contacts.lists if not own.is_coupled):
             with own.each_pressing(round_.lanes) as (row, contact, cone):
-                [last] = self._last_dofs[Index.of(contact.body)]
-                loads[Index.of(last)] += _load(contact, *own.linearise(row, cone, round_))
-        with loop(self._size) as count:
-            dof = self._size - 1 - count
-            parent, lineage = self._dofs[dof]
+                carry(self._last_dofs[Index.of(contact.body)][0], _load(contact, *own.linearise(row, cone, round_)))
+        with loop(self._size) as count, when(is_loaded[dof := self._size - 1 - count][0] > 0):
             load, axis = loads[dof], round_.cast(contacts.axes[dof])
             system.rhs[dof] += axis @ load[:6]
-            momentum = _matrix(load) @ axis
-            with self._lineages.along(lineage) as (ancestor, _):
-                system.add(dof, ancestor, _dot(momentum, contacts.axes[ancestor]))
-            loads[Index.of(parent)] += loads[dof]
+            self._add_lineage(system, dof, _matrix(load) @ axis)
+            carry(self._dofs[dof].parent, loads[dof])
 
     def _add_couplings(self, system: System, round_: Round) -> None:
         """The contacts of one pair are summed. They involve only the joints between the two bodies."""

@@ -10,21 +10,24 @@ from abreast.lanes.core.spatial import TINY, dot, zeros
 
 
 class System:
-    """The lower triangle of a matrix, which starts as zeros, and a right-hand side.
+    """The lower triangle of a matrix, and a right-hand side.
 
     Rows are worked in blocks that fit the registers. What lands above the diagonal is never used.
     """
 
-    def __init__(self, rhs: Array, kind: str) -> None:
-        self._size, self._kind = len(rhs), kind
-        self._block = 8 if kind == current().real and self._size > 8 else 4
-        self._padded = -(-self._size // self._block) * self._block
+    def __init__(self, size: int, kind: str) -> None:
+        self._size, self._kind = size, kind
+        self._block = 8 if kind == current().real and size > 8 else 4
+        self._padded = -(-size // 8) * 8
         # An odd length keeps a column from falling into one set of the cache.
         self._stride = self._padded + 1
-        self._entries = Buffer(self._size * self._stride, 1, kind)
+        self._entries, self.rhs = Buffer(size * self._stride, 1, kind), Buffer(size, 1, kind)
+
+    def start_as(self, other: "System | None", rhs: Array) -> None:
+        """Takes another's matrix, or zeros."""
         with loop(self._size) as row, loop(row // self._block + 1) as block:
-            self._entries.write(row * self._stride + block * self._block, zeros(self._block))
-        self.rhs = Buffer(self._size, 1, kind)
+            place = row * self._stride + block * self._block
+            self._entries.write(place, other._entries.read(place, self._block) if other else zeros(self._block))
         self.rhs.write(0, rhs)
 
     def add(self, i: Index | int, j: Index | int, value: Scalar) -> None:
