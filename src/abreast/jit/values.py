@@ -290,6 +290,12 @@ def single(x: Scalar) -> Scalar:
 
 
 @elementwise
+def rounded(x: Scalar) -> Scalar:
+    """As `single`, but it rounds a plain number too, as a table in the kernel would."""
+    return single(x) if isinstance(x, Real) or current().real == "double" else float(np.float32(x))
+
+
+@elementwise
 def double(x: Scalar) -> Scalar:
     """`x` in double precision, as is all that gets computed from it."""
     return Real(operand(x, "double"), "double") if isinstance(x, Real) else x

@@ -23,10 +23,18 @@ class Typical(NamedTuple):
     constraint_rows: float = 0.0
     joining_rows: float = 0.0
     """Of equalities, of tendons over several joints, and of contacts between two moving bodies."""
+    coupled_contacts: float = 0.0
+    """Between two moving bodies."""
+    coupled_pairs: float = 0.0
     iterations: float = 0.0
     """Of Newton's method."""
     searched_pairs: float = 0.0
     """Those that touch, with a mesh, a cylinder or an ellipsoid in them, and no plane."""
+
+    @property
+    def patch_size(self) -> float:
+        """How many contacts a pair of moving geoms has when it touches."""
+        return self.coupled_contacts / (self.coupled_pairs or 1)
 
 
 def starting_poses(model: mujoco.MjModel, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -79,4 +87,5 @@ def _counts(model: mujoco.MjModel, data: mujoco.MjData) -> Typical:
     types = model.geom_type[geoms]
     is_searched = (types[:, 0] != mjtGeom.mjGEOM_PLANE.value) & ~np.isin(types, [*_ROUND, mjtGeom.mjGEOM_BOX.value]).all(1)
     searched = len(np.unique(geoms[is_searched], axis=0))
-    return Typical(data.ncon, data.nefc, joining, data.solver_niter[: max(data.nisland, 1)].max(), searched)
+    coupled = is_coupled.sum(), len(np.unique(geoms[is_coupled], axis=0))
+    return Typical(data.ncon, data.nefc, joining, *coupled, data.solver_niter[: max(data.nisland, 1)].max(), searched)

@@ -22,7 +22,7 @@ from abreast.jit.values import (
     where,
 )
 from abreast.lanes.collision.solids import NEVER, Query, Solid, Touch
-from abreast.lanes.core.spatial import cross, join, norm, vector, zeros
+from abreast.lanes.core.spatial import cross, join, vector, zeros
 
 MOST_POINTS = 8
 _AXES = np.eye(3)
@@ -47,20 +47,7 @@ class _Edges(NamedTuple):
 
 
 def box_box(first: Solid, second: Solid, query: Query) -> Iterator[Touch]:
-    """The contacts between two boxes."""
-    near = query.lanes
-    for box, other in ((first, second), (second, first)):
-        beyond, reach = (
-            maximum(abs((other.pos - box.pos) @ box.rot) - box.size, 0.0),
-            norm(other.size) + query.reach,
-        )
-        near &= beyond @ beyond <= reach * reach
-    with when(near):
-        yield from _touches(first, second, query._replace(lanes=near))
-
-
-def _touches(first: Solid, second: Solid, query: Query) -> Iterator[Touch]:
-    """In the first box's frame, the second is at `pos` and turned by `rot`."""
+    """The contacts between two boxes. In the first one's frame, the second is at `pos` and turned by `rot`."""
     pos, rot, sizes = (
         (second.pos - first.pos) @ first.rot,
         first.rot.T @ second.rot,

@@ -84,6 +84,13 @@ class Broadphase:
         return apart @ apart <= reach * reach
 
 
+def ball_meets_box(first: Placed, second: Placed, reach: Scalar) -> Condition:
+    """Whether the ball around one geom is within `reach` of the box around another, as it seldom is of a wall."""
+    beyond = maximum(abs((first.solid.pos - second.middle) @ second.solid.rot) - second.geom.half_size, 0.0)
+    room = first.geom.ball.radius + reach + _ROUNDING
+    return beyond @ beyond <= room * room
+
+
 def boxes_meet(first: Placed, second: Placed, reach: Scalar) -> Condition:
     """Whether the boxes around two geoms are within `reach`, along each of the axes that could part them."""
     ours, theirs = first.geom.half_size, second.geom.half_size

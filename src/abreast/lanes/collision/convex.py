@@ -4,9 +4,10 @@ import functools
 from collections.abc import Iterable, Iterator
 
 from abreast.jit.flow import leave_unless, loop, when
-from abreast.jit.memory import Buffer
+from abreast.jit.memory import Buffer, Variable
 from abreast.jit.solo import Solo
-from abreast.jit.values import Array, Scalar, single, where
+from abreast.jit.values import Array, Scalar, negation, single, where
+from abreast.lanes.collision.hints import is_clear
 from abreast.lanes.collision.hulls import Hulls
 from abreast.lanes.collision.patches import MOST_POINTS, Patch, patch
 from abreast.lanes.collision.separation import Separation, separation
@@ -39,16 +40,17 @@ class ConvexCollider:
         """The contact where two shapes are nearest, or deepest in each other, and the features there."""
         numbers = [kinds.index(type(own)) for kinds, own in zip(self._kinds, (first, second), strict=True)]
         radii = first.radius + second.radius
-        # In the first shape's frame, since two links of a robot lie much the same way to each other in any pose.
-        hint = first.rot @ query.hint.value if query.hint else zeros(3)
-        nothing = Separation(NEVER, zeros(3), zeros(3), zeros(2, 3))
-        found = self._separation(
-            query.lanes, nothing, numbers, [first.solid, second.solid], radii + query.reach, hint
-        )
+        lanes, hint = query.lanes, query.hint
+        if hint:
+            lanes &= negation(is_clear(hint.gap(first.solid, second.solid), radii + query.reach))
+        result = Variable(Separation(NEVER, zeros(3), zeros(3), zeros(2, 3)))
+        with when(lanes):
+            solids, direction = [first.solid, second.solid], hint.direction(first.solid) if hint else zeros(3)
+            result.value = found = self._separation(lanes, result.value, numbers, solids, radii + query.reach, direction)
+            if hint:
+                hint.learn(*solids, where(found.gap > radii + query.reach, found.normal, 0.0), found.gap, lanes)
+        found = result.value
         distance = found.distance - radii
-        if query.hint:
-            learnt = where(distance > query.reach, found.normal @ first.rot, 0.0)
-            query.hint.value = where(query.lanes, learnt, query.hint.value)
         pos = found.point + found.normal * (first.radius + distance / 2)
         return Touch(distance, pos, found.normal), found.features
 

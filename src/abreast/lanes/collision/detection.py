@@ -14,14 +14,15 @@ from abreast.jit.constants import Constants
 from abreast.jit.flow import Index, when
 from abreast.jit.memory import Buffer, Lookup
 from abreast.jit.values import Array, Scalar, double, single, where
-from abreast.lanes.collision.broadphase import Broadphase, boxes_meet
+from abreast.lanes.collision.broadphase import Broadphase, ball_meets_box, boxes_meet
 from abreast.lanes.collision.colliders import EXACT
 from abreast.lanes.collision.geoms import Geoms
+from abreast.lanes.collision.hints import Hint
 from abreast.lanes.collision.listing import Listing
 from abreast.lanes.collision.places import Placed, Places
 from abreast.lanes.collision.planes import PRIMITIVES, contact_frame
 from abreast.lanes.collision.shapes import SHAPES
-from abreast.lanes.collision.solids import Hint, Query, Touch
+from abreast.lanes.collision.solids import Query, Touch
 from abreast.lanes.constraints.contacts import Contacts, Tags
 from abreast.lanes.core.model import Tree
 from abreast.lanes.core.spatial import Pose, vector, zeros
@@ -63,9 +64,9 @@ def find_contacts(state: Kinematics, island: Tree, geoms: Geoms, tags: Callable[
         broadphase = Broadphase(geoms, places, groups)
         for group, pairs in enumerate(groups):
             rows = Constants([_row(geoms, listing, pair, contacts.own_side(pair)) for pair in pairs])
-            hints = Buffer(len(pairs), 3)
+            hints = Buffer(len(pairs), Hint.SIZE)
             with broadphase.each_near(group) as number:
-                _collide(geoms, places, listing, pairs[0], rows[Index.of(number)], Hint(hints, number))
+                _collide(geoms, places, listing, pairs[0], rows[Index.of(number)], hints, number)
     listing.finish()
     return contacts
 
@@ -99,12 +100,18 @@ def _row(geoms: Geoms, listing: Listing, pair: Pair, own_side: int) -> _Row:
     return _Row(shapes, vector(*both), own_side, pair.margin + pair.gap, listing.entry(pair))
 
 
-def _collide(geoms: Geoms, places: Places, listing: Listing, example: Pair, row: _Row, hint: Hint) -> None:
+def _collide(geoms: Geoms, places: Places, listing: Listing, example: Pair, row: _Row, hints: Buffer, number: Scalar) -> None:
     """Contacts are found about the origin of their own body."""
     both = [places.placed(shape) for shape in row.shapes]
     home = where(row.own_side > 0, both[1].offset, both[0].offset)
     first, second = (geom.about(home) for geom in both)
-    with when(near := _types(geoms, example) in EXACT or boxes_meet(first, second, row.reach)):
+    # A gap that another environment found holds here only if the shapes are the same there.
+    hint = Hint(hints, number, None if "geom_size" in geoms.model.varying else second.geom.ball.radius)
+    types, near = _types(geoms, example), True
+    for ball, box, type_ in ((first, second, types[1]), (second, first, types[0])):
+        if type_ not in (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_CAPSULE):
+            near &= ball_meets_box(ball, box, row.reach)
+    with when(near), when(near := near & (types in EXACT or boxes_meet(first, second, row.reach))):
         for touch in geoms.collider(example).touches(first.solid, second.solid, Query(row.reach, near, hint)):
             listing.note(row.entry, touch.only_if(near), row.geoms, row.reach)
 

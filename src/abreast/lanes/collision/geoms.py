@@ -8,7 +8,7 @@ import numpy as np
 from mujoco import mjtDisableBit, mjtGeom
 
 from abreast.jit.tables import Records
-from abreast.jit.values import Array, Real, Scalar, elementwise, maximum
+from abreast.jit.values import Array, Scalar, maximum, rounded
 from abreast.lanes.collision import heightfield
 from abreast.lanes.collision.colliders import EXACT, collider
 from abreast.lanes.collision.convex import ConvexCollider
@@ -154,10 +154,5 @@ class Geoms:
 
 
 def _ball(frame: Scalar, centre: Array, radius: Scalar) -> Ball:
-    rounded = centre if frame else _rounded(centre)
-    return Ball(frame, rounded, centre - rounded, radius)
-
-
-@elementwise
-def _rounded(x: Scalar) -> Scalar:
-    return x if isinstance(x, Real) else float(np.float32(x))
+    near = centre if frame else rounded(centre)
+    return Ball(frame, near, centre - near, radius)

@@ -6,7 +6,7 @@ import numpy as np
 
 from abreast.jit.flow import Index
 from abreast.jit.memory import Lookup
-from abreast.jit.values import Array, Scalar, double, is_zero, single, where
+from abreast.jit.values import Array, Scalar, is_zero, rounded, single, where
 from abreast.lanes.collision.geoms import Ball, Geom, Geoms
 from abreast.lanes.collision.solids import Solid
 from abreast.lanes.core.model import Tree
@@ -47,6 +47,8 @@ class Places:
         """Unless `by_table`, every geom that is asked for must be known at compile time."""
         root = island.bodies[0]
         self._geoms, self.origin = geoms, state.origins[root]
+        self._rounded_origin = rounded(self.origin)
+        self._origin_remainder = single(self.origin - self._rounded_origin)
         self.bodies = geoms.framed[root]
         self._frames = [Frame(zeros(3), np.eye(3), zeros(3))] + [
             Frame(single(state.poses[body].pos), single(state.poses[body].rot), single(state.offset(body, root)))
@@ -68,7 +70,8 @@ class Places:
         pos = frame.pos + frame.rot @ ball.centre
         if is_moving or not self._has_static:
             return pos, frame.offset
-        is_static, offset = ball.frame < 0.5, single(double(ball.centre) - self.origin + ball.remainder)
+        is_static = ball.frame < 0.5
+        offset = (ball.centre - self._rounded_origin) + (ball.remainder - self._origin_remainder)
         return where(is_static, 0.0, pos), where(is_static, offset, frame.offset)
 
     def placed(self, row: Scalar, is_moving: bool = False) -> Placed:

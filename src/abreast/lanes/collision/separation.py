@@ -13,6 +13,7 @@ import numpy as np
 from abreast.jit.flow import Counter, Index, leave_unless, loop, when
 from abreast.jit.memory import Buffer, Variable
 from abreast.jit.values import Array, Condition, Scalar, clip, double, maximum, minimum, negation, where
+from abreast.lanes.collision.hints import is_clear
 from abreast.lanes.collision.shapes import AnyOf
 from abreast.lanes.collision.solids import NEVER
 from abreast.lanes.core.spatial import cross, join, norm, unit, vector, zeros
@@ -22,8 +23,6 @@ _TOLERANCE = 1e-8
 """In metres."""
 _OVERLAP = 1e-7
 """Cores nearer than this give no direction."""
-_CLEAR = 1e-5
-"""In metres. Shapes that a hint shows to be this much beyond reach are so by any search too."""
 _TINY = 1e-60
 _ASKEW = np.array([0.48, 0.6, 0.64])
 """A direction that few faces and edges lie along."""
@@ -43,10 +42,12 @@ class Separation(NamedTuple):
     """From the first to the second."""
     features: Array
     """For each shape, the rows of three vertices, maybe the same, that span the part of it that touches."""
+    gap: Scalar = -NEVER
+    """Between the two cores along the normal, or less."""
 
 
 def separation(first: AnyOf, second: AnyOf, reach: Scalar, hint: Array) -> Separation:
-    """The separation of two cores. If they are further apart than `reach`, only a `normal` that shows it.
+    """The separation of two cores. If they are further apart than `reach`, only a `normal` and a `gap`.
 
     `hint` is a direction that may show as much at once. No other result depends on it.
     """
@@ -57,26 +58,27 @@ def separation(first: AnyOf, second: AnyOf, reach: Scalar, hint: Array) -> Separ
         own, other = double(first.vertex(direction)), double(second.vertex(-direction))
         return join(own[:3] - other[:3], own[:3], own[3], other[3])
 
-    result = Variable(Separation(NEVER, zeros(3), hint, zeros(2, 3)), "double")
     gap = Variable(-NEVER, "double")
     with when(abs(hint @ hint - 1) < 1e-4):
         gap.value = -support(hint)[:3] @ hint
-    with when(negation(gap.value > 1.001 * abs(reach) + _CLEAR)):
+    result = Variable(Separation(NEVER, zeros(3), hint, zeros(2, 3), gap.value), "double")
+    with when(negation(is_clear(gap.value, reach))):
         simplex = Buffer(5, 8, "double")
-        nearest = _nearest(support, double(second.pos - first.pos) + 1e-9 * _ASKEW, reach, simplex)
+        nearest = _nearest(support, double(second.pos - first.pos) + 1e-9 * _ASKEW, reach, simplex, gap)
         apart = norm(nearest[:3])
         features = np.array([simplex[i][6:] for i in range(3)]).T
-        result.value = Separation(apart, nearest[3:], -unit(nearest[:3], _ASKEW), features)
+        result.value = Separation(apart, nearest[3:], -unit(nearest[:3], _ASKEW), features, gap.value)
         with when(apart < _OVERLAP):
             result.value = _deepest(support, simplex)
     return result.value
 
 
-def _nearest(support: _Support, guess: Array, reach: Scalar, simplex: Buffer) -> Array:
+def _nearest(support: _Support, guess: Array, reach: Scalar, simplex: Buffer, gap: Variable) -> Array:
     """The vertex nearest to zero, or one whose direction shows that all are further than `reach`.
 
     It lies on the triangle that is left in `simplex`, some of whose corners may be the same. If
     the vertex is zero, the last row has the vertex that closes a tetrahedron around it, or else one of those.
+    `gap` gets that between the shapes along it.
     """
     start = support(guess)
     nearest, count = Variable(start[:6]), Variable(1.0)
@@ -86,7 +88,7 @@ def _nearest(support: _Support, guess: Array, reach: Scalar, simplex: Buffer) ->
         old = nearest.value[:3]
         leave_unless((length := norm(old)) >= _OVERLAP)
         new = support(-old)
-        least = old @ new[:3] / length
+        least = gap.value = old @ new[:3] / length
         simplex[4] = new
         leave_unless((length - least > _TOLERANCE) & (least <= reach))
 
@@ -108,6 +110,7 @@ def _nearest(support: _Support, guess: Array, reach: Scalar, simplex: Buffer) ->
 
         a, b = simplex[Index.of(number)], simplex[Index.of(number) + 1]
         nearest.value = (new + (a - new) * s + (b - new) * t)[:6]
+        gap.value = -NEVER
         count.value = where(t > 0, 3.0, where(s > 0, 2.0, 1.0))
         for row, vertex in enumerate([new, where(count.value > 1, a, new), where(t > 0, b, new), new]):
             simplex[row] = vertex

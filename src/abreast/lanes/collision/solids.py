@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from abreast.jit.flow import Index
-from abreast.jit.memory import Buffer
 from abreast.jit.values import Array, Condition, Scalar, where
+from abreast.lanes.collision.hints import Hint
 
 NEVER = 1e10
 """The distance of a contact that is not there."""
@@ -50,26 +49,7 @@ class Query(NamedTuple):
     """Contacts further apart than this are not wanted."""
     lanes: Condition
     """The others may get any answer."""
-    hint: "Hint | None" = None
-
-
-class Hint:
-    """A direction, in the first geom's frame, that parted a pair when it was last searched, which may have been in another environment.
-
-    It only ever cuts short a search that would find nothing, so it is no part of the state.
-    """
-
-    def __init__(self, hints: Buffer, pair: Scalar) -> None:
-        self._hints, self._row = hints, Index.of(pair)
-
-    @property
-    def value(self) -> Array:
-        """Whatever was last assigned. At first it may be anything, even NaN."""
-        return self._hints[self._row]
-
-    @value.setter
-    def value(self, direction: Array) -> None:
-        self._hints[self._row] = direction
+    hint: Hint | None = None
 
 
 class Collider(NamedTuple):

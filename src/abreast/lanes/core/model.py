@@ -15,7 +15,7 @@ from abreast.jit.constants import Constants
 from abreast.jit.values import Array, Real, Scalar, double, single
 from abreast.scene.pairs import Pair, collision_pairs
 from abreast.scene.scenery import scenery
-from abreast.scene.typical import typical
+from abreast.scene.typical import Typical, typical
 
 _SIZES = {mjtJoint.mjJNT_FREE: (7, 6), mjtJoint.mjJNT_BALL: (4, 3)}
 
@@ -160,9 +160,15 @@ class Model:
         return sorted(set().union(*strands))
 
     @functools.cached_property
+    def typical(self) -> Typical:
+        """What this scene's steps are like, which decides among ways that give the same result."""
+        return typical(self.source)
+
+    @functools.cached_property
     def prefers_dense(self) -> bool:
         """Whether constraints that join two bodies are the rule in this scene."""
-        return typical(self.source).joining_rows > 3
+        may_join = self.neq or self.ntendon or any(len(self.moving_bodies(pair)) == 2 for pair in self.pairs)
+        return bool(may_join) and self.typical.joining_rows > 3
 
     @functools.cached_property
     def mass_pattern(self) -> np.ndarray:

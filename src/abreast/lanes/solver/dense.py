@@ -10,11 +10,12 @@ import numpy as np
 from abreast.jit.constants import Constants
 from abreast.jit.flow import Index, loop, when
 from abreast.jit.memory import Buffer, Variable
-from abreast.jit.values import Array, Condition, Scalar, is_zero, where
+from abreast.jit.values import Array, Condition, Scalar
 from abreast.lanes.constraints.contacts import Contact, Contacts, Round
 from abreast.lanes.constraints.paths import Path, Paths
 from abreast.lanes.core.spatial import join, linear_at, symmetric, zeros
 from abreast.lanes.smooth.kinematics import Kinematics
+from abreast.lanes.smooth.mass import Mass
 from abreast.lanes.solver.sparse import System
 
 _TRIANGLE = np.tril_indices(6)
@@ -32,9 +33,10 @@ class _Dof(NamedTuple):
 class Dense:
     """An island's mass matrix in memory. It is worked out only if some of `lanes` will take a `step`."""
 
-    def __init__(self, state: Kinematics, inertias: Array, contacts: Contacts, lanes: Condition) -> None:
+    def __init__(self, state: Kinematics, mass: Mass, contacts: Contacts, lanes: Condition) -> None:
         model, dofs = state.model, contacts.island.dofs
         self._contacts, self._size = contacts, dofs.stop - dofs.start
+        self._has_patches = bool(contacts.coupled_lists) and model.typical.patch_size > 1.8
         last_dof = {body: max(model.dofs_moving(body)) - dofs.start for body in _moving(state, contacts)}
         self._last_dofs = Constants.of_rows(np.array([[last_dof[body]] for body in contacts.bodies] or [[0]]))
         self._lineages, lineages, rows = Paths(model, dofs.start), {-1: set[int]()}, []
@@ -48,23 +50,24 @@ class Dense:
         with when(lanes):
             contacts.store_axes()
             self._mass.start_as(None, zeros(self._size))
+            if mass.matrix is not None:
+                self._mass.add_matrix(mass.matrix[dofs, dofs])
+                return
             composite, momenta = zeros(self._size + 1, 6, 6), Buffer(self._size, 6, model.kind)
             for body, dof in last_dof.items():
-                composite[dof] += inertias[body]
+                composite[dof] += mass.inertias[body]
             for dof in reversed(range(self._size)):
                 momenta[dof] = composite[dof] @ state.axes[dofs][dof]
                 composite[rows[dof].parent] += composite[dof]
-                self._mass.add(dof, dof, model.dof_armature[dofs][dof])
-            with loop(self._size) as dof:
-                self._add_lineage(self._mass, dof, momenta[dof])
+            self._mass.add_matrix(np.diag(model.dof_armature[dofs]))
+            with loop(self._size) as row:
+                self._add_lineage(self._mass, row, momenta[row])
 
     def step(self, stiffness: Array, force: Array, round_: Round) -> tuple[Array, Scalar]:
         """The change in the island's `qacc`, and the decrement. `stiffness` and `force` are on its joints."""
         system = System(self._size, round_.kind)
         system.start_as(self._mass, force)
-        for i, j in zip(*np.tril_indices(self._size), strict=True):
-            if not is_zero(stiffness[i, j]):
-                system.add(int(i), int(j), stiffness[i, j])
+        system.add_matrix(stiffness)
         if self._contacts.on_world:
             self._add_contacts_with_world(system, round_)
         self._add_couplings(system, round_)
@@ -82,8 +85,9 @@ class Dense:
 
         def carry(dof: Scalar, load: Array) -> None:
             row = Index.of(dof)
-            loads[row] = where(is_loaded[row][0] > 0, loads[row], 0.0) + load
-            is_loaded[row] = [1.0]
+            with when(is_loaded[row][0] < 1):
+                loads[row], is_loaded[row] = zeros(_LOAD), [1.0]
+            loads[row] += load
 
         for own in (own for own in contacts.lists if not own.is_coupled):
             with own.each_pressing(round_.lanes) as (row, contact, cone):
@@ -95,25 +99,35 @@ class Dense:
             carry(self._dofs[dof].parent, loads[dof])
 
     def _add_couplings(self, system: System, round_: Round) -> None:
-        """The contacts of one pair are summed. They involve only the joints between the two bodies."""
-        contacts, columns = self._contacts, Buffer(self._size, 6, round_.kind)
-        for own in contacts.coupled_lists:
+        """Where pairs mostly touch in patches, it is quicker to sum the contacts of each pair first."""
+        for own in self._contacts.coupled_lists:
+            if not self._has_patches:
+                with own.each_pressing(round_.lanes) as (row, contact, cone):
+                    force, rates = own.linearise(row, cone, round_)
+                    self._add_along_path(system, contact, contact.jacobian(own.condim), force, rates, round_)
+                continue
             total, has_any = Variable(zeros(_LOAD), round_.kind), Variable(0.0)
             with own.each() as (row, contact, cone):
                 with when(own.pressing(row, round_.lanes) > 0):
                     total.value += _load(contact, *own.linearise(row, cone, round_))
                     has_any.value = 1.0
                 with when((has_any.value > 0) & own.ends_pair(row)):
-                    load = total.value
-                    with contacts.paths.along(contact.path) as (i, side):
-                        axis = contacts.axes[i]
-                        about_own = join(axis[:3], linear_at(axis, contact.coupling.shift * (1 - side) / 2))
-                        column = columns[i] = side * round_.cast(about_own)
-                        system.rhs[i] += column @ load[:6]
-                        momentum = _matrix(load) @ column
-                        with contacts.paths.along(contact.path, last=i) as (j, _):
-                            system.add(i, j, _dot(momentum, columns[j]))
+                    self._add_along_path(system, contact, np.eye(6), total.value[:6], _matrix(total.value), round_)
                     total.value, has_any.value = zeros(_LOAD), 0.0
+
+    def _add_along_path(
+        self, system: System, contact: Contact, jacobian: Array, force: Array, rates: Array, round_: Round
+    ) -> None:
+        """A force between two bodies involves only the joints on the path from one to the other."""
+        paths, columns = self._contacts.paths, Buffer(self._size, len(force), round_.kind)
+        with paths.along(contact.path) as (i, side):
+            axis = self._contacts.axes[i]
+            about_own = join(axis[:3], linear_at(axis, contact.coupling.shift * (1 - side) / 2))
+            column = columns[i] = side * (jacobian @ round_.cast(about_own))
+            system.rhs[i] += column @ force
+            weighted = rates @ column
+            with paths.along(contact.path, last=i) as (j, _):
+                system.add(i, j, _dot(weighted, columns[j]))
 
 
 def _moving(state: Kinematics, contacts: Contacts) -> list[int]:

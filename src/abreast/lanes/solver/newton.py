@@ -77,7 +77,9 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
     converging = Variable(1.0)
     with loop(ITERATIONS) as number:
         # Lanes that are not converging stay as they are, so a result is the same in any company.
-        current, active, is_first = in_model(qacc.value), converging.value > 0, number.real() < 1
+        current, active = in_model(qacc.value), converging.value > 0
+        # Feet come and go, and a guess that they stick beats the warm start. What is held or handled stays.
+        is_first = not model.prefers_dense and number.real() < 1
         leave_unless(active)
         responses = [Response(row, *row.respond(row.shortfall(current))) for row in rows]
         step = _step(smooth, tree, methods, responses, in_model(unbalanced.value), active, is_first)
@@ -118,16 +120,15 @@ class _Method(NamedTuple):
 
 def _methods(smooth: Smooth, rows: list[Row], contacts: Contacts, is_stiff: Condition) -> list[_Method]:
     """The usual one, and for the rare lanes that it does not suit, the dense step in double precision."""
-    import os
     model, joining = smooth.state.model, sum(row.joins for row in rows)
-    is_dense, is_rare = os.environ.get("DENSE", str(int(model.prefers_dense))) == "1", is_stiff
+    is_dense, is_rare = model.prefers_dense, is_stiff
     if not is_dense and (joining or contacts.coupled_lists):
         contacts.store_axes()
         is_rare |= contacts.coupled_rows() + joining > low_rank.MOST
     usual = functools.partial(_articulated_step, smooth, contacts)
     if not is_dense and is_rare is False:
         return [_Method(usual, True, model.kind)]
-    dense = Dense(smooth.state, smooth.mass.inertias, contacts, is_dense | is_rare)
+    dense = Dense(smooth.state, smooth.mass, contacts, is_dense | is_rare)
     by_matrix = functools.partial(_dense_step, smooth, contacts.island, dense)
     methods = [
         _Method(by_matrix if is_dense else usual, negation(is_rare), model.kind),

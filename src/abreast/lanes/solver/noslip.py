@@ -107,9 +107,12 @@ class _Frictions:
     def _sorted(self) -> Buffer:
         """The blocks by their rank, and else as they came."""
         order = Buffer(self._blocks.rows, 2)
+        fixed = self._first_of_contacts
         with loop(self._block_count.value) as block:
-            place, (rank, *span) = Variable(0.0), self._blocks[block]
-            with loop(self._block_count.value) as other:
+            rank, *span = self._blocks[block]
+            place = Variable(minimum(block.real(), float(fixed)))
+            with when(block.real() >= fixed), loop(self._block_count.value - fixed) as later:
+                other = later + fixed
                 lead = rank - self._blocks[other][0] + where(other.real() < block.real(), 0.5, 0.0)
                 place.value += where(lead > 0, 1.0, 0.0)
             order[Index.of(place.value)] = span

@@ -5,7 +5,7 @@ import numpy as np
 from abreast.jit.flow import Index, loop, when
 from abreast.jit.memory import Buffer, Indices, Variable
 from abreast.jit.trace import current
-from abreast.jit.values import Array, Scalar, maximum
+from abreast.jit.values import Array, Scalar, is_zero, maximum
 from abreast.lanes.core.spatial import TINY, dot, zeros
 
 
@@ -33,6 +33,12 @@ class System:
     def add(self, i: Index | int, j: Index | int, value: Scalar) -> None:
         """Adds to the matrix's entry in row `i` and column `j`, where `j` is at most `i`."""
         self._entries[i * self._stride + j] += value
+
+    def add_matrix(self, matrix: Array) -> None:
+        """Adds a symmetric matrix. Those of its entries that are known to be zero cost nothing."""
+        for i, j in zip(*np.tril_indices(self._size), strict=True):
+            if not is_zero(matrix[i, j]):
+                self.add(int(i), int(j), matrix[i, j])
 
     def solve(self) -> tuple[Array, Scalar]:
         """The solution, and its product with the right-hand side.
