@@ -1,4 +1,4 @@
-"""Cheap tests that rule most pairs out: balls around bodies, balls around geoms, and then boxes."""
+"""Cheap tests that rule most pairs out: balls around many geoms, then around fewer, and then boxes."""
 
 import functools
 import itertools
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from abreast.jit.constants import Constants
-from abreast.jit.flow import Index, loop, when
+from abreast.jit.flow import Counter, Index, leave_unless, loop, repeat, when
 from abreast.jit.memory import Buffer
 from abreast.jit.tables import Bins, Records
 from abreast.jit.values import Condition, Scalar, maximum
@@ -23,65 +23,86 @@ _ROUNDING = 1e-5
 """In metres. Bounds are this much larger, so that they never decide a contact."""
 
 
+_FEWEST = 4
+"""A test that could rule out fewer pairs than this costs more than it saves."""
+
+
 class _Test(NamedTuple):
+    """Of two balls. If they meet in no lane, the tests within it are skipped."""
+
     first: Any
     second: Any
     reach: Any
-
-
-class _OfBodies(NamedTuple):
-    balls: _Test
-    start: Any
-    """Of the tests of their geoms."""
-    length: Any
-
-
-class _OfGeoms(NamedTuple):
-    balls: _Test
-    group: Any
-    row: Any
+    following: Any
+    """The next test that is not within it."""
+    group: Any = -1
+    """For a single pair of geoms."""
+    row: Any = 0
     """Within the group."""
+
+
+class _Entry(NamedTuple):
+    geoms: tuple[int, int]
+    reach: float
+    group: int
+    row: int
 
 
 class Broadphase:
     """Finds, for each of several groups of pairs, those whose balls meet in any lane."""
 
     def __init__(self, geoms: Geoms, places: Places, groups: Sequence[Sequence[Pair]]) -> None:
-        numbers = defaultdict[tuple[int, ...], int](itertools.count().__next__)
-        by_bodies = defaultdict[tuple[int, int], list[_OfGeoms]](list)
+        self._geoms, self._tests = geoms, list[_Test]()
+        self._numbers = defaultdict[tuple[int, ...], int](itertools.count().__next__)
+        by_bodies = defaultdict[tuple[tuple[int, ...], ...], list[_Entry]](list)
         for group, pairs in enumerate(groups):
             for row, pair in enumerate(pairs):
-                first, second = sorted(numbers[geoms.cluster[geom]] for geom in (pair.first, pair.second))
-                own = _Test(numbers[pair.first,], numbers[pair.second,], pair.margin + pair.gap + _ROUNDING)
-                by_bodies[first, second].append(_OfGeoms(own, group, row))
-        starts = np.cumsum([0, *map(len, by_bodies.values())])
-        of_bodies = [
-            _OfBodies(_Test(*both, max(test.balls.reach for test in tests)), start, len(tests))
-            for (both, tests), start in zip(by_bodies.items(), starts, strict=False)
-        ]
-        of_geoms = Constants([test for tests in by_bodies.values() for test in tests])
+                first, second = sorted((pair.first, pair.second), key=geoms.rigid_with.__getitem__)
+                entry = _Entry((first, second), pair.margin + pair.gap + _ROUNDING, group, row)
+                by_bodies[geoms.rigid_with[first], geoms.rigid_with[second]].append(entry)
+        for clusters, entries in by_bodies.items():
+            self._plan(list(clusters), entries, fewest=2)
 
-        balls, self._balls = Records(list(map(geoms.ball_around, numbers))), Buffer(len(numbers), 4)
-        with loop(len(numbers)) as number:
+        balls, placed = Records(list(map(geoms.ball_around, self._numbers))), Buffer(len(self._numbers), 4)
+        with loop(placed.rows) as number:
             ball = balls[number]
-            self._balls[number] = join(np.add(*places.centre(ball)), ball.radius)
-        self._near = Bins(0.0, list(map(len, groups)))
-        with Constants(of_bodies).each() as bodies, when(self._meet(bodies.balls)):
-            with loop(Index.of(bodies.length)) as i:
-                test = of_geoms[i + Index.of(bodies.start)]
-                with when(self._meet(test.balls)):
+            placed[number] = join(np.add(*places.centre(ball)), ball.radius)
+        self._near, tests, at = Bins(0.0, list(map(len, groups))), Constants(self._tests), Counter()
+        with repeat():
+            leave_unless(at.value.real() < len(self._tests))
+            test = tests[here := at.value]
+            ours, theirs = placed[Index.of(test.first)], placed[Index.of(test.second)]
+            apart, reach = theirs[:3] - ours[:3], ours[3] + theirs[3] + test.reach
+            at.value = Index.of(test.following)
+            with when(apart @ apart <= reach * reach):
+                at.value = here + 1
+                with when(test.group >= 0):
                     self._near.append(test.group, test.row)
+
+    def _plan(self, clusters: list[tuple[int, ...]], entries: list[_Entry], fewest: int = _FEWEST) -> None:
+        """Adds the tests for the pairs between two clusters of geoms, halving the wider again and again."""
+        if len(entries) < fewest:
+            for (first, second), reach, group, row in entries:
+                numbers = self._numbers[first,], self._numbers[second,]
+                self._tests.append(_Test(*numbers, reach, len(self._tests) + 1, group, row))
+            return
+        place = len(self._tests)
+        first, second = (self._numbers[cluster] for cluster in clusters)
+        self._tests.append(_Test(first, second, max(entry.reach for entry in entries), 0))
+        side = max((0, 1), key=lambda side: self._geoms.halves(clusters[side])[0])
+        if len(entries) < 2 * _FEWEST or len(clusters[side]) == 1:
+            self._plan(clusters, entries, fewest=len(entries) + 1)
+        else:
+            for half in self._geoms.halves(clusters[side])[1:]:
+                within = [entry for entry in entries if entry.geoms[side] in half]
+                self._plan([half if i == side else clusters[i] for i in (0, 1)], within)
+        self._tests[place] = self._tests[place]._replace(following=len(self._tests))
 
     @contextmanager
     def each_near(self, group: int) -> Iterator[Scalar]:
         """Loops over the rows of a group's pairs that may touch in some lane."""
         with self._near.each(group) as row:
             yield row
-
-    def _meet(self, test: _Test) -> Condition:
-        first, second = self._balls[Index.of(test.first)], self._balls[Index.of(test.second)]
-        apart, reach = second[:3] - first[:3], first[3] + second[3] + test.reach
-        return apart @ apart <= reach * reach
 
 
 def ball_meets_box(first: Placed, second: Placed, reach: Scalar) -> Condition:

@@ -22,6 +22,7 @@ from abreast.lanes.constraints import conditioning
 from abreast.lanes.core.model import Model
 from abreast.lanes.core.spatial import Pose, norm, zeros
 from abreast.scene.pairs import Pair
+from abreast.scene.scenery import is_fixed, placements
 
 
 class Ball(NamedTuple):
@@ -80,12 +81,13 @@ class Geoms:
         self.rows = {geom: row for row, geom in enumerate(shapes)}
         """Each geom's row in `table`. Planes and height fields have none."""
 
-        # What is on the world itself may be anywhere, so it gets no ball in common.
-        members = defaultdict[int, list[int]](list)
+        members, fixed = defaultdict[int, list[int]](list), is_fixed(model.source)
         for geom in shapes:
-            members[model.geom_bodyid[geom] or -1 - geom].append(geom)
-        self.cluster = {geom: tuple(own) for own in members.values() for geom in own}
-        """For each geom, all that one ball holds with it."""
+            members[0 if fixed[geom] else model.geom_bodyid[geom]].append(geom)
+        self.rigid_with = {geom: tuple(own) for own in members.values() for geom in own}
+        """For each geom, all that are on its body, or all that are fixed."""
+        self._rest_positions = placements(model.source)[0]
+        self.halves = functools.cache(self._halves)
         if shapes:
             self.table = Records(list(self.own.values()))
 
@@ -117,15 +119,25 @@ class Geoms:
             1 if self.terrain_of(pair) is None else self.most_boxes(pair)
         )
 
+    def _halves(self, geoms: tuple[int, ...]) -> tuple[float, tuple[int, ...], tuple[int, ...]]:
+        """How far some geoms are spread, and those towards either end. A single one has no spread."""
+        places, radii = self._rest_positions[list(geoms)], self.model.geom_rbound[list(geoms)]
+        # A wall or a table would make any ball large, so size counts as a fourth axis.
+        features = np.column_stack([places, 2 * radii])
+        spread = np.ptp(features, axis=0)
+        ordered = [geoms[i] for i in features[:, spread.argmax()].argsort(kind="stable")]
+        middle = len(geoms) // 2
+        return spread.max() if middle else -1.0, tuple(ordered[:middle]), tuple(ordered[middle:])
+
     def ball_around(self, geoms: tuple[int, ...]) -> Ball:
-        """The ball around some geoms of one body."""
+        """The ball around some geoms that are rigid with each other."""
         balls = [self.own[geom].ball for geom in geoms]
         if len(balls) == 1:
             return balls[0]
         places = [ball.centre + ball.remainder for ball in balls]
         centre = np.sum(places, 0) / len(balls)
         reaches = (norm(place - centre) + ball.radius for place, ball in zip(places, balls, strict=True))
-        return _ball(balls[0].frame, centre, functools.reduce(maximum, reaches))
+        return _ball(balls[0].frame, centre, 1.00001 * functools.reduce(maximum, reaches))
 
     def static_pose(self, geom: int) -> Pose:
         """The frame in the world of a geom that no joint moves."""

@@ -166,9 +166,11 @@ class Model:
 
     @functools.cached_property
     def prefers_dense(self) -> bool:
-        """Whether constraints that join two bodies are the rule in this scene."""
-        may_join = self.neq or self.ntendon or any(len(self.moving_bodies(pair)) == 2 for pair in self.pairs)
-        return bool(may_join) and self.typical.joining_rows > 3
+        """Whether constraints that join two bodies are the rule in this scene, as they are where things are handled."""
+        trees = [self.body_treeid[both] for pair in self.pairs if len(both := self.moving_bodies(pair)) == 2]
+        if any(first != second for first, second in trees):
+            return True
+        return bool(self.neq or self.ntendon or trees) and self.typical.joining_rows > 3
 
     @functools.cached_property
     def mass_pattern(self) -> np.ndarray:
