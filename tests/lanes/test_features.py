@@ -72,7 +72,11 @@ def strung(path, tendon='stiffness="[30|0]" springlength=".1"', rest="", **parts
         <body pos="0 0 2"><joint name="j" axis="0 1 .2"/><site name="tip" pos=".4 0 0"/>
           <geom name="drum" type="cylinder" size=".15 .2" zaxis="0 1 0"/><geom name="globe" size=".16"/></body>
         <body pos=".6 .1 1.8"><freejoint/><geom size=".1"/><site name="load" pos="0 0 .1"/></body>"""
-    return {"body": body, "rest": f'<tendon><spatial name="t" {tendon}>{path}</spatial></tendon>{rest}', **parts}
+    return {
+        "body": body,
+        "rest": f'<tendon><spatial name="t" {tendon}>{path}</spatial></tendon>{rest}',
+        **parts,
+    }
 
 
 def through(*sites):
@@ -80,7 +84,7 @@ def through(*sites):
 
 
 def wrapped(geom):
-    return strung(f'{through("hook")}[<geom {geom}/>|]{through("load")}', 'stiffness="30" springlength=".1"')
+    return strung(f"{through('hook')}[<geom {geom}/>|]{through('load')}", 'stiffness="30" springlength=".1"')
 
 
 def at_site(actuator, **parts):
@@ -164,7 +168,8 @@ FEATURES = {
         through("tip", "load"), "", '<actuator><position tendon="t" kp="[50|1]"/></actuator>'
     ),
     "pulley": strung(
-        f'{through("hook", "tip")}<pulley divisor="[2|1]"/>{through("over", "load")}', 'stiffness="30" springlength=".1"'
+        f'{through("hook", "tip")}<pulley divisor="[2|1]"/>{through("over", "load")}',
+        'stiffness="30" springlength=".1"',
     ),
     **{
         f"tendon around a {geom} {way}": wrapped(f'geom="{geom}" {side}')
@@ -173,7 +178,8 @@ FEATURES = {
     },
     **{
         f"tendon through a {geom}": strung(
-            f'{through("over")}[<geom geom="{geom}" sidesite="in"/>|]{through("load")}', 'stiffness="30" springlength=".1"'
+            f'{through("over")}[<geom geom="{geom}" sidesite="in"/>|]{through("load")}',
+            'stiffness="30" springlength=".1"',
         )
         for geom in ("drum", "globe")
     },
@@ -181,13 +187,16 @@ FEATURES = {
         through("tip", "load"), "", '<equality><tendon tendon1="t" active="[true|false]"/></equality>'
     ),
     "tendon that follows another": strung(
-        through("hook", "tip") + '</spatial><fixed name="u"><joint joint="j" coef=".2"/></fixed><spatial name="v">'
+        through("hook", "tip")
+        + '</spatial><fixed name="u"><joint joint="j" coef=".2"/></fixed><spatial name="v">'
         + through("tip", "load"),
         "",
         '<equality><tendon tendon1="v" tendon2="u" polycoef=".01 [-2|1] .3 .2 .1"/></equality>',
     ),
     "thrust at a site": at_site('motor gear="[1|0] 2 3 .1 .2 -.1"'),
-    "implicit damping at a site": at_site('velocity kv="30" gear="1 0 1"', option='integrator="[implicitfast|Euler]"'),
+    "implicit damping at a site": at_site(
+        'velocity kv="30" gear="1 0 1"', option='integrator="[implicitfast|Euler]"'
+    ),
     **{
         f"servo to the site {name}": at_site(f'position kp="3" gear="1 2 0 .1 0 .2" [refsite="{name}"|]')
         for name in ("base", "hull")

@@ -69,7 +69,9 @@ class CudaLanesEngine(Engine):
             "activation": model.key_act[0] if model.nkey else np.zeros(model.na),
         }
         self._initial = {name: torch.tensor(values, device=device) for name, values in initial.items()}
-        self._watches_demand = request.precision == "single" and precision.varies_by_row(model, request.params)
+        self._watches_demand = request.precision == "single" and precision.varies_by_row(
+            model, request.params
+        )
         self._largest_demand = torch.zeros(1, pin_memory=device.type == "cuda")
 
     unsupported = staticmethod(LanesEngine.unsupported)

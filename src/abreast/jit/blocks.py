@@ -26,7 +26,9 @@ class Blocks:
         arguments = ("ptr", self._address(Index.of(block), 0)), ("i32", "0"), ("i32", "3"), ("i32", "1")
         current().do(current().intrinsic("void", "prefetch.p0", *arguments))
 
-    def best(self, first: Scalar, count: Scalar, score: Callable[[Array, Array], Scalar], given: Array) -> Array:
+    def best(
+        self, first: Scalar, count: Scalar, score: Callable[[Array, Array], Scalar], given: Array
+    ) -> Array:
         """The row with the highest `score(row, given)`, among `count` blocks from the `first`."""
         trace, kind = current(), current().real
         start, blocks = Index.of(first), Index.of(count)
@@ -35,14 +37,21 @@ class Blocks:
             wide = np.array([splat(x, kind) for x in scalars], object)
             highest, winner = Variable(-np.inf), Variable(0.0)
             with loop(blocks) as i:
-                own = score(np.array([self._load(i + start, column) for column in range(self._columns)]), wide)
+                own = score(
+                    np.array([self._load(i + start, column) for column in range(self._columns)]), wide
+                )
                 winner.value = where(own > highest.value, i.real(), winner.value)
                 highest.value = maximum(own, highest.value)
             parts = [
-                [trace.pure(f"extractelement {trace.vector(kind)} {x.value.name}, i64 {k}") for x in (highest, winner)]
+                [
+                    trace.pure(f"extractelement {trace.vector(kind)} {x.value.name}, i64 {k}")
+                    for x in (highest, winner)
+                ]
                 for k in range(BLOCK)
             ]
-        rivals = [np.array([*(splat(x, kind) for x in part), float(k)], object) for k, part in enumerate(parts)]
+        rivals = [
+            np.array([*(splat(x, kind) for x in part), float(k)], object) for k, part in enumerate(parts)
+        ]
         while len(rivals) > 1:
             rivals = [where(b[0] > a[0], b, a) for a, b in zip(rivals[::2], rivals[1::2], strict=True)]
         _, block, place = rivals[0]
@@ -52,8 +61,13 @@ class Blocks:
 
     def _address(self, block: Index | int, column: int, place: Index | int = 0) -> str:
         layout = f"[{self._columns} x [{BLOCK} x {current().real}]]"
-        return current().pure(f"getelementptr inbounds {layout}, ptr {self._name}, i64 {block}, i64 {column}, i64 {place}")
+        return current().pure(
+            f"getelementptr inbounds {layout}, ptr {self._name}, i64 {block}, i64 {column}, i64 {place}"
+        )
 
     def _load(self, block: Index | int, column: int, place: Index | int = 0) -> Real:
         trace = current()
-        return Real(trace.value(f"load {trace.vector(trace.real)}, ptr {self._address(block, column, place)}"), trace.real)
+        return Real(
+            trace.value(f"load {trace.vector(trace.real)}, ptr {self._address(block, column, place)}"),
+            trace.real,
+        )

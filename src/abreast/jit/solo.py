@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from abreast.jit.memory import leaves_of, shaped_like
-from abreast.jit.trace import Trace, current, tracing
+from abreast.jit.trace import current, tracing
 from abreast.jit.values import Condition, Mask, Real, operand
 
 

@@ -58,7 +58,9 @@ def forward(
     mass = Mass(state)
     actuation = actuate(state, inputs.ctrl, act, adhesion_moments(state, contacts))
     passive = passive_force(state) + fluid_force(state)
-    smooth = Smooth(state, mass, passive + actuation.joint_force + applied.value - bias_force(state, mass.inertias))
+    smooth = Smooth(
+        state, mass, passive + actuation.joint_force + applied.value - bias_force(state, mass.inertias)
+    )
 
     guess = zeros(model.nv) if model.disabled(mjtDisableBit.mjDSBL_WARMSTART) else model.cast(warmstart)
     soft_qacc, qacc = zeros(model.nv), zeros(model.nv)

@@ -184,7 +184,9 @@ def _fields(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
 
 def _tendons(model: mujoco.MjModel, params: set[str]) -> Iterator[_Use]:
     """MuJoCo derives a spatial tendon's rest length and softness from where its sites and geoms are."""
-    placing = sorted(params & {"site_pos", "body_pos", "body_quat", "jnt_pos", "geom_pos", "geom_quat", "geom_size"})
+    placing = sorted(
+        params & {"site_pos", "body_pos", "body_quat", "jnt_pos", "geom_pos", "geom_quat", "geom_size"}
+    )
     for i, first in enumerate(model.tendon_adr):
         if model.wrap_type[first] != mujoco.mjtWrap.mjWRAP_JOINT.value and placing:
             yield f"spatial tendon with a varying {placing[0]}", mjtObj.mjOBJ_TENDON, i
@@ -231,7 +233,9 @@ def _sensors(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
             yield from _rangefinder(model, sensor)
         elif type_ not in STATE_SENSORS and type_ not in FORCE_SENSORS:
             yield f"{word(type_)} sensor", mjtObj.mjOBJ_SENSOR, sensor
-        elif word(type_) in ("actuatorpos", "actuatorvel") and _is_adhesion(model, model.sensor_objid[sensor]):
+        elif word(type_) in ("actuatorpos", "actuatorvel") and _is_adhesion(
+            model, model.sensor_objid[sensor]
+        ):
             yield f"{word(type_)} sensor on adhesion", mjtObj.mjOBJ_SENSOR, sensor
         elif word(type_).startswith("frame") and (others := objects - {*FRAME_OBJECTS, mjtObj.mjOBJ_UNKNOWN}):
             yield f"frame sensor on a {word(others.pop())}", mjtObj.mjOBJ_SENSOR, sensor

@@ -82,11 +82,19 @@ def typical(source: mujoco.MjModel) -> Typical:
 def _counts(model: mujoco.MjModel, data: mujoco.MjData) -> Typical:
     geoms, kinds = data.contact.geom, data.efc_type
     is_coupled = (model.body_treeid[model.geom_bodyid[geoms]] >= 0).all(1) & (data.contact.efc_address >= 0)
-    of_tendons = np.isin(kinds, [mjtConstraint.mjCNSTR_LIMIT_TENDON.value, mjtConstraint.mjCNSTR_FRICTION_TENDON.value])
-    joining = data.ne + (model.tendon_num[data.efc_id[of_tendons]] > 1).sum() + data.contact.dim[is_coupled].sum()
+    of_tendons = np.isin(
+        kinds, [mjtConstraint.mjCNSTR_LIMIT_TENDON.value, mjtConstraint.mjCNSTR_FRICTION_TENDON.value]
+    )
+    joining = (
+        data.ne + (model.tendon_num[data.efc_id[of_tendons]] > 1).sum() + data.contact.dim[is_coupled].sum()
+    )
     types = model.geom_type[geoms]
-    is_searched = (types[:, 0] != mjtGeom.mjGEOM_PLANE.value) & ~np.isin(types, [*_ROUND, mjtGeom.mjGEOM_BOX.value]).all(1)
+    is_searched = (types[:, 0] != mjtGeom.mjGEOM_PLANE.value) & ~np.isin(
+        types, [*_ROUND, mjtGeom.mjGEOM_BOX.value]
+    ).all(1)
     is_searched &= (types != [mjtGeom.mjGEOM_HFIELD.value, mjtGeom.mjGEOM_SPHERE.value]).any(1)
     searched = len(np.unique(geoms[is_searched], axis=0))
     coupled = is_coupled.sum(), len(np.unique(geoms[is_coupled], axis=0))
-    return Typical(data.ncon, data.nefc, joining, *coupled, data.solver_niter[: max(data.nisland, 1)].max(), searched)
+    return Typical(
+        data.ncon, data.nefc, joining, *coupled, data.solver_niter[: max(data.nisland, 1)].max(), searched
+    )

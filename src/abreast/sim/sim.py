@@ -135,7 +135,9 @@ class Sim:
         readings = dict(_reading(self.model, name) for name in _listed("sensors", sensors))
         if precision not in ("single", "double"):
             raise ValueError(f'precision is "single" or "double", not {precision!r}')
-        self._request = request = Request(tuple(body_ids.values()), tuple(readings.values()), self.params, precision)
+        self._request = request = Request(
+            tuple(body_ids.values()), tuple(readings.values()), self.params, precision
+        )
         self._layout = plan(self.model, request, self.num_envs)
         checks.room(self.num_envs, self._layout.nbytes)
         self.backend = choose(backend, self.model, request)

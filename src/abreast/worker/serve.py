@@ -86,7 +86,9 @@ class _Host:
         arrays: dict[str, np.ndarray],
     ) -> None:
         bodies, readings, params, precision = request
-        asked = Request(tuple(bodies), tuple(Reading(*reading) for reading in readings), tuple(params), precision)
+        asked = Request(
+            tuple(bodies), tuple(Reading(*reading) for reading in readings), tuple(params), precision
+        )
         model, given = _model(arrays), Layout.from_json(layout)
         if plan(model, asked, given.num_envs) != given:
             raise ValueError("the worker lays the arena out differently from its parent")

@@ -119,6 +119,8 @@ def boxes_meet(first: Placed, second: Placed, reach: Scalar) -> Condition:
     slant = abs(rot)
     gaps = [*(abs(pos) - ours - slant @ theirs), *(abs(pos @ rot) - theirs - ours @ slant)]
     for (i, j, k), (p, q, r) in itertools.product([(0, 1, 2), (1, 2, 0), (2, 0, 1)], repeat=2):
-        room = ours[j] * slant[k, p] + ours[k] * slant[j, p] + theirs[q] * slant[i, r] + theirs[r] * slant[i, q]
+        room = (
+            ours[j] * slant[k, p] + ours[k] * slant[j, p] + theirs[q] * slant[i, r] + theirs[r] * slant[i, q]
+        )
         gaps.append(abs(pos[k] * rot[j, p] - pos[j] * rot[k, p]) - room)
     return functools.reduce(maximum, gaps) <= maximum(reach, 0.0) + _ROUNDING

@@ -25,7 +25,9 @@ class ConvexCollider:
         several: Whether a pair may have a patch of contacts.
     """
 
-    def __init__(self, hulls: Hulls, kinds: Iterable[tuple[type[Convex], type[Convex]]], several: bool) -> None:
+    def __init__(
+        self, hulls: Hulls, kinds: Iterable[tuple[type[Convex], type[Convex]]], several: bool
+    ) -> None:
         self.hulls = hulls
         self._several = several
         self._kinds = [list(dict.fromkeys(side)) for side in zip(*kinds, strict=True)]
@@ -46,9 +48,13 @@ class ConvexCollider:
         result = Variable(Separation(NEVER, zeros(3), zeros(3), zeros(2, 3)))
         with when(lanes):
             solids, direction = [first.solid, second.solid], hint.direction(first.solid) if hint else zeros(3)
-            result.value = found = self._separation(lanes, result.value, numbers, solids, radii + query.reach, direction)
+            result.value = found = self._separation(
+                lanes, result.value, numbers, solids, radii + query.reach, direction
+            )
             if hint:
-                hint.learn(*solids, where(found.gap > radii + query.reach, found.normal, 0.0), found.gap, lanes)
+                hint.learn(
+                    *solids, where(found.gap > radii + query.reach, found.normal, 0.0), found.gap, lanes
+                )
         found = result.value
         distance = found.distance - radii
         pos = found.point + found.normal * (first.radius + distance / 2)
@@ -63,7 +69,10 @@ class ConvexCollider:
             return
         with when(touching := query.lanes & (deepest.distance <= query.reach)):
             nothing, shapes = Patch.of(deepest._replace(distance=NEVER)), [first.faceted, second.faceted]
-            found, points = self._patch(touching, nothing, shapes, features, deepest, query.reach), Buffer(4, 4)
+            found, points = (
+                self._patch(touching, nothing, shapes, features, deepest, query.reach),
+                Buffer(4, 4),
+            )
             for rank, point in enumerate(found.points):
                 points[rank] = point
             with loop(MOST_POINTS) as row:

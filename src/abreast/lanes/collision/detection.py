@@ -44,7 +44,9 @@ def find_contacts(state: Kinematics, island: Tree, geoms: Geoms, tags: Callable[
     contacts = Contacts(state, island, [(pair, geoms.most_points(pair)) for pair in own])
     on_planes = [pair for pair in own if geoms.types[pair.first] == mjtGeom.mjGEOM_PLANE]
     others = [pair for pair in own if geoms.types[pair.first] != mjtGeom.mjGEOM_PLANE]
-    is_unrolled = len(on_planes) <= _MOST_UNROLLED and all(geoms.types[x.second] in PRIMITIVES for x in on_planes)
+    is_unrolled = len(on_planes) <= _MOST_UNROLLED and all(
+        geoms.types[x.second] in PRIMITIVES for x in on_planes
+    )
     places = Places(state, island, geoms, by_table=bool(others) or not is_unrolled)
     listing = Listing(geoms, places, contacts, others, tags)
 
@@ -100,7 +102,9 @@ def _row(geoms: Geoms, listing: Listing, pair: Pair, own_side: int) -> _Row:
     return _Row(shapes, vector(*both), own_side, pair.margin + pair.gap, listing.entry(pair))
 
 
-def _collide(geoms: Geoms, places: Places, listing: Listing, example: Pair, row: _Row, hints: Buffer, number: Scalar) -> None:
+def _collide(
+    geoms: Geoms, places: Places, listing: Listing, example: Pair, row: _Row, hints: Buffer, number: Scalar
+) -> None:
     """Contacts are found about the origin of their own body."""
     both = [places.placed(shape) for shape in row.shapes]
     home = where(row.own_side > 0, both[1].offset, both[0].offset)
@@ -116,7 +120,9 @@ def _collide(geoms: Geoms, places: Places, listing: Listing, example: Pair, row:
             listing.note(row.entry, touch.only_if(near), row.geoms, row.reach)
 
 
-def _collide_with_terrain(geoms: Geoms, places: Places, listing: Listing, pairs: list[Pair], side: int) -> None:
+def _collide_with_terrain(
+    geoms: Geoms, places: Places, listing: Listing, pairs: list[Pair], side: int
+) -> None:
     with Constants([_row(geoms, listing, pair, side) for pair in pairs]).each() as row:
         own = places.placed(row.shapes[side], is_moving=True)
         for touch, both in _terrain_touches(geoms, pairs, row, own, double(own.offset) + places.origin):
@@ -131,9 +137,13 @@ def _terrain_touches(
     make = SHAPES[_types(geoms, pairs[0])[side]]
     if terrain in geoms.fields:
         field = geoms.static_pose(terrain)
-        local = make(own.solid._replace(pos=own.solid.pos @ field.rot, rot=field.rot.T @ own.solid.rot), geoms.hulls)
+        local = make(
+            own.solid._replace(pos=own.solid.pos @ field.rot, rot=field.rot.T @ own.solid.rot), geoms.hulls
+        )
         seen = (origin - field.pos) @ field.rot
-        for touch in geoms.fields[terrain].touches(local, own.geom.ball.radius, seen, row.reach, geoms.search):
+        for touch in geoms.fields[terrain].touches(
+            local, own.geom.ball.radius, seen, row.reach, geoms.search
+        ):
             yield touch._replace(pos=field.rot @ touch.pos, normal=field.rot @ touch.normal), row.geoms
         return
 

@@ -61,7 +61,9 @@ class Geoms:
         self.types = {geom: mjtGeom(model.geom_type[geom]) for geom in used}
         self.hulls = Hulls(model.source, (model.geom_dataid[geom] for geom in self._of(mjtGeom.mjGEOM_MESH)))
         self.fields = {geom: HeightField(model.source, geom) for geom in self._of(mjtGeom.mjGEOM_HFIELD)}
-        self.grids = {geom: BoxGrid(model.source, model.scenery[geom]) for geom in used if geom in model.scenery}
+        self.grids = {
+            geom: BoxGrid(model.source, model.scenery[geom]) for geom in used if geom in model.scenery
+        }
         self.mesh_points = MeshPoints(self.hulls)
         self.sensitivity = {geom: conditioning.sensitivity(model.source, geom) for geom in used}
 
@@ -74,7 +76,9 @@ class Geoms:
         self.search = ConvexCollider(self.hulls, kinds, not model.disabled(mjtDisableBit.mjDSBL_MULTICCD))
 
         bodies = set(model.geom_bodyid[used].tolist())
-        self.framed = {island.bodies[0]: sorted(bodies.intersection(island.bodies)) for island in model.islands}
+        self.framed = {
+            island.bodies[0]: sorted(bodies.intersection(island.bodies)) for island in model.islands
+        }
         """For each island's first body, those of its bodies that have a geom."""
         shapes = [geom for geom in used if self.types[geom] in SHAPES]
         self.own = {geom: self._geom(geom) for geom in shapes}
@@ -144,7 +148,10 @@ class Geoms:
         model = self.model
         pose, body = Pose.of(model.geom_pos[geom], model.geom_quat[geom]), model.geom_bodyid[geom]
         while body:
-            pose, body = Pose.of(model.body_pos[body], model.body_quat[body]) @ pose, model.body_parentid[body]
+            pose, body = (
+                Pose.of(model.body_pos[body], model.body_quat[body]) @ pose,
+                model.body_parentid[body],
+            )
         return pose
 
     def _geom(self, geom: int) -> Geom:

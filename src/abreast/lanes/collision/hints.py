@@ -47,7 +47,9 @@ class Hint:
             return -math.inf
         _, turned, [rest] = np.split(self._hints[self._row], [3, 6])
         direction = self.direction(first)
-        return rest + direction @ (second.pos - first.pos) - norm(direction @ second.rot - turned) * self._radius
+        return (
+            rest + direction @ (second.pos - first.pos) - norm(direction @ second.rot - turned) * self._radius
+        )
 
     def learn(self, first: Any, second: Any, direction: Array, gap: Scalar, lanes: Condition) -> None:
         """Keeps a direction and the gap along it. Where the solids touch, give zeros for the direction."""

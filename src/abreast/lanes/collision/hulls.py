@@ -109,7 +109,9 @@ class Hulls:
         self._candidates.prefetch(self._cell(hull, single(direction)).first)
 
     def _furthest_alone(self, hull: Scalar, direction: Array) -> Array:
-        return self._candidates.best(*self._cell(hull, direction), lambda row, along: row[:3] @ along, direction)
+        return self._candidates.best(
+            *self._cell(hull, direction), lambda row, along: row[:3] @ along, direction
+        )
 
     def _cell(self, hull: Scalar, direction: Array) -> Span:
         first_cell, resolution = self._maps[Index.of(hull)]

@@ -56,7 +56,12 @@ class Listing:
     """
 
     def __init__(
-        self, geoms: Geoms, places: Places, contacts: Contacts, pairs: list[Pair], tags: Callable[[Pair], Tags]
+        self,
+        geoms: Geoms,
+        places: Places,
+        contacts: Contacts,
+        pairs: list[Pair],
+        tags: Callable[[Pair], Tags],
     ) -> None:
         self._geoms, self._places, self._contacts, self._tags = geoms, places, contacts, tags
         self._model = geoms.model

@@ -62,7 +62,11 @@ def patch(hulls: Hulls, shapes: list[Faceted], features: Array, deepest: Touch, 
     search.face_on_face()
     with when(search.match.value.side < 0):
         search.edge_on_face()
-    result, (side, polygon, normal, down), points = Variable(Patch.of(deepest)), search.match.value, search.subject
+    result, (side, polygon, normal, down), points = (
+        Variable(Patch.of(deepest)),
+        search.match.value,
+        search.subject,
+    )
     with when(side >= 0):
         face = Outline(hulls.longest_outline)
         search.read_outline(side, polygon, face)
@@ -127,7 +131,9 @@ class _Search:
         normal, best, theirs = self._sides[0].outwards, Variable(-math.cos(_ALIGNED)), Variable(0.0)
         with loop(self._face_count(0)) as i, loop(self._face_count(1)) as j:
             own, other = self._face(0, i), self._face(1, j)
-            face_each_other = (own[1:] @ normal > math.sin(_ALIGNED)) & (other[1:] @ normal < -math.sin(_ALIGNED))
+            face_each_other = (own[1:] @ normal > math.sin(_ALIGNED)) & (
+                other[1:] @ normal < -math.sin(_ALIGNED)
+            )
             with when(face_each_other & (own[1:] @ other[1:] < best.value)):
                 best.value, theirs.value = own[1:] @ other[1:], other[0]
                 self.match.value = _Match(0.0, own[0], own[1:], other[1:])

@@ -51,7 +51,9 @@ class Places:
         self._origin_remainder = single(self.origin - self._rounded_origin)
         self.bodies = geoms.framed[root]
         self._frames = [Frame(zeros(3), np.eye(3), zeros(3))] + [
-            Frame(single(state.poses[body].pos), single(state.poses[body].rot), single(state.offset(body, root)))
+            Frame(
+                single(state.poses[body].pos), single(state.poses[body].rot), single(state.offset(body, root))
+            )
             for body in self.bodies
         ]
         self._has_static = any(is_zero(geom.ball.frame) for geom in geoms.own.values())
@@ -78,4 +80,6 @@ class Places:
         """The geom in a row of the geoms' table. It is quicker if that `is_moving` for certain."""
         geom = self._geoms.table[row]
         pos, offset = self.centre(geom.ball, is_moving)
-        return Placed(Solid(pos, self.frame(geom.ball.frame).rot @ geom.rot, geom.size, geom.hull), offset, geom)
+        return Placed(
+            Solid(pos, self.frame(geom.ball.frame).rot @ geom.rot, geom.size, geom.hull), offset, geom
+        )

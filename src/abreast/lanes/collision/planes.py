@@ -81,7 +81,9 @@ class MeshPoints:
         self._hulls = hulls
         self._search = Solo(self._search_alone)
 
-    def __call__(self, hull: Scalar, pose: Pose, normal: Array, depth: Scalar, lanes: Condition) -> list[Point]:
+    def __call__(
+        self, hull: Scalar, pose: Pose, normal: Array, depth: Scalar, lanes: Condition
+    ) -> list[Point]:
         """There are none in other `lanes`, nor unless the lowest is `depth` or more below the mesh's centre."""
         found = self._search(lanes, zeros(4, 4), hull, -normal @ pose.rot, depth)
         return [Point(pose.point(own[1:]), rank, own[0] > 0) for rank, own in enumerate(found)]
@@ -93,7 +95,9 @@ class MeshPoints:
             flattest = Variable(vector(-np.inf, 0.0, 0.0))
             with hulls.corners(lowest[3]) as (number, place, _):
                 facing = hulls.polygon(number).normal @ down
-                flattest.value = where(facing > flattest.value[0], vector(facing, number, place), flattest.value)
+                flattest.value = where(
+                    facing > flattest.value[0], vector(facing, number, place), flattest.value
+                )
             polygon, anchor = hulls.polygon(flattest.value[1]), flattest.value[2]
             anticlockwise = Outline(hulls.longest_outline)
             with loop(Index.of(polygon.length)) as i:

@@ -93,7 +93,10 @@ def _nearest(support: _Support, guess: Array, reach: Scalar, simplex: Buffer, ga
         leave_unless((length - least > _TOLERANCE) & (least <= reach))
 
         # The least squared distance, the weights of two of the old corners there, and the first one's number.
-        best, volumes = Variable(vector(np.inf, 0, 0, 0), "double"), Variable(vector(np.inf, -np.inf), "double")
+        best, volumes = (
+            Variable(vector(np.inf, 0, 0, 0), "double"),
+            Variable(vector(np.inf, -np.inf), "double"),
+        )
         with loop(Index.of(count.value)) as side:
             apex, a, b = new[:3], simplex[side][:3], simplex[side + 1][:3]
             for (s, t), exists in (((_on_edge(apex, a), 0.0), True), _in_triangle(apex, a, b)):

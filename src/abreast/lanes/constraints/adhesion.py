@@ -33,7 +33,10 @@ def adhesion_moments(state: Kinematics, islands: list[Contacts]) -> dict[int, Ar
             for slot in range(len(contacts.bodies)):
                 pulls[slot] = zeros(6)
             for own in contacts.lists:
-                with own.each() as (_, contact, _), when((counts := contact.found * abs(contact.tags[-1 - actuator])) > 0):
+                with (
+                    own.each() as (_, contact, _),
+                    when((counts := contact.found * abs(contact.tags[-1 - actuator])) > 0),
+                ):
                     count.value += counts
                     pulls[Index.of(contact.body)] -= counts * contact.jacobian(1)[0]
                     if contact.coupling:

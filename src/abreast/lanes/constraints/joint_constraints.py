@@ -97,7 +97,9 @@ def friction_row(state: Kinematics, dof: int) -> Row:
     softness = Softness.of(model, model.dof_solref[dof], model.dof_solimp[dof])
     stiffness, _ = softness.at(0.0, model.dof_invweight0[dof])
     loss = model.dof_frictionloss[dof]
-    return Row(slice(dof, dof + 1), vector(1.0), -softness.damper * state.qvel[dof], stiffness, -loss, loss, True)
+    return Row(
+        slice(dof, dof + 1), vector(1.0), -softness.damper * state.qvel[dof], stiffness, -loss, loss, True
+    )
 
 
 def tendon_rows(state: Kinematics, index: int) -> list[Row]:
@@ -123,7 +125,9 @@ def joint_rows(state: Kinematics, island: Tree) -> list[Row]:
     model, dofs = state.model, range(state.model.nv)[island.dofs]
     rows = [friction_row(state, dof) for dof in dofs if not is_zero(model.dof_frictionloss[dof])]
     for i in range(model.ntendon):
-        if (model.tendon_limited[i] or model.tendon_frictionloss[i]) and set(model.tendon_dofs(i)) & set(dofs):
+        if (model.tendon_limited[i] or model.tendon_frictionloss[i]) and set(model.tendon_dofs(i)) & set(
+            dofs
+        ):
             rows += tendon_rows(state, i)
     return rows + [
         limit_row(state, joint, limit) for joint in island.joints for limit in limits(state, joint)

@@ -153,7 +153,9 @@ class Model:
         moving = [
             None
             if type_ == mjtWrap.mjWRAP_PULLEY.value
-            else self.dofs_moving((self.site_bodyid if type_ == mjtWrap.mjWRAP_SITE.value else self.geom_bodyid)[i])
+            else self.dofs_moving(
+                (self.site_bodyid if type_ == mjtWrap.mjWRAP_SITE.value else self.geom_bodyid)[i]
+            )
             for type_, i in zip(types, objects, strict=True)
         ]
         strands = (a ^ b for a, b in itertools.pairwise(moving) if a is not None and b is not None)

@@ -39,7 +39,9 @@ class _Frame(NamedTuple):
 
 def visible_geoms(model: mujoco.MjModel) -> list[int]:
     """Those that a ray can meet: all but the fully transparent."""
-    alphas = np.where(model.geom_matid < 0, model.geom_rgba[:, 3], np.append(model.mat_rgba[:, 3], 1)[model.geom_matid])
+    alphas = np.where(
+        model.geom_matid < 0, model.geom_rgba[:, 3], np.append(model.mat_rgba[:, 3], 1)[model.geom_matid]
+    )
     return np.flatnonzero(alphas).tolist()
 
 
@@ -58,7 +60,9 @@ class Rangefinders:
             geoms = [geom for geom, own in types.items() if own == type_]
             poses = [Pose.of(model.geom_pos[geom], model.geom_quat[geom]) for geom in geoms]
             targets = [
-                _Target(model.geom_bodyid[geom], pose.pos, pose.rot, model.geom_size[geom], roots.get(geom, 0))
+                _Target(
+                    model.geom_bodyid[geom], pose.pos, pose.rot, model.geom_size[geom], roots.get(geom, 0)
+                )
                 for geom, pose in zip(geoms, poses, strict=True)
             ]
             self._targets[type_] = len(targets), Records(targets)
@@ -68,7 +72,10 @@ class Rangefinders:
         model, sites = self._model, self._model.sensor_objid[list(self._sensors)]
         bodies = model.site_bodyid[sites]
         home = bodies[0]
-        frames = [_Frame(single(pose.pos + state.offset(body, home)), pose.rot) for body, pose in enumerate(state.poses)]
+        frames = [
+            _Frame(single(pose.pos + state.offset(body, home)), pose.rot)
+            for body, pose in enumerate(state.poses)
+        ]
         rays, distances = Buffer(len(sites), 7), Buffer(len(sites), 1)
         for i, (site, body) in enumerate(zip(sites, bodies, strict=True)):
             (pos, rot), own = frames[body], Pose.of(model.site_pos[site], model.site_quat[site])
@@ -84,7 +91,14 @@ class Rangefinders:
             start, direction, [distance] = state.origins[home] + rays[i][:3], rays[i][3:6], distances[i]
             hits, fields = distance < NEVER / 2, model.sensor_intprm[sensor, 0]
             found = where(hits, distance, -1.0)
-            values = found, where(hits, direction, 0.0), start, where(hits, start + distance * direction, 0.0), (), found
+            values = (
+                found,
+                where(hits, direction, 0.0),
+                start,
+                where(hits, start + distance * direction, 0.0),
+                (),
+                found,
+            )
             readings[sensor] = join(*(value for bit, value in enumerate(values) if fields >> bit & 1))
         return readings
 

@@ -68,7 +68,9 @@ class Surfaces:
         self._triangles = Constants.of_rows(np.concatenate(triangles).reshape(-1, 9))
         self._search = Solo(self._search_alone)
 
-    def distance(self, root: Scalar, start: Array, direction: Array, most: Scalar, lanes: Condition) -> Scalar:
+    def distance(
+        self, root: Scalar, start: Array, direction: Array, most: Scalar, lanes: Condition
+    ) -> Scalar:
         """To the nearest triangle, from either side, or `most` if that is less. So it is in other `lanes`."""
         return self._search(lanes, most, root, start, direction, most)
 
@@ -124,9 +126,14 @@ def _tree(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for level in range(depth + 1):
         starts = np.arange(2**level) * count // 2**level
         lengths, below = np.diff([*starts, count]), 2 ** (depth - level + 1) - 1
-        low, high = np.minimum.reduceat(triangles.min(1), starts), np.maximum.reduceat(triangles.max(1), starts)
+        low, high = (
+            np.minimum.reduceat(triangles.min(1), starts),
+            np.maximum.reduceat(triangles.max(1), starts),
+        )
         half_size = (high - low) / 2 + 1e-6 * (1 + np.maximum(abs(low), abs(high)))
-        nodes[places] = np.column_stack([(low + high) / 2, half_size, places + below, starts, lengths * (level == depth)])
+        nodes[places] = np.column_stack(
+            [(low + high) / 2, half_size, places + below, starts, lengths * (level == depth)]
+        )
         owners = np.repeat(np.arange(len(starts)), lengths)
         along = triangles[np.arange(count), :, (high - low).argmax(1)[owners]].sum(1)
         triangles = triangles[np.lexsort((along, owners))]

@@ -30,9 +30,12 @@ class Readings:
     def _of_state(self, state: Kinematics, readings: Sequence[Reading]) -> dict[int, Array]:
         """The values of those among `readings` that are not of forces, by their sensor."""
         sensors = [x.sensor for x in readings if not is_force_sensor(self._model, x.sensor)]
-        ranges = self._rangefinders.read(state) if self._rangefinders and set(sensors) & set(self._rays) else {}
+        ranges = (
+            self._rangefinders.read(state) if self._rangefinders and set(sensors) & set(self._rays) else {}
+        )
         return {
-            i: cut_off(self._model, i, ranges[i]) if i in ranges else read_state_sensor(state, i) for i in sensors
+            i: cut_off(self._model, i, ranges[i]) if i in ranges else read_state_sensor(state, i)
+            for i in sensors
         }
 
     def after_forward(self, step: Forward, substep: Scalar) -> None:
@@ -48,7 +51,9 @@ class Readings:
 
     def after_substep(self, qpos: Array, qvel: Array) -> None:
         """Reads the other sensors at the state that a substep ends in, unless only the last counts."""
-        readings = [x for x in self._values if x.over != "last" and not is_force_sensor(self._model, x.sensor)]
+        readings = [
+            x for x in self._values if x.over != "last" and not is_force_sensor(self._model, x.sensor)
+        ]
         if readings:
             now = self._of_state(Kinematics(self._model, qpos, qvel), readings)
             for reading in readings:

@@ -45,7 +45,9 @@ def _immersed(model: Model) -> Iterator[tuple[int, list[int]]]:
 
 def _axes(pose: Pose) -> Array:
     """From a spatial motion to the angular and the linear velocity of a frame, along its own axes."""
-    return np.array([join(axis, zeros(3)) for axis in pose.rot.T] + [force_at(x, pose.pos) for x in pose.rot.T])
+    return np.array(
+        [join(axis, zeros(3)) for axis in pose.rot.T] + [force_at(x, pose.pos) for x in pose.rot.T]
+    )
 
 
 def _principal_axes(state: Kinematics, body: int) -> Array:
@@ -59,7 +61,11 @@ def _flow(state: Kinematics, body: int, axes: Array) -> Array:
 
 def _box_drag(model: Model, body: int) -> tuple[Array, Array]:
     """The coefficients of speed and of its square, for turning about and for moving along each axis."""
-    inertia, viscosity, density = model.body_inertia[body], max(model.opt.viscosity, 0), max(model.opt.density, 0)
+    inertia, viscosity, density = (
+        model.body_inertia[body],
+        max(model.opt.viscosity, 0),
+        max(model.opt.density, 0),
+    )
     sides = sqrt(maximum(inertia.sum() - 2 * inertia, TINY) * (6 / maximum(model.body_mass[body], TINY)))
     diameter, left, right = sides.sum() / 3, np.roll(sides, 1), np.roll(sides, 2)
     linear = np.repeat(join(diameter * diameter * diameter, 3 * diameter) * (math.pi * viscosity), 3)
@@ -77,7 +83,9 @@ def _on_ellipsoid(model: Model, geom: int, flow: Array) -> Array:
 
     momentum = density * virtual_mass * velocity
     torque = cross(momentum, velocity) + cross(density * virtual_inertia * spin, spin)
-    force = cross(momentum, spin) + cross(spin, velocity) * (magnus * density * 4 / 3 * math.pi * radii.prod())
+    force = cross(momentum, spin) + cross(spin, velocity) * (
+        magnus * density * 4 / 3 * math.pi * radii.prod()
+    )
 
     # The normal of the section that the flow meets, and the area that it sees.
     normal = left * left * right * right * velocity

@@ -29,10 +29,14 @@ class Mass:
         state = self._state
         if self.matrix is not None and state.model.mass_pattern.sum() < 24 * state.model.nbody:
             return self.matrix @ rates
-        wrenches = np.array([inertia @ motion for inertia, motion in zip(self.inertias, motions, strict=True)])
+        wrenches = np.array(
+            [inertia @ motion for inertia, motion in zip(self.inertias, motions, strict=True)]
+        )
         return state.generalised(wrenches) + state.model.dof_armature * rates
 
-    def solver(self, tree: Tree, more: Array | None = None, symmetric: bool = True) -> Callable[[Array], Array]:
+    def solver(
+        self, tree: Tree, more: Array | None = None, symmetric: bool = True
+    ) -> Callable[[Array], Array]:
         """Factorises a tree's part of M, plus `more`, and gives the function that solves with that."""
         state, dofs, model = self._state, tree.dofs, self._state.model
         added = zeros(model.nv, model.nv)

@@ -25,7 +25,9 @@ def tendon(state: Kinematics, index: int) -> Tendon:
     """A tendon's Jacobian, length and speed at `state`."""
     model, dofs, wraps = state.model, state.model.tendon_dofs(index), state.model.wraps_of(index)
     if model.wrap_type[wraps[0]] == mjtWrap.mjWRAP_JOINT.value:
-        jacobian = np.bincount(model.jnt_dofadr[model.wrap_objid[wraps]], model.wrap_prm[wraps], model.nv)[dofs]
+        jacobian = np.bincount(model.jnt_dofadr[model.wrap_objid[wraps]], model.wrap_prm[wraps], model.nv)[
+            dofs
+        ]
         length = model.cast(jacobian @ state.qpos[model.jnt_qposadr[model.dof_jntid[dofs]]])
     else:
         length, whole = 0.0, zeros(model.nv)
@@ -93,5 +95,11 @@ def _wrapped(state: Kinematics, i: int) -> tuple[Scalar, Array]:
     is_sphere = model.wrap_type[i] == mjtWrap.mjWRAP_SPHERE.value
     touches, points, arc = wrap(np.array([seen(start), seen(end)]), model.geom_size[geom, 0], is_sphere, side)
     meets, leaves = (_Point(body, pose.point(point)) for point in points)
-    before, after, direct = _straight(state, start, meets), _straight(state, leaves, end), _straight(state, start, end)
-    return where(touches, before[0] + arc + after[0], direct[0]), where(touches, before[1] + after[1], direct[1])
+    before, after, direct = (
+        _straight(state, start, meets),
+        _straight(state, leaves, end),
+        _straight(state, start, end),
+    )
+    return where(touches, before[0] + arc + after[0], direct[0]), where(
+        touches, before[1] + after[1], direct[1]
+    )

@@ -68,7 +68,9 @@ def _wrench(gear: Array, rot: Array, point: Array) -> Array:
     return force_at(rot @ gear[:3], point) + join(rot @ gear[3:], zeros(3))
 
 
-def _between_sites(state: Kinematics, site: int, reference: int, gear: Array) -> tuple[list[int], Array, Scalar]:
+def _between_sites(
+    state: Kinematics, site: int, reference: int, gear: Array
+) -> tuple[list[int], Array, Scalar]:
     """The length is the site's pose in the reference's frame, along the gear."""
     model, (body, pose), (base, frame) = state.model, _site(state, site), _site(state, reference)
     ours, theirs = model.dofs_moving(body), model.dofs_moving(base)

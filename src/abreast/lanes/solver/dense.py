@@ -91,7 +91,10 @@ class Dense:
 
         for own in (own for own in contacts.lists if not own.is_coupled):
             with own.each_pressing(round_.lanes) as (row, contact, cone):
-                carry(self._last_dofs[Index.of(contact.body)][0], _load(contact, *own.linearise(row, cone, round_)))
+                carry(
+                    self._last_dofs[Index.of(contact.body)][0],
+                    _load(contact, *own.linearise(row, cone, round_)),
+                )
         with loop(self._size) as count, when(is_loaded[dof := self._size - 1 - count][0] > 0):
             load, axis = loads[dof], round_.cast(contacts.axes[dof])
             system.rhs[dof] += axis @ load[:6]
@@ -112,7 +115,9 @@ class Dense:
                     total.value += _load(contact, *own.linearise(row, cone, round_))
                     has_any.value = 1.0
                 with when((has_any.value > 0) & own.ends_pair(row)):
-                    self._add_along_path(system, contact, np.eye(6), total.value[:6], _matrix(total.value), round_)
+                    self._add_along_path(
+                        system, contact, np.eye(6), total.value[:6], _matrix(total.value), round_
+                    )
                     total.value, has_any.value = zeros(_LOAD), 0.0
 
     def _add_along_path(

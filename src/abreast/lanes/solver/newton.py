@@ -67,7 +67,9 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
 
     in_model = functools.partial(_in_model, smooth.state, tree)
     model = smooth.state.model
-    tolerance = (DOUBLE_TOLERANCE if current_trace().real == "double" else TOLERANCE) * _inertia_scale(model, tree)
+    tolerance = (DOUBLE_TOLERANCE if current_trace().real == "double" else TOLERANCE) * _inertia_scale(
+        model, tree
+    )
     accelerations = smooth.state.motions(guess)
     qacc = Variable(guess[dofs], model.kind)
     unbalanced = Variable((smooth.force - smooth.mass.times(guess, accelerations))[dofs], model.kind)
@@ -88,7 +90,9 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
         momentum = smooth.mass.times(step.qacc, step.motions)[dofs]
         contacts.aim(step.motions, active)
         drive, inertia = dot(unbalanced.value, change), dot(momentum, change)
-        line = _line(rows, functools.partial(contacts.along, lanes=active), current, step.qacc, drive, inertia)
+        line = _line(
+            rows, functools.partial(contacts.along, lanes=active), current, step.qacc, drive, inertia
+        )
         # Where the step is negligible, the slope is rounding noise that no search would settle.
         searching = active & negation(is_first) & (step.decrement > tolerance / 1000)
         size, slope = _line_search(line, step.decrement, searching)
@@ -169,7 +173,9 @@ def _articulated_step(
         stale[model.dof_bodyid[row.dofs][0]] |= row.stiffness > 0
     force = linearise(responses, model.nv, round_.cast)[0] + unbalanced
     stiffness = linearise(local, model.nv, round_.cast)[1]
-    system = Articulated(state, island, lambda i: smooth.mass.inertias[i] + loads.stiffness(i), stiffness, stale)
+    system = Articulated(
+        state, island, lambda i: smooth.mass.inertias[i] + loads.stiffness(i), stiffness, stale
+    )
     borne = system.inwards(force, loads.wrenches(model.nbody))[island.dofs]
     solution = borne * system.inverse[island.dofs]
     if joining or contacts.coupled_lists:
@@ -199,7 +205,12 @@ def _in_model(state: Kinematics, island: Tree, values: Array) -> Array:
 
 
 def _line(
-    rows: list[Row], of_contacts: Callable[[Scalar], Array], qacc: Array, direction: Array, drive: Scalar, inertia: Scalar
+    rows: list[Row],
+    of_contacts: Callable[[Scalar], Array],
+    qacc: Array,
+    direction: Array,
+    drive: Scalar,
+    inertia: Scalar,
 ) -> Callable[[Scalar], Array]:
     """The cost's slope and curvature, as a function of the distance along `direction`."""
     moves = [(row, row.shortfall(qacc), row.jacobian @ direction[row.dofs]) for row in rows]

@@ -4,7 +4,6 @@ It is a few sweeps of Gauss and Seidel's method, which do not converge. So the o
 loss of joints and of tendons, and then the contacts, pair by pair.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from mujoco import mjtCone
 
 from abreast.jit.flow import Counter, Index, leave_unless, loop, when
 from abreast.jit.memory import Buffer, Variable
-from abreast.jit.values import Array, Condition, Scalar, clip, less, maximum, minimum, negation, where
+from abreast.jit.values import Array, Condition, Scalar, clip, maximum, minimum, where
 from abreast.lanes.constraints.contacts import Contact, Contacts
 from abreast.lanes.constraints.joint_constraints import Row
 from abreast.lanes.core.linalg import eliminate
@@ -71,7 +70,10 @@ class _Frictions:
 
         for row in rows:
             self._start_block(-1.0, 1)
-            self._add(_Friction(row.respond(row.shortfall(qacc))[0], row.most, row.target), row.direction(model.nv)[dofs])
+            self._add(
+                _Friction(row.respond(row.shortfall(qacc))[0], row.most, row.target),
+                row.direction(model.nv)[dofs],
+            )
         self._first_of_contacts = len(rows)
         contacts.store_axes()
         for own in self._lists:
@@ -93,7 +95,9 @@ class _Frictions:
     def _add_contact(self, contact: Contact, forces: Array, limits: Array, misses: Array) -> None:
         contacts, size = self._contacts, len(self.qacc.value)
         parts, direction = Buffer(len(forces), 15, self._contacts.kind), Buffer(size, 1, self._contacts.kind)
-        own, other = (x.jacobian()[1:] for x in (contact, contact.seen_by_other() if contact.coupling else contact))
+        own, other = (
+            x.jacobian()[1:] for x in (contact, contact.seen_by_other() if contact.coupling else contact)
+        )
         for i, values in enumerate(zip(forces, limits, misses, own, other, strict=False)):
             parts[i] = join(*values)
         with loop(len(forces)) as i:
@@ -164,10 +168,15 @@ class _Frictions:
         slips, compliance = np.split(np.array([table[i] for i in range(size)]), [1], 1)
         forces, limits, _, _ = np.array([self._at(first + i) for i in range(size)]).T
         slips, scales = slips[:, 0], limits / maximum(limits[0], TINY)
-        wanted = _within_ball(compliance * np.outer(scales, scales), scales * (compliance @ forces - slips), limits[0])
+        wanted = _within_ball(
+            compliance * np.outer(scales, scales), scales * (compliance @ forces - slips), limits[0]
+        )
         changes = wanted * scales - forces
         gain = -changes @ (slips + compliance @ changes / 2)
-        changes, pushes = where(lanes & (limits[0] > 0) & (gain > -1e-10), join(gain, changes), 0.0), Buffer(size, 1)
+        changes, pushes = (
+            where(lanes & (limits[0] > 0) & (gain > -1e-10), join(gain, changes), 0.0),
+            Buffer(size, 1),
+        )
         pushes.write(0, changes[1:])
         with loop(size) as i:
             self._push(first + i, pushes[i][0])
@@ -199,5 +208,7 @@ def _within_ball(matrix: Array, pull: Array, radius: Scalar) -> Array:
         going.value = where(norm(x) > radius * (1 + 1e-6), going.value, 0.0)
         leave_unless(going.value > 0)
         # One over the length is nearly linear in the shift.
-        shift.value += going.value * (norm(x) / maximum(radius, TINY) - 1) * (x @ x) / maximum(x @ solve(x), TINY)
+        shift.value += (
+            going.value * (norm(x) / maximum(radius, TINY) - 1) * (x @ x) / maximum(x @ solve(x), TINY)
+        )
     return found.value * minimum(radius / maximum(norm(found.value), TINY), 1.0)

@@ -27,7 +27,9 @@ class System:
         """Takes another's matrix, or zeros."""
         with loop(self._size) as row, loop(row // self._block + 1) as block:
             place = row * self._stride + block * self._block
-            self._entries.write(place, other._entries.read(place, self._block) if other else zeros(self._block))
+            self._entries.write(
+                place, other._entries.read(place, self._block) if other else zeros(self._block)
+            )
         self.rhs.write(0, rhs)
 
     def add(self, i: Index | int, j: Index | int, value: Scalar) -> None:
