@@ -96,9 +96,11 @@ def test_a_missing_extra_names_what_to_install(run, monkeypatch):
 
 
 def test_check_and_bench(run):
-    assert "lanes: covers it, with error" in run("check go2")
-    save(Path("arm.xml"), '<mujoco><option solver="PGS"/></mujoco>')
-    assert "solver=pgs" in run("check arm.xml")
+    checked = " ".join(run("check go2").split())
+    assert "lanes: covers it, with error" in checked and "times as fast as MuJoCo" in checked
+    assert "contacts with the world" in checked and "auto takes" not in checked
+    save(Path("arm.xml"), '<mujoco><option integrator="implicit"/></mujoco>')
+    assert "integrator=implicit" in run("check arm.xml")
     assert "3 kg, 2 degrees of freedom" in run("check --fixed-base", save(Path("arm.urdf"), arm()))
     assert "mujoco 1x" in run("bench physics go2 --num-envs 8 --steps 2 --blocks 1")
 

@@ -67,10 +67,12 @@ def tied(tendon, actuator="", across=True, **parts):
 
 
 def strung(path, tendon='stiffness="[30|0]" springlength=".1"', rest="", **parts):
-    """A spatial tendon between sites on the world, on an arm and on a loose ball, and maybe round their geoms."""
-    body = """<site name="hook" pos="-.4 .05 2.05"/><site name="over" pos="0 0 2.3"/><site name="in" pos="0 0 2.01"/>
+    """A spatial tendon between sites on the world, an arm and a loose ball, maybe round their geoms."""
+    body = """<site name="hook" pos="-.4 .05 2.05"/><site name="over" pos="0 0 2.3"/>
+        <site name="in" pos="0 0 2.01"/>
         <body pos="0 0 2"><joint name="j" axis="0 1 .2"/><site name="tip" pos=".4 0 0"/>
-          <geom name="drum" type="cylinder" size=".15 .2" zaxis="0 1 0"/><geom name="globe" size=".16"/></body>
+          <geom name="drum" type="cylinder" size=".15 .2" zaxis="0 1 0"/>
+          <geom name="globe" size=".16"/></body>
         <body pos=".6 .1 1.8"><freejoint/><geom size=".1"/><site name="load" pos="0 0 .1"/></body>"""
     return {
         "body": body,

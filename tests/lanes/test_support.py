@@ -1,5 +1,3 @@
-import logging
-
 import pytest
 from oracle import scene
 
@@ -14,10 +12,13 @@ PLAIN = ARM.format("")
     ("parts", "named"),
     [
         ({"option": 'integrator="implicit"'}, "integrator=implicit"),
-        ({"option": 'solver="PGS"'}, "solver=pgs"),
-        ({"option": 'noslip_iterations="3"'}, "noslip_iterations"),
-        ({"option": 'viscosity="1"'}, "viscosity"),
-        ({"option": 'density="1"'}, "density"),
+        (
+            {
+                "body": '<body><freejoint/><geom name="fin" size=".1" fluidshape="ellipsoid"/></body>',
+                "option": 'density="1" integrator="implicitfast"',
+            },
+            "implicitfast (geom 'fin')",
+        ),
         ({"option": 'actuatorgroupdisable="1"'}, "disableactuator"),
         (
             {
@@ -28,17 +29,14 @@ PLAIN = ARM.format("")
         ),
         ({"flags": 'override="enable"'}, "flag override"),
         ({"body": ARM.format('stiffness="1 2"')}, "joint 'j'"),
-        ({"rest": '<actuator><motor name="jet" site="tip"/></actuator>'}, "trntype=site (actuator 'jet')"),
-        (
-            {"rest": '<actuator><adhesion name="pad" body="arm" ctrlrange="0 1"/></actuator>'},
-            "actuator 'pad'",
-        ),
+        ({"rest": '<actuator><muscle name="biceps" joint="j" lengthrange="0 1"/></actuator>'}, "'biceps'"),
         (
             {
                 "body": PLAIN + '<site name="hook"/>',
-                "rest": '<tendon><spatial name="t"><site site="hook"/><site site="tip"/></spatial></tendon>',
+                "rest": '<actuator><motor name="rod" cranksite="tip" slidersite="hook" cranklength="2"/>'
+                "</actuator>",
             },
-            "tendon 't'",
+            "trntype=slidercrank (actuator 'rod')",
         ),
     ],
 )
@@ -49,8 +47,8 @@ def test_what_is_not_covered_is_refused_by_name(parts, named):
 
 
 def test_every_reason_is_given():
-    with pytest.raises(UnsupportedSceneError, match=r"solver=pgs.*viscosity"):
-        abreast.Sim(scene(PLAIN, option='solver="PGS" viscosity="1"'), 1, "lanes")
+    with pytest.raises(UnsupportedSceneError, match=r"integrator=implicit.*flag override"):
+        abreast.Sim(scene(PLAIN, option='integrator="implicit"', flags='override="enable"'), 1, "lanes")
 
 
 def test_only_the_sensors_asked_for_must_be_covered():
@@ -66,17 +64,12 @@ def test_a_scene_past_the_limit_is_refused_before_compiling():
         abreast.Sim(scene(crowd), 1, "lanes")
 
 
-def test_auto_says_why_in_one_line(caplog):
-    caplog.set_level(logging.INFO, "abreast.engines")
-    assert abreast.Sim(scene(PLAIN, option='solver="PGS"'), 1).backend == "mujoco"
-    assert abreast.Sim(scene(PLAIN), 1).backend == "lanes"
-    fallback, covered = (r.message for r in caplog.records if r.name.startswith("abreast.engines"))
-    assert "solver=pgs" in fallback and "lanes" in covered
-
-
-def test_a_solver_cut_short_is_not_passed_over_in_silence(caplog):
-    abreast.Sim(scene(PLAIN, option='iterations="1"'), 1, "lanes")
-    assert "iterations=1" in caplog.text
+@pytest.mark.parametrize(
+    ("option", "named"), [('iterations="1"', "iterations=1"), ('solver="PGS"', "PGS"), ('solver="CG"', "CG")]
+)
+def test_a_solver_that_may_stop_short_is_not_passed_over_in_silence(caplog, option, named):
+    abreast.Sim(scene(PLAIN, option=option), 1, "lanes")
+    assert named in caplog.text
 
 
 def test_a_contact_sensor_that_would_see_two_static_geoms_touch_is_refused():

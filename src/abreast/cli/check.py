@@ -5,9 +5,11 @@ import numpy as np
 
 from abreast.arena import Request
 from abreast.bench.accuracy import step_errors
+from abreast.bench.costs import costs
 from abreast.bench.workload import SUBSTEPS, converged
 from abreast.cli.flags import parse
 from abreast.cli.output import say
+from abreast.engines.estimate import Job, why_mujoco_is_quicker
 from abreast.engines.registry import engine_names, load_engine
 from abreast.scene import from_urdf, load_model
 from abreast.sim.sim import reading_of
@@ -17,7 +19,7 @@ _STEPS = 40
 
 
 def check(scene: str, /, backend: tuple[str, ...] = ("lanes", "mujoco"), fixed_base: bool = False) -> None:
-    """Show which engines cover a scene, why not, and their error against MuJoCo.
+    """Show which engines cover a scene, why not, their error against MuJoCo, and lanes' speed.
 
     Args:
         scene: An MJCF or URDF file, menagerie:NAME, or a built-in robot: go2, g1 or panda.
@@ -60,7 +62,24 @@ def _check_engine(name: str, model: mujoco.MjModel, measure: bool) -> None:
     every_sensor = Request(readings=tuple(reading_of(model, i) for i in range(model.nsensor)))
     notes += [f"cannot read: {reason}" for reason in engine.unsupported(model, every_sensor)]
     notes += [f"approximates: {what}" for what in engine.approximations if measure]
+    if name == "lanes" and measure and model.nv:
+        notes += _speed(model)
     say("\n  - ".join([f"{name}: covers it{verdict}", *notes]))
+
+
+def _speed(model: mujoco.MjModel) -> list[str]:
+    found = costs(model)
+    shares = [f"{what} ({share:.0%})" for what, share in found.shares.items() if share >= 0.03]
+    touching = [f"{pair} ({share:.0%} of the time)" for pair, share in found.touching.items()]
+    lines = [
+        f"is {found.against_mujoco:.1f} times as fast as MuJoCo, on one thread and under random controls",
+        f"spends its time on {', '.join(shares)}",
+    ]
+    if touching:
+        lines.append(f"the moving bodies that touch most: {', '.join(touching)}")
+    if reason := why_mujoco_is_quicker(model, Request(), Job()):
+        lines.append(f"auto takes MuJoCo, as {reason}")
+    return lines
 
 
 def main(arguments: list[str]) -> None:

@@ -8,6 +8,7 @@ import mujoco
 
 from abreast.arena import Request
 from abreast.engines.contract import Engine, UnsupportedSceneError
+from abreast.engines.estimate import Job, why_mujoco_is_quicker
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +45,11 @@ def _engines() -> dict[str, str]:
     return _BUILT_IN | {entry.name: entry.value for entry in entry_points(group=_GROUP)} | _BUILT_IN
 
 
-def choose(backend: str, model: mujoco.MjModel, request: Request) -> str:
-    """The name of the engine to use. One that was asked for by name must cover the scene."""
+def choose(backend: str, model: mujoco.MjModel, request: Request, job: Job | None = None) -> str:
+    """The name of the engine to use. One that was asked for by name must cover the scene.
+
+    "auto" is whichever of lanes and mujoco would finish the `job` first.
+    """
     reasons = "; ".join(load_engine("lanes" if backend == "auto" else backend).unsupported(model, request))
     if backend != "auto":
         if reasons:
@@ -55,6 +59,9 @@ def choose(backend: str, model: mujoco.MjModel, request: Request) -> str:
         return backend
     if reasons:
         log.warning("Using the mujoco backend, as lanes does not cover: %s.", reasons)
+        return "mujoco"
+    if reason := why_mujoco_is_quicker(model, request, job or Job()):
+        log.warning("Using the mujoco backend, as %s.", reason)
         return "mujoco"
     log.info("Using the lanes backend, which covers this scene.")
     return "lanes"

@@ -126,9 +126,8 @@ class Env(Context):
             name for term in task.randomise.values() if not isinstance(term, Event) for name in term.params
         ]
         sensors = task.every_sensor()
-        sim = Sim(
-            task.scene, num_envs, backend, device, threads, task.bodies, sensors, params, worker, bridge
-        )
+        outputs = task.bodies, sensors, params
+        sim = Sim(task.scene, num_envs, backend, device, threads, *outputs, worker, bridge, for_task=True)
         try:
             super().__init__(sim, task.substeps, task.episode_seconds, task.action.size)
             self._build(dumps, compile and (task.pure is None or bool(task.pure)), seed)

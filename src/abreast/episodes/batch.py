@@ -29,7 +29,10 @@ class Batch(World):
         counters = [(name, "mean") for robot in placed.values() for name in robot.touches]
         own = [sensor.name for sensor in spec.sensors if "/sensor/" in sensor.name]
         bases = [robot.base for robot in placed.values()]
-        super().__init__(Sim(spec, slots, backend, threads=threads, bodies=bases, sensors=[*counters, *own]))
+        sensors = [*counters, *own]
+        super().__init__(
+            Sim(spec, slots, backend, threads=threads, bodies=bases, sensors=sensors, for_task=True)
+        )
         self.sim.pause(None)
         self.robots = {name: RobotBatch(self, setup.robots[name], placed[name]) for name in placed}
         self._setups = setup.robots

@@ -1,6 +1,7 @@
-"""A table that one lane alone reads several rows of at a time, in the vector registers that it has to spare."""
+"""A table that one lane alone reads several rows of at a time, in its spare vector registers."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +27,7 @@ class Blocks:
         arguments = ("ptr", self._address(Index.of(block), 0)), ("i32", "0"), ("i32", "3"), ("i32", "1")
         current().do(current().intrinsic("void", "prefetch.p0", *arguments))
 
-    def best(
-        self, first: Scalar, count: Scalar, score: Callable[[Array, Array], Scalar], given: Array
-    ) -> Array:
+    def best(self, first: Scalar, count: Scalar, score: Callable[[Array, Array], Any], given: Array) -> Array:
         """The row with the highest `score(row, given)`, among `count` blocks from the `first`."""
         trace, kind = current(), current().real
         start, blocks = Index.of(first), Index.of(count)

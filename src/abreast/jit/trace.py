@@ -83,7 +83,7 @@ class Trace:
         self.declarations[f"define internal {signature} memory(none) willreturn #0 {{\n{lines}\n}}"] = None
 
     def solo(self) -> "Trace":
-        """The trace of another function in the same module, for one lane and with scratch memory of its own."""
+        """The trace of another function in the same module, for one lane, with its own scratch memory."""
         inner = Trace(1, self.can_round, self.real)
         inner.is_solo = True
         inner.declarations = self.declarations
@@ -131,7 +131,7 @@ class Trace:
 
     @contextmanager
     def widened(self, width: int) -> Iterator[None]:
-        """Within the block, numbers have this many lanes. Use none from outside it there, nor the other way."""
+        """Within the block, numbers have this many lanes. No number may cross its border."""
         own, self.width = self.width, width
         yield
         self.width = own

@@ -196,7 +196,7 @@ def _fluids(model: mujoco.MjModel) -> Iterator[_Use]:
     is_implicit = model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST.value
     if is_implicit and (model.opt.density or model.opt.viscosity):
         for geom in np.flatnonzero(model.geom_fluid[:, 0]):
-            yield "ellipsoid fluid model with implicitfast", mjtObj.mjOBJ_GEOM, geom
+            yield "ellipsoid fluid model with implicitfast", mjtObj.mjOBJ_GEOM, int(geom)
 
 
 def _drives(model: mujoco.MjModel) -> Iterator[_Use]:

@@ -13,6 +13,7 @@ from mujoco import mjtObj
 
 from abreast import fuse
 from abreast.arena import REDUCTIONS, Arena, Layout, Reading, Request, nominal, plan
+from abreast.engines.estimate import Job
 from abreast.engines.lanes_inline import InlineLanes
 from abreast.engines.registry import choose, load_engine
 from abreast.scene import Scene, find
@@ -74,8 +75,9 @@ class Sim:
                 fallen = sim.body("base").pos[:, 2] < 0.15
                 sim.reset(fallen | sim.diverged)
 
-    Outputs are live views, float32 by default, in MuJoCo's units and conventions. The next call overwrites them, so
-    clone what you keep; writing to one changes nothing in the simulation. Inputs are torch or NumPy.
+    Outputs are live views, float32 by default, in MuJoCo's units and conventions. The next call
+    overwrites them, so clone what you keep; writing to one changes nothing in the simulation. Inputs are
+    torch or NumPy.
 
     A call's `ids` are row numbers in any order, None for all rows, or a boolean mask. Its arrays have a
     row for each id, or for every environment if `ids` is a mask.
@@ -85,7 +87,7 @@ class Sim:
             an `MjSpec` or an `MjModel`. It is left unchanged.
         num_envs: How many copies to run.
         backend: The engine: "lanes", "mujoco", "warp" or "physx". "auto" takes lanes if that covers the
-            scene, else mujoco, and logs why.
+            scene and would be quicker, else mujoco, and logs why.
         device: Where the tensors are, such as "cpu" or "cuda".
         threads: How many CPU threads step the rows. By default, all that this process may use.
         bodies: The names of the bodies to report through `body`.
@@ -95,6 +97,10 @@ class Sim:
         worker: Runs the engine in a process of its own: on this Python, or on the one at that path.
         bridge: Keeps the engine on the CPU, and copies to and from `device`, even where it need not.
         precision: With "double", lanes works in double precision throughout, and the tensors are float64.
+        expected_steps: About how many physics steps each environment will take, so that "auto" does not
+            compile for a job too short to repay it. By default, a great many.
+        for_task: Has "auto" choose as for many environments, whatever their number. A task's terms gain
+            from lanes even with one, and a row's result should not depend on how many others there are.
 
     Attributes:
         qpos: The positions, shaped (num_envs, nq). They start at the first keyframe, else at `qpos0`.
@@ -118,6 +124,8 @@ class Sim:
         worker: bool | str | os.PathLike[str] = False,
         bridge: bool = False,
         precision: Literal["single", "double"] = "single",
+        expected_steps: int | None = None,
+        for_task: bool = False,
     ) -> None:
         self.num_envs = checks.count("num_envs", num_envs, 1, MAX_ENVS)
         self.threads = checks.count("threads", usable_cpus() if threads is None else threads, 1, MAX_THREADS)
@@ -140,7 +148,10 @@ class Sim:
         )
         self._layout = plan(self.model, request, self.num_envs)
         checks.room(self.num_envs, self._layout.nbytes)
-        self.backend = choose(backend, self.model, request)
+        if expected_steps is not None:
+            expected_steps = checks.count("expected_steps", expected_steps, 0, 2**62)
+        job = Job(steps=expected_steps) if for_task else Job(self.num_envs, expected_steps)
+        self.backend = choose(backend, self.model, request, job)
         launch = Launch(
             load_engine(self.backend), self.source, self.model, request, self._layout, self.threads
         )

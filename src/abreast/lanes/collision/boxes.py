@@ -47,7 +47,7 @@ class _Edges(NamedTuple):
 
 
 def box_box(first: Solid, second: Solid, query: Query) -> Iterator[Touch]:
-    """The contacts between two boxes. In the first one's frame, the second is at `pos` and turned by `rot`."""
+    """The contacts between two boxes. `pos` and `rot` place the second in the first one's frame."""
     pos, rot, sizes = (
         (second.pos - first.pos) @ first.rot,
         first.rot.T @ second.rot,

@@ -106,7 +106,7 @@ class Broadphase:
 
 
 def ball_meets_box(first: Placed, second: Placed, reach: Scalar) -> Condition:
-    """Whether the ball around one geom is within `reach` of the box around another, as it seldom is of a wall."""
+    """Whether the ball around one geom is within `reach` of the box around another. It suits long boxes."""
     beyond = maximum(abs((first.solid.pos - second.middle) @ second.solid.rot) - second.geom.half_size, 0.0)
     room = first.geom.ball.radius + reach + _ROUNDING
     return beyond @ beyond <= room * room

@@ -52,9 +52,8 @@ class ConvexCollider:
                 lanes, result.value, numbers, solids, radii + query.reach, direction
             )
             if hint:
-                hint.learn(
-                    *solids, where(found.gap > radii + query.reach, found.normal, 0.0), found.gap, lanes
-                )
+                parting = where(found.gap > radii + query.reach, found.normal, 0.0)
+                hint.learn(first.solid, second.solid, parting, found.gap, lanes)
         found = result.value
         distance = found.distance - radii
         pos = found.point + found.normal * (first.radius + distance / 2)
@@ -68,11 +67,10 @@ class ConvexCollider:
             yield deepest
             return
         with when(touching := query.lanes & (deepest.distance <= query.reach)):
-            nothing, shapes = Patch.of(deepest._replace(distance=NEVER)), [first.faceted, second.faceted]
-            found, points = (
-                self._patch(touching, nothing, shapes, features, deepest, query.reach),
-                Buffer(4, 4),
-            )
+            nothing = Patch.of(deepest._replace(distance=NEVER))
+            shapes = [first.faceted, second.faceted]
+            found = self._patch(touching, nothing, shapes, features, deepest, query.reach)
+            points = Buffer(4, 4)
             for rank, point in enumerate(found.points):
                 points[rank] = point
             with loop(MOST_POINTS) as row:

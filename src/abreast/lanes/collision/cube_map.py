@@ -38,7 +38,7 @@ def cell_of(direction: Array, resolution: Scalar) -> Scalar:
 
 
 def cube_map(points: np.ndarray) -> CubeMap:
-    """Splits the cube's faces again and again. A cell's candidates are among those of the cell that it was in."""
+    """Splits the cube's faces again and again. A cell's candidates are among its parent's."""
     cells = np.column_stack([np.arange(6), np.zeros((6, 2), int)])  # A face, a row and a column.
     owners, candidates = np.divmod(np.arange(6 * len(points)), len(points))
     for splits in range(_MOST_SPLITS + 1):

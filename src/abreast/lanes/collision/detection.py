@@ -6,7 +6,7 @@ types and not with the pairs. Only a few pairs with a plane get code of their ow
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from mujoco import mjtGeom
 
@@ -133,7 +133,7 @@ def _terrain_touches(
     geoms: Geoms, pairs: list[Pair], row: _Row, own: Placed, origin: Array
 ) -> Iterator[tuple[Touch, Array]]:
     """Each with its two geoms."""
-    terrain, side = geoms.terrain_of(pairs[0]), int(row.own_side)
+    terrain, side = geoms.terrain_of(pairs[0]), int(cast(float, row.own_side))
     make = SHAPES[_types(geoms, pairs[0])[side]]
     if terrain in geoms.fields:
         field = geoms.static_pose(terrain)
@@ -163,8 +163,8 @@ class _Height(NamedTuple):
 def _collide_with_plane(
     state: Kinematics, geoms: Geoms, places: Places, listing: Listing, pairs: list[Pair]
 ) -> None:
-    """Of one plane, with one type of geom. Its contacts skip `note`, so that their normal stays a constant."""
-    example, model = pairs[0], state.model
+    """Of one plane, with one type of geom. Its contacts skip `note`, to keep their normal a constant."""
+    example = pairs[0]
     plane, type_ = geoms.static_pose(example.first), geoms.types[example.second]
     normal = plane.rot[:, 2]
     heights = [_Height(single(normal @ (state.origins[body] - plane.pos))) for body in places.bodies]

@@ -157,8 +157,9 @@ class Geoms:
     def _geom(self, geom: int) -> Geom:
         model, type_ = self.model, self.types[geom]
         body, size = model.geom_bodyid[geom], model.geom_size[geom]
+        inverse_mass: Scalar = 0.0
         if model.body_treeid[body] < 0:
-            frame, pose, inverse_mass = 0, self.static_pose(geom), 0.0
+            frame, pose = 0, self.static_pose(geom)
         else:
             frame = 1 + next(own.index(body) for own in self.framed.values() if body in own)
             pose = Pose.of(model.geom_pos[geom], model.geom_quat[geom])

@@ -11,7 +11,7 @@ import numpy as np
 
 from abreast.jit.flow import Index
 from abreast.jit.memory import Buffer
-from abreast.jit.values import Array, Condition, Scalar, where
+from abreast.jit.values import Array, Condition, Scalar, maximum, where
 from abreast.lanes.core.spatial import join, norm
 
 _CLEAR = 1e-5
@@ -20,7 +20,7 @@ _CLEAR = 1e-5
 
 def is_clear(gap: Scalar, reach: Scalar) -> Condition:
     """Whether a gap along some direction rules a contact out, whatever the rounding."""
-    return gap > 1.001 * abs(reach) + _CLEAR
+    return gap > 1.001 * maximum(reach, -reach) + _CLEAR
 
 
 class Hint:

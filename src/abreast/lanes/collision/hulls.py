@@ -67,7 +67,7 @@ class Hulls:
     """
 
     def __init__(self, model: mujoco.MjModel, meshes: Iterable[int]) -> None:
-        shapes = {CUBE: _cube(), CAPS: _caps(), TRIANGLE: _triangle()}
+        shapes: dict[Any, Any] = {CUBE: _cube(), CAPS: _caps(), TRIANGLE: _triangle()}
         shapes |= {mesh: _hull(model, mesh) for mesh in sorted(set(meshes))}
         firsts = _starts([len(shape.points) for shape in shapes.values()])
         self.numbers: dict[Any, float] = {key: float(number) for number, key in enumerate(shapes)}

@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
     geoms: Array
     shapes: Array
-    """Of the other geom and then of the contacts' own, in the geoms' table. A static one has the own's row."""
+    """Rows of the geoms' table: the other geom's, then the own's. A static geom has the own's row."""
     bodies: Array
     """Likewise, among the contacts' bodies."""
     side: Scalar

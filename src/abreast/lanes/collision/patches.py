@@ -113,7 +113,8 @@ class _Search:
             shape, (a, b, c), vertices, _ = self._sides[side]
             count = Counter()
             with when(shape.sides < CAPSULE), hulls.corners(a) as (polygon, _, _):
-                with when((vertices < 2) | (hulls.holds(polygon, b) & hulls.holds(polygon, c))):
+                has_all = hulls.holds(polygon, b) & hulls.holds(polygon, c)
+                with when((vertices < 2) | has_all):
                     facing = shape.rot @ hulls.polygon(polygon).normal
                     self._faces[side * hulls.most_corners + count.value] = join(polygon, facing)
                     count.increment()

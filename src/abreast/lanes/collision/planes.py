@@ -84,7 +84,7 @@ class MeshPoints:
     def __call__(
         self, hull: Scalar, pose: Pose, normal: Array, depth: Scalar, lanes: Condition
     ) -> list[Point]:
-        """There are none in other `lanes`, nor unless the lowest is `depth` or more below the mesh's centre."""
+        """The contacts, in those of `lanes` where a vertex is `depth` or more below the mesh's centre."""
         found = self._search(lanes, zeros(4, 4), hull, -normal @ pose.rot, depth)
         return [Point(pose.point(own[1:]), rank, own[0] > 0) for rank, own in enumerate(found)]
 

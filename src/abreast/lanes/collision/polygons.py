@@ -98,7 +98,8 @@ def widest_four(points: Outline, anchors: Index | int) -> Array:
 
     def size(places: Array) -> Scalar:
         a, b, c, d = (points[Index.of(place)] for place in places)
-        return cross(a - c, b - d) @ cross(a - c, b - d)
+        area = cross(a - c, b - d)
+        return (area * area).sum()
 
     def move(corner: int) -> None:
         """Leaves the loop if that gains nothing."""

@@ -5,8 +5,8 @@ from mujoco import mjtTrn
 
 from abreast.jit.flow import Index, when
 from abreast.jit.memory import Buffer, Variable
-from abreast.jit.values import Array, maximum
-from abreast.lanes.constraints.contacts import Contacts
+from abreast.jit.values import Array, Scalar, maximum
+from abreast.lanes.constraints.contacts import Contact, Contacts
 from abreast.lanes.core.model import Model
 from abreast.lanes.core.spatial import zeros
 from abreast.lanes.smooth.kinematics import Kinematics
@@ -18,9 +18,15 @@ def _actuators(model: Model) -> list[int]:
 
 
 def adhesion_tags(model: Model, pair: Pair) -> dict[int, float]:
-    """For each such actuator, whether a pair is on its body. The keys are negative, since sensors have the others."""
+    """For each such actuator, whether a pair is on its body. Keys are negative, as sensors have the rest."""
     bodies = model.geom_bodyid[[pair.first, pair.second]]
     return {-1 - i: float(model.actuator_trnid[i, 0] in bodies) for i in _actuators(model)}
+
+
+def _count(contact: Contact, actuator: int) -> Scalar:
+    """One if the contact is on the actuator's body. A tag's sign tells the side, which does not matter."""
+    tag = contact.tags[-1 - actuator]
+    return contact.found * tag * tag
 
 
 def adhesion_moments(state: Kinematics, islands: list[Contacts]) -> dict[int, Array]:
@@ -33,10 +39,7 @@ def adhesion_moments(state: Kinematics, islands: list[Contacts]) -> dict[int, Ar
             for slot in range(len(contacts.bodies)):
                 pulls[slot] = zeros(6)
             for own in contacts.lists:
-                with (
-                    own.each() as (_, contact, _),
-                    when((counts := contact.found * abs(contact.tags[-1 - actuator])) > 0),
-                ):
+                with own.each() as (_, contact, _), when((counts := _count(contact, actuator)) > 0):
                     count.value += counts
                     pulls[Index.of(contact.body)] -= counts * contact.jacobian(1)[0]
                     if contact.coupling:

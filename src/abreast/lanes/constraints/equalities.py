@@ -55,10 +55,10 @@ def _following(state: Kinematics, equality: int, softness: Softness) -> list[Row
     """One joint or tendon is a polynomial of another, or a constant."""
     model = state.model
     follower, jacobian, inverse_mass = _coordinate(state, equality, model.eq_obj1id[equality])
-    leader, other, more = 0.0, zeros(model.nv), 0.0
-    if (second := model.eq_obj2id[equality]) >= 0:
-        leader, other, more = _coordinate(state, equality, second)
-    value, slope = 0.0, 0.0
+    second = model.eq_obj2id[equality]
+    leader, other, more = _coordinate(state, equality, second) if second >= 0 else (0.0, zeros(model.nv), 0.0)
+    value: Scalar = 0.0
+    slope: Scalar = 0.0
     for coefficient in model.eq_data[equality, 4::-1]:
         value, slope = value * leader + coefficient, slope * leader + value
     jacobian = jacobian - single(slope) * other

@@ -113,7 +113,8 @@ def tendon_rows(state: Kinematics, index: int) -> list[Row]:
         )
     if model.tendon_limited[index]:
         softness = Softness.of(model, model.tendon_solref_lim[index], model.tendon_solimp_lim[index])
-        for gap, [side] in _nearer_ends(length, *model.tendon_range[index], model.tendon_margin[index]):
+        low, high = model.tendon_range[index]
+        for gap, [side] in _nearer_ends(length, low, high, model.tendon_margin[index]):
             stiffness, pull = softness.at(gap, inverse_mass)
             target = pull - softness.damper * (side * speed)
             rows.append(Row(at, side * jacobian, target, where(gap < 0, stiffness, 0.0), 0.0, math.inf))
@@ -125,9 +126,8 @@ def joint_rows(state: Kinematics, island: Tree) -> list[Row]:
     model, dofs = state.model, range(state.model.nv)[island.dofs]
     rows = [friction_row(state, dof) for dof in dofs if not is_zero(model.dof_frictionloss[dof])]
     for i in range(model.ntendon):
-        if (model.tendon_limited[i] or model.tendon_frictionloss[i]) and set(model.tendon_dofs(i)) & set(
-            dofs
-        ):
+        is_constrained = model.tendon_limited[i] or model.tendon_frictionloss[i]
+        if is_constrained and set(model.tendon_dofs(i)) & set(dofs):
             rows += tendon_rows(state, i)
     return rows + [
         limit_row(state, joint, limit) for joint in island.joints for limit in limits(state, joint)
@@ -143,7 +143,7 @@ class Response(NamedTuple):
 
 
 def linearise(responses: list[Response], size: int, cast: Callable[[Any], Any]) -> tuple[Array, Array]:
-    """The force on all `size` degrees of freedom, and minus its derivative by `qacc`, as precise as `cast`."""
+    """The force on `size` degrees of freedom, and minus its derivative by `qacc`, as precise as `cast`."""
     force, stiffness = zeros(size), zeros(size, size)
     for row, push, rate in responses:
         jacobian, dofs = cast(row.jacobian), np.arange(size)[row.dofs]

@@ -43,7 +43,7 @@ class Paths:
         return self._paths[first, second]
 
     def through(self, ours: set[int], theirs: set[int]) -> Path:
-        """The path of those of the model's degrees of freedom that move one end, and those that move the other."""
+        """The path of the model's degrees of freedom that move one end, and those that move the other."""
         start, numbered = len(self._runs), enumerate(sorted(ours | theirs))
         for (_, is_ours), run in itertools.groupby(numbered, lambda x: (x[1] - x[0], x[1] in ours)):
             dofs = [dof for _, dof in run]

@@ -141,7 +141,7 @@ class Model:
         return size
 
     def wraps_of(self, tendon: int) -> range:
-        """The joints of a fixed tendon, or the sites, geoms and pulleys of a spatial one, as rows of `wrap_type`."""
+        """A tendon's joints, or its sites, geoms and pulleys, as rows of `wrap_type`."""
         return range(self.tendon_adr[tendon], self.tendon_adr[tendon] + self.tendon_num[tendon])
 
     def tendon_dofs(self, tendon: int) -> list[int]:
@@ -168,7 +168,7 @@ class Model:
 
     @functools.cached_property
     def prefers_dense(self) -> bool:
-        """Whether constraints that join two bodies are the rule in this scene, as they are where things are handled."""
+        """Whether constraints that join two bodies are the rule, as they are where things are handled."""
         trees = [self.body_treeid[both] for pair in self.pairs if len(both := self.moving_bodies(pair)) == 2]
         if any(first != second for first, second in trees):
             return True

@@ -1,4 +1,4 @@
-"""Rangefinders: a ray along a site's z axis, which meets every visible geom that is not on the site's body."""
+"""Rangefinders: a ray along a site's z axis, which meets every visible geom of another body."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

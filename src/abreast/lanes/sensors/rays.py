@@ -26,7 +26,7 @@ SURFACES = (mjtGeom.mjGEOM_MESH, mjtGeom.mjGEOM_HFIELD)
 
 
 def to_primitive(type_: mjtGeom, size: Array, start: Array, direction: Array) -> Scalar:
-    """From within a shape, a ray meets it on its way out. A plane is seen only from above, and within its size."""
+    """A ray from within a shape meets it on its way out. A plane is seen from above, within its size."""
     if type_ == mjtGeom.mjGEOM_PLANE:
         distance = start[2] / maximum(-direction[2], 1e-15)
         beyond = where(less(0.0, size[:2]), abs(start + distance * direction)[:2] - size[:2], 0.0)
@@ -110,16 +110,17 @@ def _triangles(model: mujoco.MjModel, geom: int) -> np.ndarray:
     rim = np.concatenate([nodes[0, :-1], nodes[:-1, -1], nodes[-1, :0:-1], nodes[::-1, 0]])
     walls = np.array([rim, rim * [1, 1, 0] - [0, 0, base]])
     bottom = np.dstack([*np.meshgrid([-x, x], [-y, y]), np.full((2, 2), -base)])
+    lid = bottom * [1, 1, 0]  # To MuJoCo's rays the base is a whole box.
     halves = [
         np.stack([grid[:-1, :-1], grid[1:, 1:], corner], 2).reshape(-1, 3, 3)
-        for grid in (nodes, walls, bottom)
+        for grid in (nodes, walls, bottom, lid)
         for corner in (grid[1:, :-1], grid[:-1, 1:])
     ]
     return np.concatenate(halves)
 
 
 def _tree(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of its nodes, depth first, and the triangles in their order. Each box is halved across its length."""
+    """Its nodes, depth first, and the triangles in their order. Each box is halved across its length."""
     count = len(triangles)
     depth = max(int(np.ceil(np.log2(count / _LEAF))), 0)
     nodes, places = np.zeros((2 ** (depth + 1) - 1, 9)), np.zeros(1, int)

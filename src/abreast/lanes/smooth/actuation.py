@@ -44,7 +44,7 @@ def actuate(state: Kinematics, ctrl: Array, act: Array, adhesion: Mapping[int, A
     act_dot = np.where(is_integrator, inputs[stateful], (inputs[stateful] - act) / lags)
     inputs[stateful] = np.where(model.actuator_actearly[stateful], next_activation(model, act, act_dot), act)
 
-    # A joint at its force limit stops the damping of its own actuators, but not that through tendons and sites.
+    # A joint at its force limit stops its own actuators' damping, but not that of tendons and sites.
     indirect = zeros(model.nv, model.nv)
     for actuator in range(model.nu):
         drive = transmission(state, actuator, adhesion)

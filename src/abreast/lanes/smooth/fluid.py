@@ -1,4 +1,4 @@
-"""Drag and lift in a fluid, by MuJoCo's two models: a box of each body's inertia, or an ellipsoid for a geom."""
+"""Drag and lift in a fluid, by MuJoCo's two models: a box for a body, or an ellipsoid for a geom."""
 
 import functools
 import math

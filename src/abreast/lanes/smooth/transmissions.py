@@ -26,7 +26,8 @@ def transmission(state: Kinematics, actuator: int, adhesion: Mapping[int, Array]
     """How an actuator is geared at `state`. `adhesion` has the moments of those that act through contacts."""
     model = state.model
     (target, reference), gear = model.actuator_trnid[actuator], model.actuator_gear[actuator]
-    is_ball, length = False, 0.0
+    is_ball = False
+    length: Scalar = 0.0
     match mjtTrn(model.actuator_trntype[actuator]):
         case mjtTrn.mjTRN_TENDON:
             dofs, jacobian, length, _ = tendon(state, target)
@@ -79,4 +80,4 @@ def _between_sites(
     moment = np.array([state.axes[dof] @ (push if dof in ours else pull) for dof in dofs], object)
     apart = (pose.pos + state.offset(body, base) - frame.pos) @ frame.rot
     turn = quat_log(quat_product(quat_inverse(frame.quat), pose.quat))
-    return dofs, moment, join(apart, turn) @ gear
+    return dofs, moment, (join(apart, turn) * gear).sum()

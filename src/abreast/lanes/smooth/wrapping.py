@@ -22,7 +22,7 @@ class Wrap(NamedTuple):
 
 
 def wrap(ends: Array, radius: Scalar, is_sphere: bool, side: Array | None) -> Wrap:
-    """All in the shape's own frame. The tendon passes on the `side` of that point, or through, if it is inside."""
+    """In the shape's frame. The tendon passes by the point `side`, or through the shape if that is in it."""
     plane = np.array([_X, _Y])
     if is_sphere:
         first = unit(ends[0], _X)
@@ -91,12 +91,13 @@ def _strands_cross(ends: Array, points: Array) -> Condition:
     across, apart = _turn(first, second), ends[1] - ends[0]
     shares = vector(_turn(apart, second), _turn(apart, first)) * across
     within = [(share >= 0) & (share <= across * across) for share in shares]
-    return (abs(across) > TINY) & within[0] & within[1]
+    return (across * across > TINY**2) & within[0] & within[1]
 
 
 def _through(ends: Array, radius: Scalar) -> Wrap:
     """In a plane: through a ring, at the point of its rim that makes the way shortest, by Newton's method."""
-    outwards = unit(sum(unit(end, zeros(2)) / maximum(norm(end) - radius, TINY) for end in ends), _X[:2])
+    pulls = [unit(end, zeros(2)) / maximum(norm(end) - radius, TINY) for end in ends]
+    outwards = unit(pulls[0] + pulls[1], _X[:2])
     for _ in range(_NEWTON_STEPS):
         along, slope, curvature = _left_of(outwards), 0.0, 0.0
         for end in ends:

@@ -77,8 +77,8 @@ class _Frictions:
         self._first_of_contacts = len(rows)
         contacts.store_axes()
         for own in self._lists:
-            with own.each_pressing(True) as (row, contact, cone):
-                stiffness, miss = own.stiffness[row][0], own.miss[row]
+            with own.each_pressing(True) as (at, contact, cone):
+                stiffness, miss = own.stiffness[at][0], own.miss[at]
                 force, limits = cone.linearise(stiffness, miss, False)[0], cone.limits(stiffness, miss)
                 self._start_block(contact.pair, own.condim - 1)
                 self._add_contact(contact, force[1:], limits, (miss / cone.scale)[1:])
@@ -98,8 +98,8 @@ class _Frictions:
         own, other = (
             x.jacobian()[1:] for x in (contact, contact.seen_by_other() if contact.coupling else contact)
         )
-        for i, values in enumerate(zip(forces, limits, misses, own, other, strict=False)):
-            parts[i] = join(*values)
+        for part, values in enumerate(zip(forces, limits, misses, own, other, strict=False)):
+            parts[part] = join(*values)
         with loop(len(forces)) as i:
             (force, limit, miss), on_own, on_other = np.split(parts[i], [3, 9])
             direction.write(0, zeros(size))
