@@ -133,3 +133,17 @@ def test_a_wheels_target_is_a_speed(exported, tmp_path):
 )
 def test_the_other_built_in_tasks_export(exported, name, inputs):
     assert inputs <= shapes(exported(load_task(name))[0]).keys()
+
+
+def test_a_standing_biped_steps_once_it_topples_and_needs_no_further_input_for_that(exported):
+    task = with_settings(load_task("g1-walk"), {"commands.velocity.share": 0})
+    session, _ = exported(task)
+    assert shapes(session).keys() == {"quat", "gyro", "joint_pos", "joint_vel", "command", "state"}
+    clock = task.observations["actor"]["clock"].term
+    with Env(with_settings(task, {"commands.velocity.standing": 1}), 2, "mujoco", compile=False) as env:
+        qpos = env.default_qpos.repeat(2, 1)
+        qpos[1, 3:7] = terms.quat_from_euler(torch.tensor([0, 0.15, 0]))
+        env.sim.set_state(None, qpos, torch.zeros_like(env.sim.qvel))
+        for _ in range(3):
+            env.step(torch.zeros(2, 29))
+        assert clock(env).any(1).tolist() == [False, True]

@@ -52,15 +52,22 @@ def _shove_scale(env: Env, /, stepping: terms.Term, at_rest: float, in_training:
 
 
 def variations(model: mujoco.MjModel, robot: Walker, gait: Gait) -> dict[str, Randomise | Event]:
-    """Floors from slippery to grippy, loads, gains, gears from new to worn, and shoves."""
+    """The `physical_variations`, and shoves."""
     is_biped = len(robot.feet) == 2
-    legs = any_of([name for name in driven_joints(model) if name not in {*robot.upper, *robot.wheels}])
-    load = robot.mass * (0.15 if is_biped else 0.3)
-    worn = min(robot.strength, robot.strength**0.25)
     most = (0.5 if is_biped else 1.0) * min(robot.pace, 1)
     scale = _shove_scale(
         gait.stepping, at_rest=0.2 if is_biped else 0.75, in_training=1.3 if is_biped else 1.4
     )
+    kick = randomise.kick(Shove(most / 2, most), robot.base, Every(2, 5), scale)
+    return {**physical_variations(model, robot), "kick": kick}
+
+
+def physical_variations(model: mujoco.MjModel, robot: Walker) -> dict[str, Randomise]:
+    """Floors from slippery to grippy, loads, gains, and gears from new to worn."""
+    is_biped = len(robot.feet) == 2
+    legs = any_of([name for name in driven_joints(model) if name not in {*robot.upper, *robot.wheels}])
+    load = robot.mass * (0.15 if is_biped else 0.3)
+    worn = min(robot.strength, robot.strength**0.25)
     servos = any_of([name for name in driven_joints(model) if name not in robot.wheels])
     return {
         "friction": randomise.friction(Uniform(0.3, 1.2), any_of(robot.feet)),
@@ -69,5 +76,4 @@ def variations(model: mujoco.MjModel, robot: Walker, gait: Gait) -> dict[str, Ra
         "joint_friction": Randomise("dof_frictionloss", "set", Uniform(0, 0.6 * worn), legs),
         "joint_damping": Randomise("dof_damping", "add", Uniform(0, 0.3 * worn), legs),
         "armature": Randomise("dof_armature", "scale", Uniform(0.5, 2.5), legs),
-        "kick": randomise.kick(Shove(most / 2, most), robot.base, Every(2, 5), scale),
     }

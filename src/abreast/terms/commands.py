@@ -26,11 +26,13 @@ class Command:
     """A goal for each environment, in `env.commands`. It is drawn as an episode begins, and `every` so often.
 
     `sample(env, draw)` gives a row for each of `draw.ids`. `axes` make a joystick in the viewer.
+    `input` is its name in `controller.onnx`: by default "command", or "command_NAME" if there are several.
     """
 
     sample: Callable[[Any, Draw], Tensor]
     every: Every | None = None
     axes: Axes = field(default_factory=dict)
+    input: str | None = field(default=None, kw_only=True)
 
     @staticmethod
     def uniform(

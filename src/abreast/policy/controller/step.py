@@ -87,7 +87,10 @@ class ControlStep:
                 name: dataclasses.replace(x, reset=_Median(x.reset)) for name, x in drawn.items()
             }
 
-        self._commands = {name: "command" + f"_{name}" * (len(env.commands) > 1) for name in env.commands}
+        self._commands = {
+            name: command.input or "command" + f"_{name}" * (len(env.commands) > 1)
+            for name, command in env.task.commands.items()
+        }
         self.inputs = {name: Input(functools.partial(self._sensed, name)) for name in self._senses.read()}
         self.inputs |= {own: Input(env.commands[name].clone) for name, own in self._commands.items()}
         self._term_inputs: dict[str, str] = {}
@@ -149,6 +152,7 @@ class ControlStep:
             for name, values in self._raw_inputs.items():
                 values.copy_(self._given[name])
             self._senses.write(self._given)
+            env.is_training.zero_()
             if env.motors is not None:
                 env.motors.encoder_offset.zero_()  # A real encoder's reading has its own in it.
 
