@@ -8,7 +8,8 @@ from pathlib import Path
 import abreast
 
 LAYERS = """interrupts moved shell storage user_code arena scene jit lanes fuse engines worker transports sim
-    scan terms env tasks policy render cluster episodes adapters learn view bench conformance cli""".split()  # noqa: SIM905
+    scan terms motion env tasks policy render cluster episodes adapters learn view bench conformance
+    cli""".split()  # noqa: SIM905
 
 
 def loaded_by(code):

@@ -1,9 +1,11 @@
+import contextlib
 import errno
 import io
 import shutil
 import socket
 import time
 
+import motions
 import numpy as np
 import pytest
 from PIL import Image
@@ -25,11 +27,15 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
-@pytest.mark.slow
-def test_the_viewer_shows_robots_and_obeys_its_controls():
-    player = PolicyPlayer(Run.open("go2-walk"), 2)
-    env = player.env
+def green_pixels(page):
+    picture = np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int)
+    red, green, blue = np.moveaxis(picture, 2, 0)
+    return ((green > red + 50) & (green > blue + 30)).sum()
+
+
+@contextlib.contextmanager
+def watching(player):
+    """Gives a viewer, its page, and a function that plays until something holds."""
 
     def until(holds, what):
         deadline = time.monotonic() + 60
@@ -37,12 +43,6 @@ def test_the_viewer_shows_robots_and_obeys_its_controls():
             assert time.monotonic() < deadline, what
             viewer.tick()
             page.wait_for_timeout(20)
-
-    def green_pixels():
-        red, green, blue = np.moveaxis(
-            np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int), 2, 0
-        )
-        return ((green > red + 50) & (green > blue + 30)).sum()
 
     with Viewer(player, port=free_port()) as viewer, sync_playwright() as playwright:
         assert viewer.url.startswith("http://127.0.0.1:")
@@ -52,7 +52,17 @@ def test_the_viewer_shows_robots_and_obeys_its_controls():
         page = browser.new_page(viewport={"width": 800, "height": 560})
         page.set_default_timeout(60_000)
         page.goto(viewer.url)
-        until(lambda: green_pixels() > 10, "the command arrows are drawn")
+        yield viewer, page, until
+        browser.close()
+
+
+@pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
+@pytest.mark.slow
+def test_the_viewer_shows_robots_and_obeys_its_controls():
+    player = PolicyPlayer(Run.open("go2-walk"), 2)
+    env = player.env
+    with watching(player) as (viewer, page, until):
+        until(lambda: green_pixels(page) > 10, "the command arrows are drawn")
 
         page.get_by_label("Pause").click()
         until(lambda: (age := int(env.age[0]), viewer.tick(), age == env.age[0])[2], "it pauses")
@@ -66,7 +76,28 @@ def test_the_viewer_shows_robots_and_obeys_its_controls():
         until(
             lambda: env.age[0] > 10 and not env.sim.inputs()["wrench"].any(), "it plays on, and the push ends"
         )
-        browser.close()
+
+
+@pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
+@pytest.mark.slow
+def test_the_viewer_shows_a_clips_ghost_and_its_timeline_moves_the_robot(tmp_path):
+    (clips := tmp_path / "clips").mkdir()
+    for name, seconds in (("first", 2), ("<b>second", 5)):
+        motions.kimodo(clips / f"{seconds}{name}", motions.frames(30, seconds=seconds))
+    flags = ["--iterations", "1", "--num-envs", "8", "--backend", "mujoco", "--out", str(tmp_path / "run")]
+    main(["train", "g1-track", "--motion", str(clips), *flags])
+    player = PolicyPlayer(Run.open(tmp_path / "run"), 1, backend="mujoco")
+    with watching(player) as (_, page, until):
+        page.get_by_label("Pause").click()
+        until(lambda: green_pixels(page) > 100, "the ghost is drawn")
+        page.get_by_label("Clip").first.click()
+        page.get_by_role("option", name="1: 5<b>second").click()
+        until(lambda: player.place(0) == (1, 0), "it goes to the other clip")
+        slider = page.get_by_role("slider")
+        until(lambda: slider.get_attribute("aria-valuemax") == "5", "the slider is as long as the clip")
+        slider.press("End")
+        until(lambda: player.place(0)[1] > 4.9, "it goes to that moment")
+        np.testing.assert_allclose(player.env.sim.qpos[0, 7:], motions.frames(50)[249, 7:], atol=0.01)
 
 
 def test_the_joystick_outlasts_resampling_and_the_time_limit():

@@ -22,11 +22,14 @@ from abreast.cli.flags import (
     parse_overrides,
 )
 from abreast.cli.output import say, show_table
+from abreast.cli.performances import show_performances
 from abreast.cli.stress import plot_outcomes, show_outcomes
 from abreast.env import Task
 from abreast.learn.levels import levels_to_judge
+from abreast.motion import playhead_of
 from abreast.policy import Run
 from abreast.policy.evaluate import SHARES, Estimate, Evaluation, evaluate_levels
+from abreast.policy.performances import performances
 from abreast.policy.stress import breaking_points, stress_test
 from abreast.tasks import load_task
 from abreast.tasks.settings import with_settings
@@ -59,7 +62,7 @@ def eval_(
 ) -> None:
     """Measure a trained policy, over the same number of episodes in each environment.
 
-    A task with a curriculum is judged at each of its levels.
+    A task with a curriculum is judged at each of its levels, and one with motion clips on each of those.
 
     Args:
         run: A folder that `abreast train` made, or go2-walk for the policy that comes with Abreast.
@@ -92,16 +95,22 @@ def eval_(
         raise ValueError("--plot and --trials go with --stress")
     judged = levels_to_judge(opened, built, parse_levels(levels))
     options: dict[str, Any] = {"device": device, "seed": seed, "threads": threads, "bridge": bridge}
-    results = {}
+    results, clips = {}, {}
     for name in backend or ["auto"]:
         with opened.make_env(num_envs, built, backend=name, **options) as env:
             results[env.sim.backend] = evaluate_levels(env, policy.to(env.device), judged, episodes, seed)
+            if playhead := playhead_of(env):
+                clips[env.sim.backend] = performances(env, policy.to(env.device), playhead, episodes)
     if json:
         facts = {"run": str(run), "num_envs": num_envs, "episodes": episodes, "seed": seed, "dt": env.dt}
         facts |= {"set": set} if set else {}
+        if clips:
+            facts["clips"] = {engine: [clip._asdict() for clip in own] for engine, own in clips.items()}
         say(dumps({"format": "abreast-eval", "version": VERSION, **facts, **_plain(results)}, indent=2))
     else:
         show_results(results, num_envs * episodes, env.max_episode_steps)
+        for engine, own in clips.items():
+            show_performances(engine, own)
 
 
 def _stress(run: Run, task: Task, trials: int, picture: Path | None, json: bool, **options: Any) -> None:

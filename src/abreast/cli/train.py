@@ -16,6 +16,7 @@ from abreast import shell
 from abreast.cli.eval import show_results
 from abreast.cli.flags import parse, parse_overrides
 from abreast.cli.output import say
+from abreast.cli.performances import show_performances
 from abreast.cli.progress import training_progress
 from abreast.cli.task_flags import OptionFlags, task_named_in
 from abreast.cli.train_flags import Resume, Running, Train, TrainWalk
@@ -24,8 +25,10 @@ from abreast.learn import Trainer, train
 from abreast.learn.distributed import DistributedTrainer
 from abreast.learn.learner import LearnerName, with_symmetry_settled
 from abreast.learn.levels import levels_to_judge
+from abreast.motion import playhead_of
 from abreast.policy import Run
 from abreast.policy.evaluate import evaluate_levels
+from abreast.policy.performances import performances
 from abreast.policy.recording import Recording
 from abreast.scene.legged import RobotOptions
 from abreast.tasks import load_task
@@ -35,6 +38,9 @@ log = logging.getLogger(__name__)
 
 _TRIAL_ENVS = 64
 _TRIAL_STEPS = 250
+_LONGEST_TRIAL_CLIP = 60
+"""In seconds."""
+_WITH_BUILT_IN_ROBOT = {"walk": "go2-walk", "track": "g1-track"}
 
 
 def main(arguments: list[str]) -> None:
@@ -63,15 +69,15 @@ def _start(arguments: list[str]) -> None:
         if option_flags.required and plain != arguments:
             parse(option_flags.command, "train", arguments)
         if "--robot" in (word.partition("=")[0] for word in plain) and "robot" not in option_flags.names:
-            raise ValueError("--robot and its options are for the task walk")
+            raise ValueError("--robot and its options are for the tasks walk and track")
         defaults = flags = parse(option_flags.command, "train", plain)
         options = option_flags.values(flags)
 
     folder = flags.out or Path("runs", f"{Path(name).stem}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
     Run.check_free(folder := folder.expanduser())
     overrides = parse_overrides(flags.set)
-    if name == "walk" and plain != arguments:  # To show the defaults needs no robot.
-        task = with_settings(load_task("go2-walk"), overrides)
+    if name in _WITH_BUILT_IN_ROBOT and plain != arguments:  # To show the defaults needs no robot.
+        task = with_settings(load_task(_WITH_BUILT_IN_ROBOT[name]), overrides)
     else:
         task = recording.task(function, options, overrides)
     flags = parse(type(defaults), "train", arguments, dataclasses.replace(defaults, recipe=task.recipe))
@@ -186,11 +192,14 @@ def _conclude(run: Run, task: Task, trained_in: Env, flags: Running) -> None:
     # A quick look needs only the first and the last.
     del levels[1:-1]
     with _trial_env(run, task, trained_in, flags) as env:
-        env.parts.endings.step_limit.fill_(_TRIAL_STEPS)
         env.steps_before = int(env.total_steps.max())
         env.reset(seed=seed)
-        results = evaluate_levels(env, run.policy(), levels, seed=seed)
-        show_results({env.sim.backend: results}, env.num_envs, min(env.max_episode_steps, _TRIAL_STEPS))
+        if (playhead := playhead_of(env)) and max(playhead.reference.seconds()) <= _LONGEST_TRIAL_CLIP:
+            show_performances(env.sim.backend, performances(env, run.policy(), playhead))
+        else:
+            env.parts.endings.step_limit.fill_(_TRIAL_STEPS)
+            results = evaluate_levels(env, run.policy(), levels, seed=seed)
+            show_results({env.sim.backend: results}, env.num_envs, min(env.max_episode_steps, _TRIAL_STEPS))
     quoted = shell.quote(str(run.folder))
     say(f"\nWatch it:           abreast play {quoted}")
     say(f"Judge it on MuJoCo: abreast eval {quoted} --backend mujoco")

@@ -22,7 +22,7 @@ from abreast.terms import (
     randomise,
 )
 from abreast.terms.mirror import Mirror
-from abreast.terms.overlays import Arrow, Ball
+from abreast.terms.overlays import Arrow, Ball, Ghost
 from abreast.terms.recipe import Recipe
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "Env",
     "Event",
     "Every",
+    "Ghost",
     "LogUniform",
     "Mirror",
     "Motors",

@@ -123,7 +123,7 @@ class Task:
         metrics: Terms that are reported as their mean over each episode.
         success: A term that is asked as an episode ends.
         mirror: The robot's left-right symmetry, if it has one.
-        overlays: Functions from the environment to an `Arrow` or a `Ball`, which playback draws.
+        overlays: Functions from the environment to an `Arrow`, a `Ball` or a `Ghost`, which playback draws.
         metadata: Plain data that goes into the run folder and the exported policy.
         recipe: How `abreast train` learns it, unless flags say otherwise.
         pure: For programs written against version 0.1, where `pure=()` does what `Env(compile=False)` does.

@@ -1,5 +1,6 @@
 """An ONNX graph, as it is built."""
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ class Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self._count = 0
+        self._constant_names: dict[object, str] = {}
 
     def node(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
         """One of ONNX's operators, on the values of these names."""
@@ -29,10 +31,13 @@ class Graph:
         return output
 
     def constant(self, value: Any, name: str = "", dtype: type = np.float32) -> str:
-        """A number or an array."""
-        name = name or f"constant{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
-        return name
+        """A number or an array. One that is given twice is stored once."""
+        values: np.ndarray = np.asarray(value, dtype)
+        content = name, values.dtype, values.shape, hashlib.sha256(values.tobytes()).digest()
+        if content not in self._constant_names:
+            self._constant_names[content] = name or f"constant{len(self.constants)}"
+            self.constants.append(numpy_helper.from_array(values, self._constant_names[content]))
+        return self._constant_names[content]
 
     def needed_for(self, outputs: Iterable[str]) -> set[str]:
         """The names of all the values that go into some."""

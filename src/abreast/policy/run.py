@@ -17,6 +17,8 @@ import safetensors.torch
 
 from abreast import storage
 from abreast.env import Env, Recipe, Task
+from abreast.motion import playhead_of
+from abreast.motion.store import save_clips, saved_clips
 from abreast.policy.network import Policy
 from abreast.policy.reads import is_file
 from abreast.policy.recording import Recording
@@ -101,6 +103,8 @@ class Run:
         }
         with storage.new_folder(folder) as partial:
             save_scene(env.sim.source, env.sim.model, partial)
+            if playhead := playhead_of(env):
+                save_clips(playhead.reference, partial)
             facts["source"] = dataclasses.asdict(recording.write(partial))
             _write_settings(partial / _SETTINGS_FILE, recording.settings or settings(env.task))
             FORMAT.write(partial, facts)
@@ -202,6 +206,11 @@ class Run:
             given = saved_scene(self.folder.resolve()), self._walker()
             return source.build(
                 self.folder, lambda: importlib.import_module("abreast.tasks.walk").trotting(*given)
+            )
+        if name in ("track", "g1-track"):
+            parts = saved_scene(self.folder.resolve()), self._walker(), saved_clips(self.folder)
+            return source.build(
+                self.folder, lambda: importlib.import_module("abreast.tasks.track").tracking(*parts)
             )
         try:
             return source.build(self.folder)

@@ -1,5 +1,6 @@
 """Single frames."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Self
@@ -109,13 +110,13 @@ class Renderer:
 
     def _build(self, state: State) -> None:
         stage, model, data, options = self._stage, self._stage.model, self._stage.data, mujoco.MjvOption()
-        room = len(state.qpos) * (
-            model.ngeom + model.nsite + 4 * model.nwrap + model.nflex + len(state.overlays)
-        )
+        shapes = model.ngeom + model.nsite + 4 * model.nwrap + model.nflex + 1
+        room = len(state.qpos) * shapes * (1 + len(state.overlays))
         if self._scene.maxgeom <= room:
             self._scene = mujoco.MjvScene(model, room + 1)
         scene, markers = self._scene, list(stage.markers(state))
-        self._aim(np.array([data.xpos[stage.subject].copy() for _ in stage.posed(state)]))
+        everyone = itertools.chain(stage.posed(state), stage.ghosts(state))
+        self._aim(np.array([data.xpos[stage.subject].copy() for _ in everyone]))
         for row in stage.posed(state):
             if row == 0:
                 # A directional light casts shadows only near its own place.
@@ -126,6 +127,11 @@ class Renderer:
                 mujoco.mjv_updateScene(model, data, options, None, self._camera, mjtCatBit.mjCAT_ALL, scene)
             else:
                 mujoco.mjv_addGeoms(model, data, options, mujoco.MjvPerturb(), mjtCatBit.mjCAT_ALL, scene)
+        for rgba in stage.ghosts(state):
+            first = scene.ngeom
+            mujoco.mjv_addGeoms(model, data, options, mujoco.MjvPerturb(), mjtCatBit.mjCAT_DYNAMIC, scene)
+            for geom in scene.geoms[first : scene.ngeom]:
+                geom.rgba, geom.matid, geom.transparent = rgba, -1, rgba[3] < 1
         for marker in markers:
             # MuJoCo draws an arrow at half its stated length.
             size = marker.size * [1, 1, 2 if marker.type == mjtGeom.mjGEOM_ARROW else 1]

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from abreast.arena import nominal
-from abreast.env import Arrow, Env
+from abreast.env import Arrow, Env, Ghost
 from abreast.sim import Sim
 from abreast.terms.overlays import Overlay
 
@@ -105,9 +105,15 @@ class Stage:
                 positions += offset
             yield row
 
+    def ghosts(self, state: State) -> Iterator[np.ndarray]:
+        """Puts `model` and `data` in the pose of each environment's each ghost in turn. Gives its rgba."""
+        for ghost in (x for x in state.overlays if isinstance(x, Ghost)):
+            for _ in self.posed(state._replace(qpos=np.asarray(ghost.qpos))):
+                yield np.array(ghost.rgba, np.float32)
+
     def markers(self, state: State) -> Iterator[Marker]:
-        """A shape for each overlay of each environment, at its place on the grid."""
-        for overlay in state.overlays:
+        """A shape for each arrow and ball of each environment, at its place on the grid."""
+        for overlay in (x for x in state.overlays if not isinstance(x, Ghost)):
             rgba = np.array(overlay.rgba, np.float32)
             for row, offset in enumerate(self.offsets(len(state.qpos))):
                 pos, size, rot = (

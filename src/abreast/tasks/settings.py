@@ -20,6 +20,7 @@ import torch
 
 from abreast.env import Command, Observation, Randomise, Task
 from abreast.env.task import Signal
+from abreast.motion import Playhead
 from abreast.terms import Stateful
 from abreast.terms.commands import UniformGoal
 
@@ -29,6 +30,8 @@ _NOT_SETTINGS = {
     Signal: ("mirror",),
     Command: ("axes",),
     Randomise: ("target",),
+    # A setting changes one place, and all terms must go on sharing their playhead.
+    Playhead: ("reference", "retries", "run_up", "longest_practice"),
 }
 _LISTS = {"Sequence", "tuple", "list"}
 _MOST_VALUES = 64

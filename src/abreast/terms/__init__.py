@@ -120,6 +120,7 @@ from abreast.terms.rotations import (
     quat_multiply,
     rotate,
     rotate_inverse,
+    turn_about_vertical,
     wrap_angle,
     yaw,
 )
@@ -138,6 +139,7 @@ from abreast.terms.shaping import (
 )
 from abreast.terms.starts import start_base_anywhere, start_near_keyframe, start_standing
 from abreast.terms.stateful import State, Stateful
+from abreast.terms.tables import Table
 
 __all__ = [
     "Buffer",
@@ -160,6 +162,7 @@ __all__ = [
     "Rate",
     "State",
     "Stateful",
+    "Table",
     "Term",
     "Uniform",
     "Variants",
@@ -265,6 +268,7 @@ __all__ = [
     "told_to_stand",
     "track_ang_vel",
     "track_lin_vel",
+    "turn_about_vertical",
     "undesired_contacts",
     "up_or_down",
     "wobble",

@@ -24,4 +24,11 @@ class Ball(NamedTuple):
     rgba: Colour = (1, 0.35, 0.25, 0.6)
 
 
-Overlay = Arrow | Ball
+class Ghost(NamedTuple):
+    """All that moves in the scene once more, in another pose and in one colour."""
+
+    qpos: Tensor
+    rgba: Colour = (0.35, 0.85, 0.55, 0.55)
+
+
+Overlay = Arrow | Ball | Ghost

@@ -57,3 +57,14 @@ def yaw(quat: Tensor) -> Tensor:
 def wrap_angle(angle: Tensor) -> Tensor:
     """The same angle, from -pi to pi."""
     return (angle + math.pi) % math.tau - math.pi
+
+
+def turn_about_vertical(start: Tensor, end: Tensor) -> Tensor:
+    """The rotation about the world's z that takes one orientation nearest to another.
+
+    Unlike a difference of `yaw`s, it holds for a body that points up or down too.
+    """
+    w, _, _, z = quat_multiply(end, quat_inverse(start)).unbind(-1)
+    w = torch.where(w * w + z * z > 1e-12, w, 1.0)
+    turn = torch.stack([w, torch.zeros_like(w), torch.zeros_like(w), z], -1)
+    return turn / turn.norm(dim=-1, keepdim=True)

@@ -1,5 +1,5 @@
-"""Watching a policy, or a dump: in a browser, or as a video."""
+"""Watching a policy, a motion clip or a dump: in a browser, or as a video."""
 
-from abreast.view.players import DumpPlayer, Player, PolicyPlayer, record
+from abreast.view.players import ClipPlayer, DumpPlayer, Player, PolicyPlayer, record
 
-__all__ = ["DumpPlayer", "Player", "PolicyPlayer", "record"]
+__all__ = ["ClipPlayer", "DumpPlayer", "Player", "PolicyPlayer", "record"]

@@ -13,8 +13,9 @@ import viser
 
 from abreast.render import Stage
 from abreast.view.address import free_address
-from abreast.view.players import Player, PolicyPlayer
+from abreast.view.players import ClipPlayer, Player, PolicyPlayer
 from abreast.view.shapes import Shapes
+from abreast.view.timeline import Timeline
 
 _FRAME_SECONDS = 1 / 30
 _KEYS: list[tuple[Any, Any]] = [("S", "W"), ("D", "A"), ("E", "Q")]
@@ -59,6 +60,8 @@ class Viewer:
             self._add_button("Push", functools.partial(player.push, self._stage.subject))
             if player.axes:
                 self._add_joystick(player)
+        has_clips = isinstance(player, PolicyPlayer | ClipPlayer) and player.clips
+        self._timeline = Timeline(gui, player, self._requests.put) if has_clips else None  # type: ignore[arg-type]
 
     def run(self) -> None:
         """Plays in real time, or as near as the machine can, until interrupted."""
@@ -77,6 +80,8 @@ class Viewer:
             self._owed, self._seconds = self._owed - self._player.dt, self._seconds + self._player.dt
         with self._server.atomic():
             self._clock.value = f"{self._seconds:.2f} s"
+            if self._timeline:
+                self._timeline.show(self._followed.value)
             self._shapes.show(self._player.state(), self._followed.value if self._follows.value else None)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""What there is to watch: a policy in its task, or the steps of a dump."""
+"""What there is to watch: a policy in its task, motion clips, or the steps of a dump."""
 
 import dataclasses
 import functools
@@ -13,6 +13,7 @@ import torch
 
 from abreast.env import Command, Draw, Env, Task
 from abreast.env.dumps import Dump
+from abreast.motion import Clip, playhead_of
 from abreast.policy import Run
 from abreast.render import Camera, Renderer, State, write_video
 from abreast.scene import load_model
@@ -73,6 +74,13 @@ class PolicyPlayer:
         self.model, self.dt = self.env.sim.model, self.env.dt
         self._time_limit, self._push_steps, self._pushed = self.env.max_episode_steps, 0, 0
         self._random = np.random.default_rng(0)
+        self._playhead = playhead_of(self.env)
+        self.clips: list[tuple[str, float]] = []
+        """The name and the seconds of each that a tracking task has."""
+        if self._playhead:
+            self.clips = list(
+                zip(self._playhead.reference.names, self._playhead.reference.seconds(), strict=True)
+            )
 
     def state(self) -> State:
         """The robots' poses, and the task's overlays."""
@@ -88,6 +96,19 @@ class PolicyPlayer:
     def reset(self) -> None:
         """Starts a new episode for every robot."""
         self.env.reset()
+
+    def place(self, row: int) -> tuple[int, float]:
+        """Which of the `clips` a robot is performing, and the second that it is at."""
+        assert self._playhead
+        clip, frame = self._playhead.place(self.env)
+        return int(clip[row]), self.dt * int(frame[row])
+
+    def seek(self, clip: int, seconds: float) -> None:
+        """Puts every robot into that moment of a clip. From then on they play that clip."""
+        assert self._playhead
+        self._playhead.cue(self.env, clip, round(seconds / self.dt))
+        self.env.reset()
+        self._playhead.cue(self.env, clip)
 
     def drive(self, commands: Mapping[str, Any]) -> None:
         """Holds every robot at these commands, with no time limit. Without any, the task draws them again."""
@@ -110,6 +131,42 @@ class PolicyPlayer:
     def _sample(self, name: str, command: Command, env: Env, draw: Draw) -> torch.Tensor:
         drawn = command.sample(env, draw)
         return self._held[name].to(drawn).expand_as(drawn) if name in self._held else drawn
+
+
+class ClipPlayer:
+    """Goes round and round some motion clips, with no physics. They have a frame every `dt` seconds."""
+
+    def __init__(self, model: mujoco.MjModel, clips: Sequence[Clip], dt: float) -> None:
+        self.model = model
+        self.dt = dt
+        self.clips = [(clip.name, dt * (len(clip.qpos) - 1)) for clip in clips]
+        """The name and the seconds of each."""
+        self._frames = [clip.qpos for clip in clips]
+        self._clip = self._frame = 0
+
+    def state(self) -> State:
+        """The frame that it has got to."""
+        mocap = np.hstack([self.model.body_pos, self.model.body_quat])[self.model.body_mocapid >= 0]
+        return State(self._frames[self._clip][self._frame, None], mocap[None], {})
+
+    def step(self) -> None:
+        """Goes to the next frame, and after a clip's last to the next clip."""
+        self._frame += 1
+        if self._frame == len(self._frames[self._clip]):
+            self.seek((self._clip + 1) % len(self.clips), 0)
+
+    def reset(self) -> None:
+        """Goes back to the start of this clip."""
+        self._frame = 0
+
+    def place(self, row: int) -> tuple[int, float]:
+        """Which of the `clips` it shows, and the second that it is at."""
+        return self._clip, self.dt * self._frame
+
+    def seek(self, clip: int, seconds: float) -> None:
+        """Goes to that moment of a clip."""
+        self._clip = clip
+        self._frame = min(round(seconds / self.dt), len(self._frames[clip]) - 1)
 
 
 class DumpPlayer:

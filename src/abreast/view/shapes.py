@@ -60,13 +60,12 @@ class Shapes:
         for row in stage.posed(state):
             if row == follow:
                 self._world.position = -stage.data.xpos[stage.subject] * [1, 1, 0]
-            for kind, all_geoms in self._geoms.items():
-                geoms = np.array(all_geoms)[stage.model.geom_group[all_geoms] < _VISIBLE_GROUPS]
-                pos, rot = stage.data.geom_xpos[geoms], stage.data.geom_xmat[geoms].reshape(-1, 3, 3)
-                for part, placed in _parts(
-                    kind, Copies(pos, rot, stage.model.geom_size[geoms], self._rgba[geoms])
-                ):
-                    copies[part].append(placed)
+            for part, placed in self._placed(stage.model.geom_group < _VISIBLE_GROUPS, self._rgba):
+                copies[part].append(placed)
+        moves = stage.model.body_treeid[stage.model.geom_bodyid] >= 0
+        for rgba in stage.ghosts(state):
+            for part, placed in self._placed(moves, np.broadcast_to(rgba, self._rgba.shape)):
+                copies[part].append(placed)
         for marker in stage.markers(state):
             placed = Copies(marker.pos[None], marker.rot[None], marker.size[None], marker.rgba[None])
             copies[marker.type, -1].append(placed)
@@ -74,6 +73,14 @@ class Shapes:
             if kind in copies:
                 self._place(kind, Copies(*map(np.concatenate, zip(*copies[kind], strict=True))))
             self._batches[kind].visible = kind in copies
+
+    def _placed(self, is_shown: np.ndarray, rgba: np.ndarray) -> Iterator[tuple[Kind, Copies]]:
+        """The geoms as the stage has them now."""
+        model, data = self._stage.model, self._stage.data
+        for kind, all_geoms in self._geoms.items():
+            geoms = np.array(all_geoms)[is_shown[all_geoms]]
+            pos, rot = data.geom_xpos[geoms], data.geom_xmat[geoms].reshape(-1, 3, 3)
+            yield from _parts(kind, Copies(pos, rot, model.geom_size[geoms], rgba[geoms]))
 
     def _place(self, kind: Kind, copies: Copies) -> None:
         arrays: dict[str, Any] = {
