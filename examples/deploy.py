@@ -1,4 +1,4 @@
-"""Drives a legged robot from its exported controller, with only MuJoCo, NumPy and onnxruntime.
+"""Drives a walking robot from its exported controller, with only MuJoCo, NumPy and onnxruntime.
 
     abreast export RUN
     python examples/deploy.py RUN/controller.onnx RUN/scene.mjz

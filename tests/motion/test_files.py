@@ -82,6 +82,32 @@ def test_what_was_assumed_is_told_and_flags_override_it(path, caplog):
     assert len(read(file, fps=60, quaternion="xyzw", joints=tuple(joint_names()))) == 301
 
 
+def test_in_a_folder_flags_are_for_the_files_that_do_not_say(tmp_path, expected):
+    for save, fps in ((motions.lafan, 60), (motions.mjlab, 50), (motions.gmr, 30), (motions.bones_seed, 60)):
+        save(tmp_path / save.__name__, frames(fps))
+    for clip in read_clips(tmp_path, g1(), 0.02, ClipOptions(fps=60, quaternion="xyzw")):
+        np.testing.assert_allclose(clip.qpos, expected, atol=4e-3)
+
+
+@pytest.mark.parametrize("first", ["", "timestep"])
+def test_a_column_that_counts_the_rows_is_no_time(first, path, expected):
+    rows = np.column_stack([range(181), frames(30)])
+    names = map(str, range(36)) if not first else (f"q{i}" for i in range(36))
+    file = motions.save_csv(path, rows, ",".join([first, *names]))
+    np.testing.assert_allclose(read(file), expected, atol=4e-3)
+
+
+def test_euler_angles_in_metres_and_radians_are_not_taken_for_bones_seed(path):
+    rows = np.column_stack([range(181), np.delete(frames(30, heading=0), 3, axis=1)])
+    with pytest.raises(ValueError, match="no BONES-SEED file either"):
+        read(motions.save_csv(path, rows))
+
+
+def test_a_pickle_with_w_first_is_not_read_upside_down(path, expected):
+    file = motions.gmr(path, frames(30, heading=0)[:, [0, 1, 2, 6, 3, 4, 5, *range(7, 36)]])
+    np.testing.assert_allclose(read(file), expected, atol=4e-3)
+
+
 def test_an_order_of_quaternions_that_is_not_certain_names_the_flag(path):
     gliding = np.tile(g1().key_qpos[0], (30, 1))
     gliding[:, 0] = np.linspace(0, 1, 30)

@@ -93,7 +93,9 @@ def _without_moving_pairs(model: mujoco.MjModel) -> mujoco.MjModel:
 
 def _touching(model: mujoco.MjModel, poses: list[np.ndarray]) -> dict[str, float]:
     data, counts = mujoco.MjData(model), Counter[tuple[int, ...]]()
-    for data.qpos in (rows := np.concatenate(poses)[::7]):
+    rows = np.concatenate(poses)[::7]
+    for qpos in rows:
+        data.qpos = qpos
         mujoco.mj_fwdPosition(model, data)
         bodies = model.geom_bodyid[data.contact.geom]
         counts.update({tuple(pair) for pair in bodies[(model.body_treeid[bodies] >= 0).all(1)].tolist()})

@@ -31,4 +31,4 @@ def _falls(clip: Performance) -> str:
     """How many, and the half seconds that have most."""
     places = Counter(round(2 * second) / 2 for second in clip.falls).most_common(_PLACES_SHOWN)
     where = ", ".join(f"{count} near {second:g} s" for second, count in places)
-    return f"{len(clip.falls)} of {clip.trials}" + f": {where}" * bool(places)
+    return f"{len(clip.falls)} of {clip.trials}: {where}" if places else f"0 of {clip.trials}"

@@ -66,7 +66,8 @@ def play(
     threads: Threads = None,
     levels: Levels = (),
     set: Overrides = [],  # noqa: B006
-    clip: OmitArgPrefixes[ClipFlags] = ClipFlags(),
+    clip: int | None = None,
+    file: OmitArgPrefixes[ClipFlags] = ClipFlags(),
 ) -> None:
     """Watch a trained policy or a motion clip in a browser, or record it.
 
@@ -78,15 +79,17 @@ def play(
         seconds: The length of the video. By default 8, or that of a motion clip, up to a minute.
         command: Hold every robot at this command, such as 0.8 0 0 for a walk straight ahead.
         task: Another task that the policy fits.
+        clip: Which of several motion clips to begin with, by its number from 0.
     """
     if run is None:
         if num_envs or command or task or levels or set or backend != "auto":
             raise ValueError("a clip alone is shown with no task and no physics: those flags need a run")
-        clips = clip.player()
+        clips = file.player()
+        _begin_with(clips, clip)
         whole = min(sum(own for _, own in clips.clips), _LONGEST_FILM)
         watch(clips, watching, picture, whole if seconds is None else seconds)
         return
-    if clip != ClipFlags():
+    if file != ClipFlags():
         raise ValueError("a run plays the clips that it was trained on: give the run or --motion, not both")
     opened = Run.open(run)
     built = with_settings(load_task(task) if task else opened.task(), parse_overrides(set))
@@ -108,8 +111,17 @@ def play(
             player.drive({name: command})
             if others := [other for other in built.commands if other != name]:
                 say(f"--command holds {name}. The task still draws {', '.join(others)}.")
+        _begin_with(player, clip)
         longest = min(max((own for _, own in player.clips), default=8), _LONGEST_FILM)
         watch(player, watching, picture, longest if seconds is None else seconds)
+
+
+def _begin_with(player: ClipPlayer | PolicyPlayer, clip: int | None) -> None:
+    if clip is None:
+        return
+    if not player.clips:
+        raise ValueError("--clip is for a task that follows motion clips")
+    player.seek(checks.count("clip", clip, 0, len(player.clips) - 1), 0)
 
 
 def main(arguments: list[str]) -> None:

@@ -15,7 +15,7 @@ from abreast.motion.contents import MOST_BYTES, Contents
 
 
 def read_npz(path: Path) -> Contents:
-    """The base is the first body, unless `joint_pos` is a whole `qpos`, as Holosoma's is."""
+    """The base is the first body after the world, unless `joint_pos` is a whole `qpos`, as Holosoma's is."""
     content = path.read_bytes()
     try:
         if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MOST_BYTES:
@@ -35,7 +35,10 @@ def read_npz(path: Path) -> Contents:
         base_pos, base_quat, joint_pos = np.split(joint_pos, [3, 7], axis=1)
     else:
         kind = "a BeyondMimic or mjlab file"
-        base_pos, base_quat = body_pos[:, 0], _numbers(arrays, "body_quat_w", (frames, None, 4))[:, 0]
+        body_quat = _numbers(arrays, "body_quat_w", (frames, body_pos.shape[1], 4))
+        begins_with_world = body_pos.shape[1] > 1 and not body_pos[:, 0].any()
+        base = 1 if begins_with_world else 0
+        base_pos, base_quat = body_pos[:, base], body_quat[:, base]
     if names is not None and len(names) != joint_pos.shape[1]:
         raise ValueError(f"it has {len(names)} joint_names for {joint_pos.shape[1]} columns of joint_pos")
     return Contents(
@@ -43,7 +46,7 @@ def read_npz(path: Path) -> Contents:
         base_pos=base_pos,
         base_quat=base_quat,
         joint_pos=joint_pos,
-        quaternion="wxyz",
+        usual_quaternion="wxyz",
         fps=_rate(arrays),
         usual_fps=50,
         joint_names=names,
@@ -67,7 +70,7 @@ def read_pickle(path: Path) -> Contents:
         base_pos=base_pos,
         base_quat=_numbers(arrays, "root_rot", (len(base_pos), 4)),
         joint_pos=_numbers(arrays, "dof_pos", (len(base_pos), None)),
-        quaternion="xyzw",
+        usual_quaternion="xyzw",
         fps=_rate(arrays),
     )
 
@@ -79,7 +82,8 @@ def _numbers(arrays: Mapping[str, Any], name: str, shape: tuple[int | None, ...]
     # A pickle's nested lists may share their parts, and unfold to any size.
     if not isinstance(values := arrays[name], np.ndarray) or values.dtype.kind not in "fiu":
         raise ValueError(f"its {name} must be an array of numbers")
-    if values.ndim != len(shape) or any(x != (y or x or 1) for x, y in zip(values.shape, shape, strict=True)):
+    fits = all(wanted in (size, None) for size, wanted in zip(values.shape, shape, strict=False))
+    if not (fits and values.ndim == len(shape) and values.size):
         wanted = ", ".join(str(size or "any") for size in shape)
         raise ValueError(f"its {name} has the shape {values.shape}, and not ({wanted})")
     return values.astype(float)

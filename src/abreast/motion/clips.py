@@ -1,7 +1,9 @@
 """From a user's files to clips for one robot, at its control rate."""
 
+import dataclasses
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -53,19 +55,21 @@ def read_clips(
     """
     notes, clips = Notes(), list[Clip]()
     path = Path(path).expanduser()
+    options = options or ClipOptions()
     seconds_left: float = MOST_SECONDS
     for file in _files(path, notes):
         own = Notes()
         try:
-            qpos = _read(file, model, dt, options or ClipOptions(), seconds_left, own)
+            contents = _contents(file, options, own, is_alone=file == path)
+            qpos = _frames(contents, model, dt, options.joints, seconds_left, own)
         except ValueError as error:
             raise ValueError(f"{file}: {error}") from None
-        seconds_left -= dt * len(qpos)
+        seconds_left -= dt * (len(qpos) - 1)
         clips.append(Clip(file.stem, qpos))
         for line in own.lines():
-            notes.add(line, *[file.name] * path.is_dir())
-    seconds = sum(len(clip.qpos) - 1 for clip in clips) * dt
-    notes.log(f"For {path} ({f'{len(clips)} clips, ' * path.is_dir()}{seconds:.1f} s)")
+            notes.add(line, *([] if file == path else [file.name]))
+    count = f"{len(clips)} clips, " if len(clips) > 1 else ""
+    notes.log(f"For {path} ({count}{MOST_SECONDS - seconds_left:.1f} s)")
     return clips
 
 
@@ -87,9 +91,8 @@ def _files(path: Path, notes: Notes) -> list[Path]:
     return files
 
 
-def _read(
-    file: Path, model: mujoco.MjModel, dt: float, options: ClipOptions, seconds_left: float, notes: Notes
-) -> np.ndarray:
+def _contents(file: Path, options: ClipOptions, notes: Notes, is_alone: bool) -> Contents:
+    """With the rate and the order that were asked for. In a folder, those are for files that lack one."""
     if file.stat().st_size > MOST_BYTES:
         raise ValueError(f"it is larger than {MOST_BYTES // 2**20} MB")
     contents = _READERS[file.suffix.lower()](file)
@@ -97,31 +100,50 @@ def _read(
     if contents.ignored:
         notes.add("left out", *contents.ignored)
     faults.check_whole(contents)
-    fps = _rate(contents, options, notes)
+
+    fps = contents.fps
+    if options.fps is not None and (is_alone or fps is None):
+        fps = options.fps
+    if fps is None:
+        fps = contents.usual_fps
+        notes.add(f"it has no rate, and is taken to be at {fps:g} Hz (--motion-fps overrides this)")
+    else:
+        notes.add(f"at {fps:g} Hz")
+    if not 1 <= fps <= 10_000:
+        raise ValueError(f"a rate must be from 1 to 10,000 frames a second, not {fps:g}: give --motion-fps")
+
+    order = contents.quaternion
+    if options.quaternion and order is None and (is_alone or contents.usual_quaternion is None):
+        order = options.quaternion
+    elif options.quaternion:
+        notes.add("--quaternion plays no part, since the file settles that")
+    return dataclasses.replace(contents, fps=fps, quaternion=order)
+
+
+def _frames(
+    contents: Contents,
+    model: mujoco.MjModel,
+    dt: float,
+    joints: Sequence[str],
+    seconds_left: float,
+    notes: Notes,
+) -> np.ndarray:
+    fps = contents.fps
+    assert fps
     if (seconds := (len(contents.base_pos) - 1) / fps) > seconds_left:
         raise ValueError(f"with it, the clips last more than {MOST_SECONDS // 3600} hours")
     if seconds < 2 * dt:
         raise ValueError(f"it lasts only {seconds:.2g} s")
 
-    joints = faults.within_limits(
-        model, orders.joints_in_order(contents, model, options.joints, notes), notes
-    )
+    angles = faults.within_limits(model, orders.joints_in_order(contents, model, joints, notes), notes)
     quats = contents.base_quat / np.linalg.norm(contents.base_quat, axis=1, keepdims=True)
-    faults.check_smooth(model, np.hstack([contents.base_pos, quats, joints]), fps)
-    if not (order := options.quaternion or contents.quaternion):
-        order = orders.quaternion_order(contents, joints, model, fps)
-        notes.add(f"its quaternions are {order}, as its feet show (--quaternion overrides this)")
-    qpos = resampled(np.hstack([contents.base_pos, orders.as_wxyz(quats, order), joints]), fps * dt)
+    faults.check_smooth(model, np.hstack([contents.base_pos, quats, angles]), fps)
+    if not (order := contents.quaternion):
+        order = orders.quaternion_order(contents, angles, model, fps)
+        if order != contents.usual_quaternion:
+            notes.add(f"its quaternions are {order}, as its feet show (--quaternion overrides this)")
+    qpos = resampled(np.hstack([contents.base_pos, orders.as_wxyz(quats, order), angles]), fps * dt)
     return on_the_floor(model, _from_the_origin(model, qpos), dt, notes)
-
-
-def _rate(contents: Contents, options: ClipOptions, notes: Notes) -> float:
-    fps = next(x for x in (options.fps, contents.fps, contents.usual_fps) if x is not None)
-    if not 1 <= fps <= 10_000:
-        raise ValueError(f"a rate must be from 1 to 10,000 frames a second, not {fps:g}: give --motion-fps")
-    if options.fps is None and contents.fps is None:
-        notes.add(f"it has no rate, and is taken to be at {fps:g} Hz (--motion-fps overrides this)")
-    return fps
 
 
 def resampled(qpos: np.ndarray, stride: float) -> np.ndarray:
@@ -156,9 +178,9 @@ def on_the_floor(model: mujoco.MjModel, qpos: np.ndarray, dt: float, notes: Note
     frame = np.abs(floor).argmax()
     if abs(floor[frame]) > 2:
         raise ValueError(f"at {frame * dt:.1f} s it is {floor[frame]:.3g} m off the floor: is it in metres?")
-    notes.add(
-        f"moved {'down' if floor[frame] > 0 else 'up'} by at most {abs(floor[frame]):.2f} m, to the floor"
-    )
+    if abs(floor[frame]) >= 0.005:
+        way = "down" if floor[frame] > 0 else "up"
+        notes.add(f"moved {way} by at most {abs(floor[frame]):.2f} m, to the floor")
     if np.ptp(floor) > 0.15:
         notes.add(
             f"its ground is not level near {frame * dt:.1f} s, and the robot's is, so it may fall there"

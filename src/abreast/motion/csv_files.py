@@ -20,11 +20,14 @@ def read_csv(path: Path) -> Contents:
     header, values = _table(path)
     fps, is_numbered = None, False
     while values.shape[1] > 7:
-        if header and _TIME.fullmatch(header[0]):
-            fps = 1 / _even_spacing(values[:, 0], "time")
-        elif _FRAME.fullmatch(header[0]) if header else _counts_up(values[:, 0]):
-            _even_spacing(values[:, 0], "number")
+        first = values[:, 0]
+        is_time = bool(header and _TIME.fullmatch(header[0]))
+        may_be_number = not header or is_time
+        if (may_be_number and _counts_up(first)) or (header and _FRAME.fullmatch(header[0])):
+            _even_spacing(first, "number")
             is_numbered = True
+        elif is_time:
+            fps = 1 / _even_spacing(first, "time")
         else:
             break
         header, values = header[1:], values[:, 1:]
@@ -43,9 +46,10 @@ def read_csv(path: Path) -> Contents:
             fps=fps,
             joint_names=_names(header[7:]),
         )
-    if not is_numbered:
+    if not (is_numbered and np.nanmedian(base_pos[:, 2]) > 5):
         raise ValueError(
-            "its columns 4 to 7 are no unit quaternion, and it lacks the frame numbers of a BONES-SEED file"
+            "it has no unit quaternion after the position, and it is no BONES-SEED file either, "
+            "which has frame numbers and is in centimetres"
         )
     angles = np.radians(values[:, 3:6][:, _by_axis(header[3:6], "xyz") or slice(3)])
     return Contents(
@@ -72,7 +76,7 @@ def _table(path: Path) -> tuple[list[str], np.ndarray]:
     numbers, width = array.array("d"), 0
     for number, line in enumerate(lines, 1):
         cells = _cells(line, separator, number)
-        if not width and 2 * sum(map(_is_number, cells)) <= len(cells):
+        if not width and _is_heading(cells):
             header = cells if len(cells) > 7 else header
         elif cells and not line.startswith("#"):
             width = width or len(header) or len(cells)
@@ -87,9 +91,13 @@ def _table(path: Path) -> tuple[list[str], np.ndarray]:
                 raise ValueError(f"{where} has {found} in column {column}") from None
     if not width:
         raise ValueError("it has no rows of numbers")
-    values = np.frombuffer(numbers).reshape(-1, width)
-    # Pandas writes the columns' numbers as a header.
-    return header, values[1:] if np.array_equal(values[0], np.arange(width)) else values
+    return header, np.frombuffer(numbers).reshape(-1, width)
+
+
+def _is_heading(cells: list[str]) -> bool:
+    """Mostly words, or the columns' numbers, which is what Pandas writes for names."""
+    filled = [cell for cell in cells if cell]
+    return 2 * sum(map(_is_number, cells)) <= len(cells) or filled == list(map(str, range(len(filled))))
 
 
 def _cells(line: str, separator: str, number: int) -> list[str]:

@@ -58,7 +58,7 @@ def check_smooth(model: mujoco.MjModel, qpos: np.ndarray, fps: float) -> None:
     sizes = np.column_stack(
         [np.linalg.norm(changes[:, :3], axis=1), 2 * np.arccos(alike), abs(changes[:, 7:])]
     )
-    most = np.array([_FASTEST_MOVE, *[_FASTEST_TURN] * (sizes.shape[1] - 1)]) / np.clip(fps, 30, 60)
+    most = np.array([_FASTEST_MOVE, *[_FASTEST_TURN] * (sizes.shape[1] - 1)]) / min(fps, 60)
     if (is_jump := sizes > most).any():
         frame, part = np.argwhere(is_jump)[0]
         name = ["the base", "the base's rotation", *joint_names(model)][part]

@@ -51,6 +51,8 @@ def joints_in_order(
     for remark, these in {"left out, since the robot lacks them": foreign, "held at zero": missing}.items():
         if these:
             notes.add(remark, *these)
+    if contents.body_pos is not None:
+        _check_bodies(contents, model, columns)
     return _arranged(contents.joint_pos, columns, ours)
 
 
@@ -68,6 +70,8 @@ def quaternion_order(
         oddness[order] = np.abs(now.lowest - floor).mean() + 0.1 * np.linalg.norm(slide, axis=1).mean()
         shapes.append(now.pos[..., 2])
     best: QuaternionOrder = "wxyz" if oddness["wxyz"] <= oddness["xyzw"] else "xyzw"
+    if usual := contents.usual_quaternion:
+        return best if oddness[usual] > 3 * oddness[best] + 0.02 else usual
     # A base that stays upright and in its place reads the same both ways, but for where it faces.
     is_moot = (
         np.abs(np.subtract(*shapes)).max() < 1e-4 and np.ptp(contents.base_pos[:, :2], axis=0).max() < 1e-4
@@ -119,26 +123,32 @@ def _usual_orders(model: mujoco.MjModel, count: int) -> dict[str, list[str]]:
 
 def _likeliest_order(contents: Contents, model: mujoco.MjModel, orders: dict[str, list[str]]) -> str:
     """By where that puts the bodies, if the file has those. Else depth-first, unless only the other fits."""
-    ours, frames = joint_names(model), _sampled(len(contents.joint_pos))
-    joints = {order: _arranged(contents.joint_pos[frames], names, ours) for order, names in orders.items()}
-    if contents.body_pos is None:
-        excess = {order: beyond_limits(model, values).max() for order, values in joints.items()}
-        is_shuffled = excess["depth-first"] > FAR_BEYOND and excess["breadth-first"] < 0.02
-        return "breadth-first" if is_shuffled else "depth-first"
+    if contents.body_pos is not None:
+        return min(orders, key=lambda order: _misses(contents, model, orders[order]).mean())
+    excess = {
+        order: beyond_limits(model, _arranged(contents.joint_pos, columns, joint_names(model))).max()
+        for order, columns in orders.items()
+    }
+    is_shuffled = excess["depth-first"] > FAR_BEYOND and excess["breadth-first"] < 0.02
+    return "breadth-first" if is_shuffled else "depth-first"
 
-    base = np.hstack([contents.base_pos, contents.base_quat])[frames]
-    misses = {}
-    for order, values in joints.items():
-        bodies = [int(model.joint(name).bodyid[0]) for name in orders[order]]
-        placed = poses_of(model, np.hstack([base, values]), bodies).pos
-        apart = np.linalg.norm(placed[:, :, None] - contents.body_pos[frames, None], axis=3)
-        misses[order] = apart.min(2).mean(1)
-    best = min(misses, key=lambda order: misses[order].mean())
-    if not misses[best].mean() <= _SAME_PLACE:
-        worst = misses[best].argmax()
+
+def _misses(contents: Contents, model: mujoco.MjModel, columns: list[str]) -> np.ndarray:
+    """In some frames, how far on average our bodies are from the nearest of the file's."""
+    assert contents.body_pos is not None
+    ours, frames = joint_names(model), _sampled(len(contents.joint_pos))
+    quats = as_wxyz(contents.base_quat[frames], contents.quaternion or "wxyz")
+    qpos = np.hstack([contents.base_pos[frames], quats, _arranged(contents.joint_pos[frames], columns, ours)])
+    moved = [int(model.joint(name).bodyid[0]) for name in ours if _plain(name) in map(_plain, columns)]
+    placed = poses_of(model, qpos, moved).pos
+    return np.linalg.norm(placed[:, :, None] - contents.body_pos[frames, None], axis=3).min(2).mean(1)
+
+
+def _check_bodies(contents: Contents, model: mujoco.MjModel, columns: list[str]) -> None:
+    misses = _misses(contents, model, columns)
+    if not misses.mean() <= _SAME_PLACE:
+        frame = _sampled(len(contents.joint_pos))[misses.argmax()]
         raise ValueError(
-            f"in frame {frames[worst]} its bodies are {100 * misses[best][worst]:.0f} cm from where its "
-            "joints put this robot's, so it is for another robot. If its joints are only in an unusual "
-            "order, name them with --joints"
+            f"in frame {frame} its bodies are {100 * misses.max():.0f} cm from where its joints put this "
+            "robot's, so it is for another robot. If only an order is unusual, give --joints or --quaternion"
         )
-    return best

@@ -30,7 +30,8 @@ def poses_of(model: mujoco.MjModel, qpos: np.ndarray, bodies: list[int] | None =
         lowest=np.empty(frames),
         lowest_body=np.empty(frames, int),
     )
-    for frame, data.qpos in enumerate(qpos):
+    for frame, pose in enumerate(qpos):
+        data.qpos = pose
         mujoco.mj_kinematics(model, data)
         heights = undersides(model, data)[geoms]
         poses.pos[frame], poses.quat[frame] = data.xpos[chosen], data.xquat[chosen]

@@ -22,6 +22,8 @@ class Reference:
     def __init__(
         self, model: mujoco.MjModel, clips: Sequence[Clip], dt: float, bodies: Sequence[str]
     ) -> None:
+        for clip in clips:
+            _check(clip, model)
         self.names = tuple(clip.name for clip in clips)
         self.dt = dt
         self.bodies = tuple(bodies)
@@ -56,6 +58,18 @@ class Reference:
     def seconds(self) -> list[float]:
         """How long each clip lasts."""
         return [self.dt * last for last in self.last_frame[torch.arange(len(self.names))].tolist()]
+
+
+def _check(clip: Clip, model: mujoco.MjModel) -> None:
+    shape = np.shape(clip.qpos)
+    if len(shape) != 2 or shape[0] < 2 or shape[1] != model.nq or not np.isfinite(clip.qpos).all():
+        raise ValueError(f"the clip {clip.name!r} needs two or more rows of {model.nq} finite numbers")
+    quats = clip.qpos[:, 3:7]
+    if len(odd := np.flatnonzero(np.abs((quats[1:] * quats[:-1]).sum(1) - 1) > 0.2)):
+        raise ValueError(
+            f"in frame {odd[0] + 1} of the clip {clip.name!r}, the base's quaternion jumps, flips its sign "
+            "or is not of length one"
+        )
 
 
 def _velocities(qpos: Tensor, dt: float) -> Tensor:

@@ -1,10 +1,9 @@
 """How well a policy performs each clip of a tracking task."""
 
-from collections import defaultdict
+import statistics
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,40 +34,43 @@ def performances(
     count = len(reference.names)
     rounds = max(episodes, -(-count // env.num_envs))
     clips = (torch.arange(rounds * env.num_envs, device=env.device) % count).view(rounds, -1)
-    trials = [_trials(env, policy, playhead, own) for own in clips]
-    figures = {name: torch.cat([own[name] for own in trials]).cpu().numpy() for name in trials[0]}
-    reached, has_fallen = env.dt * figures.pop("/frame"), figures.pop("/fell") > 0
+    trials = [trial for own in clips for trial in _trials(env, policy, playhead, own)]
     results = []
     for clip, (name, seconds) in enumerate(zip(reference.names, reference.seconds(), strict=True)):
-        own = clips.flatten().cpu().numpy() == clip
-        metrics = {metric: float(values[own].mean()) for metric, values in figures.items()}
-        falls = np.sort(reached[own & has_fallen]).round(2).tolist()
-        results.append(
-            Performance(name, seconds, int(own.sum()), float(reached[own].mean() / seconds), metrics, falls)
-        )
+        own = [trial for trial in trials if trial.clip == clip]
+        completed = statistics.fmean(trial.seconds for trial in own) / seconds
+        metrics = {metric: statistics.fmean(x.metrics[metric] for x in own) for metric in env.task.metrics}
+        falls = sorted(round(trial.seconds, 2) for trial in own if trial.fell)
+        results.append(Performance(name, seconds, len(own), completed, metrics, falls))
     return results
+
+
+class _Trial(NamedTuple):
+    clip: int
+    seconds: float
+    fell: bool
+    metrics: dict[str, float]
 
 
 def _trials(
     env: Env, policy: Callable[[Observations], Tensor], playhead: Playhead, clips: Tensor
-) -> dict[str, Tensor]:
-    """One episode in each environment: its metrics, the "/frame" that it reached, and whether it "/fell"."""
-    figures = defaultdict[str, Tensor](
-        lambda: torch.zeros(env.num_envs, dtype=torch.float64, device=env.device)
-    )
-    autoreset, env.autoreset = env.autoreset, False
+) -> list[_Trial]:
+    """One episode in each environment."""
+    trials: list[_Trial] = []
+    autoreset = env.autoreset
+    env.autoreset = False
     try:
         playhead.cue(env, clips)
-        obs, left = env.reset(), env.num_envs
-        while left:
+        obs = env.reset()
+        while len(trials) < env.num_envs:
             step = env.step(policy(obs))
-            obs, ended = step.obs, step.info["episodes"]
-            rows = ended["ids"]
-            endings = {"/frame": playhead.place(env)[1][rows], "/fell": step.terminated[rows]}
-            for name, values in (ended["metrics"] | endings).items():
-                figures[name][rows] = values.double()
-            left -= len(rows)
+            obs = step.obs
+            ended = step.info["episodes"]
+            for i, row in enumerate(ended["ids"].tolist()):
+                metrics = {name: float(values[i]) for name, values in ended["metrics"].items()}
+                seconds = env.dt * int(playhead.place(env)[1][row])
+                trials.append(_Trial(int(clips[row]), seconds, bool(step.terminated[row]), metrics))
     finally:
         env.autoreset = autoreset
         playhead.cue(env, -1)
-    return figures
+    return trials

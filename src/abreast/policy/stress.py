@@ -14,6 +14,7 @@ from torch import Tensor
 
 from abreast.env import Env, Motors, Observation, Randomise, Task, Uniform
 from abreast.env.observations import Observations
+from abreast.motion import playhead_of
 from abreast.policy.run import Run
 from abreast.policy.strain import Outcome, Record, base_body
 from abreast.scene import load_model
@@ -60,6 +61,8 @@ def stress_test(run: Run, task: Task | None = None, trials: int = 16, **options:
     count = trials * len(conditions)
     options |= {"backend": "mujoco", "compile": False}
     with run.make_env(count, _under_stress(task, model, levels), **options) as env:
+        if playhead := playhead_of(env):  # Every condition gets the same clips.
+            playhead.cue(env, env.every_row % trials % len(playhead.reference.names))
         record = _play(env, run.policy(), levels)
     groups = torch.arange(count).view(-1, trials)
     return [record.outcome(*condition, rows) for condition, rows in zip(conditions, groups, strict=True)]

@@ -17,7 +17,7 @@ from abreast.terms import Term
 from abreast.terms.context import Context
 from abreast.terms.stateful import State
 
-_TOPPLING_TILT = 0.08
+_TOPPLING_TILT = 0.065
 """In radians. A biped that stands leans by less, and one that leans by more falls within a second or so."""
 
 

@@ -182,11 +182,14 @@ def _tracked_bodies(model: mujoco.MjModel, robot: Walker) -> tuple[list[str], li
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     chosen = {*ends, *(body for body in moving if len(children[body]) > 1)}
-    for last in ends:
-        body = last
-        while (body := parent[body]) and body not in chosen:
+    for end in ends:
+        last = end
+        body = parent[end]
+        while body and body not in chosen:
             if np.linalg.norm(data.xpos[body] - data.xpos[last]) > 0.25 * robot.leg_length:
-                chosen.add(last := body)
+                chosen.add(body)
+                last = body
+            body = parent[body]
     return [model.body(body).name for body in sorted(chosen)], [model.body(body).name for body in ends]
 
 
