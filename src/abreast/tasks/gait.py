@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import mujoco
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,9 +17,6 @@ from abreast.scene.walker import Walker
 from abreast.terms import Term
 from abreast.terms.context import Context
 from abreast.terms.stateful import State
-
-_TOPPLING_TILT = 0.065
-"""In radians. A biped that stands leans by less, and one that leans by more falls within a second or so."""
 
 
 class Gait(NamedTuple):
@@ -71,7 +69,7 @@ def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
         stepping, clock = terms.one, terms.clock(stride_steps)
     elif len(robot.feet) == 2:
         # A biped needs a few steps to stop, and only a step can catch it once it topples.
-        has_to_step = terms.any_of([has_to_step, _topples])
+        has_to_step = terms.any_of([has_to_step, _toppling(model, robot)])
         stepping = terms.Eased(has_to_step, 0.4 * robot.pace, linger=0.7 * robot.pace)
         clock = ClockFromRest(stride_steps, stepping)
     else:
@@ -88,9 +86,34 @@ def gait_of(model: mujoco.MjModel, robot: Walker) -> Gait:
     )
 
 
-def _topples(env: Env) -> Tensor:
-    """Never in training: a policy that can count on this follows its commands less closely."""
-    return (env.sim.sensor("up")[:, :2].norm(dim=1) > _TOPPLING_TILT) & (env.is_training == 0)
+def _toppling(model: mujoco.MjModel, robot: Walker) -> Term:
+    """A term for whether the centre of mass is well on its way to the edge of the feet.
+
+    The way from the feet to that centre is taken to be linear in the joints, so the encoders tell it.
+    The base's tilt would not do, since a biped also leans that to keep its balance.
+    """
+    data = mujoco.MjData(model)
+    root = model.body(robot.base).rootid[0]
+
+    def centre(joint: int, turn: float) -> np.ndarray:
+        mujoco.mj_resetDataKeyframe(model, data, 0)
+        data.qpos[model.jnt_qposadr[joint]] += turn
+        mujoco.mj_fwdKinematics(model, data)
+        feet = np.mean([data.geom(foot).xpos for foot in robot.feet], 0)
+        return (data.subtree_com[root] - feet) @ data.site("imu").xmat.reshape(3, 3)
+
+    standing = tuple(centre(0, 0).tolist())
+    slopes = [(centre(joint, 0.01) - centre(joint, -0.01)) / 0.02 for joint in model.actuator_trnid[:, 0]]
+    by_joint = tuple(np.ravel(slopes).tolist())
+
+    @terms.configurable
+    def topples(env: Env, /, reach: float) -> Tensor:
+        """Never in training: a policy that can count on this follows its commands less closely."""
+        moved = (terms.encoder_pos(env)[..., None] * env.constant(by_joint).view(-1, 3)).sum(1)
+        aside = torch.linalg.cross(env.constant(standing) + moved, env.sim.sensor("up")).norm(dim=1)
+        return (aside > reach) & (env.is_training == 0)
+
+    return topples(round(0.5 * min(float(model.geom(foot).rbound[0]) for foot in robot.feet), 4))
 
 
 @terms.configurable
