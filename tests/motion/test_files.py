@@ -68,6 +68,22 @@ def test_a_header_settles_the_order_of_the_columns_and_times_the_rate(path, expe
     np.testing.assert_allclose(read(motions.save_csv(path, rows, header)), expected, atol=4e-3)
 
 
+def test_named_columns_may_be_in_any_order_and_one_of_words_is_left_out(path, caplog):
+    clean = read(file := motions.bones_seed(path, frames(120, seconds=1)))
+    file.write_text(
+        "\n".join(",".join(["remark", *line.split(",")[::-1]]) for line in file.read_text().split())
+    )
+    np.testing.assert_array_equal(read(file), clean)
+    assert "left out: remark" in caplog.text
+
+
+def test_a_spreadsheets_error_is_no_comment(path):
+    file = motions.lafan(path, frames(30, seconds=1))
+    file.write_text("#DIV/0!," + file.read_text().partition(",")[2])
+    with pytest.raises(ValueError, match=r"line 1 \(frame 0\) has '#DIV/0!'"):
+        read(file)
+
+
 def test_the_g1_with_23_joints_has_the_rest_at_zero(path, expected, caplog):
     lacking = [13, 14, 20, 21, 27, 28]
     joints = read(motions.lafan(path, np.delete(frames(30), np.add(lacking, 7), 1)))[:, 7:]

@@ -1,7 +1,5 @@
 """Motion in CSV files: LAFAN1's and Unitree's, Kimodo's, and BONES-SEED's."""
 
-import array
-import csv
 import re
 from pathlib import Path
 
@@ -9,17 +7,21 @@ import numpy as np
 import torch
 
 from abreast.motion.contents import Contents
+from abreast.motion.csv_table import LEAST_COLUMNS, read_table
 from abreast.terms.rotations import quat_from_euler
 
 _TIME = re.compile(r"t|time.*|seconds", re.IGNORECASE)
 _FRAME = re.compile(r"|frame.*|index", re.IGNORECASE)
+_POSITION = re.compile(r"((root|base)_)?(translate|pos(ition)?)?_?[xyz]", re.IGNORECASE)
+_ROTATION = re.compile(r"((root|base)_)?(rotate|rot|quat|q)_?[wxyz]", re.IGNORECASE)
 
 
 def read_csv(path: Path) -> Contents:
     """A row is a frame: maybe its number or its time, then the base's position and rotation, then joints."""
-    header, values = _table(path)
+    table = read_table(path)
+    header, values = _in_usual_order(table.header, table.values)
     fps, is_numbered = None, False
-    while values.shape[1] > 7:
+    while values.shape[1] >= LEAST_COLUMNS:
         first = values[:, 0]
         is_time = bool(header and _TIME.fullmatch(header[0]))
         may_be_number = not header or is_time
@@ -31,7 +33,7 @@ def read_csv(path: Path) -> Contents:
         else:
             break
         header, values = header[1:], values[:, 1:]
-    if values.shape[1] < 8:
+    if values.shape[1] < LEAST_COLUMNS:
         raise ValueError(f"it has {values.shape[1]} columns, and needs a position, a rotation and the joints")
 
     base_pos = values[:, _by_axis(header[:3], "xyz") or slice(3)]
@@ -45,6 +47,7 @@ def read_csv(path: Path) -> Contents:
             quaternion="wxyz" if order else None,
             fps=fps,
             joint_names=_names(header[7:]),
+            ignored=table.ignored,
         )
     if not (is_numbered and np.nanmedian(base_pos[:, 2]) > 5):
         raise ValueError(
@@ -61,63 +64,21 @@ def read_csv(path: Path) -> Contents:
         fps=fps,
         usual_fps=120,
         joint_names=_names(header[6:]),
+        ignored=table.ignored,
     )
 
 
-def _table(path: Path) -> tuple[list[str], np.ndarray]:
-    """The header, if there is one, and the numbers. Titles, comments and empty lines are passed over."""
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")
-    except UnicodeDecodeError:
-        raise ValueError("it must be saved as UTF-8") from None
-    longest = max(lines[:100], key=len)
-    separator = next((mark for mark in ";\t|," if longest.count(mark) > 6), " ")
-    header: list[str] = []
-    numbers, width = array.array("d"), 0
-    for number, line in enumerate(lines, 1):
-        cells = _cells(line, separator, number)
-        if not width and _is_heading(cells):
-            header = cells if len(cells) > 7 else header
-        elif cells and not line.startswith("#"):
-            width = width or len(header) or len(cells)
-            where = f"line {number} (frame {len(numbers) // width})"
-            if len(cells) != width:
-                raise ValueError(f"{where} has {len(cells)} values, where the first has {width}")
-            try:
-                numbers.extend([float(cell.replace(",", ".")) for cell in cells])
-            except ValueError:
-                column, cell = next((i, x) for i, x in enumerate(cells, 1) if not _is_number(x))
-                found = f"{cell[:20]!r}, which is no number," if cell else "a gap"
-                raise ValueError(f"{where} has {found} in column {column}") from None
-    if not width:
-        raise ValueError("it has no rows of numbers")
-    return header, np.frombuffer(numbers).reshape(-1, width)
+def _in_usual_order(header: list[str], values: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Columns whose names show what they are go to the front, wherever the file has them."""
+    kinds = [_FRAME, _TIME, _POSITION, _ROTATION]
 
+    def rank(column: int) -> int:
+        return next((i for i, kind in enumerate(kinds) if kind.fullmatch(header[column])), len(kinds))
 
-def _is_heading(cells: list[str]) -> bool:
-    """Mostly words, or the columns' numbers, which is what Pandas writes for names."""
-    filled = [cell for cell in cells if cell]
-    return 2 * sum(map(_is_number, cells)) <= len(cells) or filled == list(map(str, range(len(filled))))
-
-
-def _cells(line: str, separator: str, number: int) -> list[str]:
-    """Without the empty ones that a spreadsheet leaves at the end."""
-    try:
-        row = next(csv.reader([line.strip("# ")], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error as error:
-        raise ValueError(f"line {number} cannot be read: {error}") from None
-    cells = [cell.strip() for cell in row]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell.replace(",", "."))
-    except ValueError:
-        return False
-    return True
+    if not (any(map(_POSITION.fullmatch, header)) and any(map(_ROTATION.fullmatch, header))):
+        return header, values
+    order = sorted(range(len(header)), key=rank)
+    return [header[column] for column in order], values[:, order]
 
 
 def _counts_up(column: np.ndarray) -> bool:
