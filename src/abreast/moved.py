@@ -19,6 +19,7 @@ MOVED = {
     "abreast.env.compiler": "abreast.fuse.compiler",
     "abreast.env.terms": "abreast.terms",
     "abreast.lanes.jit": "abreast.jit",
+    "abreast.scan.lidar": "abreast.scan.sensors",
     **{f"abreast.scene.{name}": f"abreast.scene.editing.{name}" for name in ("defaults", "floor", "notes")},
     **{
         f"abreast.lanes.{module}": f"abreast.lanes.{folder}.{module}"

@@ -11,6 +11,8 @@ import torch
 from abreast.bench.report import Report, new_report, rate, spread
 from abreast.bench.timing import profile, wait_for
 from abreast.bench.vector_env import Outcome, VectorEnv
+from abreast.env import Step
+from abreast.policy.network import forget
 from abreast.sim import checks
 
 MOST_STEPS = 10**7
@@ -76,7 +78,9 @@ class _Clock:
         subject.stagger()
         for _ in range(self._warmup):
             obs = subject.env.step(self._act(obs))[0]
-        obs = subject.reset(self._seed) if from_reset else obs
+        if from_reset:
+            obs = subject.reset(self._seed)
+            forget(self._policy)
         with profile(subject.env) if self._synchronise else contextlib.nullcontext() as calls:
             for _ in range(count):
                 began, actions = time.perf_counter(), self._act(obs)
@@ -89,6 +93,8 @@ class _Clock:
                     self._physics.append(sum(calls.physics))
                     calls.physics.clear()
                 obs = step[0]
+                if isinstance(step, Step):
+                    forget(self._policy, step.terminated | step.truncated)
                 yield step
 
     def report(self, kind: str, name: str, **results: Any) -> Report:

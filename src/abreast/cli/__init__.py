@@ -15,6 +15,7 @@ COMMANDS = {
     "tasks": "list the tasks, or show one",
     "train": "train a policy for a task, given by its name or its Python file",
     "eval": "measure a trained policy",
+    "compare": "set runs side by side: their options, curves and scores",
     "play": "watch a trained policy in a browser, or record a video",
     "export": "write a trained policy as one ONNX file",
     "replay": "run a dump again, and show the first bad step",

@@ -17,6 +17,7 @@ _EXTRAS = {
     "gymnasium": "gymnasium",
     "matplotlib": "bench",
     "ray": "ray",
+    "wandb": "wandb",
     "mujoco_menagerie": "menagerie",
 }
 _OUT_OF_MEMORY = ("can't allocate memory", "DefaultCPUAllocator: not enough memory", "CUDA out of memory")

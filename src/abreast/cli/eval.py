@@ -11,6 +11,7 @@ from typing import Any
 from abreast import storage
 from abreast.cli.flags import (
     Bridge,
+    Checkpoint,
     Device,
     Levels,
     NumEnvs,
@@ -59,6 +60,7 @@ def eval_(
     stress: bool = False,
     trials: int = 16,
     plot: Path | None = None,
+    checkpoint: Checkpoint = "latest",
 ) -> None:
     """Measure a trained policy, over the same number of episodes in each environment.
 
@@ -75,9 +77,13 @@ def eval_(
         trials: With --stress, how many episodes under each condition.
         plot: With --stress, where the plot goes. By default that is stress.png in the run folder.
     """
-    opened = Run.open(run)
-    policy = opened.policy()
-    built = with_settings(load_task(task) if task else opened.task(), parse_overrides(set))
+    opened = Run.open(run, checkpoint)
+    built = with_settings(
+        opened.with_own_eyes(load_task(task)) if task else opened.task(), parse_overrides(set)
+    )
+    policy = opened.policy(None if task else built)
+    if opened.checkpoint is not None:
+        log.info("This is %s.", opened.name)
     if stress:
         unused = {
             "--backend": backend not in (("auto",), ("mujoco",)),
@@ -104,6 +110,7 @@ def eval_(
     if json:
         facts = {"run": str(run), "num_envs": num_envs, "episodes": episodes, "seed": seed, "dt": env.dt}
         facts |= {"set": set} if set else {}
+        facts |= {} if opened.checkpoint is None else {"checkpoint": opened.checkpoint}
         if clips:
             facts["clips"] = {engine: [clip._asdict() for clip in own] for engine, own in clips.items()}
         say(dumps({"format": "abreast-eval", "version": VERSION, **facts, **_plain(results)}, indent=2))
@@ -174,11 +181,13 @@ def _plain(results: Mapping[str, Evaluation]) -> dict[str, Any]:
 def _show_figures(figures: _Figures) -> None:
     names = next(iter(figures.values()))
     show_table(
-        ["", *figures], [[name, *(_cell(name, own[name]) for own in figures.values())] for name in names]
+        ["", *figures],
+        [[name, *(estimate_text(name, own[name]) for own in figures.values())] for name in names],
     )
 
 
-def _cell(name: str, estimate: Estimate) -> str:
+def estimate_text(name: str, estimate: Estimate) -> str:
+    """Such as "0.13 (0.12 to 0.14)"."""
     mean, low, high = (x is not None and format(x, ".1%" if name in SHARES else ".4g") for x in estimate)
     return f"{mean} ({low} to {high})" if low else f"{mean}"
 

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from abreast import storage
-from abreast.cli.flags import parse
+from abreast.cli.flags import Checkpoint, parse
 from abreast.cli.output import say
 from abreast.policy import Run
 from abreast.policy.controller import REPLAYED_STEPS, as_deployed, export_controller
@@ -13,7 +13,7 @@ from abreast.policy.export import export
 log = logging.getLogger(__name__)
 
 
-def export_(run: Path, /, out: Path | None = None) -> None:
+def export_(run: Path, /, out: Path | None = None, checkpoint: Checkpoint = "latest") -> None:
     """Write a run's controller.onnx, which goes from a robot's readings to its targets, and policy.onnx.
 
     policy.onnx is only the network, with its normaliser.
@@ -23,11 +23,13 @@ def export_(run: Path, /, out: Path | None = None) -> None:
         out: Where the policy goes. By default that is policy.onnx in the run folder, or here for the policy
             that comes with Abreast. The controller goes beside it: that of NAME.onnx as NAME.controller.onnx.
     """
-    opened = Run.open(run)
+    opened = Run.open(run, checkpoint)
     path = out or (Path() if opened.ships_with_package else opened.folder) / "policy.onnx"
     storage.check_suffix(path, ".onnx")
-    policy = opened.policy()
     task = opened.task()
+    policy = opened.policy(task)
+    if opened.checkpoint is not None:
+        say(f"This is {opened.name}.")
     with opened.make_env(1, task, backend="mujoco") as env:
         error = export(policy, env, path.expanduser())
     say(f"Wrote {path}. onnxruntime agrees with torch to {error:.0e}.")

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 Backend = Annotated[str, arg(help="The physics engine.")]
 Bridge = Annotated[bool, arg(help="Keep the physics on the CPU, whatever the device.")]
+Checkpoint = Annotated[str, arg(help="Which of the run's policies: latest, best, or that of an iteration.")]
 Compile = Annotated[bool, arg(help="Compile the task's terms. Without, they run in torch, for a debugger.")]
 Device = Annotated[str, arg(help="Where the tensors live, such as cuda.")]
 Levels = Annotated[

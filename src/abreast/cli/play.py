@@ -9,7 +9,17 @@ import numpy as np
 from tyro.conf import OmitArgPrefixes
 
 from abreast.cli.eval import level_names
-from abreast.cli.flags import Backend, Levels, Overrides, Seed, Threads, parse, parse_levels, parse_overrides
+from abreast.cli.flags import (
+    Backend,
+    Checkpoint,
+    Levels,
+    Overrides,
+    Seed,
+    Threads,
+    parse,
+    parse_levels,
+    parse_overrides,
+)
 from abreast.cli.output import say
 from abreast.cli.watching import Watching, watch
 from abreast.learn.levels import levels_to_judge
@@ -67,6 +77,7 @@ def play(
     levels: Levels = (),
     set: Overrides = [],  # noqa: B006
     clip: int | None = None,
+    checkpoint: Checkpoint = "latest",
     file: OmitArgPrefixes[ClipFlags] = ClipFlags(),
 ) -> None:
     """Watch a trained policy or a motion clip in a browser, or record it.
@@ -82,7 +93,7 @@ def play(
         clip: Which of several motion clips to begin with, by its number from 0.
     """
     if run is None:
-        if num_envs or command or task or levels or set or backend != "auto":
+        if num_envs or command or task or levels or set or backend != "auto" or checkpoint != "latest":
             raise ValueError("a clip alone is shown with no task and no physics: those flags need a run")
         clips = file.player()
         _begin_with(clips, clip)
@@ -91,8 +102,10 @@ def play(
         return
     if file != ClipFlags():
         raise ValueError("a run plays the clips that it was trained on: give the run or --motion, not both")
-    opened = Run.open(run)
-    built = with_settings(load_task(task) if task else opened.task(), parse_overrides(set))
+    opened = Run.open(run, checkpoint)
+    built = with_settings(
+        opened.with_own_eyes(load_task(task)) if task else opened.task(), parse_overrides(set)
+    )
     if num_envs is None:
         num_envs = min(len(built.metadata.get("clips", ())) or 9, 9)
     checks.count("num_envs", num_envs, 1, MAX_SHOWN)

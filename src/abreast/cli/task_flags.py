@@ -13,6 +13,9 @@ from abreast.tasks.registry import is_task_file, task_entries
 
 log = logging.getLogger(__name__)
 
+_TAKE_A_RUN = ("--out", "--from", "--teacher", "--wandb")
+"""The value of one of these may look like a task's name."""
+
 
 def task_named_in(arguments: list[str]) -> str | None:
     """The task must be found before the flags can be read, since it says which there are."""
@@ -20,7 +23,7 @@ def task_named_in(arguments: list[str]) -> str | None:
         return arguments[0]
     names = task_entries()
     pairs = zip(["", *arguments], arguments, strict=False)
-    candidates = (word for before, word in pairs if before != "--out" and not word.startswith("-"))
+    candidates = (word for before, word in pairs if before not in _TAKE_A_RUN and not word.startswith("-"))
     return next((word for word in candidates if word in names or is_task_file(word)), None)
 
 
@@ -61,7 +64,7 @@ class OptionFlags:
 
 def flag_names(function: Callable[..., Any], *commands: type) -> dict[str, str]:
     """An option whose name a command has already, such as `seed`, gets the flag `--task-seed`."""
-    taken = {"resume", "help"}.union(*map(_field_names, commands))
+    taken = {"resume", "help", "from"}.union(*map(_field_names, commands))
     return {name: f"task_{name}" if name in taken else name for name in options_of(function)}
 
 

@@ -113,11 +113,12 @@ class Lifecycle:
 
     def after_physics(self) -> list[Stage]:
         """From the new state to rewards, endings and observations."""
+        stateful = self._env.term_states.values()
         return [
             Stage("the count of steps", self._count_step),
             *([] if self._task.motors is None else [Stage("the sensors", self._sensors.finish)]),
             *(_update(f"contacts.{name}", clock) for name, clock in self._clocks.items()),
-            *(_update(_name(state), state) for state in self._env.term_states.values()),
+            *(stage for own in stateful for stage in (_update(_name(own), own), *own.stages)),
             *(reading.stage for reading in self.endings.readings),
             Stage("the endings", self.endings.gather),
             *(reading.stage for reading in self.scores.readings),
@@ -134,6 +135,7 @@ class Lifecycle:
         """New episodes. With the stages that seed them, all that outlasts an episode starts over too."""
         is_seeded = seeding is not None
         motors = self._task.motors
+        stateful = self._env.term_states.values()
         return [
             *self._schedule.unfinished,
             *(seeding or []),
@@ -143,7 +145,7 @@ class Lifecycle:
             *([] if motors is None else [Stage("the motors' draws", self._env.motors.restart, [motors])]),
             *(self._schedule.at["start"] if is_seeded else []),
             *self._schedule.at["reset"],
-            *(_restart(self._env, state, is_seeded) for state in self._env.term_states.values()),
+            *(stage for own in stateful for stage in (_restart(self._env, own, is_seeded), *own.stages)),
             *(reading.stage for reading in self.observer.readings),
             Stage("the observations' noise and history", self.observer.restart, self._distributions),
         ]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from abreast.scene import Scene
 from abreast.sim import SensorName
@@ -126,6 +126,10 @@ class Task:
         overlays: Functions from the environment to an `Arrow`, a `Ball` or a `Ghost`, which playback draws.
         metadata: Plain data that goes into the run folder and the exported policy.
         recipe: How `abreast train` learns it, unless flags say otherwise.
+        network: Your own policy network, in the place of the recipe's layers: `network(inputs, actions)`
+            gives a torch module from so many normalised observations to so many actions.
+        teacher: For a recipe that distils: the name of the task to train first, if no teacher is given. The
+            teacher sees the group "teacher".
         pure: For programs written against version 0.1, where `pure=()` does what `Env(compile=False)` does.
     """
 
@@ -151,6 +155,8 @@ class Task:
     overlays: Mapping[str, Callable[[Any], Overlay]] = field(default_factory=dict)
     metadata: Mapping[str, Any] = field(default_factory=dict)
     recipe: Recipe = field(default_factory=Recipe)
+    network: Callable[[int, int], nn.Module] | None = None
+    teacher: str | None = None
     pure: Sequence[Callable] | None = None
 
     def every_sensor(self) -> list[SensorName]:

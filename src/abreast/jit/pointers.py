@@ -119,7 +119,14 @@ class Pointer:
 
 def chunk() -> Index:
     """The number of the chunk to work on, in a kernel that is called with the rows of `chunk_rows`."""
-    return Index(current().pure(f"sext i32 {current().pure('load i32, ptr %ids')} to i64"))
+    return row_in_lane(0)
+
+
+def row_in_lane(lane: Count) -> Index:
+    """Which row of the kernel's arrays a lane has. Spare lanes repeat the last row."""
+    trace = current()
+    row = trace.pure(f"load i32, ptr {trace.pure(f'getelementptr i32, ptr %ids, i64 {lane}')}")
+    return Index(trace.pure(f"sext i32 {row} to i64"))
 
 
 def chunk_rows(chunks: int, width: int) -> NDArray[np.int64]:

@@ -13,12 +13,12 @@ from abreast.lanes.core.model import Model
 from abreast.lanes.sensors.contact_sensors import sides
 from abreast.lanes.sensors.kinds import FORCE_SENSORS, FRAME_OBJECTS, STATE_SENSORS
 from abreast.lanes.sensors.rangefinders import NORMAL, visible_geoms
-from abreast.lanes.sensors.rays import SURFACES
 from abreast.lanes.sensors.volumes import VOLUMES
 from abreast.scene import describe
 from abreast.scene.names import word
 from abreast.scene.pairs import Pair, collision_pairs
 from abreast.scene.scenery import scenery
+from abreast.scene.triangles import SURFACES
 
 # Code grows with the model, and past these sizes compiling takes minutes.
 MAX_DOFS = 128

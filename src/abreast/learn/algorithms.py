@@ -7,30 +7,33 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import torch
-from rsl_rl.algorithms import SAC
-from rsl_rl.models import MLPModel, QMLPModel
-from rsl_rl.modules import SquashedGaussianDistribution
+from rsl_rl.algorithms import SAC, Distillation
+from rsl_rl.models import MLPModel, QMLPModel, RNNModel
+from rsl_rl.modules import GaussianDistribution, SquashedGaussianDistribution
 
 from abreast.adapters.rsl_rl import PPO, RslRlEnv, with_mirrored
 from abreast.env import Env, Recipe
 from abreast.learn.levels import NoteLevels
-from abreast.learn.quick import QuickGaussian, QuickPPO
+from abreast.learn.modules import OwnNetwork, Teacher
+from abreast.learn.quick import Muon, QuickGaussian, QuickPPO
 from abreast.policy import Policy
 from abreast.policy.network import activation_entry
 
-Algorithm: TypeAlias = PPO | SAC
+Algorithm: TypeAlias = PPO | SAC | Distillation
 
 _ACTIVATION_NAMES = {"leaky_relu": "lrelu", "silu": "swish"}
 """Where RSL-RL's differ from ours."""
 
 
 class RslRlLearner:
-    """It draws from torch's global generators. `group` is `Trainer`'s."""
+    """It draws from torch's global generators. `group` and `teacher` are `Trainer`'s."""
 
-    def __init__(self, env: Env, recipe: Recipe, group: dict[str, int] | None) -> None:
+    def __init__(
+        self, env: Env, recipe: Recipe, group: dict[str, int] | None, teacher: Policy | None = None
+    ) -> None:
         self._env = RslRlEnv(env)
         self._recipe = recipe
-        self.algorithm = build_algorithm(self._env, recipe, group)
+        self.algorithm = build_algorithm(self._env, recipe, group, teacher)
         self.algorithm.train_mode()
 
     @torch.no_grad()
@@ -52,7 +55,10 @@ class RslRlLearner:
 
     def update(self, kl: float | None) -> tuple[dict[str, float], dict[str, float]]:
         """Gives the algorithm's losses and statistics."""
-        if kl is not None:
+        if kl is not None and isinstance(self.algorithm, Distillation):
+            self.algorithm.learning_rate = self._recipe.learning_rate * kl / self._recipe.kl
+            self.algorithm.optimizer.param_groups[0]["lr"] = self.algorithm.learning_rate
+        elif kl is not None:
             self.algorithm.desired_kl = kl
         losses, statistics = self.algorithm.update()
         return losses, {name.rpartition("/")[2]: value for name, value in statistics.items()}
@@ -62,7 +68,10 @@ class RslRlLearner:
         """Weights can be finite and yet so large that the actions are not."""
         if not all(values.isfinite().all() for values in _tensors(self.save())):
             return "weights"
-        actions = self.algorithm.get_policy()(self._env.get_observations())
+        actor = self.algorithm.get_policy()
+        memory = actor.get_hidden_state()
+        actions = actor(self._env.get_observations())
+        actor.reset(hidden_state=memory)
         return None if actions.isfinite().all() else "actions"
 
     def save(self) -> dict[str, Any]:
@@ -73,15 +82,35 @@ class RslRlLearner:
         """Takes a state of the algorithm's, or for PPO one of the compiled learner's."""
         self.algorithm.load(state, None, strict=True)
 
+    def memories(self) -> dict[str, torch.Tensor]:
+        """What its recurrent networks remember of the running episodes."""
+        states = {name: model.get_hidden_state() for name, model in self._acting_models().items()}
+        return {name: values.detach().clone() for name, values in states.items() if values is not None}
+
+    def remember(self, memories: dict[str, torch.Tensor]) -> None:
+        """Takes what `memories` gave. A network that is not among them forgets all."""
+        copies = {name: values.to(self._env.device, copy=True) for name, values in memories.items()}
+        for name, model in self._acting_models().items():
+            model.reset(hidden_state=copies.get(name))
+        if isinstance(self.algorithm, Distillation):
+            self.algorithm.last_student_hidden_state = copies.get("policy")
+
+    def _acting_models(self) -> dict[str, Any]:
+        teacher = {"teacher": self.algorithm.teacher} if isinstance(self.algorithm, Distillation) else {}
+        return {"policy": self.algorithm.get_policy(), **teacher}
+
     def policy(self) -> Policy:
         """The actor as it is now, without exploration."""
         return policy_of(self.algorithm, self._recipe.activation)
 
 
-def build_algorithm(env: RslRlEnv, recipe: Recipe, group: dict[str, int] | None) -> Algorithm:
-    """RSL-RL's PPO or SAC, with the recipe's networks. `group` is `Trainer`'s."""
+def build_algorithm(
+    env: RslRlEnv, recipe: Recipe, group: dict[str, int] | None, teacher: Policy | None = None
+) -> Algorithm:
+    """One of RSL-RL's, with the recipe's networks. `group` and `teacher` are `Trainer`'s."""
     obs = env.get_observations()
-    algorithm, distribution, critic_type = (_ppo if recipe.algo == "ppo" else _sac)(env, recipe)
+    kinds = {"ppo": _ppo, "sac": _sac, "distill": _distillation}
+    algorithm, distribution, critic_type = kinds[recipe.algo](env, recipe)
     if recipe.symmetry != "off":
         algorithm["symmetry_cfg"] = {
             "data_augmentation_func": with_mirrored,
@@ -91,25 +120,30 @@ def build_algorithm(env: RslRlEnv, recipe: Recipe, group: dict[str, int] | None)
         }
     activation = _ACTIVATION_NAMES.get(recipe.activation, recipe.activation)
     network = {"activation": activation, "obs_normalization": True}
-    config = {
-        "algorithm": {**algorithm, "gamma": recipe.gamma},
-        "actor": {
-            **network,
-            "class_name": MLPModel,
-            "hidden_dims": recipe.actor_layers,
-            "distribution_cfg": distribution,
-        },
-        "critic": {**network, "class_name": critic_type, "hidden_dims": recipe.critic_layers},
-        "obs_groups": {
-            "actor": ["actor"],
-            "critic": ["critic" if "critic" in env.env.task.observations else "actor"],
-        },
-        "num_steps_per_env": recipe.rollout_steps,
-        "multi_gpu": group,
-    }
+    actor = {**network, "class_name": MLPModel, "hidden_dims": recipe.actor_layers}
+    actor["distribution_cfg"] = distribution
+    if recipe.memory:
+        actor |= {"class_name": RNNModel, "rnn_type": "gru", "rnn_hidden_dim": recipe.memory}
+    if make := env.env.task.network:
+        actor["network_cfg"] = {"class_name": OwnNetwork, "make": make}
+    config: dict[str, Any] = {"algorithm": {**algorithm, "gamma": recipe.gamma}}
+    config |= {"num_steps_per_env": recipe.rollout_steps, "multi_gpu": group}
+    if recipe.algo == "distill":
+        if "teacher" not in obs:
+            raise ValueError('to distil, a task needs an observation group named "teacher"')
+        config["student"] = actor
+        config["teacher"] = {"class_name": Teacher, "policy": teacher}
+        config["obs_groups"] = {"student": ["actor"], "teacher": ["teacher"]}
+    else:
+        config["actor"] = actor
+        config["critic"] = {**network, "class_name": critic_type, "hidden_dims": recipe.critic_layers}
+        config["obs_groups"] = {"actor": ["actor"], "critic": ["critic" if "critic" in obs else "actor"]}
     # RSL-RL prints its networks.
     with contextlib.redirect_stdout(io.StringIO()):
-        return algorithm["class_name"].construct_algorithm(obs, env, config, str(env.device))
+        built = algorithm["class_name"].construct_algorithm(obs, env, config, str(env.device))
+    if recipe.algo == "distill" and recipe.optimiser == "muon":
+        built.optimizer = Muon(built.student.parameters(), recipe.learning_rate, fused=True)
+    return built
 
 
 def _ppo(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any], type]:
@@ -124,16 +158,28 @@ def _ppo(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any],
         "use_clipped_value_loss": False,
         "uses_muon": recipe.optimiser == "muon",
     }
-    return (
-        algorithm,
-        {"class_name": QuickGaussian, "init_std": recipe.action_std, "std_type": "log"},
-        MLPModel,
-    )
+    # The quick one takes rows, and a recurrent policy learns from sequences of them.
+    gaussian = GaussianDistribution if recipe.memory else QuickGaussian
+    return algorithm, {"class_name": gaussian, "init_std": recipe.action_std, "std_type": "log"}, MLPModel
+
+
+def _distillation(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any], type]:
+    algorithm = {
+        "class_name": Distillation,
+        "num_learning_epochs": recipe.epochs,
+        "gradient_length": recipe.rollout_steps // recipe.minibatches,
+        "learning_rate": recipe.learning_rate,
+        "max_grad_norm": 1.0,
+        "loss_type": "huber",
+    }
+    return algorithm, _ppo(env, recipe)[1], MLPModel
 
 
 def _sac(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any], type]:
     if not (limit := env.env.task.action.clip):
         raise ValueError("SAC needs bounded actions: give the task's Action a clip")
+    if env.env.task.network:
+        raise ValueError("SAC cannot train a task's own network: use PPO")
     algorithm = {
         "class_name": SAC,
         "num_updates": recipe.updates,
@@ -152,6 +198,11 @@ def policy_of(algorithm: Algorithm, activation: str = "relu") -> Policy:
     normaliser, actions = actor.obs_normalizer, actor.distribution.output_dim
     squash = getattr(actor.distribution, "range_scale", torch.zeros(()))
     tensors = {"mean": normaliser.mean, "std": normaliser.std + normaliser.eps, "squash": squash}
+    if actor.is_recurrent:
+        tensors |= {f"gru.{name.removesuffix('_l0')}": x for name, x in actor.rnn.rnn.state_dict().items()}
+    if isinstance(actor.mlp, OwnNetwork):
+        tensors |= {f"network.{name}": values for name, values in actor.mlp.module.state_dict().items()}
+        return Policy(tensors | {"network_actions": torch.tensor(actions)}, actor.mlp.make)
     layers = [layer for layer in actor.mlp if isinstance(layer, torch.nn.Linear)]
     for i, layer in enumerate(layers):
         # SAC's last layer gives the means, and then the deviations.

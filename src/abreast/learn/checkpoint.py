@@ -16,6 +16,11 @@ FILE = "checkpoint.safetensors"
 
 def write(path: Path, state: dict[str, Any]) -> None:
     """Stores nested dictionaries and lists of tensors and plain values, whole or not at all."""
+    storage.write_atomically(path, content(state))
+
+
+def content(state: dict[str, Any]) -> bytes:
+    """What `write` puts into the file."""
     tensors: dict[str, torch.Tensor] = {}
 
     def plain(value: Any) -> Any:
@@ -28,7 +33,7 @@ def write(path: Path, state: dict[str, Any]) -> None:
         return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
     metadata = {"format": "abreast-checkpoint", "version": str(VERSION), "state": json.dumps(plain(state))}
-    storage.write_atomically(path, safetensors.torch.save(tensors, metadata))
+    return safetensors.torch.save(tensors, metadata)
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -76,6 +76,13 @@ class CompiledLearner:
         """Takes a state of its own, or one of RSL-RL's PPO."""
         state.load(self.ppo, stored)
 
+    def memories(self) -> dict[str, Tensor]:
+        """It has no recurrent networks."""
+        return {}
+
+    def remember(self, memories: dict[str, Tensor]) -> None:
+        """Nor anything to remember."""
+
     def policy(self) -> Policy:
         """The actor as it is now, without exploration."""
         return self.ppo.actor.policy()

@@ -6,11 +6,13 @@ buffers. The field numbers below are those of TensorBoard's `event.proto` and `s
 """
 
 import functools
+import io
 import struct
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +60,45 @@ class Curves:
         length = struct.pack("<Q", len(event))
         with storage.writing(self._path), self._path.open("ab") as file:
             file.write(length + _checksum(length) + event + _checksum(event))
+
+
+def read_curves(folder: Path) -> dict[str, dict[int, float]]:
+    """Each curve's values by their steps. A record that a killed run left unfinished ends its file."""
+    curves: dict[str, dict[int, float]] = {}
+    for path in sorted(folder.glob("events.out.tfevents.*")):
+        with storage.parsing(path):
+            for event in map(dict, map(_fields_of, _records(path.read_bytes()))):
+                step = event.get(_STEP, 0)
+                if _SESSION_LOG in event:
+                    curves = {
+                        name: {at: x for at, x in own.items() if at < step} for name, own in curves.items()
+                    }
+                for _, content in _fields_of(event.get(_SUMMARY, b"")):
+                    if _SIMPLE_VALUE in (value := dict(_fields_of(content))):
+                        [number] = struct.unpack("<f", value[_SIMPLE_VALUE])
+                        curves.setdefault(value[_TAG].decode(), {})[step] = number
+    return {name: own for name, own in curves.items() if own}
+
+
+def _records(content: bytes) -> Iterator[bytes]:
+    """Each lies after its length and that's checksum, and before its own."""
+    at = 0
+    while (end := at + 12 + int.from_bytes(content[at : at + 8], "little")) + 4 <= len(content):
+        yield content[at + 12 : end]
+        at = end + 4
+
+
+def _fields_of(message: bytes) -> Iterator[tuple[int, Any]]:
+    """The inverse of `_field`, but that floats stay bytes."""
+    stream = io.BytesIO(message)
+
+    def varint() -> int:
+        [byte] = stream.read(1)
+        return byte if byte < 128 else byte - 128 + 128 * varint()
+
+    while stream.tell() < len(message):
+        number, code = divmod(varint(), 8)
+        yield number, varint() if code == 0 else stream.read(varint() if code == 2 else {1: 8, 5: 4}[code])
 
 
 def _field(number: int, value: int | float | np.float32 | bytes) -> bytes:

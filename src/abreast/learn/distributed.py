@@ -132,7 +132,8 @@ class DistributedTrainer:
             raise ValueError("only PPO trains on several workers")
         if recipe.num_envs < cluster.workers:
             raise ValueError(f"{cluster.workers} workers need at least as many environments")
-        self.learner = choose_learner(learner, recipe, str(options.get("device", "cpu")).partition(":")[0])
+        device_type = str(options.get("device", "cpu")).partition(":")[0]
+        self.learner = choose_learner(learner, recipe, device_type, task.network is not None)
         """The name of the learner that the workers use."""
         self._cluster = cluster
         self._actors: list[Any] = []

@@ -4,6 +4,8 @@ import dataclasses
 import logging
 from typing import Any, Literal, Protocol, get_args
 
+from torch import Tensor
+
 from abreast.env import Env, Recipe
 from abreast.learn.levels import NoteLevels
 from abreast.policy import Policy
@@ -34,17 +36,33 @@ class Learner(Protocol):
     def load(self, state: dict[str, Any], /) -> None:
         """Takes a state. Raises `KeyError` or `RuntimeError` if that does not fit."""
 
+    def memories(self) -> dict[str, Tensor]:
+        """What its recurrent networks remember of the running episodes."""
+
+    def remember(self, memories: dict[str, Tensor]) -> None:
+        """Takes what `memories` gave. A network that is not among them forgets all."""
+
     def policy(self) -> Policy:
         """The actor as it is now, without exploration."""
 
 
-def choose_learner(asked: LearnerName, recipe: Recipe, device_type: str) -> LearnerName:
+def choose_learner(
+    asked: LearnerName, recipe: Recipe, device_type: str, has_network: bool = False
+) -> LearnerName:
     """The one that is asked for, unless only RSL-RL covers the case. Then a line in the log says so."""
     if asked not in get_args(LearnerName):
         raise ValueError(f"the learner must be one of {', '.join(get_args(LearnerName))}, not {asked!r}")
-    if asked == "compiled" and (recipe.algo != "ppo" or device_type != "cpu"):
-        case = recipe.algo.upper() if recipe.algo != "ppo" else f"on {device_type}"
-        log.info("Training %s with RSL-RL, since the compiled learner covers only PPO on the CPU.", case)
+    cases = {
+        "SAC": recipe.algo == "sac",
+        "a student": recipe.algo == "distill",
+        "a recurrent policy": recipe.memory,
+        "the task's own network": has_network,
+        f"on {device_type}": device_type != "cpu",
+    }
+    if asked == "compiled" and (case := next((case for case, holds in cases.items() if holds), None)):
+        log.info(
+            "Training %s with RSL-RL, since the compiled learner covers only plain PPO on the CPU.", case
+        )
         return "rsl_rl"
     return asked
 
@@ -52,6 +70,10 @@ def choose_learner(asked: LearnerName, recipe: Recipe, device_type: str) -> Lear
 def with_symmetry_settled(recipe: Recipe, env: Env) -> Recipe:
     """Turns "auto" into what suits the task, and refuses a symmetry that the task cannot serve."""
     mirror = env.mirror
+    if recipe.memory or recipe.algo == "distill":
+        if recipe.symmetry not in ("auto", "off"):
+            raise ValueError("a recurrent policy or a student cannot use symmetry: use --symmetry off")
+        return dataclasses.replace(recipe, symmetry="off")
     if recipe.symmetry == "auto":
         is_exact = mirror is not None and mirror.is_exact
         if not is_exact and recipe.algo == "ppo":

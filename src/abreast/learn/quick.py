@@ -22,7 +22,9 @@ class Muon(torch.optim.Adam):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         """Takes Adam's step, and then another in its place for each matrix."""
         [group] = self.param_groups
-        before = {x: x.clone() for x in group["params"] if x.ndim == 2 and min(x.shape) > 1}
+        before = {
+            x: x.clone() for x in group["params"] if x.grad is not None and x.ndim == 2 and min(x.shape) > 1
+        }
         super().step()
         a, b, c = muon.COEFFICIENTS
         for weights, values in before.items():

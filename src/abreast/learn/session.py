@@ -2,17 +2,21 @@
 
 import os
 import signal
+import statistics
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 
 from abreast import interrupts, storage
-from abreast.learn import checkpoint
+from abreast.learn import checkpoint, transfer
 from abreast.learn.curves import Curves
 from abreast.learn.distributed import DistributedTrainer
 from abreast.learn.trainer import LearnerDivergedError, Trainer
 from abreast.policy import Run
+from abreast.policy.checkpoints import Score
 
 SAVE_SECONDS = 5
+_SCORED_ITERATIONS = 10
 
 
 def train(
@@ -20,9 +24,12 @@ def train(
     run: Run,
     iterations: int,
     report: Callable[[dict[str, float]], None],
+    checkpoint_every: int = 0,
+    should_pause: Callable[[], bool] = lambda: False,
 ) -> None:
-    """Carries on from the run's checkpoint, if it has one, up to `iterations` in all.
+    """Carries on from the run's checkpoint, if it has one, up to `iterations` in all, or until it `should_pause`.
 
+    It keeps a numbered policy every `checkpoint_every` iterations, by default ten in all, and at the end.
     Ctrl-C or SIGTERM lets the iteration finish, saves, and then raises `KeyboardInterrupt`.
     A learner that diverges raises `LearnerDivergedError`, and the last checkpoint stays as it is.
     """
@@ -54,10 +61,15 @@ def train(
                 trainer.load_state(state)
         elif run.has_policy:
             raise FileNotFoundError(f"{path} is missing, and to start over would lose the policy beside it")
+        elif (start := run.folder / transfer.FILE).exists():
+            networks = checkpoint.read(start)
+            trainer.load_state(transfer.applied(networks, trainer.state(), trainer.steps_an_iteration))
         run.save_iterations(iterations, trainer.learner)
         saved_at = save()
         saved_iteration = trainer.iteration
         curves = Curves(run.folder / "tensorboard", trainer.steps + 1)
+        every = checkpoint_every or max(iterations // 10, 1)
+        recent: deque[dict[str, float]] = deque(maxlen=_SCORED_ITERATIONS)
         while trainer.iteration < iterations and not interrupted.is_set():
             try:
                 point = trainer.iterate()
@@ -67,6 +79,9 @@ def train(
             check_folder()
             try:
                 curves.add(point, trainer.steps)
+                recent.extend([point] if "episode/return" in point else [])
+                if trainer.iteration % every == 0 or trainer.iteration == iterations:
+                    run.save_checkpoint(trainer.policy(), trainer.iteration, _score(recent))
                 report(point)
             except OSError:
                 save()
@@ -74,6 +89,16 @@ def train(
             if time.monotonic() - saved_at > SAVE_SECONDS:
                 saved_at = save()
                 saved_iteration = trainer.iteration
+            if should_pause():
+                break
         save()
     if interrupted.is_set():
         raise KeyboardInterrupt
+
+
+def _score(points: Sequence[dict[str, float]]) -> Score:
+    """Levels come first, since a harder one gives less return."""
+    if not points:
+        return ()
+    levels = [value // 1 for name, value in points[-1].items() if name.startswith("curriculum/")]
+    return (*levels, statistics.fmean(point["episode/return"] for point in points))

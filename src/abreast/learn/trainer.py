@@ -32,8 +32,9 @@ class Trainer:
             print(trainer.iterate()["step/reward"])
         policy = trainer.policy()
 
-    The `learner` is "compiled" or "rsl_rl". RSL-RL also takes what the compiled one does not cover: SAC, and
-    devices other than the CPU. `group` has a `global_rank` and a `world_size` in `torch.distributed`, if this
+    The `learner` is "compiled" or "rsl_rl". RSL-RL also takes what the compiled one does not cover: SAC, a
+    memory, a task's own network, devices other than the CPU, and distilling a `teacher`, which sees the
+    task's group "teacher". `group` has a `global_rank` and a `world_size` in `torch.distributed`, if this
     trainer is one of several.
     """
 
@@ -44,17 +45,21 @@ class Trainer:
         seed: int,
         group: dict[str, int] | None = None,
         learner: LearnerName = "compiled",
+        teacher: Policy | None = None,
     ) -> None:
         if "actor" not in env.task.observations:
             raise ValueError('to be trained, a task needs an observation group named "actor"')
+        if (recipe.algo == "distill") != (teacher is not None):
+            raise ValueError("the algorithm distill needs a teacher, and no other takes one")
         recipe = with_symmetry_settled(recipe, env)
         self._env = env
         self._recipe = recipe
         self._group = group
+        self._teacher = teacher
         self._generator = torch.Generator().manual_seed(seed)
         self.iteration = 0
         self.steps_an_iteration = recipe.rollout_steps * env.num_envs
-        self.learner = choose_learner(learner, recipe, env.device.type)
+        self.learner = choose_learner(learner, recipe, env.device.type, env.task.network is not None)
         """The name of the learner that is in use."""
         with self._own_randomness(), self._own_threads():
             self._learner = self._build(self.learner)
@@ -87,7 +92,7 @@ class Trainer:
 
     @property
     def algorithm(self) -> Any:
-        """RSL-RL's PPO or SAC. Changes to it must count, so RSL-RL takes over from the compiled learner."""
+        """RSL-RL's own object. Changes to it must count, so RSL-RL takes over from the compiled learner."""
         return self._rsl_rl_learner().algorithm
 
     @algorithm.setter
@@ -105,6 +110,7 @@ class Trainer:
         return {
             "iteration": self.iteration,
             "algorithm": self._learner.save(),
+            "memories": self._learner.memories(),
             "generator": self._generator.get_state(),
             "levels": dict(self._visited),
             "buffers": snapshot.buffers,
@@ -130,6 +136,7 @@ class Trainer:
         stored = sim._replace(backend=state["backend"], arena=state["arena"], engine=engine)
         fits = _shapes(stored) == _shapes(sim)
         env.restore(EnvSnapshot(stored if fits else sim, buffers))
+        self._learner.remember(state.get("memories", {}) if fits else {})
         if not fits:
             env.reset()
             env.stagger()
@@ -148,7 +155,7 @@ class Trainer:
             error.add_note("RSL-RL is in Abreast's extra 'train'.")
             raise
 
-        return RslRlLearner(self._env, self._recipe, self._group)
+        return RslRlLearner(self._env, self._recipe, self._group, self._teacher)
 
     def _rsl_rl_learner(self) -> Any:
         if self.learner == "compiled":

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from abreast.env import Env
 from abreast.env.observations import Observations
+from abreast.policy.network import forget
 from abreast.sim import checks
 
 log = logging.getLogger(__name__)
@@ -81,6 +82,7 @@ def _row_means(
     def restart(rows: Tensor | None) -> Observations:
         for name, level in held.items():
             env.levels[name][:] = level
+        forget(policy, rows)
         return env.reset(rows)
 
     autoreset = env.autoreset

@@ -15,6 +15,7 @@ from onnx import helper
 from abreast import storage, terms
 from abreast.env import Env
 from abreast.policy.actuators import describe_controls
+from abreast.policy.as_onnx import add_policy
 from abreast.policy.graph import Graph
 from abreast.policy.network import Policy
 
@@ -36,7 +37,10 @@ def export(policy: Policy, env: Env, path: Path) -> float:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     unusual = policy.mean + 2 * policy.std * torch.randn(63, len(policy.mean), generator=torch.Generator())
     obs = torch.cat([env.observe()["actor"], unusual])
-    actual, expected = session.run(None, {"obs": obs.numpy()})[0], policy(obs).numpy()
+    memory = torch.randn(len(obs), policy.memory_size, generator=torch.Generator()).tanh()
+    given = {"obs": obs, "memory": memory}
+    actual = session.run(None, {x.name: given[x.name].numpy() for x in session.get_inputs()})[0]
+    expected = policy.act(obs, memory)[0].numpy()
     if not (error := np.abs(actual - expected).max() / (1 + np.abs(expected).max())) <= _TOLERANCE:
         raise ValueError(f"onnxruntime differs from torch by {error:.1e}, so nothing was written")
     storage.write_atomically(path, content)
@@ -50,31 +54,16 @@ def check_finite(policy: Policy) -> None:
 
 
 def to_onnx(policy: Policy) -> onnx.ModelProto:
-    """From "obs" to "actions", each with any number of rows."""
+    """From "obs" to "actions", with any number of rows. A recurrent one has "memory" and "next_memory"."""
     graph = Graph()
-    tensors = {name: graph.constant(values.numpy(), name) for name, values in policy.state_dict().items()}
-    x = graph.node("Div", graph.node("Sub", "obs", tensors["mean"]), tensors["std"])
-    for i in range(len(policy.layers)):
-        if i > 0:
-            x = _activated(graph, policy.activation, x)
-        x = graph.node("Gemm", x, tensors[f"layers.{i}.weight"], tensors[f"layers.{i}.bias"], transB=1)
-    if policy.squash.any():
-        graph.node("Mul", graph.node("Tanh", x), tensors["squash"])
-    graph.nodes[-1].output[0] = "actions"
-    return graph.model(
-        "policy", {"obs": ["batch", len(policy.mean)]}, {"actions": ["batch", policy.num_actions]}
-    )
-
-
-def _activated(graph: Graph, activation: str, x: str) -> str:
-    """Our operator set has no SiLU and no GELU, so those are spelled out."""
-    if activation == "silu":
-        return graph.node("Mul", x, graph.node("Sigmoid", x))
-    if activation == "gelu":
-        erf = graph.node("Erf", graph.node("Mul", x, graph.constant(0.5**0.5)))
-        half = graph.constant(0.5)
-        return graph.node("Mul", x, graph.node("Add", graph.node("Mul", erf, half), half))
-    return graph.node(activation.title().replace("_", ""), x)
+    actions, memory = add_policy(graph, policy, "obs", "memory")
+    graph.node("Identity", actions, output="actions")
+    inputs: dict[str, list[int | str]] = {"obs": ["batch", len(policy.mean)]}
+    outputs: dict[str, list[int | str]] = {"actions": ["batch", policy.num_actions]}
+    if policy.memory_size:
+        graph.node("Identity", memory, output="next_memory")
+        inputs["memory"] = outputs["next_memory"] = ["batch", policy.memory_size]
+    return graph.model("policy", inputs, outputs)
 
 
 def deployment_facts(env: Env) -> dict[str, Any]:

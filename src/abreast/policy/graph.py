@@ -10,6 +10,8 @@ from onnx import helper, numpy_helper
 
 from abreast import __version__
 
+OPSET = 13
+"""An old operator set, since a robot's runtime often is old too."""
 Shapes = Mapping[str, Sequence[int | str]]
 """Float32 tensors, by name."""
 
@@ -39,11 +41,20 @@ class Graph:
             self.constants.append(numpy_helper.from_array(values, self._constant_names[content]))
         return self._constant_names[content]
 
+    def include(self, model: onnx.ModelProto, given: str) -> str:
+        """All of a model that has one input and one output."""
+        self._count += 1
+        own = onnx.compose.add_prefix(model, f"x{self._count}/").graph
+        self.node("Identity", given, output=own.input[0].name)
+        self.nodes += own.node
+        self.constants += own.initializer
+        return own.output[0].name
+
     def needed_for(self, outputs: Iterable[str]) -> set[str]:
         """The names of all the values that go into some."""
         needed = set(outputs)
         for node in reversed(self.nodes):
-            if node.output[0] in needed:
+            if not needed.isdisjoint(node.output):
                 needed.update(node.input)
         return needed
 
@@ -58,12 +69,11 @@ class Graph:
                 if name in needed
             ]
 
-        nodes = [node for node in self.nodes if node.output[0] in needed]
+        nodes = [node for node in self.nodes if not needed.isdisjoint(node.output)]
         constants = [constant for constant in self.constants if constant.name in needed]
-        # An old operator set, since a robot's runtime often is old too.
         return helper.make_model_gen_version(
             helper.make_graph(nodes, name, described(inputs), described(outputs), constants),
-            opset_imports=[helper.make_opsetid("", 13)],
+            opset_imports=[helper.make_opsetid("", OPSET)],
             producer_name="abreast",
             producer_version=__version__,
         )

@@ -10,6 +10,7 @@ from torch import Tensor
 from abreast.env import Env
 from abreast.env.observations import Observations
 from abreast.motion import Playhead
+from abreast.policy.network import forget
 
 
 class Performance(NamedTuple):
@@ -62,6 +63,7 @@ def _trials(
     try:
         playhead.cue(env, clips)
         obs = env.reset()
+        forget(policy)
         while len(trials) < env.num_envs:
             step = env.step(policy(obs))
             obs = step.obs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import copy
 import hashlib
 import importlib.util
 import itertools
@@ -76,6 +77,13 @@ class Recording:
         self.settings = settings(task)
         return task
 
+    def with_overrides(self, task: Task, overrides: Mapping[str, Any]) -> Recording:
+        """The recording of `task`, which is the one that was built with these settings changed."""
+        changed = copy.copy(self)
+        changed._overrides = self._overrides | dict(overrides)
+        changed.settings = settings(task)
+        return changed
+
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
         """Within, whatever the task's own code reads or imports is kept."""
@@ -113,9 +121,9 @@ class Recording:
 
         files = [StoredFile(str(file), None, sha256) for file, sha256 in self._too_large.items()]
         for file, content in self._contents.items():
-            copy = TASK_FILE if file == self._file else place(file)
-            _write(folder / copy, content)
-            files.append(StoredFile(str(file), copy, hashlib.sha256(content).hexdigest()))
+            name = TASK_FILE if file == self._file else place(file)
+            _write(folder / name, content)
+            files.append(StoredFile(str(file), name, hashlib.sha256(content).hexdigest()))
         if self._file is not None and len(self._contents) > 1:
             # The others may be found by way of its folder, which must then exist.
             _write(folder / place(self._file), self._contents[self._file])

@@ -6,6 +6,7 @@ import importlib
 import json
 import logging
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +20,8 @@ from abreast import storage
 from abreast.env import Env, Recipe, Task
 from abreast.motion import playhead_of
 from abreast.motion.store import save_clips, saved_clips
-from abreast.policy.network import Policy
+from abreast.policy import checkpoints
+from abreast.policy.network import Policy, needs_network
 from abreast.policy.reads import is_file
 from abreast.policy.recording import Recording
 from abreast.policy.source import TASK_FILE, Source
@@ -29,6 +31,7 @@ from abreast.tasks import version1
 from abreast.tasks.options import from_stored
 from abreast.tasks.registry import built, is_task_file, load_task, task_function
 from abreast.tasks.settings import settings, with_settings
+from abreast.terms import Depth
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +49,8 @@ class _Facts(TypedDict):
     """Since version 2."""
     learner: NotRequired[str]
     """The one that last trained it. Without this, that was RSL-RL."""
+    lineage: NotRequired[dict[str, str]]
+    """The runs that it was started "from", and that was its "teacher"."""
 
 
 FORMAT = storage.Format("run", 2, _Facts)
@@ -67,6 +72,8 @@ class Run:
 
     folder: Path
     facts: dict[str, Any]
+    checkpoint: int | None = None
+    """The iteration whose policy it gives. By default, the latest."""
 
     @staticmethod
     def check_free(folder: Path) -> None:
@@ -84,8 +91,13 @@ class Run:
         command: str = "",
         recording: Recording | None = None,
         learner: str | None = None,
+        lineage: Mapping[str, str] | None = None,
+        files: Mapping[str, bytes] | None = None,
     ) -> "Run":
-        """A new run for `env`. `task` is its task's name or file, and `recording` what built that."""
+        """A new run for `env`. `task` is its task's name or file, and `recording` what built that.
+
+        `lineage` names the runs that it builds on, and `files` are what it holds of them.
+        """
         Run.check_free(folder)
         if recording is None:
             recording = Recording(task)
@@ -100,8 +112,11 @@ class Run:
             **_interface(env),
             "versions": {name: version(name) for name in ("abreast", "mujoco", "torch")},
             **({"learner": learner} if learner else {}),
+            **({"lineage": dict(lineage)} if lineage else {}),
         }
         with storage.new_folder(folder) as partial:
+            for name, content in (files or {}).items():
+                (partial / name).write_bytes(content)
             save_scene(env.sim.source, env.sim.model, partial)
             if playhead := playhead_of(env):
                 save_clips(playhead.reference, partial)
@@ -111,12 +126,21 @@ class Run:
         return Run(folder, facts)
 
     @staticmethod
-    def open(run: str | os.PathLike[str]) -> "Run":
-        """A folder, or else the name of a task whose trained policy ships with the package."""
+    def open(run: str | os.PathLike[str], checkpoint: str | int = "latest") -> "Run":
+        """A folder, or else the name of a task whose trained policy ships with the package.
+
+        Its policy is the "latest", the "best", or that of one of its numbered checkpoints.
+        """
         path = Path(run).expanduser()
         if not path.exists() and TRAINED / path in TRAINED.glob("*"):
             path = TRAINED / path
-        return Run(path, FORMAT.read(path))
+        return Run(path, FORMAT.read(path), checkpoints.chosen(path, checkpoint))
+
+    @property
+    def name(self) -> str:
+        """For messages: its folder, and any checkpoint."""
+        folder = self.folder.name if self.ships_with_package else str(self.folder)
+        return folder if self.checkpoint is None else f"{folder} at iteration {self.checkpoint}"
 
     @property
     def ships_with_package(self) -> bool:
@@ -131,7 +155,18 @@ class Run:
     @property
     def has_policy(self) -> bool:
         """Whether training has saved one yet."""
-        return (self.folder / _POLICY_FILE).is_file()
+        return self._policy_path.is_file()
+
+    def options(self) -> dict[str, Any]:
+        """All that was chosen for it but the seed, by name: its task, options, settings and recipe."""
+        chosen = {"task": self.facts["task"], **self.facts.get("lineage", {})}
+        if source := self._source:
+            with storage.parsing(path := self.folder / _SETTINGS_FILE):
+                stored = dict(json.loads(path.read_bytes()))
+            chosen |= source.options | {
+                name: x for name, x in stored.items() if not name.startswith("recipe.")
+            }
+        return chosen | {f"recipe.{name}": x for name, x in dataclasses.asdict(self.recipe).items()}
 
     def save_iterations(self, iterations: int, learner: str | None = None) -> None:
         """How many a later --resume aims for, and with which learner."""
@@ -143,14 +178,25 @@ class Run:
         content = safetensors.torch.save(policy.state_dict(), {"steps_each": str(steps_each)})
         storage.write_atomically(self.folder / _POLICY_FILE, content)
 
-    def policy(self) -> Policy:
-        """The latest that training has saved."""
-        path = self.folder / _POLICY_FILE
+    def save_checkpoint(self, policy: Policy, iteration: int, score: checkpoints.Score) -> None:
+        """Keeps a numbered copy. The best is the one with the highest `score`."""
+        notes = {"steps_each": str(iteration * self.recipe.rollout_steps), "score": json.dumps(score)}
+        content = safetensors.torch.save(policy.state_dict(), notes)
+        storage.write_atomically(checkpoints.path_of(self.folder, iteration), content)
+
+    def policy(self, task: Task | None = None) -> Policy:
+        """The latest that training has saved, or that of the `checkpoint`.
+
+        One with a `Task.network` takes that from `task`, or else runs the folder's Python to get it.
+        """
+        path = self._policy_path
         if not self.has_policy:
             raise FileNotFoundError(f"{self.folder} holds no policy yet; go on with abreast train --resume")
+        tensors = storage.read_tensors(path)
+        network = ((task and task.network) or self.task().network) if needs_network(tensors) else None
         try:
-            policy = Policy(storage.read_tensors(path))
-        except (KeyError, RuntimeError) as error:
+            policy = Policy(tensors, network)
+        except (KeyError, IndexError, RuntimeError) as error:
             raise ValueError(f"{path} does not hold a policy: {' '.join(str(error).split())}") from None
         described = sum(self.facts["observations"].values()), len(self.facts["actions"])
         if (sizes := (len(policy.mean), policy.num_actions)) != described:
@@ -168,6 +214,21 @@ class Run:
         task = _with_stored_settings(self.folder / _SETTINGS_FILE, task)
         return dataclasses.replace(task, scene=saved_scene(self.folder))
 
+    def with_own_eyes(self, task: Task) -> Task:
+        """Another task, in which the policy sees through the cameras and lidars that it was trained with.
+
+        They read whatever scene they are in, so they can take the place of that task's further terms.
+        """
+        offered = task.observations.get("actor", {})
+        if not (lacking := [name for name in self.facts["observations"] if name not in offered]):
+            return task
+        own = self.task().observations["actor"]
+        if not all(isinstance(getattr(own[name], "term", own[name]), Depth) for name in lacking):
+            return task
+        log.info("The policy brings its own %s along.", ", ".join(lacking))
+        actor = {name: offered.get(name, term) for name, term in own.items()}
+        return dataclasses.replace(task, observations={**task.observations, "actor": actor}, mirror=None)
+
     def make_env(self, num_envs: int, task: Task | None = None, **options: Any) -> Env:
         """For the run's own task, or another that the policy fits, with schedules as training left them."""
         task = task or self.task()
@@ -177,9 +238,9 @@ class Run:
             self._source.reading_copies(self.folder) if self._source and is_own else contextlib.nullcontext()
         ):
             env = Env(task, num_envs, **options)
-        if differences := _differences(self.facts, _interface(env)):
+        if faults := differences(self.facts, _interface(env)):
             env.close()
-            raise ValueError(f"the policy does not fit the task: {'; '.join(differences)}")
+            raise ValueError(f"the policy does not fit the task: {'; '.join(faults)}")
         if steps := self._steps_each():
             env.steps_before = steps
             env.reset(seed=options.get("seed", 0))
@@ -189,15 +250,14 @@ class Run:
     def _source(self) -> Source | None:
         return msgspec.convert(self.facts.get("source"), Source | None)
 
+    @property
+    def _policy_path(self) -> Path:
+        if self.checkpoint is None:
+            return self.folder / _POLICY_FILE
+        return checkpoints.path_of(self.folder, self.checkpoint)
+
     def _steps_each(self) -> int:
-        if not self.has_policy:
-            return 0
-        path = self.folder / _POLICY_FILE
-        try:
-            with safetensors.safe_open(path, "pt") as opened:
-                return int((opened.metadata() or {}).get("steps_each", 0))
-        except safetensors.SafetensorError as error:
-            raise ValueError(f"{path} is damaged: {error}") from None
+        return int(checkpoints.metadata(self._policy_path).get("steps_each", 0)) if self.has_policy else 0
 
     def _built_from(self, source: Source) -> Task:
         name = self.facts["task"]
@@ -247,9 +307,25 @@ class Run:
         return dataclasses.replace(load_task(name), scene=scene)
 
 
-def load_policy(run: str | os.PathLike[str]) -> Policy:
-    """A function from observations to actions. Loading it runs no code from the folder."""
-    return Run.open(run).policy()
+def runs_in(folder: Path) -> list[Run]:
+    """Those in the subfolders of a folder that is no run itself."""
+    if (folder / "run.json").exists():
+        return []
+    return [Run.open(path.parent) for path in sorted(folder.glob("[!.]*/run.json"))]
+
+
+def load_policy(run: str | os.PathLike[str], checkpoint: str | int = "latest") -> Policy:
+    """A function from observations to actions: a run's "latest", its "best", or a numbered one.
+
+    Loading it runs no code from the folder. So one with a `Task.network` needs `Run.open(run).policy()`.
+    """
+    opened = Run.open(run, checkpoint)
+    if opened.has_policy and needs_network(storage.read_tensors(opened._policy_path)):
+        raise ValueError(
+            f"{run} has a network of its own, which is Python code in its folder. If you trust that, "
+            "load it with abreast.policy.Run.open(run).policy()"
+        )
+    return opened.policy()
 
 
 def _write_settings(path: Path, values: dict[str, Any]) -> None:
@@ -275,17 +351,18 @@ def _interface(env: Env) -> dict[str, Any]:
     return {"observations": env.observer.layout()["actor"], "actions": env.action_names, "dt": env.dt}
 
 
-def _differences(trained: dict[str, Any], offered: dict[str, Any]) -> list[str]:
+def differences(trained: dict[str, Any], offered: dict[str, Any]) -> list[str]:
+    """Between the `observations`, `actions` and `dt` that a policy was trained with, and a task's."""
     ours, theirs = trained["observations"], offered["observations"]
-    differences = [
+    faults = [
         f"observation {name!r} has {ours.get(name, 0)} values for it and {theirs.get(name, 0)} in the task"
         for name in ours | theirs
         if ours.get(name) != theirs.get(name)
     ]
-    if not differences and list(ours) != list(theirs):
-        differences.append(f"it sees {', '.join(ours)} in that order, and the task gives {', '.join(theirs)}")
+    if not faults and list(ours) != list(theirs):
+        faults.append(f"it sees {', '.join(ours)} in that order, and the task gives {', '.join(theirs)}")
     if trained["actions"] != offered["actions"]:
-        differences.append(f"its actions are {trained['actions']}, and the task's are {offered['actions']}")
+        faults.append(f"its actions are {trained['actions']}, and the task's are {offered['actions']}")
     if abs(trained["dt"] - offered["dt"]) > 1e-9:
-        differences.append(f"it acts every {trained['dt']:g} s, and the task every {offered['dt']:g} s")
-    return differences
+        faults.append(f"it acts every {trained['dt']:g} s, and the task every {offered['dt']:g} s")
+    return faults

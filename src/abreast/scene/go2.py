@@ -11,6 +11,7 @@ import numpy as np
 from mujoco import mjtGeom
 
 from abreast.scene.editing.floor import add_floor
+from abreast.scene.landscape import Landscape
 from abreast.scene.shaping import DARK, RUBBER, add_servo, rod, set_inertia, solid, trim
 from abreast.scene.terrain import Terrain
 from abreast.scene.walker import GO2_LEG, GO2_MASS, Walker, add_sensors
@@ -71,7 +72,7 @@ _RANGES = {
 }
 
 
-def go2(terrain: Terrain | None = None) -> mujoco.MjSpec:
+def go2(terrain: Terrain | Landscape | None = None) -> mujoco.MjSpec:
     """A Unitree Go2 on a floor, or on `terrain`.
 
     Joints and actuators both run leg by leg, in the order of `LEGS`: hip, thigh and calf.

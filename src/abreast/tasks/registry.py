@@ -22,6 +22,7 @@ _BUILT_IN = {
     "g1-track": "abreast.tasks.track:g1_task",
     "g1-walk": "abreast.tasks.g1_walk:task",
     "go2-rough": "abreast.tasks.go2_rough:task",
+    "go2-rough-depth": "abreast.tasks.go2_rough:depth_task",
     "go2-stairs": "abreast.tasks.go2_rough:stairs_task",
     "go2-walk": "abreast.tasks.walk:go2_task",
     "go2-walk-robust": "abreast.tasks.walk:robust_go2_task",

@@ -103,6 +103,7 @@ from abreast.terms.motors import MotorInput, Motors
 from abreast.terms.options import configurable
 from abreast.terms.random import Draw, Integers, LogUniform, Normal, Uniform
 from abreast.terms.randomise import Randomise, Variants
+from abreast.terms.rays import Depth, Segmentation
 from abreast.terms.readings import (
     body_ang_vel,
     body_lin_vel,
@@ -146,6 +147,7 @@ __all__ = [
     "Command",
     "Context",
     "Curriculum",
+    "Depth",
     "Draw",
     "Duration",
     "Eased",
@@ -160,6 +162,7 @@ __all__ = [
     "Normal",
     "Randomise",
     "Rate",
+    "Segmentation",
     "State",
     "Stateful",
     "Table",

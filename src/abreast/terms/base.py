@@ -58,9 +58,18 @@ def height_scan(env: Context, /, scan: HeightScan, offset: float = 0.0, limit: f
 
 
 @configurable
-def height_above_ground(env: Context, /, scan: HeightScan, points: int | None = None) -> Tensor:
-    """The base's height above the mean of a scan's first `points`, or of all."""
-    return base_height(env) - scan(base_pos(env), base_quat(env), env.sim)[:, :points].mean(1)
+def height_above_ground(
+    env: Context, /, scan: HeightScan, points: int | None = None, pit: float | None = None
+) -> Tensor:
+    """The base's height above the mean of a scan's first `points`, or of all.
+
+    Points that lie more than `pit` metres below the highest do not count.
+    """
+    ground = scan(base_pos(env), base_quat(env), env.sim)[:, :points]
+    if pit is None:
+        return base_height(env) - ground.mean(1)
+    counts = (ground >= ground.amax(1, keepdim=True) - pit).float()
+    return base_height(env) - (ground * counts).sum(1) / counts.sum(1)
 
 
 @configurable

@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 import torch
 from mujoco import mjtJoint, mjtObj
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from abreast.scene import describe, names
@@ -91,6 +92,16 @@ def each(parts: Sequence[str], rule: Rule = SAME) -> Rule:
         return Shuffle.join([rule(reflection, size // len(parts))] * len(parts), order)
 
     return shuffle
+
+
+def points(pattern: ArrayLike) -> Rule:
+    """A value for each point of a height scan, whose `pattern` has the image of each of its points."""
+    given = np.asarray(pattern, float)
+    distances = np.linalg.norm(given[:, None] * [1, -1] - given, axis=2)
+    if distances.min(1).max() > 1e-6:
+        raise ValueError("to be mirrored, a scan needs a point to the right for each that it has to the left")
+    sources = tuple(distances.argmin(1).tolist())
+    return lambda *_: Shuffle(np.array(sources), np.ones(len(sources), np.float32))
 
 
 def _in_place(values: Sequence[float] | np.ndarray) -> Shuffle:

@@ -3,15 +3,23 @@
 from dataclasses import dataclass, field, fields
 from typing import Literal, get_args
 
-_MAY_BE_ZERO = ("gamma", "gae_lambda", "entropy", "mirror_loss", "kl_decay_iterations", "short_episode_steps")
+_MAY_BE_ZERO = (
+    "gamma",
+    "gae_lambda",
+    "entropy",
+    "mirror_loss",
+    "kl_decay_iterations",
+    "short_episode_steps",
+    "memory",
+)
 
 
 @dataclass(frozen=True)
 class Recipe:
     """How a task is learned: the algorithm, the networks' sizes, and the hyperparameters."""
 
-    algo: Literal["ppo", "sac"] = "ppo"
-    """The learning algorithm."""
+    algo: Literal["ppo", "sac", "distill"] = "ppo"
+    """The learning algorithm. With distill, the policy learns to act as a teacher does."""
     num_envs: int = 512
     """Environments stepped together."""
     iterations: int = 100
@@ -22,6 +30,8 @@ class Recipe:
     """Sizes of the policy's hidden layers."""
     critic_layers: tuple[int, ...] = (64, 64)
     """Sizes of the critic's hidden layers."""
+    memory: int = field(default=0, kw_only=True)
+    """Makes the policy recurrent, with a GRU of so many units before its layers."""
     activation: Literal["relu", "leaky_relu", "elu", "selu", "tanh", "silu", "gelu"] = field(
         default="relu", kw_only=True
     )
@@ -39,21 +49,22 @@ class Recipe:
     """Cuts every other environment's episodes to so many steps, to practise starts. With 0 none is cut."""
 
     optimiser: Literal["adam", "muon"] = field(default="adam", kw_only=True)
-    """PPO: Muon's steps cost a little more than Adam's, and often need fewer samples."""
+    """PPO and distill: Muon's steps cost a little more than Adam's, and often need fewer samples."""
     epochs: int = 4
-    """PPO: passes over each iteration's steps."""
+    """PPO and distill: passes over each iteration's steps."""
     minibatches: int = 4
-    """PPO: gradient steps in a pass."""
+    """PPO and distill: gradient steps in a pass."""
     gae_lambda: float = 0.95
     """PPO: how far the advantage looks ahead."""
     kl: float = 0.02
     """PPO: how far an update should move the policy."""
     kl_decay_iterations: int = field(default=0, kw_only=True)
-    """PPO: over so many iterations `kl` falls to a tenth, which settles the policy. With 0 it stays."""
+    """Over so many iterations PPO's `kl`, or a student's learning rate, falls to a tenth, which settles the
+    policy. With 0 it stays."""
     entropy: float = 0.003
     """PPO: the weight of the bonus for exploring."""
     action_std: float = 0.5
-    """PPO: the exploration noise at the start."""
+    """PPO and distill: the exploration noise at the start."""
     reward_scale: float = 0.1
     """PPO: shrinks the rewards, so that the critic has values near one to learn."""
 
@@ -83,6 +94,12 @@ class Recipe:
             raise ValueError("actor_layers and critic_layers each need at least one size")
         if self.minibatches > self.num_envs * self.rollout_steps:
             raise ValueError("minibatches cannot be more than num_envs times rollout_steps")
+        if self.memory and self.algo == "sac":
+            raise ValueError("SAC cannot train a policy with a memory: use PPO")
+        if self.memory and self.algo == "ppo" and self.minibatches > self.num_envs:
+            raise ValueError("with a memory, minibatches cannot be more than num_envs")
+        if self.algo == "distill" and self.rollout_steps % self.minibatches:
+            raise ValueError("to distill, rollout_steps must be a multiple of minibatches")
 
     def kl_at(self, iteration: int) -> float:
         """The `kl` to aim for after so many iterations."""

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 from torch import Tensor
 
+from abreast.fuse import Stage
 from abreast.terms.buffers import Buffer
 from abreast.terms.context import Context
 from abreast.terms.random import Draw
@@ -62,6 +63,10 @@ class Stateful(ABC):
     def value(self, env: Context, state: State) -> Tensor:
         """The term's value. Like any term, it may be called often, and should change nothing."""
 
+    def stages(self, env: Context, state: State) -> list[Stage]:
+        """For a term with a kernel of its own: what follows each `update` and each reset. Asked once."""
+        return []
+
     def __call__(self, env: Context) -> Tensor:
         """The term's value in this environment."""
         return self.value(env, state_of(self, env))
@@ -76,6 +81,7 @@ class TermState:
         self._env = env
         self.declared = dict(term.buffers(env))
         self.state = State(**{name: self._allocate(name, buffer) for name, buffer in self.declared.items()})
+        self.stages = term.stages(env, self.state)
 
     def update(self) -> None:
         """One step passes."""

@@ -14,8 +14,9 @@ from abreast.jit.values import Array, Scalar, minimum, single, where
 from abreast.lanes.collision.solids import NEVER
 from abreast.lanes.core.model import Model
 from abreast.lanes.core.spatial import Pose, join
-from abreast.lanes.sensors.rays import SURFACES, Surfaces, to_primitive
+from abreast.lanes.sensors.rays import Surfaces, to_primitive
 from abreast.lanes.smooth.kinematics import Kinematics
+from abreast.scene.triangles import SURFACES
 
 NORMAL = 1 << 4
 """The bit in a rangefinder's `sensor_intprm` that asks for the surface's normal."""

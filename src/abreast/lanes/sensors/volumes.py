@@ -7,11 +7,16 @@ from collections.abc import Callable
 
 from mujoco import mjtGeom
 
-from abreast.jit.values import Array, Condition, Scalar, maximum, minimum, sqrt, where
+from abreast.jit.values import Array, Condition, Scalar, maximum, minimum, sign, sqrt, where
 from abreast.lanes.core.spatial import vector
 
 Span = tuple[Scalar, Scalar]
 """Where a line enters and leaves a convex volume. It misses if it would leave first."""
+
+
+def pace_of(direction: Array) -> Array:
+    """How far along a ray each of its coordinates grows by one. It is huge where that never does."""
+    return sign(direction) / maximum(abs(direction), 1e-15)
 
 
 def _ball(radii: Array | Scalar, start: Array, direction: Array) -> Span:
@@ -40,7 +45,9 @@ def _capsule(size: Array, start: Array, direction: Array) -> list[Span]:
 
 
 def _box(size: Array, start: Array, direction: Array) -> list[Span]:
-    return [_overlap(*(_ball(size[i], start[[i]], direction[[i]]) for i in range(3)))]
+    pace = pace_of(direction)
+    centres, reaches = -start * pace, size * abs(pace)
+    return [_overlap(*zip(centres - reaches, centres + reaches, strict=True))]
 
 
 VOLUMES: dict[mjtGeom, Callable[[Array, Array, Array], list[Span]]] = {

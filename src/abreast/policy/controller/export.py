@@ -105,6 +105,7 @@ def _replay(model: onnx.ModelProto, step: ControlStep, env: Env, policy: Policy,
     for number in range(REPLAYED_STEPS):
         if is_over:
             obs = env.reset(seed=number)
+            policy.reset()
             state = np.zeros((1, step.state_size), np.float32)
         for name in env.commands:
             if (steps_left := env.buffers.state.get(f"commands/{name}/due")) is not None:

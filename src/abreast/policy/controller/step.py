@@ -18,6 +18,7 @@ from abreast.env import Env, Observation, Task
 from abreast.env.readings import Reading
 from abreast.fuse import UntraceableError
 from abreast.fuse.interception import following
+from abreast.policy.as_onnx import add_policy
 from abreast.policy.controller.sensing import Senses
 from abreast.policy.controller.transcriber import Transcriber
 from abreast.policy.graph import Graph
@@ -81,6 +82,7 @@ class ControlStep:
         self._policy = policy
         self._to_target = to_target
         self._senses = Senses(env)
+        self._memory = torch.zeros(1, policy.memory_size)
         for own in env.term_states.values():
             drawn = {name: x for name, x in own.declared.items() if x.is_drawn}
             own.declared |= {
@@ -112,6 +114,7 @@ class ControlStep:
             name: transcriber.bind(x.read().float().clone(), name) for name, x in self.inputs.items()
         }
         own = {name: values for name, values in env.buffers.state.items() if name not in self._unknown}
+        own |= {"actions/memory": self._memory} if self._policy.memory_size else {}
         self._take_readings()
 
         # A graph has no branches, so it works out both a first step and a later one, and then chooses.
@@ -163,12 +166,15 @@ class ControlStep:
             for moment in ("reset", "start", ON_DEMAND):
                 env.buffers.clear(ids, moment)
             env.total_steps[:] = env.steps_before
+            self._memory.zero_()
         self._take_readings()
         self._take_commands()
 
         def restart(state: TermState) -> None:
             state.draw(env.draw(ids), seeding=True)
             state.fill(ids, seeding=True)
+            for stage in state.stages:
+                stage.run(ids)
 
         for state in env.term_states.values():
             self._attempt(functools.partial(restart, state), vars(state.state).values())
@@ -192,8 +198,15 @@ class ControlStep:
     def _act(self) -> None:
         env = self._env
         controls = env.parts.controls
-        with following(self._transcriber):
-            controls.given.copy_(self._policy(env.observer.latest["actor"]))
+        transcriber = self._transcriber
+        given = env.observer.latest["actor"], self._memory
+        names = add_policy(transcriber.graph, self._policy, *map(transcriber.name_of, given))
+        for target, values, name in zip(
+            (controls.given, self._memory), self._policy.act(*given), names, strict=True
+        ):
+            result = transcriber.bind(values.clone(), name)
+            with following(transcriber):
+                target.copy_(result)
         self._attempt(functools.partial(controls.apply, env.every_row), [env.ctrl])
 
     def _take_commands(self) -> None:
@@ -284,7 +297,11 @@ class ControlStep:
 
     def _free_name(self, name: str) -> str:
         """The graph's own values are named x1, x2 and so on, and its constants likewise."""
-        while name in self.inputs or name in _RESERVED or re.fullmatch(r"(x|constant)\d+|state/.*", name):
+        while (
+            name in self.inputs
+            or name in _RESERVED
+            or re.fullmatch(r"(x|constant)\d+|(state|policy)/.*", name)
+        ):
             name = f"given_{name}"
         return name
 

@@ -88,6 +88,10 @@ class Transcriber:
         """What a height scan calls."""
         raise UntraceableError("it scans the ground")
 
+    def leave_to_calls(self, outputs: Sequence[Tensor]) -> None:
+        """What a camera or a lidar calls."""
+        raise UntraceableError("it is what a camera or a lidar sees")
+
     def run(self, operation: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
         """Every operation of torch's comes through here."""
         name = operation.overloadpacket.__name__.removesuffix("_")

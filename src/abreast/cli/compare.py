@@ -1,0 +1,151 @@
+"""`abreast compare`."""
+
+import logging
+import math
+from importlib import import_module
+from importlib.util import find_spec
+from json import dumps
+from pathlib import Path
+from typing import Any
+
+from abreast import storage
+from abreast.cli.eval import estimate_text
+from abreast.cli.flags import Backend, Checkpoint, NumEnvs, Seed, Threads, parse
+from abreast.cli.output import say, show_table
+from abreast.learn.comparison import Group, bands, grouped, over_seeds
+from abreast.learn.levels import levels_to_judge
+from abreast.policy import Run
+from abreast.policy.evaluate import Estimate, evaluate_levels
+from abreast.policy.run import runs_in
+from abreast.tasks import load_task
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+_PLOTTED = ("episode/", "metrics/", "curriculum/")
+
+
+def compare(
+    runs: tuple[Path, ...],
+    /,
+    task: str | None = None,
+    backend: Backend = "auto",
+    num_envs: NumEnvs = 128,
+    seed: Seed = 1000,
+    threads: Threads = None,
+    checkpoint: Checkpoint = "latest",
+    plot: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Set runs side by side: what differs in their options, their scores, and their curves.
+
+    Runs that differ only in their seeds are taken together.
+
+    Args:
+        runs: Folders that `abreast train` made, or folders of those.
+        task: A task to judge all of them in. By default each is judged in its own.
+        plot: Where the curves go. By default that is compare.png, in the folder of the runs or else here.
+        json: Print JSON in place of a table.
+    """
+    folders = [own for path in runs for own in [x.folder for x in runs_in(path.expanduser())] or [path]]
+    opened = list(
+        {(run := Run.open(folder, checkpoint)).folder.resolve(): run for folder in folders}.values()
+    )
+    if not opened:
+        raise ValueError("give some runs, or a folder of them")
+    can_plot = plot or find_spec("matplotlib")
+    home = runs[0] if len(runs) == 1 and runs[0] not in folders else Path()
+    picture = (plot or home / "compare.png").expanduser()
+    if can_plot:
+        import_module("matplotlib")  # If it is missing, say so before measuring.
+        storage.check_suffix(picture, ".png", ".svg", ".pdf")
+
+    def judge(run: Run) -> dict[str, Estimate]:
+        built = run.with_own_eyes(load_task(task)) if task else run.task()
+        policy = run.policy(None if task else built)
+        with run.make_env(num_envs, built, backend=backend, seed=seed, threads=threads) as env:
+            return evaluate_levels(env, policy, levels_to_judge(run, built), seed=seed).overall
+
+    groups = grouped(opened)
+    scores = [over_seeds([judge(run) for run in group.runs]) for group in groups]
+    if json:
+        facts = {"format": "abreast-comparison", "version": VERSION, "num_envs": num_envs, "seed": seed}
+        say(dumps({**facts, "groups": list(map(_plain, groups, scores))}, indent=2))
+    else:
+        _show(groups, scores, has_own_rewards=not task)
+    if not can_plot:
+        log.warning('For a plot as well: pip install "abreast[bench]"')
+    elif _plot(groups, picture) and not json:
+        say(f"Wrote {picture}.")
+
+
+def _plain(group: Group, scores: dict[str, Estimate]) -> dict[str, Any]:
+    runs = [str(run.folder) for run in group.runs]
+    return {
+        "runs": runs,
+        "options": group.options,
+        "results": {x: own._asdict() for x, own in scores.items()},
+    }
+
+
+def _show(groups: list[Group], scores: list[dict[str, Estimate]], has_own_rewards: bool) -> None:
+    names = list(dict.fromkeys(name for own in scores for name in own))
+    rows = [
+        [
+            *(_text(value) for value in group.options.values()),
+            " ".join(str(run.facts["seed"]) for run in group.runs),
+            *(estimate_text(name, own[name]) if name in own else "-" for name in names),
+        ]
+        for group, own in zip(groups, scores, strict=True)
+    ]
+    say("\nMeans and 95% intervals: over seeds where there are several, and else over episodes.")
+    show_table([*groups[0].options, "seeds", *names], rows, fits_terminal=False)
+    if has_own_rewards and any(name == "task" or name.startswith("rewards.") for name in groups[0].options):
+        say("Each return is by its run's own rewards, which differ. --task judges all by the same.")
+
+
+def _plot(groups: list[Group], path: Path) -> bool:
+    """A panel for each curve, and a band from the least to the most over seeds. False if there are none."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    curves = [bands(group.runs) for group in groups]
+    names = list(dict.fromkeys(name for own in curves for name in own if name.startswith(_PLOTTED)))
+    if not names:
+        log.warning("There is no plot, since these runs have no curves of whole episodes.")
+        return False
+    columns = min(len(names), 3)
+    rows = math.ceil(len(names) / columns)
+    # A dollar sign in a name must not begin a formula.
+    with rc_context({"text.parse_math": False}):
+        figure = Figure((4 * max(columns, 2), 2.8 * rows + 0.25 * len(groups)), layout="constrained")
+        lines = {}
+        for place, name in enumerate(names, 1):
+            axes = figure.add_subplot(rows, columns, place, title=name, xlabel="steps")
+            axes.grid(alpha=0.3)
+            for number, band in enumerate(own.get(name) for own in curves):
+                if band is not None:
+                    style = {"color": f"C{number}", "linestyle": ("-", "--", ":")[number // 10 % 3]}
+                    [lines[number]] = axes.plot(band.steps, band.mean, **style)
+                    axes.fill_between(band.steps, band.low, band.high, color=f"C{number}", alpha=0.2, lw=0)
+        labels = [_label(groups[number]) for number in lines]
+        figure.legend(lines.values(), labels, loc="outside lower center", frameon=False)
+        with storage.new_file(path) as partial:
+            figure.savefig(partial, dpi=110)
+    return True
+
+
+def _label(group: Group) -> str:
+    options = [f"{name}={_text(value)}" for name, value in group.options.items()]
+    return ", ".join([*options, f"{len(group.runs)} seed{'s' * (len(group.runs) > 1)}"])
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_text, value))
+    return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def main(arguments: list[str]) -> None:
+    """Runs the command."""
+    parse(compare, "compare", arguments)
