@@ -27,7 +27,7 @@ def train(
     checkpoint_every: int = 0,
     should_pause: Callable[[], bool] = lambda: False,
 ) -> None:
-    """Carries on from the run's checkpoint, if it has one, up to `iterations` in all, or until it `should_pause`.
+    """Carries on from the run's checkpoint, if any, up to `iterations` in all or until it `should_pause`.
 
     It keeps a numbered policy every `checkpoint_every` iterations, by default ten in all, and at the end.
     Ctrl-C or SIGTERM lets the iteration finish, saves, and then raises `KeyboardInterrupt`.

@@ -134,7 +134,11 @@ class Run:
         path = Path(run).expanduser()
         if not path.exists() and TRAINED / path in TRAINED.glob("*"):
             path = TRAINED / path
-        return Run(path, FORMAT.read(path), checkpoints.chosen(path, checkpoint))
+        return Run(path, FORMAT.read(path)).at(checkpoint)
+
+    def at(self, checkpoint: str | int) -> "Run":
+        """The same run, with the policy that is now the "latest", the "best", or of that number."""
+        return dataclasses.replace(self, checkpoint=checkpoints.chosen(self.folder, checkpoint))
 
     @property
     def name(self) -> str:
@@ -153,9 +157,16 @@ class Run:
         return msgspec.convert(self.facts["recipe"], Recipe)
 
     @property
+    def policy_path(self) -> Path:
+        """The file that has its policy."""
+        if self.checkpoint is None:
+            return self.folder / _POLICY_FILE
+        return checkpoints.path_of(self.folder, self.checkpoint)
+
+    @property
     def has_policy(self) -> bool:
         """Whether training has saved one yet."""
-        return self._policy_path.is_file()
+        return self.policy_path.is_file()
 
     def options(self) -> dict[str, Any]:
         """All that was chosen for it but the seed, by name: its task, options, settings and recipe."""
@@ -189,7 +200,7 @@ class Run:
 
         One with a `Task.network` takes that from `task`, or else runs the folder's Python to get it.
         """
-        path = self._policy_path
+        path = self.policy_path
         if not self.has_policy:
             raise FileNotFoundError(f"{self.folder} holds no policy yet; go on with abreast train --resume")
         tensors = storage.read_tensors(path)
@@ -250,14 +261,8 @@ class Run:
     def _source(self) -> Source | None:
         return msgspec.convert(self.facts.get("source"), Source | None)
 
-    @property
-    def _policy_path(self) -> Path:
-        if self.checkpoint is None:
-            return self.folder / _POLICY_FILE
-        return checkpoints.path_of(self.folder, self.checkpoint)
-
     def _steps_each(self) -> int:
-        return int(checkpoints.metadata(self._policy_path).get("steps_each", 0)) if self.has_policy else 0
+        return int(checkpoints.metadata(self.policy_path).get("steps_each", 0)) if self.has_policy else 0
 
     def _built_from(self, source: Source) -> Task:
         name = self.facts["task"]
@@ -320,7 +325,7 @@ def load_policy(run: str | os.PathLike[str], checkpoint: str | int = "latest") -
     Loading it runs no code from the folder. So one with a `Task.network` needs `Run.open(run).policy()`.
     """
     opened = Run.open(run, checkpoint)
-    if opened.has_policy and needs_network(storage.read_tensors(opened._policy_path)):
+    if opened.has_policy and needs_network(storage.read_tensors(opened.policy_path)):
         raise ValueError(
             f"{run} has a network of its own, which is Python code in its folder. If you trust that, "
             "load it with abreast.policy.Run.open(run).policy()"

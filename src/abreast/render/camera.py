@@ -10,6 +10,7 @@ import numpy as np
 from mujoco import mjtCatBit, mjtGeom, mjtObj
 
 from abreast.render.opengl import new_context
+from abreast.render.pictures import inset
 from abreast.render.stage import Stage, State
 from abreast.scene import find
 from abreast.sim import checks
@@ -75,11 +76,13 @@ class Renderer:
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
     def frame(self, state: State) -> np.ndarray:
-        """An RGB array of bytes, of shape (height, width, 3)."""
-        return self.frame_and_depth(state)[0]
+        """An RGB array of bytes, of shape (height, width, 3). What a task's cameras see is in its corner."""
+        pixels = self.frame_and_depth(state)[0]
+        inset(pixels, state.pictures)
+        return pixels
 
     def frame_and_depth(self, state: State) -> tuple[np.ndarray, np.ndarray]:
-        """The `frame`, and each pixel's depth in metres along the camera's axis."""
+        """The scene alone, and each pixel's depth in metres along the camera's axis."""
         self._build(state)
         pixels = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
         depths = np.empty(pixels.shape[:2], np.float32)

@@ -13,11 +13,13 @@ import torch
 
 from abreast.arena import nominal
 from abreast.env import Arrow, Env, Ghost
+from abreast.render.pictures import camera_pictures
 from abreast.sim import Sim
-from abreast.terms.overlays import Overlay
+from abreast.terms.overlays import Colour, Overlay
 
 MAX_SHOWN = 1024
 HIDDEN_GROUP = 5
+_CONTACT = (1, 0.15, 0.1, 1)
 
 
 class State(NamedTuple):
@@ -27,6 +29,11 @@ class State(NamedTuple):
     mocap: np.ndarray
     params: Mapping[str, np.ndarray]
     overlays: tuple[Overlay, ...] = ()
+    pictures: tuple[np.ndarray, ...] = ()
+    """What each of the task's cameras sees, in RGB."""
+    qvel: np.ndarray | None = None
+    ctrl: np.ndarray | None = None
+    """With `qvel`, this gives the contacts their forces."""
 
     @staticmethod
     def of(source: Env | Sim, rows: slice | list[int] = slice(None)) -> State:
@@ -39,11 +46,15 @@ class State(NamedTuple):
         def taken(values: Any) -> Any:
             return values[rows].cpu().numpy().copy() if isinstance(values, torch.Tensor) else values
 
+        inputs = sim.inputs()
         return State(
             taken(sim.qpos),
-            taken(sim.inputs()["mocap"]),
+            taken(inputs["mocap"]),
             {name: taken(sim.param(name)) for name in sim.params},
             tuple(type(overlay)(*map(taken, overlay)) for overlay in overlays),
+            camera_pictures(source, rows) if isinstance(source, Env) else (),
+            taken(sim.qvel),
+            taken(inputs["ctrl"]),
         )
 
 
@@ -96,10 +107,8 @@ class Stage:
         """Puts `model` and `data` in each environment's place in turn. Only the first shows the floor."""
         model, data = self.model, self.data
         for row, offset in enumerate(self.offsets(len(state.qpos))):
-            for name, values in state.params.items():
-                nominal(model, name)[:] = values[row]
+            self._pose(state, row)
             model.geom_group[:] = np.where(self._shared & (row > 0), HIDDEN_GROUP, self._groups)
-            data.qpos, (data.mocap_pos, data.mocap_quat) = state.qpos[row], np.split(state.mocap[row], [3], 1)
             mujoco.mj_fwdKinematics(model, data)
             for positions in (data.xpos, data.geom_xpos, data.site_xpos, data.wrap_xpos.reshape(-1, 3)):
                 positions += offset
@@ -114,18 +123,41 @@ class Stage:
     def markers(self, state: State) -> Iterator[Marker]:
         """A shape for each arrow and ball of each environment, at its place on the grid."""
         for overlay in (x for x in state.overlays if not isinstance(x, Ghost)):
-            rgba = np.array(overlay.rgba, np.float32)
             for row, offset in enumerate(self.offsets(len(state.qpos))):
-                pos, size, rot = (
-                    np.asarray(overlay[0][row]) + offset,
-                    np.full(3, float(overlay.radius)),
-                    np.eye(3),
-                )
-                if not isinstance(overlay, Arrow):
-                    yield Marker(mujoco.mjtGeom.mjGEOM_SPHERE, size, pos, rot, rgba)
-                elif length := np.linalg.norm(vector := np.asarray(overlay.vector[row], float)):
-                    mujoco.mju_quatZ2Vec(quat := np.zeros(4), vector)
-                    mujoco.mju_quat2Mat(rot.ravel(), quat)
-                    yield Marker(
-                        mujoco.mjtGeom.mjGEOM_ARROW, size * [1, 1, 0] + [0, 0, length], pos, rot, rgba
-                    )
+                vector = np.asarray(overlay.vector[row], float) if isinstance(overlay, Arrow) else None
+                yield from _marker(np.asarray(overlay[0][row]) + offset, vector, overlay.radius, overlay.rgba)
+
+    def contacts(self, state: State, row: int) -> Iterator[Marker]:
+        """A ball at each contact that MuJoCo finds in one environment, and an arrow for its force."""
+        model, data = self.model, self.data
+        self._pose(state, row)
+        if has_forces := state.qvel is not None and state.ctrl is not None:
+            data.qvel, data.ctrl = state.qvel[row], state.ctrl[row]  # type: ignore[index]
+        mujoco.mj_forward(model, data)
+        metres_a_newton = self.size / (9.81 * max(model.body_subtreemass[self.subject], 1e-9))
+        for i, contact in enumerate(data.contact):
+            pos = contact.pos + self.offsets(len(state.qpos))[row]
+            yield from _marker(pos, None, 0.035 * self.size, _CONTACT)
+            mujoco.mj_contactForce(model, data, i, force := np.zeros(6))
+            on_second = force[:3] @ contact.frame.reshape(3, 3) * metres_a_newton * has_forces
+            is_first_moving = contact.geom[1] < 0 or model.body_treeid[model.geom_bodyid[contact.geom[1]]] < 0
+            yield from _marker(pos, -on_second if is_first_moving else on_second, 0.01 * self.size, _CONTACT)
+
+    def _pose(self, state: State, row: int) -> None:
+        for name, values in state.params.items():
+            nominal(self.model, name)[:] = values[row]
+        self.data.qpos = state.qpos[row]
+        self.data.mocap_pos, self.data.mocap_quat = np.split(state.mocap[row], [3], 1)
+
+
+def _marker(pos: np.ndarray, vector: np.ndarray | None, radius: float, rgba: Colour) -> Iterator[Marker]:
+    """A ball, or an arrow along a vector unless that is zero."""
+    colour = np.array(rgba, np.float32)
+    if vector is None:
+        yield Marker(mujoco.mjtGeom.mjGEOM_SPHERE, np.full(3, float(radius)), pos, np.eye(3), colour)
+    elif length := np.linalg.norm(vector):
+        mujoco.mju_quatZ2Vec(quat := np.zeros(4), vector)
+        mujoco.mju_quat2Mat(rot := np.zeros(9), quat)
+        yield Marker(
+            mujoco.mjtGeom.mjGEOM_ARROW, np.array([radius, radius, length]), pos, rot.reshape(3, 3), colour
+        )

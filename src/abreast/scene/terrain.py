@@ -40,6 +40,8 @@ log = logging.getLogger(__name__)
 
 _ROUNDING = 1e-9
 _APRON, _THICKNESS = 4.0, 0.5
+_FOOTING = 0.2
+"""How far a box that stands on the ground reaches into it."""
 _GROUND, _RAISED = (0.42, 0.48, 0.55, 1), (0.62, 0.58, 0.52, 1)
 
 
@@ -117,6 +119,8 @@ class Terrain:
             raise ValueError(
                 f"{kind!r} does not fit its tile of {TILE:g} m, and would cover part of the next"
             )
+        # A hard step can take a foot's middle into a thin box, which would then push it down and trap it.
+        boxes[boxes[:, 0, 2] == 0, 0, 2] -= _FOOTING
         return boxes
 
 

@@ -131,7 +131,7 @@ class Stairs:
         rise, boxes = _at(self.rise, difficulty), []
         for step in range(4):
             inner, outer = PLATFORM + step * self.tread, PLATFORM + (8 - step) * self.tread
-            boxes += ring((-inner, -inner), (inner, inner), outer - inner, step * rise, (step + 1) * rise)
+            boxes += ring((-inner, -inner), (inner, inner), outer - inner, 0, (step + 1) * rise)
         return np.array(boxes)
 
 

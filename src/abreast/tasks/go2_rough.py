@@ -120,7 +120,7 @@ def rough(terrain: Terrain | Landscape, lift: float = 0.08) -> Task:
         curricula={"terrain": Curriculum(next_level, levels=range(terrain.levels))},
         recipe=Recipe(
             num_envs=512,
-            iterations=650,
+            iterations=800,
             actor_layers=(96, 64),
             critic_layers=(96, 64),
             symmetry="auto",
@@ -129,7 +129,7 @@ def rough(terrain: Terrain | Landscape, lift: float = 0.08) -> Task:
             optimiser="muon",
             epochs=1,
             kl=0.025,
-            kl_decay_iterations=700,
+            kl_decay_iterations=800,
             entropy=0.005,
             action_std=0.8,
             reward_scale=0.06,

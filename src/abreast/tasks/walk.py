@@ -107,11 +107,15 @@ def trotting(
     if not robot.steady:
         del rewards["splay"]
 
-    def arrow(env: Env) -> Arrow:
+    def arrow(env: Env, level_velocity: Term) -> Arrow:
         base = env.sim.body(robot.base)
-        vector = terms.rotate(base.quat, command(env) * env.constant((1, 1, 0)))
+        vector = terms.rotate(base.quat, level_velocity(env) * env.constant((1, 1, 0)))
         return Arrow(base.pos + env.constant((0, 0, 0.15 * robot.size)), 0.6 * vector)
 
+    overlays = {
+        "command": lambda env: arrow(env, command),
+        "velocity": lambda env: arrow(env, velocity)._replace(radius=0.01, rgba=(0.15, 0.4, 1, 1)),
+    }
     of_feet = [f"{foot}_{quantity}" for foot in robot.feet for quantity in ("pos", "vel", "contact")]
     fell = terms.fallen(up, 0.6, height, robot.height - 0.12 * robot.size)
     # It walks much sooner, but then still falls too often.
@@ -135,7 +139,7 @@ def trotting(
         metrics={"speed_error": speed_error, "turn_error": turn_error},
         success=terms.none_of([fell, *strayed]),
         mirror=None if robot.mirror is None else Mirror(robot.mirror),
-        overlays={"command": arrow},
+        overlays=overlays,
         metadata={"stride_steps": gait.stride_steps, "robot": dataclasses.asdict(robot)},
         recipe=Recipe(
             num_envs=256,

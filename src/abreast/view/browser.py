@@ -1,7 +1,6 @@
 """A player in the browser, with its controls."""
 
 import contextlib
-import functools
 import io
 import queue
 import time
@@ -13,17 +12,18 @@ import viser
 
 from abreast.render import Stage
 from abreast.view.address import free_address
+from abreast.view.joystick import Joystick
+from abreast.view.panels import CameraViews, CheckpointChoice, RewardPlots, add_pushes
 from abreast.view.players import ClipPlayer, Player, PolicyPlayer
 from abreast.view.shapes import Shapes
 from abreast.view.timeline import Timeline
 
 _FRAME_SECONDS = 1 / 30
-_KEYS: list[tuple[Any, Any]] = [("S", "W"), ("D", "A"), ("E", "Q")]
-"""Down and up, for a command's first three axes."""
+_SPEEDS = {"1/10": 0.1, "1/4": 0.25, "1/2": 0.5, "1": 1.0, "2": 2.0}
 
 
 class Viewer:
-    """Serves a player to a browser at `url`, with pause, reset, pushes and a joystick. It has no password.
+    """Serves a player to a browser at `url`, with its controls. It has no password.
 
     with Viewer(PolicyPlayer(Run.open("go2-walk"), 9)) as viewer:
         print(viewer.url)
@@ -47,21 +47,42 @@ class Viewer:
         self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._seconds = self._owed = 0.0
 
-        size, gui = self._stage.size, server.gui
-        server.initial_camera.position = tuple(size * np.array([2.2, -2.2, 1.4]))
-        server.initial_camera.look_at = (0, 0, 0.3 * size)
+        self._home = self._stage.size * np.array([[2.2, -2.2, 1.4], [0, 0, 0.3]])
+        """Where a camera starts, and what it looks at."""
+        server.initial_camera.position, server.initial_camera.look_at = map(tuple, self._home)
+        self._has_centred = False
+        self._count = count
+        self._add_controls(server.gui)
+
+    def _add_controls(self, gui: viser.GuiApi) -> None:
+        player, request = self._player, self._requests.put
         gui.configure_theme(show_share_button=False, show_logo=False)
+        self._views = CameraViews(gui, player.state().pictures)
         self._clock: Any = gui.add_text("Time", "", disabled=True)
-        self._paused = gui.add_checkbox("Pause", False)
+        self._paused: Any = gui.add_checkbox("Pause", False)
+        self._speed = gui.add_dropdown("Speed", list(_SPEEDS), "1")
+        gui.add_button("Step").on_click(lambda _: request(self._step_once))
+        gui.add_button("Reset").on_click(lambda _: request(self._reset))
         self._follows = gui.add_checkbox("Follow", True)
-        self._followed = gui.add_number("Robot", 0, min=0, max=max(1, count - 1), step=1, visible=count > 1)
-        self._add_button("Reset", self._reset)
-        if isinstance(player, PolicyPlayer):
-            self._add_button("Push", functools.partial(player.push, self._stage.subject))
-            if player.axes:
-                self._add_joystick(player)
+        last = max(1, self._count - 1)
+        self._robot = gui.add_number("Robot", 0, min=0, max=last, step=1, visible=self._count > 1)
+        self._shows_contacts = gui.add_checkbox("Contacts", False)
         has_clips = isinstance(player, PolicyPlayer | ClipPlayer) and player.clips
-        self._timeline = Timeline(gui, player, self._requests.put) if has_clips else None  # type: ignore[arg-type]
+        self._timeline = Timeline(gui, player, request) if has_clips else None  # type: ignore[arg-type]
+        self._checkpoint = self._rewards = None
+        if not isinstance(player, PolicyPlayer):
+            return
+        if player.axes:
+            Joystick(self._server, player, request)
+        add_pushes(gui, lambda *how: player.push(self._stage.subject, self._row, *how), request)
+        if not player.run.ships_with_package:
+            self._checkpoint = CheckpointChoice(gui, player)
+        self._rewards = RewardPlots(gui, player)
+
+    @property
+    def _row(self) -> int:
+        """The chosen robot. Any number can be typed into its field."""
+        return int(np.clip(self._robot.value, 0, self._count - 1))
 
     def run(self) -> None:
         """Plays in real time, or as near as the machine can, until interrupted."""
@@ -74,15 +95,23 @@ class Viewer:
         """Obeys the controls, plays a thirtieth of a second, and sends that frame."""
         while not self._requests.empty():
             self._requests.get()()
-        self._owed += _FRAME_SECONDS * (not self._paused.value)
+        if self._checkpoint:
+            self._checkpoint.refresh()
+        self._owed += 0 if self._paused.value else _FRAME_SECONDS * _SPEEDS[self._speed.value]
         while self._owed >= self._player.dt:
-            self._player.step()
-            self._owed, self._seconds = self._owed - self._player.dt, self._seconds + self._player.dt
+            self._owed -= self._player.dt
+            self._step()
+        state, row = self._player.state(), self._row
         with self._server.atomic():
             self._clock.value = f"{self._seconds:.2f} s"
             if self._timeline:
-                self._timeline.show(self._followed.value)
-            self._shapes.show(self._player.state(), self._followed.value if self._follows.value else None)
+                self._timeline.show(row)
+            if self._rewards:
+                self._rewards.show()
+            self._views.show(state.pictures, row)
+            followed = row if self._follows.value or not self._has_centred else None
+            self._shapes.show(state, followed, row if self._shows_contacts.value else None)
+            self._has_centred = True
 
     def close(self) -> None:
         """Stops the server."""
@@ -95,46 +124,20 @@ class Viewer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _step(self) -> None:
+        self._player.step()
+        self._seconds += self._player.dt
+        if self._rewards:
+            self._rewards.note(self._seconds, self._row)
+
+    def _step_once(self) -> None:
+        self._paused.value = True
+        self._step()
+
     def _reset(self) -> None:
+        """The robots go back to a start, and every camera to them."""
         self._player.reset()
         self._seconds = 0.0
-
-    def _add_button(self, label: str, act: Callable[[], None]) -> None:
-        self._server.gui.add_button(label).on_click(lambda _: self._requests.put(act))
-
-    def _add_joystick(self, player: PolicyPlayer) -> None:
-        gui = self._server.gui
-        with gui.add_folder("Joystick"):
-            is_on: Any = gui.add_checkbox(
-                "Drive", False, hint="W and S, A and D, Q and E move the first three sliders"
-            )
-            sliders = {
-                name: [
-                    gui.add_slider(axis, float(low), float(high), 0.01, float(np.clip(0, low, high)))
-                    for axis, (low, high) in axes.items()
-                ]
-                for name, axes in player.axes.items()
-            }
-
-        def drive() -> None:
-            held = {name: [float(slider.value) for slider in row] for name, row in sliders.items()}
-            player.drive(held if is_on.value else {})
-
-        def moved(_: object) -> None:
-            is_on.value = True
-            self._requests.put(drive)
-
-        def nudge(slider: Any, sign: int, _: object) -> None:
-            slider.value = round(
-                min(max(slider.value + sign * (slider.max - slider.min) / 8, slider.min), slider.max), 2
-            )
-
-        is_on.on_update(lambda _: self._requests.put(drive))
-        every = [slider for row in sliders.values() for slider in row]
-        for slider in every:
-            slider.on_update(moved)
-        for slider, keys in zip(every, _KEYS, strict=False):
-            for sign, word, key in zip((-1, 1), ("Less", "More"), keys, strict=True):
-                gui.add_command(f"{word} {slider.label}", hotkey=key).on_trigger(
-                    functools.partial(nudge, slider, sign)
-                )
+        self._has_centred = False
+        for client in self._server.get_clients().values():
+            client.camera.position, client.camera.look_at = self._home

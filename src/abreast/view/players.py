@@ -1,7 +1,6 @@
 """What there is to watch: a policy in its task, motion clips, or the steps of a dump."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -37,6 +36,22 @@ class Player(Protocol):
         """Goes back to a beginning."""
 
 
+class _Holdable:
+    """A command's `sample` that can be held at one goal. Kernels read its tensors as they run."""
+
+    def __init__(self, command: Command) -> None:
+        self._command = command
+        self.is_held = torch.zeros(())
+        self.goal: torch.Tensor | None = None
+
+    def __call__(self, env: Env, draw: Draw) -> torch.Tensor:
+        drawn = self._command.sample(env, draw)
+        if self.goal is None:
+            self.goal = torch.zeros(drawn.shape[1:], device=drawn.device)
+        goal = (torch.zeros_like(drawn) + self.goal).to(drawn.dtype)
+        return torch.where(torch.zeros_like(drawn) + self.is_held > 0, goal, drawn)
+
+
 class PolicyPlayer:
     """A run's policy at work, in its own task or in another that it fits."""
 
@@ -50,15 +65,14 @@ class PolicyPlayer:
     ) -> None:
         """With `levels`, each robot stays at its own level of each curriculum. `options` go to `Env`."""
         task = task or run.task()
-        self._policy = run.policy()
-        if not all(values.isfinite().all() for values in self._policy.state_dict().values()):
-            raise ValueError(
-                f"the policy in {run.folder} has weights that are not finite: its learner diverged"
-            )
+        self._task = task
+        self.load(run)
         self.axes = {name: command.axes for name, command in task.commands.items() if command.axes}
-        self._held: dict[str, torch.Tensor] = {}
+        self.held: dict[str, Any] = {}
+        """The commands that it is driven by."""
+        self._holdable = {name: _Holdable(command) for name, command in task.commands.items()}
         commands = {
-            name: dataclasses.replace(command, sample=functools.partial(self._sample, name, command))
+            name: dataclasses.replace(command, sample=self._holdable[name])
             for name, command in task.commands.items()
         }
         held = {
@@ -72,7 +86,9 @@ class PolicyPlayer:
                 self.env.levels[name][:] = torch.tensor([own[name] for own in levels])
             self.env.reset()
         self.model, self.dt = self.env.sim.model, self.env.dt
-        self._time_limit, self._push_steps, self._pushed = self.env.max_episode_steps, 0, 0
+        self.rewards = torch.zeros(num_envs, len(task.rewards))
+        """Each weighted reward of each robot's last step."""
+        self._push_steps = self._pushed = 0
         self._random = np.random.default_rng(0)
         self._playhead = playhead_of(self.env)
         self.clips: list[tuple[str, float]] = []
@@ -82,13 +98,30 @@ class PolicyPlayer:
                 zip(self._playhead.reference.names, self._playhead.reference.seconds(), strict=True)
             )
 
+    def load(self, run: Run) -> None:
+        """Goes on with the policy of another of the run's checkpoints."""
+        policy = run.policy(self._task)
+        if not all(values.isfinite().all() for values in policy.state_dict().values()):
+            raise ValueError(
+                f"the policy in {run.name} has weights that are not finite: its learner diverged"
+            )
+        self.run = run
+        self._policy = policy
+
     def state(self) -> State:
         """The robots' poses, and the task's overlays."""
         return State.of(self.env)
 
     def step(self) -> None:
         """One control step with the policy's actions. It also ends a push whose time is up."""
-        self.env.step(self._policy(self.env.observe()))
+        sums = self.env.scores.sums[:, : self.rewards.shape[1]]  # type: ignore[attr-defined]
+        before = sums.clone()
+        step = self.env.step(self._policy(self.env.observe()))
+        self._policy.reset(step.terminated | step.truncated)
+        self.rewards = sums - before
+        ended = step.info["episodes"]
+        for column, totals in enumerate(ended["rewards"].values()):
+            self.rewards[ended["ids"], column] += totals
         self._push_steps -= 1
         if self._push_steps == 0:
             self.env.sim.set_wrench(self._pushed, np.zeros((self.env.num_envs, 6)))
@@ -96,6 +129,7 @@ class PolicyPlayer:
     def reset(self) -> None:
         """Starts a new episode for every robot."""
         self.env.reset()
+        self._policy.reset()
 
     def place(self, row: int) -> tuple[int, float]:
         """Which of the `clips` a robot is performing, and the second that it is at."""
@@ -107,30 +141,38 @@ class PolicyPlayer:
         """Puts every robot into that moment of a clip. From then on they play that clip."""
         assert self._playhead
         self._playhead.cue(self.env, clip, round(seconds / self.dt))
-        self.env.reset()
+        self.reset()
         self._playhead.cue(self.env, clip)
 
     def drive(self, commands: Mapping[str, Any]) -> None:
-        """Holds every robot at these commands, with no time limit. Without any, the task draws them again."""
+        """Holds every robot at these commands, and then only a termination, such as a fall, ends an episode.
+
+        Without any, the task draws them again.
+        """
         if not all(np.isfinite(values).all() for values in commands.values()):
             raise ValueError(f"a command must be finite, and one of {dict(commands)} is not")
-        self._held = {name: torch.tensor(values) for name, values in commands.items()}
-        self.env.max_episode_steps = 2**62 if commands else self._time_limit
-        for name, values in self._held.items():
-            self.env.commands[name][:] = values
+        self.held = dict(commands)
+        self.env.parts.endings.may_truncate.fill_(not commands)
+        for name, own in self._holdable.items():
+            own.is_held.fill_(name in commands)
+        for name, values in commands.items():
+            self.env.commands[name][:] = self._holdable[name].goal[:] = torch.tensor(values)  # type: ignore[index]
 
-    def push(self, body: int) -> None:
-        """Shoves each robot, each its own way."""
-        self._pushed, self._push_steps = body, max(1, round(_PUSH_SECONDS / self.dt))
-        force = self.model.body_subtreemass[body] * _PUSH_SPEED / (self._push_steps * self.dt)
-        angles = self._random.uniform(0, math.tau, (self.env.num_envs, 1))
-        self.env.sim.set_wrench(
-            body, np.pad(force * np.hstack([np.cos(angles), np.sin(angles)]), ((0, 0), (0, 4)))
-        )
-
-    def _sample(self, name: str, command: Command, env: Env, draw: Draw) -> torch.Tensor:
-        drawn = command.sample(env, draw)
-        return self._held[name].to(drawn).expand_as(drawn) if name in self._held else drawn
+    def push(self, body: int, row: int | None = None, angle: float = 0, speed: float = _PUSH_SPEED) -> None:
+        """Shoves one robot by `speed` m/s, at an `angle` from its heading, or else each in its own way."""
+        sim = self.env.sim
+        self._pushed = body
+        self._push_steps = max(1, round(_PUSH_SECONDS / self.dt))
+        force = self.model.body_subtreemass[body] * speed / (self._push_steps * self.dt)
+        if row is None:
+            angles = self._random.uniform(0, math.tau, (sim.num_envs, 1))
+        else:
+            data = mujoco.MjData(self.model)
+            data.qpos = sim.qpos[row].cpu()
+            mujoco.mj_kinematics(self.model, data)
+            angles = np.array([[angle + math.atan2(data.xmat[body, 3], data.xmat[body, 0])]])
+        wrenches = np.pad(force * np.hstack([np.cos(angles), np.sin(angles)]), ((0, 0), (0, 4)))
+        sim.set_wrench(body, wrenches, None if row is None else [row])
 
 
 class ClipPlayer:

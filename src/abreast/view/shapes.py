@@ -12,10 +12,22 @@ from mujoco import mjtGeom
 from viser.transforms import SO3
 
 from abreast.render import Stage, State
+from abreast.scene.triangles import SURFACES
+from abreast.view.textures import texture_of, textured
 
 _VISIBLE_GROUPS = 3
-Kind = tuple[mjtGeom, int]
-"""A type of shape, and for a mesh or a height field its id."""
+_FLOOR_REACH = 200
+
+
+class Kind(NamedTuple):
+    """What the shapes of one batch share."""
+
+    type: mjtGeom
+    data: int = -1
+    """The id of a mesh or a height field."""
+    textured: int = -1
+    """A geom with a texture is a kind of its own. This is its id."""
+    opacity: float = 1.0
 
 
 class Copies(NamedTuple):
@@ -31,77 +43,113 @@ class Shapes:
     """Keeps a Viser scene's meshes where a stage's geoms are."""
 
     def __init__(self, scene: viser.SceneApi, stage: Stage) -> None:
-        self._scene, self._stage, self._batches = scene, stage, dict[Kind, viser.BatchedMeshHandle]()
+        self._scene = scene
+        self._stage = stage
+        self._batches: dict[Kind, Any] = {}
         self._world = scene.add_frame("/world", show_axes=False)
         model = stage.model
         self._rgba = np.array([_colour(model, geom) for geom in range(model.ngeom)]).reshape(-1, 4)
         self._geoms: dict[Kind, list[int]] = defaultdict(list)
+        self._sizes = model.geom_size.copy()
         for geom in np.flatnonzero((model.geom_group < _VISIBLE_GROUPS) & (self._rgba[:, 3] > 0)).tolist():
             type_ = mjtGeom(model.geom_type[geom])
             if type_ == mjtGeom.mjGEOM_PLANE:
-                pose = {"position": stage.data.geom_xpos[geom], "wxyz": model.geom_quat[geom]}
-                scene.add_grid(
-                    f"/world/plane{geom}",
-                    400,
-                    400,
-                    fade_distance=40,
-                    shadow_opacity=0.3,
-                    plane_color=(150, 165, 185),
-                    plane_opacity=1,
-                    **pose,
-                )
-            else:
-                has_data = type_ in (mjtGeom.mjGEOM_MESH, mjtGeom.mjGEOM_SDF, mjtGeom.mjGEOM_HFIELD)
-                self._geoms[type_, int(model.geom_dataid[geom]) if has_data else -1].append(geom)
+                self._add_plane(geom)
+                continue
+            data = int(model.geom_dataid[geom]) if type_ in SURFACES else -1
+            textured = geom if texture_of(model, geom) >= 0 else -1
+            self._geoms[Kind(type_, data, textured, float(self._rgba[geom, 3]))].append(geom)
 
-    def show(self, state: State, follow: int | None) -> None:
+    def show(self, state: State, follow: int | None, contacts_of: int | None = None) -> None:
         """To follow a robot, the world moves under it, which leaves the camera to its user."""
         stage, copies = self._stage, defaultdict[Kind, list[Copies]](list)
         for row in stage.posed(state):
             if row == follow:
                 self._world.position = -stage.data.xpos[stage.subject] * [1, 1, 0]
-            for part, placed in self._placed(stage.model.geom_group < _VISIBLE_GROUPS, self._rgba):
+            for part, placed in self._placed(stage.model.geom_group < _VISIBLE_GROUPS):
                 copies[part].append(placed)
         moves = stage.model.body_treeid[stage.model.geom_bodyid] >= 0
         for rgba in stage.ghosts(state):
-            for part, placed in self._placed(moves, np.broadcast_to(rgba, self._rgba.shape)):
+            for part, placed in self._placed(moves, rgba):
                 copies[part].append(placed)
-        for marker in stage.markers(state):
+        contacts = () if contacts_of is None else stage.contacts(state, contacts_of)
+        for marker in [*stage.markers(state), *contacts]:
             placed = Copies(marker.pos[None], marker.rot[None], marker.size[None], marker.rgba[None])
-            copies[marker.type, -1].append(placed)
+            copies[Kind(marker.type, opacity=float(marker.rgba[3]))].append(placed)
         for kind in self._batches.keys() | copies.keys():
             if kind in copies:
                 self._place(kind, Copies(*map(np.concatenate, zip(*copies[kind], strict=True))))
             self._batches[kind].visible = kind in copies
 
-    def _placed(self, is_shown: np.ndarray, rgba: np.ndarray) -> Iterator[tuple[Kind, Copies]]:
-        """The geoms as the stage has them now."""
+    def _add_plane(self, geom: int) -> None:
+        model, name = self._stage.model, f"/world/plane{geom}"
+        rot = self._stage.data.geom_xmat[geom].reshape(3, 3)
+        pose: dict[str, Any] = {
+            "position": self._stage.data.geom_xpos[geom],
+            "wxyz": SO3.from_matrix(rot).wxyz,
+        }
+        if texture_of(model, geom) < 0:
+            look: dict[str, Any] = {"shadow_opacity": 0.3, "plane_color": (150, 165, 185), "plane_opacity": 1}
+            self._scene.add_grid(name, 2 * _FLOOR_REACH, 2 * _FLOOR_REACH, fade_distance=40, **look, **pose)
+            return
+        half = np.where(model.geom_size[geom] > 0, model.geom_size[geom], _FLOOR_REACH)
+        sheet = trimesh.Trimesh(
+            [(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)] * half, [(0, 1, 2), (0, 2, 3)]
+        )
+        self._scene.add_mesh_trimesh(
+            name, textured(model, geom, sheet, self._rgba[geom]), cast_shadow=False, **pose
+        )
+
+    def _placed(
+        self, is_shown: np.ndarray, ghostly: np.ndarray | None = None
+    ) -> Iterator[tuple[Kind, Copies]]:
+        """The geoms as the stage has them now, in their own colours or all in one."""
         model, data = self._stage.model, self._stage.data
         for kind, all_geoms in self._geoms.items():
-            geoms = np.array(all_geoms)[is_shown[all_geoms]]
+            if not len(geoms := np.array(all_geoms)[is_shown[all_geoms]]):
+                continue
             pos, rot = data.geom_xpos[geoms], data.geom_xmat[geoms].reshape(-1, 3, 3)
-            yield from _parts(kind, Copies(pos, rot, model.geom_size[geoms], rgba[geoms]))
+            copies = Copies(pos, rot, model.geom_size[geoms], self._rgba[geoms])
+            if ghostly is not None:
+                plain = kind._replace(textured=-1, opacity=float(ghostly[3]))
+                yield from _parts(plain, copies._replace(rgba=np.tile(ghostly, (len(geoms), 1))))
+            elif kind.textured < 0:
+                yield from _parts(kind, copies)
+            else:
+                now, then = (_half_sizes(kind, own[geoms]) for own in (model.geom_size, self._sizes))
+                yield kind, copies._replace(scale=now / then)
 
     def _place(self, kind: Kind, copies: Copies) -> None:
         arrays: dict[str, Any] = {
             "batched_positions": copies.pos.astype(np.float32),
             "batched_wxyzs": SO3.from_matrix(copies.rot).wxyz.astype(np.float32),
             "batched_scales": copies.scale.astype(np.float32),
-            "batched_colors": (255 * copies.rgba[:, :3].clip(0, 1)).astype(np.uint8),
         }
+        if kind.textured < 0:
+            arrays["batched_colors"] = (255 * copies.rgba[:, :3].clip(0, 1)).astype(np.uint8)
         if kind not in self._batches:
-            mesh, name = _unit_mesh(self._stage.model, kind), f"/world/shape{len(self._batches)}"
-            is_round = kind[0] in (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_ELLIPSOID, mjtGeom.mjGEOM_CAPSULE)
-            self._batches[kind] = self._scene.add_batched_meshes_simple(
-                name,
-                mesh.vertices,
-                mesh.faces,
-                lod="off",
-                flat_shading=not is_round,
-                **arrays,
-            )
+            self._batches[kind] = self._new_batch(kind, arrays)
         for name, values in arrays.items():
             setattr(self._batches[kind], name, values)
+
+    def _new_batch(self, kind: Kind, arrays: dict[str, Any]) -> Any:
+        model, name = self._stage.model, f"/world/shape{len(self._batches)}"
+        mesh = _unit_mesh(model, kind)
+        if (geom := kind.textured) >= 0:
+            if kind.type == mjtGeom.mjGEOM_CAPSULE:
+                mesh = trimesh.creation.capsule(2 * self._sizes[geom, 1], self._sizes[geom, 0], (12, 12))
+            else:
+                mesh.apply_scale(_half_sizes(kind, self._sizes[[geom]])[0])
+            mesh = textured(model, geom, mesh, self._rgba[geom])
+            return self._scene.add_batched_meshes_trimesh(name, mesh, lod="off", **arrays)
+        is_round = kind.type in (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_ELLIPSOID, mjtGeom.mjGEOM_CAPSULE)
+        look: dict[str, Any] = {
+            "flat_shading": not is_round,
+            "opacity": kind.opacity if kind.opacity < 1 else None,
+        }
+        return self._scene.add_batched_meshes_simple(
+            name, mesh.vertices, mesh.faces, lod="off", **look, **arrays
+        )
 
 
 def _colour(model: mujoco.MjModel, geom: int) -> np.ndarray:
@@ -110,26 +158,29 @@ def _colour(model: mujoco.MjModel, geom: int) -> np.ndarray:
     return model.geom_rgba[geom] if has_own else model.mat_rgba[model.geom_matid[geom]]
 
 
+def _half_sizes(kind: Kind, sizes: np.ndarray) -> np.ndarray:
+    """From MuJoCo's sizes to the scales of a unit mesh. A capsule's is that of its shaft."""
+    match kind.type:
+        case mjtGeom.mjGEOM_SPHERE:
+            return sizes[:, [0, 0, 0]]
+        case mjtGeom.mjGEOM_CYLINDER | mjtGeom.mjGEOM_CAPSULE:
+            return sizes[:, [0, 0, 1]]
+        case mjtGeom.mjGEOM_BOX | mjtGeom.mjGEOM_ELLIPSOID:
+            return sizes
+    return np.ones_like(sizes)
+
+
 def _parts(kind: Kind, geoms: Copies) -> Iterator[tuple[Kind, Copies]]:
     """Geoms, with MuJoCo's sizes for their scale, as unit meshes."""
-    size = geoms.scale
-    match kind[0]:
-        case mjtGeom.mjGEOM_SPHERE:
-            yield kind, geoms._replace(scale=size[:, [0, 0, 0]])
-        case mjtGeom.mjGEOM_CYLINDER | mjtGeom.mjGEOM_CAPSULE:
-            yield kind, geoms._replace(scale=size[:, [0, 0, 1]])
-            for end in (-1, 1) if kind[0] == mjtGeom.mjGEOM_CAPSULE else ():
-                centres = geoms.pos + end * size[:, 1:2] * geoms.rot[:, :, 2]
-                yield from _parts((mjtGeom.mjGEOM_SPHERE, -1), geoms._replace(pos=centres))
-        case mjtGeom.mjGEOM_BOX | mjtGeom.mjGEOM_ELLIPSOID:
-            yield kind, geoms
-        case _:
-            yield kind, geoms._replace(scale=np.ones_like(size))
+    yield kind, geoms._replace(scale=_half_sizes(kind, geoms.scale))
+    for end in (-1, 1) if kind.type == mjtGeom.mjGEOM_CAPSULE else ():
+        centres = geoms.pos + end * geoms.scale[:, 1:2] * geoms.rot[:, :, 2]
+        yield from _parts(kind._replace(type=mjtGeom.mjGEOM_SPHERE), geoms._replace(pos=centres))
 
 
 def _unit_mesh(model: mujoco.MjModel, kind: Kind) -> trimesh.Trimesh:
-    type_, data = kind
-    match type_:
+    data = kind.data
+    match kind.type:
         case mjtGeom.mjGEOM_SPHERE | mjtGeom.mjGEOM_ELLIPSOID:
             return trimesh.creation.icosphere(2)
         case mjtGeom.mjGEOM_BOX:

@@ -1,10 +1,10 @@
 """The viewer's controls for motion clips: which one, and where in it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import viser
 
+from abreast.view.joystick import Request
 from abreast.view.players import ClipPlayer, PolicyPlayer
 
 
@@ -15,9 +15,8 @@ class Timeline:
         self,
         gui: viser.GuiApi,
         player: ClipPlayer | PolicyPlayer,
-        request: Callable[[Callable[[], None]], None],
+        request: Request,
     ) -> None:
-        """`request` has something done on the thread that steps the player."""
         self._player = player
         self._labels = [f"{number}: {name}" for number, (name, _) in enumerate(player.clips)]
         self._clip: Any = gui.add_dropdown("Clip", self._labels, visible=len(self._labels) > 1)
