@@ -51,6 +51,8 @@ sys.meta_path.insert(0, MovedModules())
 
 
 def __getattr__(name: str) -> Any:
+    if name == "rollout":
+        return importlib.import_module("abreast.rollout")
     if name not in __all__:
         raise AttributeError(f"module 'abreast' has no attribute {name!r}")
     return getattr(importlib.import_module(f"abreast.{_HOMES[name]}"), name)

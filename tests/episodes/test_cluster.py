@@ -11,6 +11,7 @@ from trips import Fatal, Pid, Slow, Steps, by_id, mixed, play, trip
 
 import abreast
 from abreast import EpisodeEnv
+from abreast.cli import main
 from abreast.cluster import LOOPBACK, Cluster, local_folder, quiet_environment
 from abreast.episodes import run_episodes
 from abreast.learn import train
@@ -46,6 +47,28 @@ def nodes():
 @pytest.fixture(scope="module")
 def expected():
     return by_id(run_episodes(mixed(7)))
+
+
+def test_a_sweep_on_the_workers_gives_the_runs_that_training_here_does(nodes, tmp_path):
+    flags = ["train", "cartpole", "--num-envs", "16", "--iterations", "3", "--out"]
+    main([*flags, str(tmp_path / "here"), "--seed", "2"])
+    main(
+        [
+            *flags,
+            str(tmp_path / "sweep"),
+            "--seed",
+            "0",
+            "1",
+            "2",
+            "--workers",
+            "2",
+            "--address",
+            nodes.address,
+        ]
+    )
+    first, last, here = (abreast.load_policy(tmp_path / x) for x in ("sweep/seed=0", "sweep/seed=2", "here"))
+    torch.testing.assert_close(last.state_dict(), here.state_dict())
+    assert not first.layers[0].weight.equal(last.layers[0].weight)
 
 
 def sensing(episode, **sensors):

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from abreast import terms
 from abreast.cli import main
 from abreast.policy import Run
 from abreast.view import PolicyPlayer
@@ -20,6 +21,7 @@ from abreast.view.browser import Viewer
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+needs_browser = pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
 
 
 def free_port():
@@ -49,36 +51,128 @@ def watching(player):
         browser = playwright.chromium.launch(
             executable_path=BROWSER, args=[*QUIET, ONLY_LOOPBACK, "--enable-unsafe-swiftshader"]
         )
-        page = browser.new_page(viewport={"width": 800, "height": 560})
+        page = browser.new_page(viewport={"width": 800, "height": 800})
         page.set_default_timeout(60_000)
         page.goto(viewer.url)
         yield viewer, page, until
         browser.close()
 
 
-@pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
+def field(page, label):
+    """The number beside a slider."""
+    return page.locator(f"xpath=//label[text()='{label}']/following::input[not(@type='hidden')][1]")
+
+
+def type_into(page, label, text):
+    field(page, label).click()
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.type(text, delay=60)
+
+
+@needs_browser
 @pytest.mark.slow
-def test_the_viewer_shows_robots_and_obeys_its_controls():
+def test_the_viewer_drives_like_a_game_whatever_was_used_before():
     player = PolicyPlayer(Run.open("go2-walk"), 2)
+    player.drive({"velocity": [0.8, 0, 0]})
     env = player.env
     with watching(player) as (viewer, page, until):
+
+        def commanded(*goal):
+            until(lambda: np.allclose(env.commands["velocity"], [goal] * 2), f"the command becomes {goal}")
+
+        def play(seconds):
+            for _ in range(round(30 * seconds)):
+                viewer.tick()
+
+        def velocity():
+            readings = [(play(1 / 30), env.sim.sensor("velocity")[0].clone())[1] for _ in range(30)]
+            return np.mean(readings, axis=0)
+
         until(lambda: green_pixels(page) > 10, "the command arrows are drawn")
+        [client] = viewer._server.get_clients().values()
+        home = client.camera.position.copy()
+        assert page.get_by_label("Drive").is_checked() and field(page, "forward").input_value() == "0.8"
+        assert page.locator("#abreast-keys kbd").all_inner_texts() == [*"WSADQE", "Space"]
+        assert not page.get_by_text("Held keys").is_visible()
+
+        type_into(page, "forward", "-0.3")
+        commanded(-0.3, 0, 0)
+        type_into(page, "forward", "5")
+        commanded(1, 0, 0)
+        type_into(page, "forward", "0.57")
+        commanded(0.57, 0, 0)
+        page.keyboard.press("s")
+        commanded(0, 0, 0)
+
+        for use in (field(page, "turn"), page.get_by_label("Contacts"), page.get_by_label("Plot rewards")):
+            use.click()
+            page.keyboard.down("w")
+            commanded(1, 0, 0)
+            play(1)
+            assert velocity()[0] > 0.6
+            page.keyboard.up("w")
+            commanded(0, 0, 0)
+        assert page.locator(".u-title", has_text="slip").is_visible()
+        page.keyboard.down("q")
+        page.keyboard.down("d")
+        commanded(0, -0.4, 0.8)
+        page.keyboard.up("q")
+        page.keyboard.up("d")
+        type_into(page, "turn", "0.5")
+        commanded(0, 0, 0.5)
+        page.get_by_role("button", name="Stop").click()
+        commanded(0, 0, 0)
+        play(2)
+        assert np.abs(velocity()).max() < 0.05
+        np.testing.assert_allclose(client.camera.position, home, atol=1e-3)
+        # The world moves under the robot that is followed.
+        assert viewer._shapes._world.position[0] < -2
 
         page.get_by_label("Pause").click()
         until(lambda: (age := int(env.age[0]), viewer.tick(), age == env.age[0])[2], "it pauses")
-        page.get_by_role("button", name="Reset").click()
-        until(lambda: not env.age.any(), "it resets")
-        page.get_by_role("button", name="Push").click()
+        age = int(env.age[0])
+        page.get_by_role("button", name="Step").click()
+        until(lambda: env.age[0] == age + 1, "it takes one step")
+        page.get_by_role("button", name="Left").click()
         until(lambda: env.sim.inputs()["wrench"].any(), "it pushes")
-        page.keyboard.press("w")
-        until(lambda: np.allclose(env.commands["velocity"], [[0.2, 0, 0]] * 2), "the joystick drives")
+        first, second = env.sim.inputs()["wrench"][..., :3].sum(1)
+        ahead, left, _ = terms.unrotate(env.sim.qpos[:1, 3:7], first[None])[0]
+        assert left > 10 * abs(ahead) and not second.any()
+
+        page.get_by_label("Follow").click()
+        page.mouse.move(200, 300)
+        page.mouse.wheel(0, 2000)
+        until(lambda: np.abs(client.camera.position - home).max() > 0.1, "the camera moves")
+        page.get_by_role("button", name="Reset").click()
+        until(lambda: not env.age.any() and np.allclose(client.camera.position, home, atol=1e-2), "it resets")
+        assert np.abs(viewer._shapes._world.position).max() < 2
+
+        page.get_by_label("Speed").first.click()
+        page.get_by_role("option", name="1/10").click()
         page.get_by_label("Pause").click()
-        until(
-            lambda: env.age[0] > 10 and not env.sim.inputs()["wrench"].any(), "it plays on, and the push ends"
-        )
+        until(lambda: env.age[0] > 0, "it plays on")
+        age = int(env.age[0])
+        play(2)
+        assert env.age[0] - age == pytest.approx(10, abs=1) and not env.sim.inputs()["wrench"].any()
 
 
-@pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome on the PATH")
+@needs_browser
+@pytest.mark.slow
+def test_the_viewer_offers_the_checkpoints_of_a_run_as_it_trains(tmp_path):
+    flags = ["--checkpoint-every", "2", "--threads", "1", "--iterations"]
+    main(["train", "cartpole", "--num-envs", "8", "--out", str(tmp_path), *flags, "2"])
+    player = PolicyPlayer(Run.open(tmp_path), 1)
+    first = Run.open(tmp_path).policy().layers[0].weight
+    with watching(player) as (_, page, until):
+        main(["train", "--resume", str(tmp_path), *flags, "6"])
+        until(lambda: not player._policy.layers[0].weight.equal(first), "it takes the latest")
+        page.get_by_label("Checkpoint").first.click()
+        until(page.get_by_role("option", name="6").is_visible, "the list grows")
+        page.get_by_role("option", name="2").click()
+        until(lambda: player._policy.layers[0].weight.equal(first), "it goes back")
+
+
+@needs_browser
 @pytest.mark.slow
 def test_the_viewer_shows_a_clips_ghost_and_its_timeline_moves_the_robot(tmp_path):
     (clips := tmp_path / "clips").mkdir()

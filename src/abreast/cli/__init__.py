@@ -18,6 +18,8 @@ COMMANDS = {
     "compare": "set runs side by side: their options, curves and scores",
     "play": "watch a trained policy in a browser, or record a video",
     "export": "write a trained policy as one ONNX file",
+    "excite": "write the sweep of targets to play on a real robot, for fit",
+    "fit": "fit a robot's model to a log of the real one",
     "replay": "run a dump again, and show the first bad step",
     "episodes": "run an agent over a list of episodes, here or on Ray",
     "check": "show which engines cover a scene, and their error against MuJoCo",

@@ -13,7 +13,7 @@ from abreast.tasks.registry import is_task_file, task_entries
 
 log = logging.getLogger(__name__)
 
-_TAKE_A_RUN = ("--out", "--from", "--teacher", "--wandb")
+_TAKE_A_RUN = ("--out", "--from", "--teacher", "--fitted", "--wandb")
 """The value of one of these may look like a task's name."""
 
 

@@ -60,6 +60,8 @@ def _start(arguments: list[str]) -> None:
     function = recording.function()
     defaults, flags, options = _first_reading(name, function, plain, arguments)
 
+    options |= {"fitted": flags.fitted} if flags.fitted else {}
+
     folder = flags.out or Path("runs", f"{Path(name).stem}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
     Run.check_free(folder := folder.expanduser())
     if name in _WITH_BUILT_IN_ROBOT and plain != arguments:  # To show the defaults needs no robot.
@@ -128,7 +130,8 @@ def _train_teacher(student: _Plan, options: dict[str, Any], folder: Path) -> Pat
     Run.check_free(folder)
     recording = Recording(name)
     function = recording.function()
-    task = recording.task(function, {x: options[x] for x in options.keys() & options_of(function).keys()}, {})
+    shared = options.keys() & {*options_of(function), "fitted"}
+    task = recording.task(function, {option: options[option] for option in shared}, {})
     flags = Train(task=name, seed=student.flags.seed, out=folder, recipe=task.recipe, **running)
     _train_one(_Plan(recording, task, flags, student.command))
     say("\nNow the student.")

@@ -54,6 +54,8 @@ class Train(Running):
     teacher: Path | None = None
     """A run whose policy to imitate, which sees the task's group "teacher"."""
     checkpoint: Checkpoint = "latest"
+    fitted: Path | None = None
+    """A file from `abreast fit`. The robot's joints and motors are randomised around its values."""
     set: Overrides = field(default_factory=list)
     recipe: OmitArgPrefixes[Recipe] = field(default_factory=Recipe)
 

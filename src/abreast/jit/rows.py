@@ -101,6 +101,23 @@ class Rows:
             yield trace.element(self._position, self._columns, self._kind, lane, own, self._private)
 
 
+class StepRows(Rows):
+    """One step of an array that is shaped (rows, steps, columns). It is for CPUs."""
+
+    def __init__(self, position: int, columns: int, kind: str, step: Index, steps: Index) -> None:
+        super().__init__(position, columns, kind)
+        self._step = step
+        self._steps = steps
+
+    def _addresses(self, column: Index | Real | int) -> Iterator[str]:
+        assert not isinstance(column, Real)
+        trace = current()
+        for lane in range(trace.width):
+            row = Index(trace.pure(f"sext i32 {trace.row(lane)} to i64"))
+            element = (row * self._steps + self._step) * self._columns + column
+            yield trace.pure(f"getelementptr {self._kind}, ptr {trace.array(self._position)}, i64 {element}")
+
+
 class Flags:
     """The kernel's array number `position`, which has a boolean for each row."""
 

@@ -121,9 +121,12 @@ class Trace:
     def element(self, array: int, columns: int, kind: str, lane: int, column: str, private: bool) -> str:
         """The address of a value in a lane's row of one of the kernel's arrays."""
         first = self.array(array)
-        row = self._entry("i32", "%ids", lane)
-        start = self.pure(f"getelementptr [{columns} x {kind}], ptr {first}, i32 {row}")
+        start = self.pure(f"getelementptr [{columns} x {kind}], ptr {first}, i32 {self.row(lane)}")
         return self.pure(f"getelementptr {kind}, ptr {start}, i64 {column}")
+
+    def row(self, lane: int) -> str:
+        """The number of a lane's row, as an i32."""
+        return self._entry("i32", "%ids", lane)
 
     def _entry(self, type_: str, table: str, number: int) -> str:
         slot = self.pure(f"getelementptr {type_}, ptr {table}, i64 {number}")

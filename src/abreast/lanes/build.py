@@ -1,5 +1,6 @@
 """The compiled kernel for a model, from the cache if it is there."""
 
+import contextlib
 import functools
 import hashlib
 from pathlib import Path
@@ -23,21 +24,23 @@ def for_request(target: Target, request: Request) -> Target:
 
 def step_kernel(model: mujoco.MjModel, request: Request, target: Target, precise: bool = False) -> bytes:
     """The object code of `step_program`. `precise` asks for double precision, whatever the model needs."""
-    target = for_request(target, request)
+    program = functools.partial(step_program, model, request, precise)
+    return compiled(program, model, (request, precise), for_request(target, request), "this scene for lanes")
+
+
+def compiled(
+    program: Program, model: mujoco.MjModel, settings: object, target: Target, what: str | None = None
+) -> bytes:
+    """The object code of a program on a model. The `repr` of `settings` must hold all else that shapes it.
+
+    If it is slow to compile, give `what` to name it to the user.
+    """
 
     def build() -> bytes:
-        with compiling("this scene for lanes"):
-            return target.compile(functools.partial(step_program, model, request, precise))
+        with compiling(what) if what else contextlib.nullcontext():
+            return target.compile(program)
 
-    return cached(_key(model, (request, precise), target), build)
-
-
-def compiled(program: Program, model: mujoco.MjModel, settings: object, target: Target) -> bytes:
-    """The object code of any other program on a model.
-
-    The `repr` of `settings` must hold all else that shapes it.
-    """
-    return cached(_key(model, settings, target), lambda: target.compile(program))
+    return cached(_key(model, settings, target), build)
 
 
 def _key(model: mujoco.MjModel, settings: object, target: Target) -> str:

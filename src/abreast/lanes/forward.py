@@ -34,6 +34,8 @@ class Inputs(NamedTuple):
     """The lanes in which any body has an applied wrench."""
     wrenches: Callable[[], Array] | None = None
     """Reads each body's force and torque, `xfrc_applied`, which most steps have no need of."""
+    joint_forces: Array | None = None
+    """MuJoCo's `qfrc_applied`."""
 
 
 def forward(
@@ -53,6 +55,8 @@ def forward(
     applied = Variable(zeros(model.nv), model.kind)
     with when(inputs.pushed):
         applied.value = applied_force(state, wrenches())
+    if inputs.joint_forces is not None:
+        applied.value += inputs.joint_forces
     contacts = [find_contacts(state, island, geoms, tags) for island in model.islands]
 
     mass = Mass(state)

@@ -124,7 +124,7 @@ def _passive_damping(state: Kinematics) -> Array:
     """That of the tendons and the fluid."""
     model, damping = state.model, fluid_damping(state)
     for i in range(model.ntendon):
-        if model.tendon_damping[i] and model.is_one_chain(model.tendon_dofs(i)):
+        if not is_zero(model.tendon_damping[i]) and model.is_one_chain(model.tendon_dofs(i)):
             dofs, jacobian, _, _ = tendon(state, i)
             damping[np.ix_(dofs, dofs)] += np.outer(model.tendon_damping[i] * jacobian, jacobian)
     return damping

@@ -148,5 +148,5 @@ def _extent(model: Model, body: int) -> Scalar:
 def _travel(model: Model, slide: Joint, qpos: Array) -> Scalar:
     rest = model.qpos0[slide.qpos.start]
     if model.jnt_limited[slide.id]:
-        return float(np.abs(model.jnt_range[slide.id] - rest).max())
+        return maximum(*abs(model.jnt_range[slide.id] - rest))
     return abs(single(qpos[slide.qpos.start] - rest))

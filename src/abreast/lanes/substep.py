@@ -62,6 +62,7 @@ class Physics:
             `params` may, see `precision.largest_demand`.
         inverse_masses: Gives what `inverse_mass.inverse_masses` does, if `params` change that. It is
             costly, so a kernel may pass one that keeps the result from call to call.
+        derives: Whether to work out what `mj_setConst` would from `params`. If not, they must hold that too.
     """
 
     def __init__(
@@ -72,13 +73,15 @@ class Physics:
         mocap: Array | None = None,
         precise: bool = False,
         inverse_masses: Callable[[Model], Array] = inverse_mass.inverse_masses,
+        derives: bool = True,
     ) -> None:
         precise = precise or current().real == "double" or precision.always_needs_double(source)
         self.model = model = Model(source, params or {}, precise)
-        rest_pose.follow_params(model)
+        if derives:
+            rest_pose.follow_params(model)
         if mocap is not None:
             model.place_mocap_bodies(mocap)
-        if not inverse_mass.DEPENDS_ON.isdisjoint(model.varying):
+        if derives and not inverse_mass.DEPENDS_ON.isdisjoint(model.varying):
             model.set_inverse_masses(inverse_masses(model))
         self._readings = readings
         self._geoms = Geoms(model)
@@ -101,28 +104,28 @@ class Physics:
         A lane that diverges, or is not `healthy` to begin with, stays at `state`.
         """
         now = Variable(state)
-        health = Variable(where(healthy & _bounded(inputs.ctrl), 1.0, 0.0))
+        health = Variable(where(healthy & bounded(inputs.ctrl), 1.0, 0.0))
         readings = Readings(self.model, self._readings, substeps.real())
         with loop(substeps) as number:
             after = self.substep(
                 now.value, inputs, lambda found: readings.after_forward(found, number.real())
             )
             now.value = after
-            health.value = where(_bounded(join(*after[1:])), health.value, 0.0)
+            health.value = where(bounded(join(*after[1:])), health.value, 0.0)
             readings.after_substep(after.qpos, after.qvel)
 
-        healthy = (health.value > 0) & _bounded(single(now.value.qpos))
-        moved = (now.value.qpos, *map(_flushed, now.value[1:]))
+        healthy = (health.value > 0) & bounded(single(now.value.qpos))
+        moved = (now.value.qpos, *map(flushed, now.value[1:]))
         final = State(*(where(healthy, new, old) for new, old in zip(moved, state, strict=True)))
         kinematics = Kinematics(self.model, final.qpos, final.qvel)
         return Stepped(final, healthy, kinematics, readings.report(kinematics, healthy))
 
 
-def _bounded(values: Array) -> Condition:
-    """False for a NaN too."""
+def bounded(values: Array) -> Condition:
+    """The lanes in which no value is past MuJoCo's bound, or is a NaN."""
     return functools.reduce(operator.and_, (abs(value) <= MAX_VALUE for value in values), True)
 
 
-def _flushed(values: Array) -> Array:
+def flushed(values: Array) -> Array:
     """Motion that dies away would end in subnormal numbers, which some CPUs are very slow with."""
     return where(less(abs(values), TINY), 0.0, values)

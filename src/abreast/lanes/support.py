@@ -139,8 +139,9 @@ def _options(model: mujoco.MjModel) -> Iterator[str]:
         value = getattr(model.opt, name)
         if name in _CHOICES:
             enum, known = _CHOICES[name]
-            if word(enum(value)) not in known:
-                yield f"option {name}={word(enum(value))}"
+            words = {own.value: word(own) for own in enum.__members__.values()}
+            if words.get(value) not in known:
+                yield f"option {name}={words.get(value, value)}"
         elif not (name in _OPTIONS or name.startswith("_") or np.array_equal(value, getattr(defaults, name))):
             yield f"option {name}={value}"
     for name, (enum, known) in _FLAGS.items():

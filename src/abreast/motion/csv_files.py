@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from abreast.csv_table import read_table
 from abreast.motion.contents import Contents
-from abreast.motion.csv_table import LEAST_COLUMNS, read_table
 from abreast.terms.rotations import quat_from_euler
 
+LEAST_COLUMNS = 8
+"""A position, a rotation and a joint."""
 _TIME = re.compile(r"t|time.*|seconds", re.IGNORECASE)
 _FRAME = re.compile(r"|frame.*|index", re.IGNORECASE)
 _POSITION = re.compile(r"((root|base)_)?(translate|pos(ition)?)?_?[xyz]", re.IGNORECASE)
@@ -18,7 +20,7 @@ _ROTATION = re.compile(r"((root|base)_)?(rotate|rot|quat|q)_?[wxyz]", re.IGNOREC
 
 def read_csv(path: Path) -> Contents:
     """A row is a frame: maybe its number or its time, then the base's position and rotation, then joints."""
-    table = read_table(path)
+    table = read_table(path, LEAST_COLUMNS)
     header, values = _in_usual_order(table.header, table.values)
     fps, is_numbered = None, False
     while values.shape[1] >= LEAST_COLUMNS:

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 MOST_BYTES = 500 * 2**20
 """Of the files that one run holds. Of the rest it keeps a digest."""
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
-_MACHINERY = {"__init__", "options", "registry", "settings"}
+_MACHINERY = {"__init__", "fitted", "options", "registry", "settings"}
 """The modules of `abreast.tasks` that are no task."""
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from abreast import fuse
+from abreast.cpus import usable_cpus
 from abreast.jit.codegen import Target
 from abreast.jit.flow import Index
 from abreast.jit.kernel import Kernel
@@ -26,7 +27,6 @@ from abreast.scene import Scene, find, load_model
 from abreast.scene.ground import ground_geoms
 from abreast.scene.scenery import is_fixed
 from abreast.sim import Sim
-from abreast.sim.threads import usable_cpus
 
 log = logging.getLogger(__name__)
 

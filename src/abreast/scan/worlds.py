@@ -7,8 +7,8 @@ import numpy as np
 from mujoco.batch import Batch
 from numpy.typing import ArrayLike
 
+from abreast.cpus import usable_cpus
 from abreast.sim import Sim
-from abreast.sim.threads import usable_cpus
 
 SHAPING = ("body_pos", "body_quat", "jnt_pos", "geom_pos", "geom_quat", "geom_size")
 """The parameters that move or resize a geom."""

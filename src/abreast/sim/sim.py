@@ -13,6 +13,7 @@ from mujoco import mjtObj
 
 from abreast import fuse
 from abreast.arena import REDUCTIONS, Arena, Layout, Reading, Request, nominal, plan
+from abreast.cpus import usable_cpus
 from abreast.engines.estimate import Job
 from abreast.engines.lanes_inline import InlineLanes
 from abreast.engines.registry import choose, load_engine
@@ -24,7 +25,7 @@ from abreast.sim.checks import Ids, Values
 from abreast.sim.params import Caveats, checked
 from abreast.sim.selection import DeviceMask, Selection, TracedRows, is_mask
 from abreast.sim.start import Start
-from abreast.sim.threads import keep_torch_within_quota, usable_cpus
+from abreast.sim.threads import keep_torch_within_quota
 from abreast.transports import Launch, Transport, place
 from abreast.transports.local import LocalTransport
 

@@ -1,12 +1,8 @@
-"""How many threads to run."""
+"""Torch's threads."""
 
-import loky
 import torch
 
-
-def usable_cpus() -> int:
-    """The CPUs that this process may use, by its affinity and its cgroup's quota."""
-    return loky.cpu_count()
+from abreast.cpus import usable_cpus
 
 
 def keep_torch_within_quota() -> None:

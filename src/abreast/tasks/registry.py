@@ -100,9 +100,16 @@ def function_in(module: ModuleType, path: str | os.PathLike[str]) -> Callable[..
 
 
 def built(function: Callable[..., Task], name: str | os.PathLike[str], options: Mapping[str, Any]) -> Task:
-    """What a task's function returns. `name` is for messages."""
-    from abreast.env import Task
+    """What a task's function returns. `name` is for messages.
 
+    Every task takes the option `fitted`, which is a file from `abreast fit`.
+    """
+    from abreast.env import Task
+    from abreast.tasks.fitted import centred_on
+
+    if options.get("fitted") and "fitted" not in inspect.signature(function).parameters:
+        own = {key: value for key, value in options.items() if key != "fitted"}
+        return centred_on(options["fitted"], built(function, name, own))
     try:
         inspect.signature(function).bind(**options)
     except TypeError as error:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abreast.jit.values import Array, Scalar, clip, is_zero, maximum, minimum, single, where
+from abreast.jit.values import Array, Real, Scalar, clip, is_zero, maximum, minimum, single, where
 from abreast.lanes.constraints.softness import Softness
 from abreast.lanes.core.model import Joint, Tree
 from abreast.lanes.core.spatial import norm, quat_log, symmetric, unit, vector, zeros
@@ -74,10 +74,10 @@ def limits(state: Kinematics, joint: Joint) -> list[Limit]:
     return _nearer_ends(state.qpos[joint.qpos.start], low, high, margin)
 
 
-def _nearer_ends(position: Scalar, low: float, high: float, margin: float) -> list[Limit]:
+def _nearer_ends(position: Scalar, low: Scalar, high: Scalar, margin: float) -> list[Limit]:
     """Unless the margins overlap, only one end can act."""
     below, above = single(position - (low + margin)), single((high - margin) - position)
-    if high - low < 2 * margin:
+    if isinstance(width := high - low, Real) or width < 2 * margin:
         return [Limit(below, vector(1.0)), Limit(above, vector(-1.0))]
     return [Limit(minimum(below, above), vector(where(below < above, 1.0, -1.0)))]
 

@@ -77,9 +77,8 @@ class Model:
         self.islands = self._islands()
         self.varying = frozenset(varying)
         self.gravity = source.opt.gravity
-        self.body_inverse_mass, self.body_inverse_inertia = source.body_invweight0.T
-        self.dof_invweight0, self.tendon_invweight0 = source.dof_invweight0, source.tendon_invweight0
         vars(self).update(varying)
+        self.body_inverse_mass, self.body_inverse_inertia = self.body_invweight0.T
         self._reflect_actuators()
         self._apply_flags()
 
@@ -265,10 +264,11 @@ class Model:
 
     def _reflect_actuators(self) -> None:
         """An actuator's own damping and armature act on its joint, through the square of its gear."""
-        reflection = np.zeros((self.nv, self.nactuator))
+        reflection = np.zeros((self.nv, self.nactuator), self.actuator_gear.dtype)
         for actuator, joint in enumerate(self.actuator_trnid[:, 0]):
             if self.drives_joint(actuator):
-                reflection[self.joints[joint].dofs, actuator] = self.actuator_gear[actuator, 0] ** 2
+                gear = self.actuator_gear[actuator, 0]
+                reflection[self.joints[joint].dofs, actuator] = gear * gear
         self.dof_damping = self.dof_damping + reflection @ self.actuator_damping
         self.dof_armature = self.dof_armature + reflection @ self.actuator_armature
 

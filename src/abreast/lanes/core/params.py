@@ -9,7 +9,7 @@ import numpy as np
 
 from abreast.arena import nominal
 from abreast.jit.rows import Rows
-from abreast.jit.values import Real, elementwise
+from abreast.jit.values import Real, elementwise, single
 
 # Needed only for a geom that touches, and most don't.
 _READ_ON_DEMAND = frozenset(["geom_friction", "geom_solref", "geom_solimp", "geom_quat"])
@@ -42,7 +42,7 @@ class ParamLayout:
 
 class _LazyField:
     def __init__(self, rows: Rows, columns: np.ndarray) -> None:
-        self._read, self._columns = elementwise(rows.column), columns
+        self._read, self._columns = elementwise(lambda column: single(rows.column(column))), columns
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, Real):

@@ -1,6 +1,6 @@
 """Sensor readings over the substeps of a control step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mujoco import mjtSensor
 
@@ -16,20 +16,18 @@ from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.lanes.solver.solution import Forward
 
 
-class Readings:
-    """Gathers each reading over a number of substeps: its last value, its mean or its peak."""
+class Instant:
+    """Reads some sensors at one moment. Each method gives the values by their sensor."""
 
-    def __init__(self, model: Model, readings: Sequence[Reading], substeps: Scalar) -> None:
+    def __init__(self, model: Model, sensors: Sequence[int]) -> None:
         self._model = model
-        self._substeps = substeps
-        self._values = {reading: Variable(zeros(model.sensor_dim[reading.sensor])) for reading in readings}
-        sensors = dict.fromkeys(reading.sensor for reading in readings)
+        self._sensors = sensors
         self._rays = [i for i in sensors if model.sensor_type[i] == mjtSensor.mjSENS_RANGEFINDER.value]
         self._rangefinders = Rangefinders(model, self._rays) if self._rays else None
 
-    def _of_state(self, state: Kinematics, readings: Sequence[Reading]) -> dict[int, Array]:
-        """The values of those among `readings` that are not of forces, by their sensor."""
-        sensors = [x.sensor for x in readings if not is_force_sensor(self._model, x.sensor)]
+    def of_state(self, state: Kinematics, among: Iterable[int]) -> dict[int, Array]:
+        """Those that are not of forces."""
+        sensors = [i for i in among if not is_force_sensor(self._model, i)]
         ranges = (
             self._rangefinders.read(state) if self._rangefinders and set(sensors) & set(self._rays) else {}
         )
@@ -37,6 +35,21 @@ class Readings:
             i: cut_off(self._model, i, ranges[i]) if i in ranges else read_state_sensor(state, i)
             for i in sensors
         }
+
+    def read(self, step: Forward) -> dict[int, Array]:
+        """All of them, as after `mj_forward`."""
+        values = self.of_state(step.smooth.state, self._sensors)
+        return values | {i: read_force_sensor(step, i) for i in self._sensors if i not in values}
+
+
+class Readings:
+    """Gathers each reading over a number of substeps: its last value, its mean or its peak."""
+
+    def __init__(self, model: Model, readings: Sequence[Reading], substeps: Scalar) -> None:
+        self._model = model
+        self._substeps = substeps
+        self._values = {reading: Variable(zeros(model.sensor_dim[reading.sensor])) for reading in readings}
+        self._instant = Instant(model, list(dict.fromkeys(reading.sensor for reading in readings)))
 
     def after_forward(self, step: Forward, substep: Scalar) -> None:
         """Reads the force sensors in the substep of that number."""
@@ -55,7 +68,7 @@ class Readings:
             x for x in self._values if x.over != "last" and not is_force_sensor(self._model, x.sensor)
         ]
         if readings:
-            now = self._of_state(Kinematics(self._model, qpos, qvel), readings)
+            now = self._instant.of_state(Kinematics(self._model, qpos, qvel), (x.sensor for x in readings))
             for reading in readings:
                 self._gather(reading, now[reading.sensor])
 
@@ -72,7 +85,7 @@ class Readings:
         Where no substep counts, a force sensor reads zero, and any other its value at `state`.
         """
         stepped = healthy & (self._substeps > 0)
-        values, of_state = [], self._of_state(state, list(self._values))
+        values, of_state = [], self._instant.of_state(state, (x.sensor for x in self._values))
         for reading, gathered in self._values.items():
             if is_force_sensor(self._model, reading.sensor):
                 values.append(where(stepped, gathered.value, 0.0))

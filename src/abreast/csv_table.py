@@ -9,9 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-LEAST_COLUMNS = 8
-"""A position, a rotation and a joint. A line with fewer, above the numbers, is a title."""
-
 
 class NumberTable(NamedTuple):
     """With a row for each frame."""
@@ -23,14 +20,20 @@ class NumberTable(NamedTuple):
     """The names of the columns that hold no number at all."""
 
 
-def read_table(path: Path) -> NumberTable:
-    """Titles, comments and empty lines are passed over. Any other cell must be a number."""
+def read_table(path: Path, least_columns: int, allows_gaps: bool = False) -> NumberTable:
+    """Titles, comments and empty lines are passed over. Any other cell must be a number.
+
+    A line above the numbers with fewer than `least_columns` is a title. With `allows_gaps`, an empty cell
+    is NaN, and a last line that is cut short is left out.
+    """
     try:
         lines = path.read_text("utf-8-sig").split("\n")
     except UnicodeDecodeError:
         raise ValueError("it must be saved as UTF-8") from None
+    if allows_gaps and lines[-1] and len(lines) > 1 and _marks(lines[-1]) < _marks(lines[-2]):
+        lines.pop()
     longest = max(lines[:100], key=len)
-    separator = next((mark for mark in ";\t|," if longest.count(mark) >= LEAST_COLUMNS - 1), " ")
+    separator = next((mark for mark in ";\t|," if longest.count(mark) >= least_columns - 1), " ")
     header: list[str] = []
     numbers, width = array.array("d"), 0
     bad_cells, first_complaints = Counter[int](), dict[int, str]()
@@ -38,15 +41,17 @@ def read_table(path: Path) -> NumberTable:
         cells = _cells(line, separator, number)
         if not width and _is_heading(cells):
             # A row of units repeats itself, where the names do not.
-            if len(cells) >= LEAST_COLUMNS and len(set(cells)) >= len(set(header)):
+            if len(cells) >= least_columns and len(set(cells)) >= len(set(header)):
                 header = cells
         elif cells and not line.startswith("# "):
             width = width or len(header) or len(cells)
             where = f"line {number} (frame {len(numbers) // width})"
+            if allows_gaps and width - 1 <= line.count(separator):
+                cells += [""] * (width - len(cells))
             if not width - bool(header) <= len(cells) <= width:
                 raise ValueError(f"{where} has {len(cells)} values, and not {width}")
             for column, cell in enumerate([*cells, ""][:width]):
-                if (value := _number(cell)) is None:
+                if (value := _number(cell)) is None and (cell or not allows_gaps):
                     found = f"{cell[:20]!r}, which is no number," if cell else "a gap"
                     first_complaints.setdefault(column, f"{where} has {found} in column {column + 1}")
                     bad_cells[column] += 1
@@ -60,6 +65,10 @@ def read_table(path: Path) -> NumberTable:
             raise ValueError(complaint)
     names = [name for column, name in enumerate(header) if column not in bad_cells]
     return NumberTable(names, np.delete(values, list(bad_cells), 1), tuple(header[x] for x in bad_cells))
+
+
+def _marks(line: str) -> int:
+    return sum(map(line.count, ";\t|, "))
 
 
 def _is_heading(cells: list[str]) -> bool:

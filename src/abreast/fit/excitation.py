@@ -1,0 +1,112 @@
+"""The targets to play on a hanging robot: a sweep from slow to fast, which a fit can learn much from."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from abreast.arena import initial_state
+from abreast.fit.rig import servo_of
+
+_LOWEST_HZ = 0.2
+_FULL_SWINGS_HZ = 3
+"""Faster ones are smaller, to spare the gears."""
+_FADE_SECONDS = 1.0
+_MOST_EFFORT = 0.6
+_CLEAR_OF_STOPS = 0.02
+"""A share of a joint's range."""
+_SHRINKING = 0.7
+_SMALLEST_SHARE = 0.03
+
+
+class Sweep(NamedTuple):
+    """Targets, with a row for each time and a column for each joint, and what they do in simulation."""
+
+    times: np.ndarray
+    targets: np.ndarray
+    amplitudes: np.ndarray
+    peak_torque: float
+    peak_speed: float
+
+
+class _Trial(NamedTuple):
+    faults: dict[int, str]
+    """By each joint that has a part in one, the first."""
+    peak_torque: float
+    peak_speed: float
+
+
+def safe_sweep(
+    model: mujoco.MjModel,
+    joints: Sequence[str],
+    times: np.ndarray,
+    top_hz: float,
+    amplitude: float,
+    pose: Mapping[str, float],
+) -> Sweep:
+    """Around the first keyframe, but for the joints in `pose`.
+
+    Swings shrink until, in `model`, the robot touches nothing anew, keeps off its stops, and needs at most
+    60% of any motor's torque.
+    """
+    ids = [model.joint(name).id for name in joints]
+    low, high = np.where(model.jnt_limited[ids], model.jnt_range[ids].T, [[-np.inf], [np.inf]])
+    growth = np.log(top_hz / _LOWEST_HZ) / times[-1]
+    hz = _LOWEST_HZ * np.exp(growth * times)
+    phase = 2 * np.pi * (hz - _LOWEST_HZ) / growth
+    fade = np.clip(np.minimum(times, times[-1] - times) / _FADE_SECONDS, 0, 1)
+    # Joints that moved as one could not be told apart.
+    waves = np.sin(phase[:, None] + 2.4 * np.arange(len(joints)))
+    waves *= (fade / np.hypot(1, hz / _FULL_SWINGS_HZ))[:, None]
+
+    largest = np.minimum(amplitude, (high - low) / 4)
+    rest = initial_state(model)["qpos"][model.jnt_qposadr[ids]]
+    wanted = [pose.get(name, own) for name, own in zip(joints, rest, strict=True)]
+    middle = np.clip(wanted, low + 1.5 * largest, high - 1.5 * largest)
+    amplitudes = largest.copy()
+    while (trial := _trial(model, joints, times, middle + amplitudes * waves)).faults:
+        amplitudes[list(trial.faults)] *= _SHRINKING
+        for joint in np.flatnonzero(amplitudes < _SMALLEST_SHARE * largest):
+            fault = trial.faults[int(joint)]
+            raise ValueError(f"even in a small sweep, {fault}. Give another middle, as in --pose JOINT=0.4")
+    return Sweep(times, middle + amplitudes * waves, amplitudes, trial.peak_torque, trial.peak_speed)
+
+
+def _trial(model: mujoco.MjModel, joints: Sequence[str], times: np.ndarray, targets: np.ndarray) -> _Trial:
+    ids = np.array([model.joint(name).id for name in joints])
+    servos = [servo_of(model, name) for name in joints]
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 0 if model.nkey else -1)
+    data.qpos[model.jnt_qposadr[ids]] = targets[0]
+    mujoco.mj_forward(model, data)
+    touching = set(map(tuple, data.contact.geom.tolist()))
+    limits = np.where(model.actuator_forcelimited[servos], model.actuator_forcerange[servos, 1], np.inf)
+    clearance = _CLEAR_OF_STOPS * np.ptp(model.jnt_range[ids], axis=1) * model.jnt_limited[ids]
+
+    faults: dict[int, str] = {}
+    torque = speed = 0.0
+    for time, target in zip(times, targets, strict=True):
+        data.ctrl[servos] = target
+        while data.time < time:
+            mujoco.mj_step(model, data)
+        torques = np.abs(data.actuator_force[servos])
+        torque = max(torque, float(torques.max()))
+        speed = max(speed, float(np.abs(data.qvel).max()))
+        for pair in set(map(tuple, data.contact.geom.tolist())) - touching:
+            touching.add(pair)
+            first, second = map(model.body, model.geom_bodyid[list(pair)])
+            between = _chain(model, first.id) ^ _chain(model, second.id)
+            movers = np.flatnonzero(np.isin(model.jnt_bodyid[ids], list(between))).tolist()
+            faults = dict.fromkeys(movers, f"{first.name} touches {second.name}") | faults
+        for joint in np.flatnonzero(torques > _MOST_EFFORT * limits).tolist():
+            faults.setdefault(joint, f"{joints[joint]} needs over {_MOST_EFFORT:.0%} of its torque")
+        room = np.abs(model.jnt_range[ids] - data.qpos[model.jnt_qposadr[ids], None]).min(1)
+        for joint in np.flatnonzero(room < clearance).tolist():
+            faults.setdefault(joint, f"{joints[joint]} reaches its stop")
+    return _Trial(faults, torque, speed)
+
+
+def _chain(model: mujoco.MjModel, body: int) -> set[int]:
+    """A body and those that it hangs from."""
+    return {body, *_chain(model, model.body_parentid[body])} if body else set()

@@ -1,0 +1,147 @@
+"""`abreast.rollout` against `mujoco.rollout`, with the log as the witness of which engine ran."""
+
+import copy
+import subprocess
+import sys
+
+import mujoco
+import numpy as np
+import pytest
+from mujoco import mjtState
+from mujoco import rollout as theirs
+from rich_scene import RICH
+
+from abreast import rollout as ours
+from abreast.arena import nominal
+from abreast.rollout import engine, models
+from abreast.scene import load_model
+
+FULL = mjtState.mjSTATE_FULLPHYSICS
+
+
+@pytest.fixture(autouse=True)
+def compiles(monkeypatch, caplog):
+    """The shapes of the kernels that a test asks for."""
+    shapes, horizon = [], models.Horizon
+    monkeypatch.setattr(models, "_families", {})
+    monkeypatch.setattr(models, "Horizon", lambda model, shape: shapes.append(shape) or horizon(model, shape))
+    engine._tell_once.cache_clear()
+    return shapes
+
+
+@pytest.fixture
+def model():
+    return mujoco.MjModel.from_xml_string(RICH)
+
+
+def start(model, count=5, spec=mjtState.mjSTATE_CTRL, steps=30):
+    """States and controls near those of a model at rest."""
+    rng, data = np.random.default_rng(0), mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 0 if model.nkey else -1)
+    data.time = 1.8e9
+    state, control = (np.empty(mujoco.mj_stateSize(model, x)) for x in (FULL, spec))
+    mujoco.mj_getState(model, data, state, FULL)
+    mujoco.mj_getState(model, data, control, spec)
+    states = state + np.r_[0, [0.005] * model.nq, [0.5] * (model.nv + model.na)] * rng.normal(
+        size=(count, len(state))
+    )
+    return states, control + 0.3 * rng.normal(size=(count, steps, len(control)))
+
+
+def assert_same(model, *given, tolerance=1e-7, **options):
+    datas = [mujoco.MjData(model[0] if isinstance(model, list) else model) for _ in range(2)]
+    results = [
+        x.rollout(model, data, *given, **options) for x, data in zip((ours, theirs), datas, strict=True)
+    ]
+    for actual, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+    np.testing.assert_array_equal(results[0][0][..., 0], results[1][0][..., 0])
+    for name in ("qpos", "ctrl", "sensordata", "xpos"):
+        np.testing.assert_allclose(*(getattr(x, name) for x in datas), rtol=tolerance, atol=tolerance)
+    return results[0]
+
+
+@pytest.mark.parametrize("spec", ["CTRL", "QFRC_APPLIED", "MOCAP_QUAT", "USER"])
+def test_each_kind_of_control_gives_mujocos_states_and_sensors(model, spec, caplog, compiles):
+    spec = getattr(mjtState, f"mjSTATE_{spec}")
+    states, control = start(model, spec=spec)
+    if spec == mjtState.mjSTATE_USER:
+        control[..., model.nu + model.nv + 6 * model.nbody] = 1  # The equality stays on.
+    assert_same(model, states, control, control_spec=spec, initial_warmstart=np.ones(model.nv))
+    assert len(compiles) == 1 and "on MuJoCo" not in caplog.text
+
+
+def test_a_walking_robot_on_several_threads_and_in_either_precision(caplog):
+    model = load_model("go2")
+    model.opt.tolerance = 1e-14
+    given = start(model, 37, steps=8)
+    expected = assert_same(model, *given)
+    datas = [mujoco.MjData(model) for _ in range(2)]
+    np.testing.assert_array_equal(ours.rollout(model, datas, *given)[0], expected[0])
+    error = np.abs(ours.rollout(model, datas, *given, precision="single")[0] - expected[0]).max((1, 2))
+    assert 1e-8 < np.median(error) < 1e-3 and "on MuJoCo" not in caplog.text
+
+
+def test_models_that_differ_in_any_of_the_variable_fields_share_one_kernel(model, caplog, compiles):
+    rng, variants = np.random.default_rng(1), [model]
+    for name in sorted(models.VARIABLE):
+        variants.append(variant := copy.copy(model))
+        values = nominal(variant, name)[int(name.startswith("body")) :]
+        values *= rng.uniform(0.6, 0.9, (len(values), *[1] * (values.ndim - 1)))
+        if name in ("jnt_axis", "body_quat", "body_iquat", "geom_quat", "site_quat"):
+            values += rng.uniform(-0.05, 0.05, values.shape)
+            values /= np.linalg.norm(values, axis=1, keepdims=True)
+        if name == "jnt_range":
+            values *= 0.01
+        if not name.endswith(("0", "qpos_spring")):
+            mujoco.mj_setConst(variant, mujoco.MjData(variant))
+    states, control = start(model, 1)
+    state, sensordata = assert_same(variants, states, control)
+    assert len(compiles) == 1 and "on MuJoCo" not in caplog.text
+    assert len(np.unique(np.dstack([state, sensordata]), axis=0)) > 0.8 * len(variants)
+
+
+def test_an_edit_between_calls_is_noticed_and_the_next_costs_no_compile(model, caplog, compiles):
+    given, results = start(model), []
+    for damping in (0.1, 0.5, 1.0, 2.0):
+        model.dof_damping[-2] = damping
+        results.append(assert_same(model, *given)[0])
+    assert [shape.params for shape in compiles] == [(), ("dof_damping",)]
+    model.opt.timestep /= 2
+    results.append(assert_same(model, *given)[0])
+    assert len(np.unique(results, axis=0)) == 5 and "on MuJoCo" not in caplog.text
+
+
+@pytest.mark.parametrize("fault", [np.nan, 1e11])
+def test_what_follows_a_divergence_is_mujocos(model, fault):
+    states, control = start(model)
+    control[1, 10, 1] = states[2, -3] = fault
+    state, _ = assert_same(model, states, control)
+    assert [state[row, -1, 0] == state[row, -2, 0] for row in range(5)] == [False, True, True, False, False]
+
+
+def test_what_lanes_does_not_cover_goes_to_mujoco_with_one_line(model, caplog, compiles):
+    given, other = start(model, 2), copy.copy(model)
+    other.pair_friction[:] = 1
+    for _ in range(2):
+        assert_same([model, other], *given, tolerance=0)
+    spec = mjtState.mjSTATE_EQ_ACTIVE
+    assert_same(model, given[0], np.zeros((2, 3, 1)), control_spec=spec, tolerance=0)
+    mujoco.set_mjcb_control(lambda _, data: data.ctrl.fill(0.3))
+    try:
+        assert_same(model, *given, tolerance=0)
+    finally:
+        mujoco.set_mjcb_control(None)
+    model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICIT
+    assert_same(model, *given, tolerance=0)
+    reasons = ["differ in pair_friction", "switch an equality", "mjcb_control is set", "integrator=implicit"]
+    assert all(reason in line for reason, line in zip(reasons, caplog.messages, strict=True)) and not compiles
+
+
+def test_it_needs_no_torch():
+    code = f"""
+import sys, mujoco, numpy, abreast
+model = mujoco.MjModel.from_xml_string({RICH!r})
+abreast.rollout.rollout(model, mujoco.MjData(model), numpy.zeros(32), numpy.zeros(2))
+assert "torch" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", code], check=True)
