@@ -119,7 +119,7 @@ def test_replay_shows_the_first_bad_step(run):
     [
         ("train go3-walk", "one of: arm-lift, cartpole"),
         ("train walk", "give --robot"),
-        ("train cartpole --robot a.urdf", "for the task walk"),
+        ("train cartpole --robot a.urdf", "for the tasks walk"),
         ("train cartpole --backend bullet", "lanes, mujoco"),
         ("train typo.py", "typo.py, line 2: NameError"),
         ("train --resume nowhere", "has no run.json"),

@@ -165,7 +165,7 @@ def test_a_mistake_in_a_task_is_named_at_once(changes, message):
 
 
 def test_an_unknown_task_lists_the_known_ones():
-    with pytest.raises(ValueError, match="cartpole, g1-walk"):
+    with pytest.raises(ValueError, match="cartpole, g1-track"):
         abreast.make("go3-walk")
 
 

@@ -53,7 +53,7 @@ def task(shows_cue: bool = False, own_network: bool = False):
         commands={"cue": Command(lambda _, draw: torch.sign(draw.uniform(-1, 1, 1)))},
         observations={
             "actor": {"glimpse": glimpse, **seen},
-            "critic": {"cue": cue},
+            "critic": {"goal": cue, **seen},
             "teacher": {"glimpse": glimpse, "cue": cue},
         },
         rewards={"miss": Reward(miss, -1)},

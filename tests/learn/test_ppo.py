@@ -44,7 +44,7 @@ class Case:
     def oracle(self):
         env = types.SimpleNamespace(
             env=types.SimpleNamespace(
-                mirror=self.mirror, task=types.SimpleNamespace(observations=self.batch.obs)
+                mirror=self.mirror, task=types.SimpleNamespace(observations=self.batch.obs, network=None)
             ),
             get_observations=lambda: self.obs(0),
             num_envs=self.recipe.num_envs,

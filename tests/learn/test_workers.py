@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 import abreast
 from abreast import cluster
 from abreast.learn import Trainer, distributed
+from abreast.tasks import load_task
 
 
 @pytest.mark.parametrize(
@@ -34,7 +35,9 @@ def test_nccls_own_words_are_passed_on_and_a_refusal_is_no_lost_worker(said, is_
     monkeypatch.setattr(distributed, "ask", lambda *_: "future")
     monkeypatch.setattr(distributed, "answer", answer)
     monkeypatch.setattr("ray.wait", lambda futures: (futures[:1], futures[1:]))
-    trainer = distributed.DistributedTrainer(cluster.Cluster(1), None, abreast.env.Recipe(), 0)
+    trainer = distributed.DistributedTrainer(
+        cluster.Cluster(1), load_task("cartpole"), abreast.env.Recipe(), 0
+    )
     trainer._actors = ["actor"]
     with pytest.raises(OSError, match=said.replace("\n", " ")) as raised:
         trainer._gather("join")

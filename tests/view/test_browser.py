@@ -36,11 +36,11 @@ def green_pixels(page):
 
 
 @contextlib.contextmanager
-def watching(player):
+def watching(player, height=560):
     """Gives a viewer, its page, and a function that plays until something holds."""
 
     def until(holds, what):
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 30
         while not holds():
             assert time.monotonic() < deadline, what
             viewer.tick()
@@ -51,7 +51,7 @@ def watching(player):
         browser = playwright.chromium.launch(
             executable_path=BROWSER, args=[*QUIET, ONLY_LOOPBACK, "--enable-unsafe-swiftshader"]
         )
-        page = browser.new_page(viewport={"width": 800, "height": 800})
+        page = browser.new_page(viewport={"width": 800, "height": height})
         page.set_default_timeout(60_000)
         page.goto(viewer.url)
         yield viewer, page, until
@@ -75,7 +75,7 @@ def test_the_viewer_drives_like_a_game_whatever_was_used_before():
     player = PolicyPlayer(Run.open("go2-walk"), 2)
     player.drive({"velocity": [0.8, 0, 0]})
     env = player.env
-    with watching(player) as (viewer, page, until):
+    with watching(player, height=700) as (viewer, page, until):
 
         def commanded(*goal):
             until(lambda: np.allclose(env.commands["velocity"], [goal] * 2), f"the command becomes {goal}")
@@ -85,8 +85,9 @@ def test_the_viewer_drives_like_a_game_whatever_was_used_before():
                 viewer.tick()
 
         def velocity():
-            readings = [(play(1 / 30), env.sim.sensor("velocity")[0].clone())[1] for _ in range(30)]
-            return np.mean(readings, axis=0)
+            readings = [(play(1 / 30), env.sim.sensor("velocity")[0].clone())[1] for _ in range(60)]
+            # The task's shoves go on.
+            return np.median(readings, axis=0)
 
         until(lambda: green_pixels(page) > 10, "the command arrows are drawn")
         [client] = viewer._server.get_clients().values()
@@ -136,7 +137,7 @@ def test_the_viewer_drives_like_a_game_whatever_was_used_before():
         page.get_by_role("button", name="Left").click()
         until(lambda: env.sim.inputs()["wrench"].any(), "it pushes")
         first, second = env.sim.inputs()["wrench"][..., :3].sum(1)
-        ahead, left, _ = terms.unrotate(env.sim.qpos[:1, 3:7], first[None])[0]
+        ahead, left, _ = terms.rotate_inverse(env.sim.qpos[:1, 3:7], first[None])[0]
         assert left > 10 * abs(ahead) and not second.any()
 
         page.get_by_label("Follow").click()
@@ -194,14 +195,15 @@ def test_the_viewer_shows_a_clips_ghost_and_its_timeline_moves_the_robot(tmp_pat
         np.testing.assert_allclose(player.env.sim.qpos[0, 7:], motions.frames(50)[249, 7:], atol=0.01)
 
 
-def test_the_joystick_outlasts_resampling_and_the_time_limit():
+def test_the_joystick_outlasts_resampling_and_the_time_limit(caplog):
     player = PolicyPlayer(Run.open("go2-walk"), 2)
+    player.step()
     player.drive({"velocity": [0.5, 0, 0]})
     player.env.age += 990
     for _ in range(410):
         player.step()
         assert player.env.commands["velocity"].tolist() == [[0.5, 0, 0]] * 2
-    assert (player.env.age == 1400).all()
+    assert (player.env.age == 1401).all() and "runs in torch" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -30,8 +30,8 @@ class Endings:
         """Where the episode is over, since this step or an earlier one. A reset leaves it as it is."""
         self.step_limit = step_limit = torch.full((env.num_envs,), math.inf, dtype=torch.float64)
         """Cuts a row's episodes short of the task's limit. Kernels read it as they run, so it may change."""
-        self.may_truncate = torch.ones(env.num_envs)
-        """Likewise. Where it is zero, only a termination ends an episode."""
+        self.is_endless = env.buffers.result(dtype=torch.bool)
+        """Where this is set, only a termination ends an episode."""
 
         terms = {f"terminations.{name}": term for name, term in terminations.items()}
         terms |= {f"truncations.{name}": term for name, term in truncations.items()}
@@ -57,9 +57,7 @@ class Endings:
         at = self._diverged_column
         self.reasons[:, at] = diverged
         self.terminated.logical_or_(self._terminating | diverged)
-        truncations = self.reasons[:, at + 1 :].logical_and_(
-            (~self.terminated & (self.may_truncate > 0))[:, None]
-        )
+        truncations = self.reasons[:, at + 1 :].logical_and_(~(self.terminated | self.is_endless)[:, None])
         self.truncated.logical_or_(truncations.any(1))
         self.finished.copy_(self.reasons.any(1))
         self.is_over.copy_(~self.running)

@@ -55,7 +55,8 @@ def start_from(source: Run, env: Env, recipe: Recipe) -> Start:
     networks = {"actor": matching.with_new_actions(matching.with_new_inputs(actor, "actor"))}
     account = [f"From {source.name} it keeps the policy, {matching.account('actor')}."]
     if recipe.algo == "ppo" and "critic_state_dict" in stored:
-        networks["critic"] = matching.with_new_inputs(stored["critic_state_dict"], "critic")
+        critic = {name: x for name, x in stored["critic_state_dict"].items() if name != "obs_normalizer._std"}
+        networks["critic"] = matching.with_new_inputs(critic, "critic")
         account.append(f"It keeps the critic, {matching.account('critic')}.")
     elif recipe.algo == "ppo":
         account.append("The critic starts anew, since that has none to keep.")

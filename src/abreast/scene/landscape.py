@@ -154,7 +154,12 @@ def _from_mesh(file: Path, length: float | None, pitch: float) -> np.ndarray:
     spec = mujoco.MjSpec()
     # A speck below the rest, since MuJoCo takes no mesh that is flat.
     vertices = np.vstack([corners.reshape(-1, 3), -1e-3 * np.eye(3) - [1e-3, 1e-3, 1]])
-    spec.add_mesh(name="ground", uservert=vertices.ravel(), userface=range(len(vertices)), inertia="shell")
+    spec.add_mesh(
+        name="ground",
+        uservert=vertices.ravel(),
+        userface=np.arange(len(vertices)),
+        inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL,
+    )
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="ground", contype=0, conaffinity=0)
     places = np.meshgrid(
         *(np.linspace(1e-4, side - 1e-4, n) for side, n in zip(size, (columns, rows), strict=False))

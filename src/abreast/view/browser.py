@@ -60,7 +60,7 @@ class Viewer:
         self._views = CameraViews(gui, player.state().pictures)
         self._clock: Any = gui.add_text("Time", "", disabled=True)
         self._paused: Any = gui.add_checkbox("Pause", False)
-        self._speed = gui.add_dropdown("Speed", list(_SPEEDS), "1")
+        self._speed = gui.add_dropdown("Speed", list(_SPEEDS), initial_value="1")
         gui.add_button("Step").on_click(lambda _: request(self._step_once))
         gui.add_button("Reset").on_click(lambda _: request(self._reset))
         self._follows = gui.add_checkbox("Follow", True)

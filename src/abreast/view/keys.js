@@ -30,7 +30,7 @@ if (!window.abreastKeys) {
 
   function report() {
     for (const [key, cap] of caps) cap.style.background = held.has(key) ? "#228be6" : "";
-    const field = document.getElementById(FIELD);
+    const field = document.querySelector(`label[for="${FIELD}"]`)?.closest("div:has(input)").querySelector("input");
     if (!field) return;
     // React notices only a value that is set in the browser's own way.
     Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value").set.call(field, [...held.keys()].join(" "));

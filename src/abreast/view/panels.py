@@ -26,7 +26,7 @@ class CheckpointChoice:
         self._loaded: object = None
         self._looked_at = -np.inf
         first = "latest" if player.run.checkpoint is None else str(player.run.checkpoint)
-        self._list: Any = gui.add_dropdown("Checkpoint", self._choices(), first)
+        self._list: Any = gui.add_dropdown("Checkpoint", self._choices(), initial_value=first)
         self._fault: Any = gui.add_text("Not loaded", "", multiline=True, disabled=True, visible=False)
         self._chosen = first
 

@@ -36,20 +36,16 @@ class Player(Protocol):
         """Goes back to a beginning."""
 
 
-class _Holdable:
-    """A command's `sample` that can be held at one goal. Kernels read its tensors as they run."""
+def _holdable(name: str, command: Command) -> Command:
+    """A command that can be held at one goal, by way of two buffers."""
 
-    def __init__(self, command: Command) -> None:
-        self._command = command
-        self.is_held = torch.zeros(())
-        self.goal: torch.Tensor | None = None
+    def sample(env: Env, draw: Draw) -> torch.Tensor:
+        drawn = command.sample(env, draw)
+        goal = env.buffer(f"goal of {name}", *drawn.shape[1:], dtype=drawn.dtype)[draw.ids]
+        is_held = env.buffer(f"{name} is held", *drawn.shape[1:], dtype=torch.bool)[draw.ids]
+        return torch.where(is_held, goal, drawn)
 
-    def __call__(self, env: Env, draw: Draw) -> torch.Tensor:
-        drawn = self._command.sample(env, draw)
-        if self.goal is None:
-            self.goal = torch.zeros(drawn.shape[1:], device=drawn.device)
-        goal = (torch.zeros_like(drawn) + self.goal).to(drawn.dtype)
-        return torch.where(torch.zeros_like(drawn) + self.is_held > 0, goal, drawn)
+    return dataclasses.replace(command, sample=sample)
 
 
 class PolicyPlayer:
@@ -70,11 +66,7 @@ class PolicyPlayer:
         self.axes = {name: command.axes for name, command in task.commands.items() if command.axes}
         self.held: dict[str, Any] = {}
         """The commands that it is driven by."""
-        self._holdable = {name: _Holdable(command) for name, command in task.commands.items()}
-        commands = {
-            name: dataclasses.replace(command, sample=self._holdable[name])
-            for name, command in task.commands.items()
-        }
+        commands = {name: _holdable(name, command) for name, command in task.commands.items()}
         held = {
             name: dataclasses.replace(task.curricula[name], update=lambda _, level: level)
             for name in (levels[0] if levels else ())
@@ -152,11 +144,12 @@ class PolicyPlayer:
         if not all(np.isfinite(values).all() for values in commands.values()):
             raise ValueError(f"a command must be finite, and one of {dict(commands)} is not")
         self.held = dict(commands)
-        self.env.parts.endings.may_truncate.fill_(not commands)
-        for name, own in self._holdable.items():
-            own.is_held.fill_(name in commands)
-        for name, values in commands.items():
-            self.env.commands[name][:] = self._holdable[name].goal[:] = torch.tensor(values)  # type: ignore[index]
+        self.env.parts.endings.is_endless.fill_(bool(commands))
+        for name, now in self.env.commands.items():
+            self.env.buffer(f"{name} is held", *now.shape[1:], dtype=torch.bool)[:] = name in commands
+            if name in commands:
+                goal = self.env.buffer(f"goal of {name}", *now.shape[1:], dtype=now.dtype)
+                now[:] = goal[:] = torch.tensor(commands[name])
 
     def push(self, body: int, row: int | None = None, angle: float = 0, speed: float = _PUSH_SPEED) -> None:
         """Shoves one robot by `speed` m/s, at an `angle` from its heading, or else each in its own way."""
