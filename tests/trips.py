@@ -59,6 +59,11 @@ class Steps(Metric):
         return self.count
 
 
+class OwnRay(Sensor):
+    def read(self, robots, rows, name):
+        return [robots.cast_rays(row, np.zeros(3), np.eye(3)[:1], 5) for row in rows]
+
+
 class Pid(Sensor):
     def read(self, robots, rows, name):
         return np.full(len(rows), os.getpid())

@@ -9,7 +9,8 @@ import os
 import site
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from abreast.sim import checks, usable_cpus
 
 LOOPBACK = "127.0.0.1"
 ROOM_SECONDS = 120
+GRACE_SECONDS = 5
+"""To fetch an answer that is ready, or overdue."""
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
@@ -44,11 +47,15 @@ class Cluster:
     """It may be a fraction."""
     address: str | None = None
     """Of a running Ray cluster, whose nodes have Abreast installed. By default, one starts here."""
+    deadline: float = 600
+    """A worker that gives no answer for so many seconds is replaced. Its first answer includes compiling."""
 
     def __post_init__(self) -> None:
         checks.count("workers", self.workers, 0, 100_000)
         if not (0 < self.cpus_per_worker < math.inf and 0 <= self.gpus_per_worker < math.inf):
             raise ValueError("a worker needs a finite share: more than zero CPUs, and zero or more GPUs")
+        if not self.deadline > 0:
+            raise ValueError(f"a worker's deadline is a number of seconds above zero, not {self.deadline}")
         if self.address and not self.workers:
             raise ValueError("an address needs a number of workers")
 
@@ -122,20 +129,41 @@ def ask(actor: Any, method: str, *arguments: Any) -> Any:
     return actor.ask.remote(method, *arguments)
 
 
-def answer(future: Any) -> Any:
-    """Waits for a call's result. Raises `WorkerLostError` if the worker has died, and else what it raised."""
+def answer(future: Any, seconds: float = math.inf) -> Any:
+    """Waits so long for a call's result, or raises what the call raised.
+
+    Raises `WorkerLostError` if the worker has died, or is late. `dismiss` it then.
+    """
     import ray
 
     try:
-        return ray.get(future)
+        return ray.get(future, timeout=None if seconds == math.inf else seconds)
     except ray.exceptions.RayTaskError as error:
         raise error.cause from error
+    except ray.exceptions.GetTimeoutError:
+        raise WorkerLostError("it gave no answer within its deadline") from None
     except (
         ray.exceptions.RayActorError,
         ray.exceptions.OutOfMemoryError,
         ray.exceptions.ObjectLostError,
     ) as error:
         raise WorkerLostError(str(error).partition("\n")[0]) from None
+
+
+def first_answer(due: Mapping[Any, float]) -> Any:
+    """Of some futures, with the `time.monotonic` that each is due by: one that is ready, or else overdue."""
+    import ray
+
+    soonest = min(due, key=due.__getitem__)
+    left = max(0, due[soonest] - time.monotonic())
+    return [*ray.wait(list(due), timeout=None if left == math.inf else left)[0], soonest][0]
+
+
+def dismiss(actor: Any) -> None:
+    """Ends an actor, even one that hangs, so that another can have its place."""
+    import ray
+
+    ray.kill(actor)
 
 
 def wait_for_room(actor: Any) -> None:

@@ -14,10 +14,12 @@ _LANES_FOLDERS = {
     "solver": "dense loads low_rank",
 }
 _TASK_PARTS = ("contacts", "mirror", "overlays", "random", "randomise", "recipe")
+_EPISODE_PARTS = "batch controllers data metrics parts robot_batch robots sensors setup world"
 MOVED = {
     **{f"abreast.env.{name}": f"abreast.terms.{name}" for name in _TASK_PARTS},
     "abreast.env.compiler": "abreast.fuse.compiler",
     "abreast.env.terms": "abreast.terms",
+    **{f"abreast.episodes.{name}": f"abreast.trials.{name}" for name in _EPISODE_PARTS.split()},
     "abreast.lanes.jit": "abreast.jit",
     "abreast.scan.lidar": "abreast.scan.sensors",
     **{f"abreast.scene.{name}": f"abreast.scene.editing.{name}" for name in ("defaults", "floor", "notes")},

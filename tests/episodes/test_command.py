@@ -113,3 +113,26 @@ def test_a_local_ray_keeps_to_loopback_and_takes_the_users_files_to_its_workers(
     Path("trips.jsonl").write_text(json.dumps(trip(0, metrics={"loopback": {"type": "mine.py:Loopback"}})))
     subprocess.run([sys.executable, "-m", "abreast", "episodes", "trips.jsonl", "--workers", "1"], check=True)
     assert results()[0]["metrics"] == {"loopback": 1}
+
+
+def test_compare_pairs_two_agents_results_by_episode(tmp_path, capsys):
+    def write(name, times, **changes):
+        header = {"format": "abreast-episode-result", "version": 1, "end": "success", "digest": "a"}
+        lines = [header | {"id": i, "metrics": {"success": 1, "time": x}} | changes for i, x in times.items()]
+        (tmp_path / name).write_text("\n".join(map(json.dumps, lines)))
+        return str(tmp_path / name)
+
+    slow = write("slow.jsonl", {i: 10.0 * i for i in range(51)})
+    quick = write("quick.jsonl", {i: 10.0 * i - 1 + 0.1 * (-1) ** i for i in reversed(range(50))})
+    main(["compare", slow, quick, "--json"])
+    report = json.loads(capsys.readouterr().out)
+    time, success = (report["differences"][quick][name] for name in ("time", "success"))
+    assert (report["episodes"], report["left_out"]) == (50, 1) and report["results"][slow]["time"][
+        "low"
+    ] < 210
+    assert list(time.values()) == pytest.approx([-1, -1.028, -0.972], abs=0.001)
+    assert success["low"] < success["mean"] == 0 < success["high"] < 0.05
+    main(["compare", slow, quick])
+    assert "-1 (-1.028 to -0.972)" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="different episodes under the id 0"):
+        main(["compare", slow, write("other.jsonl", {0: 1}, digest="b")])

@@ -1,14 +1,19 @@
+import dataclasses
 import math
 
 import mujoco
 import numpy as np
 import pytest
+import torch
+from abreast.episodes.controllers import MoveTo
+from abreast.episodes.sensors import Lidar
 from pettingzoo.test import parallel_api_test, parallel_seed_test
-from trips import Spin, Steps, by_id, mixed, play, trip
+from trips import OwnRay, Spin, Steps, by_id, mixed, play, trip
 
 from abreast import EpisodeEnv
 from abreast.adapters.pettingzoo import ParallelEpisodeEnv
-from abreast.episodes import EpisodeList, run_episodes, slots
+from abreast.env import Observation
+from abreast.episodes import EpisodeList, TermController, TermSensor, batched, run_episodes, slots
 
 WALL = {"shape": "box", "size": [0.1, 2, 1], "pos": [1.1, 0]}
 
@@ -34,17 +39,35 @@ def test_results_do_not_depend_on_the_slots_or_on_who_drives():
     assert play(EpisodeEnv(mixed(7), 5)) == by_id(run_episodes(mixed(7), slots=40)) == expected
 
 
-def test_slots_of_one_model_are_one_batch_and_idle_models_are_dropped():
-    own, jobs = (
-        slots.Slots(4, 1),
-        EpisodeList([trip(i, objects=[{**WALL, "size": [0.1, 2, 1 + i // 3]}]) for i in range(45)]).jobs(),
-    )
-    for slot in range(3):
-        own.start(slot, next(jobs))
+def test_episodes_with_other_obstacles_share_a_model_and_each_has_its_own():
+    walls = [{**WALL, "size": [0.1 * (1 + i), 2, 1], "rgba": [i % 2, 0, 1 - i % 2, 1]} for i in range(3)]
+    behind = {**WALL, "pos": [-2.1, 0]}
+    sensors = {"lidar": {"rays": 1}, "camera": {}, "depth": {}, "own": OwnRay()}
+    lists = [[walls[0]], [behind, walls[1]], [walls[2]]]
+    own = slots.Slots(3, 1)
+    jobs = EpisodeList([trip(i, to=(3, 0), sensors=sensors, objects=x) for i, x in enumerate(lists)]).jobs()
+    for slot, job in enumerate(jobs):
+        seen, gap = own.start(slot, job)["bot"], 1 - 0.1 * slot
+        assert [*seen["lidar"]["ranges"], *seen["own"]] == pytest.approx([gap] * 2, abs=1e-3)
+        assert [seen[x]["depth"][20, 32] for x in ("camera", "depth")] == pytest.approx(
+            [gap - 0.35] * 2, abs=0.01
+        )
+        red, _, blue = seen["camera"]["rgb"][20, 32]
+        assert (red > blue) == slot % 2
     assert len(own.batches) == 1
-    for job in jobs:
-        own.start(3, job)
-    assert len(own.batches) == 2 + slots.IDLE_MODELS
+    for _ in range(120):
+        own.step(dict.fromkeys(range(3), {"bot": {"velocity": [0.5, 0, 0]}}))
+    assert own.runs[0].batch.robots["bot"].pos[:, 0] == pytest.approx([0.82, 0.72, 0.62], abs=0.02)
+
+
+def test_idle_models_are_dropped(monkeypatch):
+    monkeypatch.setattr(slots, "IDLE_MODELS", 1)
+    own = slots.Slots(2, 1)
+    first, *others = EpisodeList([trip(i, objects=[{**WALL, "mass": 1 + i}]) for i in range(5)]).jobs()
+    own.start(0, first)
+    for job in others:
+        own.start(1, job)
+    assert len(own.batches) == 3
 
 
 @pytest.mark.parametrize(
@@ -170,9 +193,61 @@ def test_parts_of_ones_own():
     assert last[4][0]["metrics"] == {"steps": 50, "time": 1}
 
 
+def test_parts_of_ones_own_as_terms_are_compiled_with_the_rest(caplog):
+    @dataclasses.dataclass
+    class Whirl(TermController):
+        takes = 1, "a rate of turn"
+        via: str = "velocity"
+
+        def drive(self, robot, arguments, is_on, via):
+            return via(self.via, arguments * robot.constant((0, 0, 1)))
+
+    class Height(TermSensor):
+        def terms(self, robot, name):
+            return {"z": Observation(lambda _: robot.frame.pos[:, 2])}
+
+    sensors = {"height": Height(), **dict.fromkeys(["pose", "joints", "imu", "contact", "lidar"])}
+    *_, last = driven(trip(0, "go2", sensors=sensors, controllers={"whirl": Whirl()}), {"whirl": [0.6]}, 100)
+    seen = last[0][0]["bot"]
+    assert (
+        seen["pose"]["yaw"] == pytest.approx(1.2, abs=0.15) and seen["height"]["z"] == seen["pose"]["pos"][2]
+    )
+    assert "runs in torch" not in caplog.text
+
+
+def test_a_subclass_of_a_built_in_part_is_heeded():
+    class Backwards(MoveTo):
+        def control(self, robots, rows, arguments):
+            return super().control(robots, rows, [-own for own in arguments])
+
+    class Nearest(Lidar):
+        def read(self, robots, rows, name):
+            return [own["ranges"].min() for own in super().read(robots, rows, name)]
+
+    episode = trip(0, sensors={"nearest": Nearest()}, controllers={"away": Backwards()}, objects=[WALL])
+    *_, last = driven(episode | {"goal": None}, {"away": [-0.5, 0]}, 140)
+    assert last[0][0]["bot"]["nearest"] == pytest.approx(0.55, abs=0.02)
+
+
 def test_a_model_that_many_episodes_share_runs_on_lanes():
-    results = list(run_episodes(EpisodeList([trip(i, to=(0.35, 0)) for i in range(200)], "auto"), slots=200))
+    results = list(run_episodes([trip(i, to=(0.35, 0)) for i in range(20)]))
     assert {(result["backend"], result["end"]) for result in results} == {("lanes", "success")}
+
+
+def test_a_batched_agent_gets_many_episodes_at_once_and_acts_as_for_each():
+    sizes = []
+
+    @batched
+    def agent(many):
+        sizes.append(len(many.slots))
+        assert many.observations["bot"]["lidar"]["ranges"].shape == (len(many.episodes), 32)
+        spoiled = np.where([[episode.id == 2] for episode in many.episodes], np.nan, 1)
+        return {"bot": {"move_to": torch.tensor(many.goals["bot"] * spoiled)}}
+
+    together = by_id(run_episodes(mixed(7), agent))
+    alone = by_id(run_episodes(mixed(7), lambda _, episode: {"bot": {"move_to": episode.goal.pos}}))
+    assert "it takes x and y" in together.pop(2)["error"] and alone.pop(2) and together == alone
+    assert max(sizes) == 4
 
 
 def test_an_agents_mistake_fails_only_its_episode():

@@ -39,7 +39,7 @@ def test_python_json_lines_and_yaml_give_the_same_episodes(tmp_path):
         (trip(1, time_limit=-1), "time_limit: Expected `float` > 0"),
         (trip(1, timelimit=1), "timelimit: there is no such field"),
         (trip(1, to=[1]), r"goal\.pos: Expected `array` of length >= 2"),
-        (trip(1, "tank"), r"robots\.bot\.type: 'tank' is none of go2, rover"),
+        (trip(1, "tank"), r"robots\.bot\.type: 'tank' is none of go2, g1, rover"),
         (trip(1, sensors=5), r"robots\.bot\.sensors: Expected"),
         (trip(1, sensors=["sonar"]), r"robots\.bot\.sensors\.sonar: 'sonar' is none of pose"),
         (trip(1, sensors={"lidar": {"rays": 0}}), r"robots\.bot\.sensors\.lidar\.rays: Expected `int` >= 1"),

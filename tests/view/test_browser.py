@@ -91,7 +91,7 @@ def test_the_viewer_drives_like_a_game_whatever_was_used_before():
 
         until(lambda: green_pixels(page) > 10, "the command arrows are drawn")
         [client] = viewer._server.get_clients().values()
-        home = client.camera.position.copy()
+        home = viewer._home[0]
         assert page.get_by_label("Drive").is_checked() and field(page, "forward").input_value() == "0.8"
         assert page.locator("#abreast-keys kbd").all_inner_texts() == [*"WSADQE", "Space"]
         assert not page.get_by_text("Held keys").is_visible()

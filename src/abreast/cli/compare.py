@@ -12,6 +12,7 @@ from abreast import storage
 from abreast.cli.eval import estimate_text
 from abreast.cli.flags import Backend, Checkpoint, NumEnvs, Seed, Threads, parse
 from abreast.cli.output import say, show_table
+from abreast.episodes.comparison import paired
 from abreast.learn.comparison import Group, bands, grouped, over_seeds
 from abreast.learn.levels import levels_to_judge
 from abreast.policy import Run
@@ -39,14 +40,19 @@ def compare(
 ) -> None:
     """Set runs side by side: what differs in their options, their scores, and their curves.
 
-    Runs that differ only in their seeds are taken together.
+    Runs that differ only in their seeds are taken together. Files from `abreast episodes` are compared
+    episode by episode.
 
     Args:
-        runs: Folders that `abreast train` made, or folders of those.
+        runs: Folders that `abreast train` made, or folders of those. Or files of episodes' results.
         task: A task to judge all of them in. By default each is judged in its own.
         plot: Where the curves go. By default that is compare.png, in the folder of the runs or else here.
         json: Print JSON in place of a table.
     """
+    if any(path.expanduser().is_file() for path in runs):
+        if task or plot or checkpoint != "latest":
+            raise ValueError("--task, --plot and --checkpoint are for runs, and not for files of results")
+        return _compare_results([path.expanduser() for path in runs], json)
     folders = [own for path in runs for own in [x.folder for x in runs_in(path.expanduser())] or [path]]
     opened = list(
         {(run := Run.open(folder, checkpoint)).folder.resolve(): run for folder in folders}.values()
@@ -77,6 +83,33 @@ def compare(
         log.warning('For a plot as well: pip install "abreast[bench]"')
     elif _plot(groups, picture) and not json:
         say(f"Wrote {picture}.")
+    return None
+
+
+def _compare_results(paths: list[Path], as_json: bool) -> None:
+    if len(paths) < 2 or not all(path.is_file() for path in paths):
+        raise ValueError("give two or more files of results, or else only runs")
+    found = paired(paths)
+    columns = {str(path): own for path, own in zip(paths, found.means, strict=True)}
+    changes = {str(path): own for path, own in zip(paths[1:], found.differences, strict=True)}
+    if as_json:
+        facts = {"format": "abreast-paired-comparison", "version": VERSION, "episodes": found.episodes}
+        tables = {"results": columns, "differences": changes}
+        plain = {
+            key: {path: {x: y._asdict() for x, y in own.items()} for path, own in table.items()}
+            for key, table in tables.items()
+        }
+        say(dumps(facts | {"left_out": found.left_out, **plain}, indent=2))
+        return
+    say(f"Means and 95% intervals over the same {found.episodes:,} episodes. Differences are from the first.")
+    rows = [
+        [x, *(estimate_text(x, own[x]) for own in [*found.means, *found.differences])] for x in found.means[0]
+    ]
+    show_table(
+        ["", *map(str, paths), *(f"difference of {path}" for path in paths[1:])], rows, fits_terminal=False
+    )
+    if found.left_out:
+        say(f"{found.left_out:,} more are left out: a file lacks them, or has an error for them.")
 
 
 def _plain(group: Group, scores: dict[str, Estimate]) -> dict[str, Any]:

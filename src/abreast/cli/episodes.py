@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import torch
 from rich.progress import MofNCompleteColumn, Progress
 from tyro.conf import OmitArgPrefixes
 
@@ -12,6 +13,8 @@ from abreast.cluster import Cluster
 from abreast.engines.registry import load_engine
 from abreast.episodes import EpisodeList, run_episodes
 from abreast.episodes.results import Origin, Results, open_results
+from abreast.episodes.runner import SLOTS
+from abreast.scene.editing.notes import listed as some_of
 from abreast.user_code import load_object
 
 
@@ -21,8 +24,8 @@ def episodes(
     cluster: OmitArgPrefixes[Cluster],
     out: Path = Path("results.jsonl"),
     agent: str = "abreast.episodes:head_for_goal",
-    slots: int = 32,
-    backend: str = "mujoco",
+    slots: int = SLOTS,
+    backend: str = "auto",
     videos: Path | None = None,
 ) -> None:
     """Run an agent over a list of episodes. Run again, it carries on where it stopped.
@@ -31,10 +34,12 @@ def episodes(
         file: Episodes, as JSON Lines or YAML.
         out: Gets a line of JSON for each episode.
         agent: file.py:name or module:name.
-        slots: Episodes that each worker runs at once.
+        slots: The most episodes that each worker runs at once.
         backend: The physics engine. With auto, lanes runs the models that many episodes share, if it can.
         videos: A folder to write a video of each episode into.
     """
+    # Torch's idle threads spin, and would starve the physics.
+    torch.set_num_threads(1)
     load_engine("lanes" if backend == "auto" else backend)
     listed, chosen = EpisodeList(file, backend), load_object(agent)
     if not callable(chosen):
@@ -66,6 +71,8 @@ def _summarise(results: Results, out: Path) -> None:
         (name, f"{results.sums[name] / count:.4g}", f"{count:,}") for name, count in results.counts.items()
     ]
     show_table(["metric", "mean", "episodes"], rows)
+    if results.unreachable:
+        say(f"\nIn {len(results.unreachable):,}, a goal cannot be reached: {some_of(results.unreachable)}.")
     if results.first_error:
         sys.exit(f"Episodes that failed are not in these means. The first was {results.first_error}")
 

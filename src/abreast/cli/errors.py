@@ -16,6 +16,7 @@ _EXTRAS = {
     "cuda": "cuda",
     "gymnasium": "gymnasium",
     "matplotlib": "bench",
+    "pxr": "usd",
     "ray": "ray",
     "wandb": "wandb",
     "mujoco_menagerie": "menagerie",

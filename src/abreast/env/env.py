@@ -126,7 +126,7 @@ class Env(Context):
             name for term in task.randomise.values() if not isinstance(term, Event) for name in term.params
         ]
         sensors = task.every_sensor()
-        outputs = task.bodies, sensors, params
+        outputs = task.bodies, sensors, [*params, *task.params]
         sim = Sim(task.scene, num_envs, backend, device, threads, *outputs, worker, bridge, for_task=True)
         try:
             super().__init__(sim, task.substeps, task.episode_seconds, task.action.size)

@@ -119,6 +119,8 @@ class Task:
         curricula: Each `Curriculum`, by the name that its level has in `env.levels`.
         bodies: The names of those that terms read with `env.sim.body`.
         sensors: The names of those that terms read with `env.sim.sensor`.
+        params: Fields of the model that get a value for each row, besides those that are randomised. They
+            are yours to set, with `env.sim.set_params`.
         contacts: Groups of contact or touch sensors, whose contact and air times are in `env.contacts`.
         metrics: Terms that are reported as their mean over each episode.
         success: A term that is asked as an episode ends.
@@ -157,6 +159,7 @@ class Task:
     recipe: Recipe = field(default_factory=Recipe)
     network: Callable[[int, int], nn.Module] | None = None
     teacher: str | None = None
+    params: Sequence[str] = ()
     pure: Sequence[Callable] | None = None
 
     def every_sensor(self) -> list[SensorName]:

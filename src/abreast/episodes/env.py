@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from abreast.cluster import Cluster
-from abreast.episodes.data import Episode
-from abreast.episodes.parts import DT, Action, Observations
 from abreast.episodes.reader import EpisodeList, Episodes
 from abreast.episodes.shard import Shard
 from abreast.episodes.slots import Outcome
 from abreast.sim import checks
+from abreast.trials.data import Episode
+from abreast.trials.parts import DT, Action, Observations
 
 MAX_SLOTS = 65_536
 
@@ -35,7 +35,7 @@ class EpisodeEnv:
     dt = DT
 
     def __init__(
-        self, episodes: Episodes | EpisodeList, num_envs: int = 1, backend: str = "mujoco", **cluster: Any
+        self, episodes: Episodes | EpisodeList, num_envs: int = 1, backend: str = "auto", **cluster: Any
     ) -> None:
         self.num_envs, placement = checks.count("num_envs", num_envs, 1, MAX_SLOTS), Cluster(**cluster)
         if num_envs < placement.workers:

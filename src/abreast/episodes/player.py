@@ -3,18 +3,20 @@
 import tempfile
 import time
 import traceback
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from abreast.env import Ball
-from abreast.episodes.agents import Agent
-from abreast.episodes.parts import DT, Observations
+from abreast.episodes.agents import Agent, Many
 from abreast.episodes.resolve import Job
 from abreast.episodes.slots import Slots, failure
 from abreast.render import Camera, Renderer, State, write_video
+from abreast.trials.batch import Batch
+from abreast.trials.parts import DT
 
 _TURN_SECONDS = 1.0
 _STEPS_A_FRAME = 4
@@ -36,68 +38,90 @@ class _Playing(NamedTuple):
 class Player:
     """Plays the episodes that it is given in `count` slots, asking `agent` for each action.
 
-    An exception in an episode's agent becomes that episode's result, and the others go on.
+    An exception in an agent becomes the result of the episodes that it was asked about. The others go on.
     """
 
     def __init__(self, count: int, threads: int | None, agent: Agent, films: bool) -> None:
         self._count, self._slots, self._agent, self._films = count, Slots(count, threads), agent, films
         self._waiting: deque[Job] = deque()
         self._playing: dict[int, _Playing] = {}
-        self._observations: dict[int, Observations | None] = {}
+        self._reports: list[Report] = []
 
     def advance(self, jobs: list[Job]) -> list[Report]:
         """Takes more episodes, plays for a moment, and gives those that have ended."""
         self._waiting += jobs
-        reports: list[Report] = []
+        self._reports = []
         deadline = time.monotonic() + _TURN_SECONDS
         while (self._playing or self._waiting) and time.monotonic() < deadline:
-            for slot in range(self._count):
-                if self._waiting and slot not in self._playing:
-                    self._start(slot, self._waiting.popleft(), reports)
-            self._step(reports)
-            if reports and not self._waiting:
+            if self._waiting and len(self._playing) < self._count:
+                self._start()
+            for batch in self._slots.running:
+                self._step(batch)
+            if self._reports and not self._waiting:
                 break
-        return reports
+        return self._reports
 
     def close(self) -> None:
         """Frees the engines."""
         self._slots.close()
 
-    def _start(self, slot: int, job: Job, reports: list[Report]) -> None:
-        try:
-            agent = self._agent() if isinstance(self._agent, type) else self._agent
-            self._observations[slot], self._playing[slot] = (
-                self._slots.start(slot, job),
-                _Playing(job, agent, []),
-            )
-        except Exception as error:
-            self._fail(slot, job, error, reports)
-
-    def _step(self, reports: list[Report]) -> None:
-        actions = {}
-        for slot, (job, agent, states) in list(self._playing.items()):
-            batch = self._slots.runs[slot].batch
-            if self._films and batch.steps[slot] % _STEPS_A_FRAME == 0:
-                states.append(State.of(batch.sim, [slot])._replace(overlays=_goal_markers(job)))
+    def _start(self) -> None:
+        by_model: dict[str, dict[int, Job]] = defaultdict(dict)
+        for slot in sorted(set(range(self._count)) - self._playing.keys())[: len(self._waiting)]:
+            job = self._waiting.popleft()
             try:
-                actions[slot] = batch.parse(agent(self._observations[slot], job.episode) or {})
+                agent = self._agent() if isinstance(self._agent, type) else self._agent
+                self._playing[slot] = _Playing(job, agent, [])
+                by_model[job.setup.key][slot] = job
             except Exception as error:
-                self._fail(slot, job, error, reports)
-        models = {slot: run.batch.sim.model for slot, run in self._slots.runs.items()}
-        for slot, outcome in self._slots.advance(actions).items():
-            self._observations[slot] = outcome.observations
-            if outcome.result:
-                states = self._playing.pop(slot).states
-                reports.append(Report(outcome.result, _film(models[slot], states) if states else None))
+                self._reports.append(_failure(job, error))
+        for jobs in by_model.values():
+            try:
+                self._slots.fill(jobs)
+            except Exception as error:
+                self._fail(dict.fromkeys(jobs, error))
 
-    def _fail(self, slot: int, job: Job, error: Exception, reports: list[Report]) -> None:
-        """One episode's mistake does not end the others."""
-        self._slots.start(slot, None)
-        self._playing.pop(slot, None)
-        where = traceback.extract_tb(error.__traceback__)[-1]
-        reports.append(
-            Report(failure(job, f"{type(error).__name__}: {error} ({where.filename}, line {where.lineno})"))
-        )
+    def _step(self, batch: Batch) -> None:
+        rows = batch.rows
+        for slot in rows[batch.steps[rows] % _STEPS_A_FRAME == 0].tolist() if self._films else ():
+            job, _, states = self._playing[slot]
+            states.append(batch.state(slot)._replace(overlays=_goal_markers(job)))
+        self._fail(self._ask_at_once(batch) if hasattr(self._agent, "for_many") else self._ask_each(batch))
+        for slot, result in self._slots.move(batch).items() if len(batch.rows) else ():
+            states = self._playing.pop(slot).states
+            self._reports.append(Report(result, _film(batch.sim.model, states) if states else None))
+
+    def _ask_each(self, batch: Batch) -> Mapping[int, BaseException]:
+        errors = {}
+        for slot, observations in zip(batch.rows.tolist(), batch.observe(batch.rows), strict=True):
+            job, agent, _ = self._playing[slot]
+            try:
+                batch.command(slot, batch.parse(agent(observations, job.episode) or {}))
+            except (Exception, SystemExit) as error:
+                errors[slot] = error
+        return errors
+
+    def _ask_at_once(self, batch: Batch) -> Mapping[int, BaseException]:
+        rows = batch.rows
+        circles = batch.env.goals.numpy()[rows].astype(float)
+        places = np.where(circles[..., 2:] > 0, circles[..., :2], np.nan)
+        episodes = [self._playing[slot].job.episode for slot in rows.tolist()]
+        goals = dict(zip(batch.robots, places.transpose(1, 0, 2), strict=True))
+        many = Many(batch.observe_at_once(rows), episodes, goals, rows.copy(), batch.steps[rows])
+        try:
+            return batch.command_many(rows, self._agent.for_many(many) or {})  # type: ignore[union-attr]
+        except (Exception, SystemExit) as error:
+            return dict.fromkeys(rows.tolist(), error)
+
+    def _fail(self, errors: Mapping[int, BaseException]) -> None:
+        if errors:
+            self._slots.fill(dict.fromkeys(errors))
+            self._reports += [_failure(self._playing.pop(slot).job, error) for slot, error in errors.items()]
+
+
+def _failure(job: Job, error: BaseException) -> Report:
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    return Report(failure(job, f"{type(error).__name__}: {error} ({where.filename}, line {where.lineno})"))
 
 
 def _goal_markers(job: Job) -> tuple[Any, ...]:

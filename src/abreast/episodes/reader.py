@@ -11,11 +11,11 @@ from typing import Any
 
 import msgspec
 
-from abreast.episodes.data import Episode, Robot
 from abreast.episodes.resolve import FieldError, Job, Resolver
 from abreast.episodes.yaml_file import Entry, yaml_entries
+from abreast.trials.data import Episode, Robot
 
-MANY = 200
+MANY = 20
 """With the backend "auto", this many episodes of one model make compiling it for lanes worth while."""
 
 Episodes = str | os.PathLike[str] | Iterable[Episode | dict[str, Any]]
@@ -28,7 +28,7 @@ class EpisodeList:
     they are needed, so such a list need not fit in memory. `backend` is the engine to run them on.
     """
 
-    def __init__(self, episodes: Episodes, backend: str = "mujoco") -> None:
+    def __init__(self, episodes: Episodes, backend: str = "auto") -> None:
         self._backend, self._entries = backend, _entries(episodes)
         self._resolver = Resolver(
             Path(episodes).expanduser().parent if isinstance(episodes, str | os.PathLike) else None

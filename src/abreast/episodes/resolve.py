@@ -14,16 +14,16 @@ import msgspec
 import mujoco
 import numpy as np
 
-from abreast.episodes import controllers, metrics, robots, sensors
-from abreast.episodes.data import Episode, Parts
-from abreast.episodes.parts import Controller, Metric, RobotType, Sensor
-from abreast.episodes.setup import RobotSetup, Setup
 from abreast.scene.load import compiled, read_scene
 from abreast.scene.plain import binary
+from abreast.trials import controllers, metrics, robots, sensors
+from abreast.trials.data import Episode, Parts
+from abreast.trials.parts import Controller, Metric, RobotType, Sensor
+from abreast.trials.setup import MOST_GEOMS_TO_VARY, RobotSetup, Setup, pool
 from abreast.user_code import load_object
 
 BUILT_IN: dict[type, dict[str, type]] = {
-    RobotType: {"go2": robots.Go2, "rover": robots.Rover, "arm": robots.Arm},
+    RobotType: {"go2": robots.Go2, "g1": robots.G1, "rover": robots.Rover, "arm": robots.Arm},
     Controller: {
         "joint_targets": controllers.JointTargets,
         "differential_drive": controllers.DifferentialDrive,
@@ -33,7 +33,15 @@ BUILT_IN: dict[type, dict[str, type]] = {
     },
     Sensor: {
         c.__name__.lower(): c
-        for c in (sensors.Pose, sensors.Joints, sensors.Imu, sensors.Contact, sensors.Lidar, sensors.Camera)
+        for c in (
+            sensors.Pose,
+            sensors.Joints,
+            sensors.Imu,
+            sensors.Contact,
+            sensors.Lidar,
+            sensors.Depth,
+            sensors.Camera,
+        )
     },
     Metric: {
         "success": metrics.Success,
@@ -83,9 +91,14 @@ class Resolver:
                 setups[name] = self._once(self._robot, robot.type, robot.controllers, robot.sensors)
         with _At("metrics"):
             chosen = self._once(self._metrics, episode.metrics)
-        objects = [(each.shape, each.size, each.mass, each.rgba) for each in episode.objects]
-        described = repr((scene[0], objects, [(name, setup.key) for name, setup in setups.items()]))
-        return Job(episode, Setup(_digest(described.encode()), scene[1], episode.objects, setups), chosen)
+        digest, archive, geoms = scene
+        varies_sizes = geoms <= MOST_GEOMS_TO_VARY and any(each.mass is None for each in episode.objects)
+        objects = pool(episode.objects) if varies_sizes else episode.objects
+        shapes = [(each.shape, each.size, each.mass, each.rgba) for each in objects]
+        described = repr((digest, shapes, [(name, setup.key) for name, setup in setups.items()]))
+        return Job(
+            episode, Setup(_digest(described.encode()), archive, objects, setups, varies_sizes), chosen
+        )
 
     def _once(self, make: Any, *arguments: Any) -> Any:
         """A long list repeats a few robots over and over."""
@@ -132,10 +145,13 @@ class Resolver:
             return own[name]
         if name in own:
             class_, options = type(own[name]), vars(own[name]) | options
+        elif kind is RobotType and name not in BUILT_IN[kind] and self._path(name).is_dir():
+            class_, options = robots.Trained, {"run": self._path(name), **options}
         elif ":" in name:
             class_ = self._load(name)
         elif (class_ := BUILT_IN[kind].get(name)) is None:  # type: ignore[assignment]
-            raise ValueError(f"{name!r} is none of {', '.join(dict(own) | BUILT_IN[kind])}, or file.py:Class")
+            known = ", ".join([*(dict(own) | BUILT_IN[kind]), *["a run's folder"] * (kind is RobotType)])
+            raise ValueError(f"{name!r} is none of {known}, or file.py:Class")
         if not (isinstance(class_, type) and issubclass(class_, kind)):
             raise ValueError(f"{name} is not a subclass of abreast.episodes.{kind.__name__}")
         if not dataclasses.is_dataclass(class_):
@@ -148,21 +164,23 @@ class Resolver:
                 options[option] = msgspec.convert(value, types[option])
         return class_(**options)
 
-    def _read_archive(self, scene: Any) -> tuple[str, bytes | None]:
-        """A scene travels with its episodes, as other machines may not have its files."""
+    def _path(self, name: str | os.PathLike[str]) -> Path:
+        """Beside the episodes' file, or if it is not there, in the working folder."""
+        path = Path(name).expanduser()
+        beside = (self._folder or Path()) / path
+        return path if path.exists() and not beside.exists() else beside
+
+    def _read_archive(self, scene: Any) -> tuple[str, bytes | None, int]:
+        """Its digest, its archive and how many geoms it has. Other machines may not have its files."""
         if scene == "floor":
-            return "floor", None
-        spec = read_scene(
-            (self._folder or Path()) / Path(scene).expanduser()
-            if isinstance(scene, str | os.PathLike)
-            else scene
-        )
+            return "floor", None, 1
+        spec = read_scene(self._path(scene) if isinstance(scene, str | os.PathLike) else scene)
         if not isinstance(spec, mujoco.MjSpec):
             raise ValueError("robots cannot be added to a compiled model: give MJCF or an MjSpec")
         model = compiled(spec, scene)
         with tempfile.TemporaryDirectory() as folder:
             spec.encode(str(path := Path(folder, "scene.mjz")), model)
-            return _digest(binary(model).tobytes()), path.read_bytes()
+            return _digest(binary(model).tobytes()), path.read_bytes(), model.ngeom
 
 
 def _described(value: Any) -> Any:

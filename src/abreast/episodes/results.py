@@ -36,6 +36,8 @@ class Results:
         self.origins: dict[str | int, Origin] = {}
         self.ends, self.counts = Counter[str](), Counter[str]()
         self.sums: dict[str, float] = defaultdict(float)
+        self.unreachable: list[str] = []
+        """The ids of the episodes in which obstacles close a goal off."""
         self.first_error, self._file, self._path = "", file, path
         file.seek(0)
         for number, line in enumerate(file, 1):
@@ -80,6 +82,8 @@ class Results:
     def _count(self, result: dict[str, Any]) -> None:
         self.origins[result["id"]] = Origin(*map(result.get, Origin._fields))
         self.ends[result["end"]] += 1
+        if result.get("unreachable"):
+            self.unreachable.append(str(result["id"]))
         if result["end"] == "error" and not self.first_error:
             self.first_error = f"episode {result['id']!r}: {result.get('error')}"
         for name, value in result["metrics"].items():

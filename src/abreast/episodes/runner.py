@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 import itertools
 import logging
+import math
+import time
 from collections import Counter, deque
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
@@ -12,7 +14,16 @@ from typing import Any
 from urllib.parse import quote
 
 from abreast import storage
-from abreast.cluster import ROOM_SECONDS, Cluster, WorkerLostError, answer, ask
+from abreast.cluster import (
+    GRACE_SECONDS,
+    ROOM_SECONDS,
+    Cluster,
+    WorkerLostError,
+    answer,
+    ask,
+    dismiss,
+    first_answer,
+)
 from abreast.episodes.agents import Agent, head_for_goal
 from abreast.episodes.env import MAX_SLOTS
 from abreast.episodes.player import Player, Report
@@ -24,6 +35,7 @@ from abreast.sim import checks
 
 log = logging.getLogger(__name__)
 
+SLOTS = 256
 _DEATHS_IN_COMPANY = 2
 """After this many, an episode runs alone, so that no other is blamed for it."""
 
@@ -31,7 +43,7 @@ _DEATHS_IN_COMPANY = 2
 def run_episodes(
     episodes: Episodes | EpisodeList,
     agent: Agent = head_for_goal,
-    slots: int = 32,
+    slots: int = SLOTS,
     cluster: Cluster | None = None,
     skip: Container[str | int] = (),
     videos: Path | None = None,
@@ -42,8 +54,8 @@ def run_episodes(
 
     Args:
         episodes: A file of JSON Lines or YAML, or `Episode`s or dictionaries.
-        agent: A function from one slot's observations and its episode to an action.
-        slots: How many episodes each worker runs at once.
+        agent: A function from one slot's observations and its episode to an action, or a `batched` one.
+        slots: The most episodes that each worker runs at once.
         cluster: The Ray workers. By default, all runs in this process.
         skip: The ids of episodes to leave out.
         videos: A folder that gets an .mp4 of each episode.
@@ -53,13 +65,14 @@ def run_episodes(
         cluster or Cluster(),
     )
     jobs = (job for job in listed.jobs() if job.episode.id not in skip)
+    share = -(-sum(id_ not in skip for id_ in listed.digests) // max(cluster.workers, 1))
     player = (
-        checks.count("slots", slots, 1, MAX_SLOTS),
+        min(checks.count("slots", slots, 1, MAX_SLOTS), max(share, 1)),
         cluster.threads if cluster.workers else None,
         agent,
         videos is not None,
     )
-    for result, video in _on_ray(jobs, player, cluster) if cluster.workers else _here(jobs, player):
+    for result, video in _on_ray(jobs, player, cluster, share) if cluster.workers else _here(jobs, player):
         if videos is not None and video is not None:
             path = videos / _video_name(result["id"])
             storage.write_atomically(path, video)
@@ -90,6 +103,8 @@ class _Worker:
     actor: Any
     held: dict[str | int, Job] = field(default_factory=dict)
     is_up: bool = False
+    due: float = math.inf
+    """When its answer must have come."""
 
 
 class _Queue:
@@ -129,13 +144,17 @@ class _Queue:
         return self._deaths[job.episode.id] >= _DEATHS_IN_COMPANY
 
 
-def _on_ray(jobs: Iterator[Job], arguments: tuple[Any, ...], cluster: Cluster) -> Iterator[Report]:
-    """Each worker has one call under way. A result exists only in the answer to one, so none comes twice."""
+def _on_ray(
+    jobs: Iterator[Job], arguments: tuple[Any, ...], cluster: Cluster, share: int
+) -> Iterator[Report]:
+    """Each worker has one call under way. A result exists only in the answer to one, so none comes twice.
+
+    No worker holds more than its `share` of all the episodes, or the first to start would take a short list.
+    """
     queue, busy, idle, false_starts = _Queue(jobs), dict[Any, _Worker](), list[_Worker](), 0
     if not queue:
         return
     with cluster.connected():
-        import ray
 
         def add_worker() -> None:
             """It gets no episodes until it has answered: after a node's loss there may be no room for it."""
@@ -145,12 +164,15 @@ def _on_ray(jobs: Iterator[Job], arguments: tuple[Any, ...], cluster: Cluster) -
         for _ in range(cluster.workers):
             add_worker()
         while queue or any(worker.held for worker in busy.values()):
-            is_any_up = any(worker.is_up for worker in busy.values())
-            if not (done := ray.wait(list(busy), timeout=None if is_any_up else ROOM_SECONDS)[0]):
+            due = {future: worker.due for future, worker in busy.items()}
+            if is_starved := not any(worker.is_up for worker in busy.values()):
+                due = dict.fromkeys(due, time.monotonic() + ROOM_SECONDS)
+            done = first_answer(due)
+            if is_starved and time.monotonic() >= due[done]:
                 raise TimeoutError(f"the cluster has had no free room for a worker in {ROOM_SECONDS} s")
-            worker, reports = busy.pop(done[0]), []
+            worker, reports = busy.pop(done), []
             try:
-                reports, worker.is_up, false_starts = answer(done[0]), True, 0
+                reports, worker.is_up, false_starts = answer(done, GRACE_SECONDS), True, 0
                 for report in reports:
                     del worker.held[report.result["id"]]
                 idle.append(worker)
@@ -158,11 +180,13 @@ def _on_ray(jobs: Iterator[Job], arguments: tuple[Any, ...], cluster: Cluster) -
                 if (false_starts := false_starts + (not worker.is_up)) > 3 * cluster.workers:
                     raise
                 log.warning("A worker was lost (%s). Its %d episodes will run again.", loss, len(worker.held))
+                dismiss(worker.actor)
                 reports = list(queue.put_back(list(worker.held.values())))
                 add_worker()
             for worker in idle[:]:
-                more = queue.take(worker.held, 2 * arguments[0] - len(worker.held))
+                more = queue.take(worker.held, min(2 * arguments[0], share) - len(worker.held))
                 worker.held |= {job.episode.id: job for job in more}
                 if worker.held:
+                    worker.due = time.monotonic() + cluster.deadline
                     busy[ask(worker.actor, "advance", more)] = idle.pop(idle.index(worker))
             yield from reports

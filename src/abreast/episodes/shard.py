@@ -5,10 +5,12 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from abreast.cluster import Cluster, WorkerLostError, answer, ask, wait_for_room
-from abreast.episodes.parts import Action
+import numpy as np
+
+from abreast.cluster import Cluster, WorkerLostError, answer, ask, dismiss, wait_for_room
 from abreast.episodes.resolve import Job
 from abreast.episodes.slots import Outcome, Slots, failure
+from abreast.trials.parts import Action
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +22,9 @@ _History = list[tuple[Action | None, bool]]
 
 class _RemoteSlots(Slots):
     def start_all(self, jobs: Mapping[int, Job | None]) -> dict[int, Outcome]:
-        return {slot: Outcome(self.start(slot, job)) for slot, job in jobs.items()}
+        self.fill(jobs)
+        seen = {slot: self.runs[slot].batch.observe(np.array([slot]))[0] for slot, job in jobs.items() if job}
+        return {slot: Outcome(seen.get(slot)) for slot in jobs}
 
     def verify(self, actions: Mapping[int, Action | None]) -> dict[int, Outcome]:
         self.parse(actions)
@@ -84,7 +88,11 @@ class Shard:
 
         def wait() -> dict[int, Outcome]:
             try:
-                outcomes = answer(future) if future else getattr(self._local, method)(*arguments)
+                outcomes = (
+                    answer(future, self._cluster.deadline)
+                    if future
+                    else getattr(self._local, method)(*arguments)
+                )
             except WorkerLostError:
                 outcomes = self._recover()
                 if method == "verify":
@@ -110,12 +118,12 @@ class Shard:
 
     def _replay(self, slots: list[int]) -> dict[int, Outcome] | None:
         """In a new worker. Gives None if that dies too."""
-        self._actor = None
+        dismiss(self._actor)
         self._actor = self._cluster.spawn(_RemoteSlots, self._count, self._cluster.threads)
         wait_for_room(self._actor)
         jobs, histories = ({slot: table[slot] for slot in slots} for table in (self._jobs, self._histories))
         try:
-            return answer(ask(self._actor, "replay", jobs, histories))
+            return answer(ask(self._actor, "replay", jobs, histories), self._cluster.deadline)
         except WorkerLostError:
             return None
 

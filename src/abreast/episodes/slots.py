@@ -1,20 +1,20 @@
 """Some slots in one process, each running an episode or none."""
 
 import copy
+import functools
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from abreast.episodes.batch import Batch, Command
-from abreast.episodes.parts import DT, Action, Observations, Progress
 from abreast.episodes.resolve import Job
 from abreast.episodes.results import FORMAT
+from abreast.trials.batch import Batch, Command
+from abreast.trials.parts import DT, Action, Metric, Observations, Progress
 
 RESULT = FORMAT.header
-_FREE_SECONDS = 0.5
-"""A touch is a new collision after this long without one, since a scrape is many touches."""
 IDLE_MODELS = 8
 """How many models that no slot is using are kept."""
 
@@ -36,62 +36,54 @@ def failure(job: Job, error: str) -> dict[str, Any]:
 
 
 class _Run:
-    """One episode's score so far."""
+    """One episode in its row, with its own copies of the metrics."""
 
     def __init__(self, job: Job, batch: Batch, row: int) -> None:
-        self.job, self.batch, self._row, self._metrics = job, batch, row, copy.deepcopy(job.metrics)
-        self._goals = {name: goal for name in batch.robots if (goal := job.episode.goal_of(name))}
-        self._steps, self._touched = 0, dict.fromkeys(batch.robots, -math.inf)
-        self._lengths, self._collisions = dict.fromkeys(batch.robots, 0.0), dict.fromkeys(batch.robots, 0)
-        self.settle()
-        self._shortest = {name: goal.shortest_path or self._gaps[name] for name, goal in self._goals.items()}
+        self.job = job
+        self.batch = batch
+        self._row = row
+        self._metrics = copy.deepcopy(job.metrics)
+        self.has_running_metrics = any(type(own).step is not Metric.step for own in self._metrics.values())
 
-    def settle(self) -> None:
-        """Takes where the robots are as the place to measure from."""
-        self._places = {
-            name: robots.pos[self._row, :2].tolist() for name, robots in self.batch.robots.items()
-        }
-        self._gaps = {
-            n: max(0.0, math.dist(self._places[n], goal.pos[:2]) - goal.radius)
-            for n, goal in self._goals.items()
-        }
+    @functools.cached_property
+    def _geodesics(self) -> dict[str, float]:
+        return self.batch.shortest_paths(self.job.episode)
 
-    def score(self, observations: Observations) -> Outcome:
-        """The reward is the progress towards the goals in metres, and one more on success."""
-        places, gaps, episode, fallen = self._places, self._gaps, self.job.episode, {}
-        self.settle()
-        self._steps += 1
-        for name, robots in self.batch.robots.items():
-            touching, fallen[name] = bool(robots.colliding[self._row]), bool(robots.up[self._row, 2] < 0.5)
-            self._lengths[name] += math.dist(places[name], self._places[name])
-            if touching:
-                self._collisions[name] += self._steps - self._touched[name] > _FREE_SECONDS / DT
-                self._touched[name] = self._steps
-        ends = {
-            "diverged": bool(self.batch.sim.diverged[self._row]),
-            "fall": any(fallen.values()),
-            "success": bool(gaps) and not any(self._gaps.values()),
-            "time_limit": self._steps >= round(episode.time_limit / DT),
-        }
-        end = next((name for name, holds in ends.items() if holds), None)
-        seconds, success = round(self._steps * DT, 9), end == "success"
-        progress = Progress(
-            episode, seconds, success, observations, self._lengths, self._shortest, self._collisions, fallen
-        )
+    def score(self, end: str | None) -> dict[str, Any] | None:
+        """Tells the metrics of a step. With an `end`, gives the result."""
+        progress = self._progress(end == "success")
         for metric in self._metrics.values():
             metric.step(progress)
-        reward = sum(gaps.values()) - sum(self._gaps.values()) + success
         if end is None:
-            return Outcome(observations, reward)
+            return None
         metrics = {name: float(metric.result(progress)) for name, metric in self._metrics.items()}
-        result = {
-            **RESULT,
-            "id": episode.id,
-            "end": end,
-            "backend": self.batch.sim.backend,
-            "metrics": metrics,
-        }
-        return Outcome(observations, reward, end != "time_limit", end == "time_limit", result)
+        result = {**RESULT, "id": self.job.episode.id, "end": end, "backend": self.batch.sim.backend}
+        if unreachable := [name for name, length in self._geodesics.items() if length == math.inf]:
+            result["unreachable"] = unreachable
+        return result | {"metrics": metrics}
+
+    def _progress(self, success: bool) -> Progress:
+        episode, journey, row = self.job.episode, self.batch.env.journey, self._row
+
+        def by_robot(values: Any) -> dict[str, Any]:
+            return dict(zip(episode.robots, values[row].tolist(), strict=True))
+
+        def straight(name: str) -> float:
+            goal: Any = episode.goal_of(name)
+            return math.dist(episode.robots[name].pos[:2], goal.pos[:2]) - goal.radius
+
+        # A robot that gets there all the same has climbed or squeezed, and no way is shorter than the line.
+        shortest = {name: x if x < math.inf else straight(name) for name, x in self._geodesics.items()}
+        return Progress(
+            episode=episode,
+            seconds=round(int(journey.steps[row]) * DT, 9),
+            success=success,
+            observations=self.batch.observe(np.array([row]))[0],
+            path_lengths=by_robot(journey.lengths),
+            shortest_paths=shortest,
+            collisions={name: int(count) for name, count in by_robot(journey.collisions).items()},
+            fallen=by_robot(journey.fallen),
+        )
 
 
 class Slots:
@@ -102,22 +94,40 @@ class Slots:
         self.runs: dict[int, _Run] = {}
         self.batches: dict[tuple[str, str], Batch] = {}
         """The least recently used comes first."""
+        self._watched: set[int] = set()
+        """The slots whose metrics look at every step."""
 
     def start(self, slot: int, job: Job | None) -> Observations | None:
         """Starts `job` in the slot, in the place of its episode, and gives the first observations."""
-        if slot in self.runs:
-            self.runs.pop(slot).batch.stop(slot)
-        if job is None:
-            return None
-        key = job.setup.key, job.backend
-        if key not in self.batches:
-            self.batches[key] = Batch(job.setup, self._count, job.backend, self._threads)
-        batch = self.batches[key] = self.batches.pop(key)
-        batch.start(slot, job.episode)
-        self.runs[slot] = _Run(job, batch, slot)
+        self.fill({slot: job})
+        return job and self.runs[slot].batch.observe(np.array([slot]))[0]
+
+    def fill(self, jobs: Mapping[int, Job | None]) -> None:
+        """Starts jobs in several slots, or with None empties them."""
+        ending: dict[Batch, list[int]] = defaultdict(list)
+        by_model: dict[tuple[str, str], dict[int, Job]] = defaultdict(dict)
+        for slot, job in jobs.items():
+            if slot in self.runs:
+                ending[self.runs.pop(slot).batch].append(slot)
+                self._watched.discard(slot)
+            if job is not None:
+                by_model[job.setup.key, job.backend][slot] = job
+        for batch, slots in ending.items():
+            batch.stop(slots)
+        for key, own in by_model.items():
+            if key not in self.batches:
+                self.batches[key] = Batch(next(iter(own.values())).setup, self._count, key[1], self._threads)
+            batch = self.batches[key] = self.batches.pop(key)
+            batch.start({slot: job.episode for slot, job in own.items()})
+            self.runs |= {slot: _Run(job, batch, slot) for slot, job in own.items()}
+            self._watched.update(slot for slot in own if self.runs[slot].has_running_metrics)
         for idle in [key for key, batch in self.batches.items() if not len(batch.rows)][:-IDLE_MODELS]:
             self.batches.pop(idle).close()
-        return batch.observe(np.array([slot]))[0]
+
+    @property
+    def running(self) -> list[Batch]:
+        """The batches that have any episode."""
+        return [batch for batch in self.batches.values() if len(batch.rows)]
 
     def parse(self, actions: Mapping[int, Action | None]) -> dict[int, dict[str, Command]]:
         """Checks the running slots' actions, and gives their commands for `advance`."""
@@ -136,17 +146,30 @@ class Slots:
 
     def advance(self, commands: Mapping[int, dict[str, Command]], scored: bool = True) -> dict[int, Outcome]:
         """Every running slot moves. One that finishes then stands still until its next `start`."""
+        for slot, own in commands.items():
+            self.runs[slot].batch.command(slot, own)
         outcomes = {}
-        for batch in dict.fromkeys(run.batch for run in self.runs.values()):
+        for batch in self.running:
             rows = batch.rows
-            batch.step({slot: commands.get(slot, {}) for slot in rows.tolist()})
+            results = self.move(batch, scored)
             for slot, observations in zip(rows.tolist(), batch.observe(rows), strict=True):
-                if not scored:
-                    self.runs[slot].settle()
-                outcomes[slot] = self.runs[slot].score(observations) if scored else Outcome(observations)
-                if outcomes[slot].result:
-                    self.start(slot, None)
+                end = results[slot]["end"] if slot in results else None
+                flags = end not in (None, "time_limit"), end == "time_limit"
+                outcomes[slot] = Outcome(
+                    observations, float(batch.rewards[slot]) * scored, *flags, results.get(slot)
+                )
         return outcomes
+
+    def move(self, batch: Batch, scored: bool = True) -> dict[int, dict[str, Any]]:
+        """Steps one batch under the commands that it has. Gives the results of the slots that that empties."""
+        ends = batch.step(scored)
+        for slot in self._watched - ends.keys() if scored else ():
+            if self.runs[slot].batch is batch:
+                self.runs[slot].score(None)
+        results: dict[int, Any] = {slot: self.runs[slot].score(end) for slot, end in ends.items()}
+        if results:
+            self.fill(dict.fromkeys(results))
+        return results
 
     def close(self) -> None:
         """Drops every episode, and frees the engines."""

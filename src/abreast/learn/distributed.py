@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 import tempfile
+import time
 import uuid
 from collections import defaultdict
 from pathlib import Path
@@ -16,7 +17,17 @@ import torch
 import torch.distributed
 from torch.utils._pytree import tree_map_only
 
-from abreast.cluster import LOOPBACK, Cluster, WorkerLostError, answer, ask, wait_for_room
+from abreast.cluster import (
+    GRACE_SECONDS,
+    LOOPBACK,
+    Cluster,
+    WorkerLostError,
+    answer,
+    ask,
+    dismiss,
+    first_answer,
+    wait_for_room,
+)
 from abreast.env import Env, Recipe, Task
 from abreast.learn.learner import LearnerName, choose_learner
 from abreast.learn.trainer import Trainer
@@ -181,10 +192,8 @@ class DistributedTrainer:
 
     def close(self) -> None:
         """Ends the workers."""
-        import ray
-
         while self._actors:
-            ray.kill(self._actors.pop())
+            dismiss(self._actors.pop())
 
     def _everywhere(self, method: str, *arguments: Any) -> list[Any]:
         while True:
@@ -213,13 +222,13 @@ class DistributedTrainer:
 
     def _gather(self, method: str, *arguments: Any) -> list[Any]:
         """Looks at answers as they come: the others would wait minutes for a worker that has gone."""
-        import ray
-
-        waiting = futures = [ask(actor, method, *arguments) for actor in self._actors]
-        while waiting:
-            [done], waiting = ray.wait(waiting)
+        futures = [ask(actor, method, *arguments) for actor in self._actors]
+        due = dict.fromkeys(futures, time.monotonic() + self._cluster.deadline)
+        answers = {}
+        while due:
+            del due[done := first_answer(due)]
             try:
-                answer(done)
+                answers[done] = answer(done, GRACE_SECONDS)
             except RuntimeError as error:
                 cause = " ".join(str(error).split())
                 if "ncclInvalid" in cause:
@@ -228,4 +237,4 @@ class DistributedTrainer:
                 if "gloo" in cause.lower() or isinstance(error, torch.distributed.DistError):
                     raise WorkerLostError(f"the others lost their connection to it: {cause}") from error
                 raise
-        return [answer(future) for future in futures]
+        return [answers[future] for future in futures]

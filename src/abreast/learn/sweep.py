@@ -14,7 +14,16 @@ from typing import Any
 import torch
 
 from abreast import storage
-from abreast.cluster import Cluster, WorkerLostError, answer, ask, wait_for_room
+from abreast.cluster import (
+    GRACE_SECONDS,
+    Cluster,
+    WorkerLostError,
+    answer,
+    ask,
+    dismiss,
+    first_answer,
+    wait_for_room,
+)
 from abreast.learn import checkpoint
 from abreast.learn.learner import LearnerName
 from abreast.learn.session import train
@@ -74,15 +83,15 @@ def train_apart(
 
     `report` is told of each run's iterations so far, and in all. Gives why any run has failed.
     """
-    import ray
-
     waiting = list(jobs)
     running: dict[Any, tuple[Any, tuple[Run, int, LearnerName]]] = {}
+    due: dict[Any, float] = {}
     losses: dict[Path, int] = {}
     failures: dict[Path, Exception] = {}
 
     def go_on(actor: Any, job: tuple[Run, int, LearnerName]) -> None:
-        running[ask(actor, "advance", job[1], checkpoint_every, SLICE_SECONDS)] = actor, job
+        running[future := ask(actor, "advance", job[1], checkpoint_every, SLICE_SECONDS)] = actor, job
+        due[future] = time.monotonic() + SLICE_SECONDS + cluster.deadline
 
     with contextlib.ExitStack() as stack:
         for run, *_ in jobs:
@@ -93,21 +102,21 @@ def train_apart(
                 folders = [x.relative_to(run.folder).as_posix() for x in run.folder.rglob("*") if x.is_dir()]
                 own = options | {"threads": cluster.threads}
                 actor = cluster.spawn(_Worker, _read(run.folder), folders, learner, own)
-                stack.callback(ray.kill, actor)
+                stack.callback(dismiss, actor)
                 wait_for_room(actor)
                 go_on(actor, job)
-            [done], _ = ray.wait(list(running))
+            del due[done := first_answer(due)]
             actor, job = running.pop(done)
             run, iterations, _ = job
             try:
-                reached, files = answer(done)
+                reached, files = answer(done, GRACE_SECONDS)
                 _write(run.folder, files)
                 losses[run.folder] = 0
                 report(run, reached, iterations)
                 if reached < iterations:
                     go_on(actor, job)
                     continue
-                answer(ask(actor, "close"))
+                answer(ask(actor, "close"), cluster.deadline)
             except WorkerLostError as loss:
                 losses[run.folder] = losses.get(run.folder, 0) + 1
                 if losses[run.folder] > _RESTARTS:
@@ -116,7 +125,7 @@ def train_apart(
                 waiting.insert(0, job)
             except ValueError as error:
                 failures[run.folder] = error
-            ray.kill(actor)
+            dismiss(actor)
     return failures
 
 

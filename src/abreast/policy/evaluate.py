@@ -44,7 +44,7 @@ def evaluate(env: Env, policy: Callable[[Observations], Tensor], episodes: int =
     """
     if env.task.curricula:
         log.warning("This judges from the environment's present levels only: see evaluate_levels.")
-    return _estimates(_row_means(env, policy, episodes, {}))
+    return estimates(_row_means(env, policy, episodes, {}))
 
 
 def evaluate_levels(
@@ -65,8 +65,8 @@ def evaluate_levels(
         env.reset(seed=seed)
         means.append(_row_means(env, policy, episodes, held))
     overall = {name: torch.stack([own[name] for own in means]).mean(0) for name in means[0]}
-    by_level = [(dict(held), _estimates(own)) for held, own in zip(levels, means, strict=True)]
-    return Evaluation(_estimates(overall), by_level)
+    by_level = [(dict(held), estimates(own)) for held, own in zip(levels, means, strict=True)]
+    return Evaluation(estimates(overall), by_level)
 
 
 def _row_means(
@@ -106,7 +106,7 @@ def _row_means(
     return {name: total / episodes for name, total in sums.items()}
 
 
-def _estimates(row_means: Mapping[str, Tensor]) -> dict[str, Estimate]:
+def estimates(row_means: Mapping[str, Tensor]) -> dict[str, Estimate]:
     """An environment's episodes may share its parameters, so the environments are what is independent."""
     return {name: (_share if name in SHARES else _mean)(values) for name, values in row_means.items()}
 

@@ -132,12 +132,14 @@ class Beams:
     """A lidar's rays. They see all that is drawn, but for their own robot.
 
     `directions` and `origin` are in the frame of `body`. A ray that meets nothing reads `reach`, in metres.
+    Geoms count as drawn if they are in one of the first so many `groups`.
     """
 
     body: str
     directions: ArrayLike
     origin: ArrayLike = (0.0, 0.0, 0.0)
     reach: float = 10.0
+    groups: int = _DRAWN_GROUPS
 
     def rays(self, model: mujoco.MjModel) -> Rays:
         """With directions of length one."""
@@ -152,7 +154,9 @@ class Beams:
         root = model.body_rootid[body]
         is_own = (model.body_rootid[model.geom_bodyid] == root) & (root > 0)
         origins = np.broadcast_to(_vector("origin", self.origin), directions.shape)
-        return Rays(body, origins, directions / lengths, 0.0, self.reach, _is_drawn(model) & ~is_own)
+        return Rays(
+            body, origins, directions / lengths, 0.0, self.reach, _is_drawn(model, self.groups) & ~is_own
+        )
 
 
 def fan(rays: int, fov: float = 2 * np.pi, elevations: ArrayLike = (0.0,)) -> np.ndarray:
@@ -168,9 +172,9 @@ def _vector(name: str, values: ArrayLike) -> np.ndarray:
     return vector
 
 
-def _is_drawn(model: mujoco.MjModel) -> np.ndarray:
+def _is_drawn(model: mujoco.MjModel, groups: int = _DRAWN_GROUPS) -> np.ndarray:
     """A geom has its material's colour, unless it sets one of its own."""
     opacity = model.geom_rgba[:, 3].copy()
     by_material = (model.geom_matid >= 0) & (model.geom_rgba == _DEFAULT_RGBA).all(1)
     opacity[by_material] = model.mat_rgba[model.geom_matid[by_material], 3]
-    return (model.geom_group < _DRAWN_GROUPS) & (opacity > 0)
+    return (model.geom_group < groups) & (opacity > 0)

@@ -11,6 +11,7 @@ from abreast.scene.g1 import g1
 from abreast.scene.go2 import go2
 from abreast.scene.panda import panda
 from abreast.scene.urdf import from_urdf, is_urdf
+from abreast.scene.usd import from_usd, is_usd
 
 Source: TypeAlias = mujoco.MjSpec | mujoco.MjModel
 Scene: TypeAlias = str | os.PathLike[str] | Source
@@ -60,6 +61,8 @@ def read_scene(scene: Scene) -> Source:
         raise FileNotFoundError(
             f"there is no scene file {path}; give a path or one of: {', '.join(BUILT_IN)}"
         )
+    if is_usd(path):
+        return from_usd(path)
     if is_urdf(path):
         return from_urdf(path)
     try:

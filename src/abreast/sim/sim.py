@@ -84,7 +84,7 @@ class Sim:
     row for each id, or for every environment if `ids` is a mask.
 
     Args:
-        scene: A path to MJCF, URDF or MJB, "menagerie:NAME", a built-in robot ("go2", "g1", "panda"),
+        scene: A path to MJCF, URDF, USD or MJB, "menagerie:NAME", a built-in robot ("go2", "g1", "panda"),
             an `MjSpec` or an `MjModel`. It is left unchanged.
         num_envs: How many copies to run.
         backend: The engine: "lanes", "mujoco", "warp" or "physx". "auto" takes lanes if that covers the
@@ -292,6 +292,12 @@ class Sim:
         if quat is not None:
             poses[:, 3:] = selection.unit_quaternions("quat", selection.take("quat", quat, (4,)))
         selection.write(self._arena["mocap"][:, index], poses)
+        self._set_rows(selection, {})
+
+    def set_every_mocap(self, poses: Values, ids: Ids = None) -> None:
+        """As `set_mocap`, for all such bodies at once. Each has a position and a unit quaternion."""
+        selection = self._select(ids)
+        selection.write(self._arena["mocap"], selection.take("poses", poses, (self.model.nmocap, 7)))
         self._set_rows(selection, {})
 
     def pause(self, ids: Ids) -> None:

@@ -133,6 +133,10 @@ class Streams:
         """Starts these rows' streams over."""
         self._state[rows] = _scramble(_scramble(seed + _STRIDE) + rows * _STRIDE)
 
+    def seed_alike(self, seeds: Tensor, rows: Tensor) -> None:
+        """Starts each of these rows from a seed of its own. The same seed gives the same stream in any row."""
+        self._state[rows] = _scramble(seeds + _STRIDE)
+
     def uniforms(self, rows: Tensor, count: int) -> Tensor:
         """`count` numbers for each row, uniform and strictly between 0 and 1."""
         if not count:

@@ -20,6 +20,7 @@ from abreast.scene.names import describe, find
 from abreast.scene.urdf import is_urdf
 from abreast.scene.urdf.links import COLLISION_GROUP
 from abreast.scene.urdf.robot import read_robot
+from abreast.scene.usd import is_usd
 from abreast.scene.walker import Walker, add_sensors
 
 _SLOW_JOINT = 5.0
@@ -66,8 +67,8 @@ def prepare(options: RobotOptions) -> tuple[mujoco.MjSpec, Walker]:
 
 def _read(options: RobotOptions, notes: Notes) -> mujoco.MjSpec:
     if (robot := options.robot) is None:
-        raise ValueError("walk needs a robot: give --robot with an MJCF or URDF file, or menagerie:NAME")
-    if (path := Path(robot).expanduser()).is_file() and is_urdf(path):
+        raise ValueError("walk needs a robot: give --robot with an MJCF, URDF or USD file, or menagerie:NAME")
+    if (path := Path(robot).expanduser()).is_file() and not is_usd(path) and is_urdf(path):
         urdf = read_robot(path, False, notes, keeps_pieces=not options.fit_meshes)
         # Feet go by their links' names.
         for geom in urdf.geoms:

@@ -1,20 +1,23 @@
 """The built-in robot types."""
 
+import os
 from dataclasses import dataclass
 
 import mujoco
 
-from abreast.episodes.controllers import (
+from abreast.policy import Run
+from abreast.policy.run import TRAINED
+from abreast.scene.go2 import go2
+from abreast.scene.panda import panda
+from abreast.trials.controllers import (
     DifferentialDrive,
     EndEffector,
     FollowPath,
-    Go2Trot,
     JointTargets,
     MoveTo,
 )
-from abreast.episodes.parts import Controller, RobotType
-from abreast.scene.go2 import go2
-from abreast.scene.panda import panda
+from abreast.trials.parts import Controller, RobotType
+from abreast.trials.policies import Go2Trot, RunFiles, RunsPolicy
 
 _ROVER = """
 <mujoco model="rover">
@@ -68,6 +71,31 @@ class Go2(RobotType):
     def controllers(self) -> dict[str, Controller]:
         """`joint_targets`, `velocity`, `move_to` and `follow_path`."""
         return _driven_by(Go2Trot(), MoveTo())
+
+
+class Trained(RobotType):
+    """The robot of a run that follows velocity commands, with the run's policy as its `velocity` controller.
+
+    It holds the run's files, so that workers need none. To use a run is to run the Python in its folder.
+    """
+
+    def __init__(self, run: str | os.PathLike[str], checkpoint: str | int = "latest") -> None:
+        self.files = RunFiles(Run.open(run, checkpoint))
+
+    def spec(self) -> mujoco.MjSpec:
+        """As it was trained."""
+        return self.files.spec()
+
+    def controllers(self) -> dict[str, Controller]:
+        """`joint_targets`, `velocity`, `move_to` and `follow_path`."""
+        return _driven_by(RunsPolicy(self.files), MoveTo())
+
+
+class G1(Trained):
+    """A Unitree G1, which walks with the policy that comes with Abreast."""
+
+    def __init__(self) -> None:
+        super().__init__(TRAINED / "g1-walk")
 
 
 @dataclass(frozen=True)

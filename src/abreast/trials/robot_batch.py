@@ -1,31 +1,18 @@
-"""One of a model's robots, in every slot: what controllers and sensors are given."""
+"""One of a model's robots, in every slot: what users' controllers and sensors are given, in NumPy."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import mujoco
 import numpy as np
 
-from abreast.episodes.world import World
+from abreast.trials.robot_view import Placed, RobotView  # noqa: F401 (Programs import `Placed` from here.)
+from abreast.trials.world import World
 
 _OWN_GROUP = 5
 _SEEN_GROUPS = np.array([1, 1, 1, 1, 0, 0], np.uint8)
-
-
-class Placed(NamedTuple):
-    """A robot in the scene. The names of its elements begin with `prefix`."""
-
-    prefix: str
-    base: str
-    start: np.ndarray
-    """Its `qpos`, standing at the origin."""
-    rest: np.ndarray
-    """Its controls there."""
-    first_actuator: int
-    touches: list[str]
-    """Sensors that count its contacts: all, those with itself, and those with each piece of ground."""
 
 
 class _Controls(Protocol):
@@ -55,35 +42,51 @@ class RobotBatch:
         steps: How many steps each episode has taken.
         rest: The controls at which it stands still. These are the same for all slots.
         batch: The `World` that it is in, with the `Sim`.
+        view: The same robot, as terms see it.
     """
 
-    def __init__(self, batch: World, setup: RobotParts, placed: Placed) -> None:
+    pos: np.ndarray
+    quat: np.ndarray
+    rot: np.ndarray
+    yaw: np.ndarray
+    lin_vel: np.ndarray
+    ang_vel: np.ndarray
+    up: np.ndarray
+    joint_pos: np.ndarray
+    joint_vel: np.ndarray
+    on_ground: np.ndarray
+    colliding: np.ndarray
+
+    def __init__(self, batch: World, setup: RobotParts, view: RobotView) -> None:
         model = batch.sim.model
         self.batch = batch
         self.setup = setup
-        self.placed = placed
+        self.view = view
+        self.placed = placed = view.placed
         self.rest = placed.rest
         self.base = model.body(placed.base).id
         self.steps = batch.steps
-        joints = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == self.base)
-        self.qpos = model.jnt_qposadr[joints[:1]].sum() + np.arange(len(placed.start))
+        self.qpos = np.arange(model.nq)[view.sim.qpos_columns]
         self.is_mounted = model.body_mocapid[self.base] >= 0
-        if not self.is_mounted and model.jnt_type[joints[0]] != mujoco.mjtJoint.mjJNT_FREE.value:
-            raise ValueError(f"the base of a {type(setup.type).__name__} needs a free joint, or none")
-        free = int(not self.is_mounted)
         self.actuators = placed.first_actuator + np.arange(len(placed.rest))
-        self._joint_at = self.qpos[7 * free :]
-        self._joint_dofs = np.flatnonzero(np.isin(model.dof_jntid, joints[free:]))
         self._geoms = model.body_rootid[model.geom_bodyid] == self.base
         self._memory: dict[str, np.ndarray] = {}
-        self.refresh()
+
+    def __getattr__(self, name: str) -> Any:
+        """The state is read when it is first asked for, which with only built-in parts is never."""
+        if name not in RobotBatch.__annotations__:
+            raise AttributeError(name)
+        self._read()
+        return vars(self)[name]
 
     def refresh(self) -> None:
-        """Reads the state from the `Sim` again. The batch calls it after each step and each start."""
-        sim = self.batch.sim
-        self.pos, self.quat, linear, angular = (
-            values.numpy().astype(float) for values in sim.body(self.placed.base)
-        )
+        """Has the state read from the `Sim` again. The batch calls it after each step and each start."""
+        if "pos" in vars(self):
+            for name in RobotBatch.__annotations__:
+                delattr(self, name)
+
+    def _read(self) -> None:
+        self.pos, self.quat, linear, angular = (values.numpy().astype(float) for values in self.view.frame)
         w, x, y, z = self.quat.T
         self.rot = 2 * np.array(
             [
@@ -95,12 +98,9 @@ class RobotBatch:
         self.lin_vel, self.ang_vel = ((self.rot * values[:, :, None]).sum(1) for values in (linear, angular))
         self.up = self.rot[:, 2]
         self.yaw = np.arctan2(self.rot[:, 1, 0].copy(), self.rot[:, 0, 0].copy())
-        self.joint_pos = sim.qpos.numpy()[:, self._joint_at]
-        self.joint_vel = sim.qvel.numpy()[:, self._joint_dofs]
-        every, own, *ground = (sim.sensor(name, "mean").numpy()[:, 0] for name in self.placed.touches)
-        on_ground = sum(ground, 0 * own)
-        self.on_ground = on_ground > 0
-        self.colliding = every - own - on_ground > 1e-3
+        self.joint_pos = self.view.sim.qpos.numpy()[:, 0 if self.is_mounted else 7 :].copy()
+        self.joint_vel = self.view.sim.qvel.numpy()[:, 0 if self.is_mounted else 6 :].copy()
+        self.on_ground, self.colliding = (flags.numpy() for flags in self.view.touches())
 
     def control(self, controller: str, rows: np.ndarray, arguments: Sequence[Any] | np.ndarray) -> np.ndarray:
         """What the controller of this name makes of `arguments`, of which there is one for each row."""

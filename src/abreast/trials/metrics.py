@@ -1,6 +1,6 @@
 """The built-in metrics. Each covers all of an episode's robots."""
 
-from abreast.episodes.parts import Metric, Progress
+from abreast.trials.parts import Metric, Progress
 
 
 class Success(Metric):

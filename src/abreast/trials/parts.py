@@ -6,14 +6,18 @@ A part is shared by many slots, and holds only its options. One that needs state
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
+import torch
+from torch import Tensor
 
-from abreast.episodes.data import Episode
-from abreast.episodes.robot_batch import RobotBatch
+from abreast.env import Observation
+from abreast.trials.data import Episode
+from abreast.trials.robot_batch import RobotBatch
+from abreast.trials.robot_view import RobotView
 
 DT = 0.02
 """The seconds in a step."""
@@ -56,6 +60,52 @@ class Controller(ABC):
         """The controls, of shape (rows, actuators). `robots.control` hands on to another controller."""
 
 
+Via = Callable[[str, Tensor], Tensor]
+"""Hands arguments on to the robot's controller of this name, and gives that one's controls."""
+
+
+class TermController(Controller):
+    """A controller in torch, which is compiled with the episodes' task. It works on every row at once.
+
+    class Spin(TermController):
+        takes = 1, "a rate of turn"
+        via = "velocity"
+
+        def drive(self, robot, arguments, is_on, via):
+            return via(self.via, arguments * robot.constant((0, 0, 1)))
+    """
+
+    takes: tuple[int, str]
+    """How many numbers, and what they are."""
+
+    @abstractmethod
+    def drive(self, robot: RobotView, arguments: Tensor, is_on: Tensor, via: Via) -> Tensor:
+        """The controls of every row. It may change a `robot.buffer`, but only in the rows of `is_on`."""
+
+    def arguments_for(self, robot: RobotView) -> tuple[int, str]:
+        """`takes`, for a controller in which that depends on the robot."""
+        return self.takes
+
+    def parse(self, robots: RobotBatch, arguments: Any) -> np.ndarray:
+        """Takes so many finite numbers."""
+        count, wanted = self.arguments_for(robots.view)
+        return finite_numbers(arguments, (count,), wanted)
+
+    def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
+        """`drive`, for a controller in NumPy to call."""
+
+        def in_rows(values: Any) -> Tensor:
+            every = torch.zeros(len(robots.steps), np.shape(values)[1])
+            every[rows] = torch.tensor(np.array(values), dtype=torch.float32)
+            return every
+
+        def via(name: str, given: Tensor) -> Tensor:
+            return in_rows(robots.control(name, rows, given[rows].double().numpy()))
+
+        is_on = in_rows(np.ones((len(rows), 1)))[:, 0] > 0
+        return self.drive(robots.view, in_rows(arguments), is_on, via)[rows].double().numpy()
+
+
 class Sensor(ABC):
     """Gives a part of a robot's observation, as an episode begins and after each step.
 
@@ -70,6 +120,33 @@ class Sensor(ABC):
     @abstractmethod
     def read(self, robots: RobotBatch, rows: np.ndarray, name: str) -> Sequence[Any]:
         """An observation for each of `rows`."""
+
+
+class TermSensor(Sensor):
+    """A sensor that is made of terms, which are compiled with the episodes' task.
+
+    class Height(TermSensor):
+        def terms(self, robot, name):
+            return {"z": Observation(lambda _: robot.frame.pos[:, 2], noise=Normal(0, 0.01))}
+    """
+
+    @abstractmethod
+    def terms(self, robot: RobotView, name: str) -> dict[str, Observation]:
+        """By the name of each of its readings. They are given the whole environment."""
+
+    def shaped(self, field: str, values: np.ndarray) -> np.ndarray:
+        """One reading as an agent gets it, from its term's columns."""
+        return values.astype(float)
+
+    def readings(self, robots: RobotBatch, rows: np.ndarray, name: str) -> dict[str, np.ndarray]:
+        """Each reading, with a row for each of `rows`."""
+        env: Any = robots.batch.env
+        return {field: self.shaped(field, values[rows]) for field, values in env.sensed[name].items()}
+
+    def read(self, robots: RobotBatch, rows: np.ndarray, name: str) -> list[dict[str, Any]]:
+        """The same, as a dictionary for each row."""
+        columns = self.readings(robots, rows, name)
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 class Progress(NamedTuple):

@@ -25,7 +25,7 @@ class Goal(_Data, frozen=True):
     pos: Place
     radius: Positive = 0.3
     shortest_path: Positive | None = None
-    """To the goal's edge. By default, the straight line."""
+    """To the goal's edge. By default it is worked out, around the obstacles and for the robot's width."""
 
 
 class Object(_Data, frozen=True):
@@ -44,12 +44,17 @@ class Object(_Data, frozen=True):
         if len(self.size) != (wanted := {"box": 3, "sphere": 1}.get(self.shape, 2)):
             raise ValueError(f"a {self.shape}'s size has {wanted} numbers")
 
+    @property
+    def half_height(self) -> float:
+        """How far its middle is above the ground that it stands on."""
+        return sum(self.size) if self.shape == "capsule" else self.size[-1]
+
 
 class Robot(_Data, frozen=True):
     """One of an episode's robots: its type, where it starts, what drives it and what it senses."""
 
     type: Any
-    """A name, a table of options with a "type", or from Python a `RobotType`."""
+    """A name, a run's folder, a table of options with a "type", or from Python a `RobotType`."""
     pos: Place = (0.0, 0.0)
     yaw: Number = 0.0
     controllers: Parts | None = None
@@ -71,7 +76,7 @@ class Episode(_Data, frozen=True):
     id: Name | int
     robots: Annotated[dict[Name, Robot], Meta(min_length=1, max_length=MAX_ROBOTS)]
     scene: Any = "floor"
-    """ "floor", an MJCF file, or from Python an `MjSpec`."""
+    """ "floor", an MJCF or a USD file, or from Python an `MjSpec`."""
     objects: Annotated[tuple[Object, ...], Meta(max_length=MAX_OBJECTS)] = ()
     goal: Goal | None = None
     time_limit: Positive = 20.0

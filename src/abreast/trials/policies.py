@@ -1,0 +1,206 @@
+"""A run's policy as a robot's `velocity` controller. It sees through its own task's terms."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import gc
+import hashlib
+import tempfile
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+from abreast import storage
+from abreast.env import Observation, Task
+from abreast.policy import Run
+from abreast.policy.run import TRAINED, differences
+from abreast.scan import HeightScan
+from abreast.scene.load import read_scene
+from abreast.terms import Depth
+from abreast.trials.parts import DT, TermController, Via
+from abreast.trials.robot_view import RobotView
+
+VELOCITY = 3, "a forward and a sideways speed, and a rate of turn"
+_BATCH = 64
+"""A network's rounding depends on its batch's size, so it always gets this one."""
+_UNNEEDED = ("checkpoint", "tensorboard", "dumps", "wandb", "controller.", "policy.", ".")
+"""Beginnings of names in a run's folder."""
+
+
+class RunFiles:
+    """A run that can go to another machine. It is refused here, if it can be told that it will not do."""
+
+    def __init__(self, run: Run) -> None:
+        self.name = run.name
+        self._files: dict[str, bytes | None] = {}
+        self._shipped = run.folder.name if run.ships_with_package else None
+        if not self._shipped:
+            paths = {path.relative_to(run.folder).as_posix(): path for path in run.folder.rglob("*")}
+            kept = {name: path for name, path in sorted(paths.items()) if not name.startswith(_UNNEEDED)}
+            self._files = {name: path.read_bytes() if path.is_file() else None for name, path in kept.items()}
+            self._files["policy.safetensors"] = run.policy_path.read_bytes()
+            self._check(run)
+        self.digest = hashlib.sha256(b"".join(filter(None, self._files.values()))).hexdigest()[:24]
+
+    def __repr__(self) -> str:
+        return f"RunFiles({self._shipped or self.digest})"
+
+    def run(self) -> Run:
+        """From a folder on this machine, which lasts as long as the process."""
+        if self._shipped:
+            return Run.open(TRAINED / self._shipped)
+        if self.digest not in _unpacked:
+            _unpacked[self.digest] = tempfile.TemporaryDirectory()
+            for name, content in self._files.items():
+                path = Path(_unpacked[self.digest].name, name)
+                path.mkdir(exist_ok=True) if content is None else storage.write_atomically(path, content)
+        return Run.open(_unpacked[self.digest].name)
+
+    def spec(self) -> mujoco.MjSpec:
+        """The scene that it was trained in."""
+        run = self.run()
+        return read_scene(run.task().scene if self._shipped else run.folder / "scene.mjz")
+
+    def _check(self, run: Run) -> None:
+        task = run.task()
+        if [len(command.axes) for command in task.commands.values()] != [3]:
+            raise ValueError(
+                f"{self.name} follows no velocity command, with the axes forward, sideways and turn"
+            )
+        if abs(run.facts["dt"] - DT) > 1e-9:
+            raise ValueError(f"{self.name} acts every {run.facts['dt']:g} s, and episodes step by {DT} s")
+        if "scene.mjz" not in self._files:
+            raise ValueError(f"{self.name} was trained on a compiled model, which cannot join another scene")
+        for name, term in task.observations["actor"].items():
+            if _holds_a_scan(term):
+                raise ValueError(
+                    f"the policy of {self.name} sees {name!r}, which scans the ground that it was trained on. "
+                    "A student of it with a depth camera would do"
+                )
+
+
+_unpacked: dict[str, tempfile.TemporaryDirectory[str]] = {}
+
+
+def _holds_a_scan(term: object, depth: int = 6) -> bool:
+    """Looks through its options, its closure and its object, but not through whole modules."""
+    if isinstance(term, HeightScan):
+        return True
+    if not depth or isinstance(term, type | types.ModuleType):
+        return False
+    inner = (term.__closure__ or ()) if isinstance(term, types.FunctionType) else gc.get_referents(term)
+    return any(_holds_a_scan(own, depth - 1) for own in inner)
+
+
+class _Steering(NamedTuple):
+    """What the compiled step needs of a policy."""
+
+    command: Tensor
+    low: Tensor
+    high: Tensor
+    actions: Tensor
+    scale: Tensor
+    to_ctrl: Callable[[Any, Tensor], Tensor] | None
+
+
+class Brain:
+    """One robot's policy in one environment. It acts on the command of the step before, as in its task."""
+
+    def __init__(self, files: RunFiles) -> None:
+        self._name = files.name
+        self._run = files.run()
+        self.task: Task = self._run.task()
+        self.policy = self._run.policy(self.task)
+
+    def settle(self, robot: RobotView, columns: slice) -> dict[str, Observation]:
+        """Gives the robot its command and its `columns` of the actions. Returns what the policy sees."""
+        [(name, command)] = self.task.commands.items()
+        robot.commands[name] = robot.buffer("command", 3)
+        self._memory = robot.buffer("policy's memory", self.policy.memory_size or 1)
+        self._chosen = robot.buffer("policy's actions", self.policy.num_actions)
+        action = self.task.action
+        low, high = map(robot.constant, zip(*command.axes.values(), strict=True))
+        scale = robot.constant(tuple(np.broadcast_to(action.scale, self.policy.num_actions).tolist()))
+        robot.steering = _Steering(robot.commands[name], low, high, self._chosen, scale, action.to_ctrl)
+        robot.num_actions = self.policy.num_actions
+        robot.actions = robot.host.actions[:, columns]
+        robot.previous_actions = robot.host.previous_actions[:, columns]
+        return {name: _as_seen_by(robot, term) for name, term in self.task.observations["actor"].items()}
+
+    def check_fits(self, layout: dict[str, int]) -> None:
+        """Raises unless its terms have the sizes here that they had in training."""
+        if faults := differences(self._run.facts, self._run.facts | {"observations": layout}):
+            raise ValueError(f"the policy of {self._name} does not fit this robot: {'; '.join(faults)}")
+
+    def think(self, obs: Tensor, rows: Tensor) -> Tensor:
+        """Chooses the actions of some rows, and gives those of all."""
+        limit = self.task.action.clip or torch.inf
+        for own in rows.split(_BATCH):
+            padded = torch.cat([own, own[:1].expand(_BATCH - len(own))])
+            memory = self._memory[padded] if self.policy.memory_size else None
+            actions, memory = self.policy.act(obs[padded], memory)
+            self._chosen[own] = actions[: len(own)].clamp(-limit, limit)
+            if memory is not None:
+                self._memory[own] = memory[: len(own)]
+        return self._chosen
+
+
+def _as_seen_by(robot: RobotView, given: Any) -> Observation:
+    """Without the noise and the delays of training. A camera looks at the episode's scene."""
+    spec = given if isinstance(given, Observation) else Observation(given)
+    term: Any = spec.term
+    if isinstance(term, Depth):
+        names = {
+            x: robot.placed.prefix + own for x in ("body", "camera") if (own := getattr(term.sensor, x, None))
+        }
+        term = dataclasses.replace(term, sensor=dataclasses.replace(term.sensor, **names))
+    else:
+        term = functools.partial(_of_robot, term=term, robot=robot)
+    return dataclasses.replace(spec, term=term, noise=None, bias=None, delay=0)
+
+
+def _of_robot(_: object, term: Any, robot: RobotView) -> Tensor:
+    return term(robot)
+
+
+class RunsPolicy(TermController):
+    """Takes a velocity, which a run's policy follows."""
+
+    takes = VELOCITY
+
+    def __init__(self, files: RunFiles) -> None:
+        self.files = files
+
+    def prepare(self, robot: mujoco.MjSpec) -> None:
+        """Adds to the robot what the policy needs of it."""
+
+    def drive(self, robot: RobotView, arguments: Tensor, is_on: Tensor, via: Via) -> Tensor:
+        """Notes the command for the next step, within those of training, and gives this step's controls."""
+        own: _Steering = robot.steering
+        own.command.copy_(torch.where(is_on[:, None], arguments.clamp(own.low, own.high), own.command))
+        scaled = own.actions * own.scale
+        return robot.default_ctrl + scaled if own.to_ctrl is None else own.to_ctrl(robot, scaled)
+
+
+class Go2Trot(RunsPolicy):
+    """The trained policy that comes with Abreast, for any model of the Go2."""
+
+    def __init__(self) -> None:
+        super().__init__(RunFiles(Run.open(TRAINED / "go2-walk")))
+
+    def prepare(self, robot: mujoco.MjSpec) -> None:
+        """Adds the IMU of the built-in Go2."""
+        for sensor in (sensor for sensor in robot.sensors if sensor.name in ("gyro", "up")):
+            robot.delete(sensor)
+        kinds, site = mujoco.mjtSensor, mujoco.mjtObj.mjOBJ_SITE
+        imu = robot.worldbody.first_body().add_site(name="trot's imu", group=5).name
+        robot.add_sensor(name="gyro", type=kinds.mjSENS_GYRO, objtype=site, objname=imu)
+        world = {"objtype": mujoco.mjtObj.mjOBJ_XBODY, "objname": "world"}
+        robot.add_sensor(name="up", type=kinds.mjSENS_FRAMEZAXIS, reftype=site, refname=imu, **world)
