@@ -7,9 +7,9 @@ from pathlib import Path
 
 import abreast
 
-LAYERS = """cpus csv_table interrupts moved shell storage user_code arena scene jit lanes rollout fuse engines worker transports 
-    sim scan terms motion fit env tasks policy render cluster trials episodes adapters learn view bench conformance
-    cli""".split()  # noqa: SIM905
+LAYERS = """cpus csv_table interrupts moved shell storage user_code arena scene jit lanes fuse engines rollout
+    worker transports sim scan terms motion fit env tasks policy render cluster trials episodes adapters learn
+    view bench conformance cli""".split()  # noqa: SIM905
 
 
 def loaded_by(code):

@@ -1,7 +1,6 @@
 """Checkpoints, sweeps, comparisons, and what training shows."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +68,7 @@ def test_a_sweep_that_is_too_large_or_has_a_mistake_makes_nothing(run):
         run(f"{SMALL} --out a --seed", *range(1001))
     with pytest.raises(SystemExit, match="uprigt"):
         run(f"{SMALL} --out a --seed 0 1 --set rewards.uprigt.weight=1,2")
-    assert not os.listdir()
+    assert not any(Path().iterdir())
 
 
 @pytest.mark.slow

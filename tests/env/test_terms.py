@@ -76,7 +76,8 @@ OPTIONS = {
     **dict.fromkeys(["contact_forces", "landing_force", "sensors"], (FEET,)),
     **dict.fromkeys(["body_pos", "body_quat", "body_lin_vel", "body_ang_vel"], ("base",)),
 }
-NO_TERMS = r"[A-Z].*|start_.*|quat_.*|rotate.*|turn_about_vertical|angle_between|yaw|wrap_angle|configurable|randomise|up_or_down|level"
+NO_TERMS = r"[A-Z].*|start_.*|quat_.*|rotate.*|turn_about_vertical|angle_between|yaw|wrap_angle"
+NO_TERMS += "|configurable|randomise|up_or_down|level"
 EVERY_TERM = {
     name: getattr(terms, name)(*OPTIONS[name]) if name in OPTIONS else getattr(terms, name)
     for name in terms.__all__

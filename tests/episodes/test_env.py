@@ -56,7 +56,7 @@ def test_episodes_with_other_obstacles_share_a_model_and_each_has_its_own():
         assert (red > blue) == slot % 2
     assert len(own.batches) == 1
     for _ in range(120):
-        own.step(dict.fromkeys(range(3), {"bot": {"velocity": [0.5, 0, 0]}}))
+        own.step({slot: {"bot": {"velocity": [0.5, 0, 0]}} for slot in range(3)})
     assert own.runs[0].batch.robots["bot"].pos[:, 0] == pytest.approx([0.82, 0.72, 0.62], abs=0.02)
 
 

@@ -78,7 +78,7 @@ def test_each_kind_of_policy_resumes_as_if_it_had_not_stopped(flags, tmp_path):
 
 def test_a_teacher_must_fit_the_students_group(tmp_path):
     blind = train(tmp_path / "blind", "--iterations", 1)
-    with pytest.raises(SystemExit, match='does not fit the group "teacher".*cue'):
+    with pytest.raises(SystemExit, match=r'does not fit the group "teacher".*cue'):
         train(tmp_path / "student", "--teacher", blind)
     assert not (tmp_path / "student").exists()
 

@@ -158,7 +158,10 @@ def _plot(groups: list[Group], path: Path) -> bool:
             axes.grid(alpha=0.3)
             for number, band in enumerate(own.get(name) for own in curves):
                 if band is not None:
-                    style = {"color": f"C{number}", "linestyle": ("-", "--", ":")[number // 10 % 3]}
+                    style: dict[str, Any] = {
+                        "color": f"C{number}",
+                        "linestyle": ("-", "--", ":")[number // 10 % 3],
+                    }
                     [lines[number]] = axes.plot(band.steps, band.mean, **style)
                     axes.fill_between(band.steps, band.low, band.high, color=f"C{number}", alpha=0.2, lw=0)
         labels = [_label(groups[number]) for number in lines]

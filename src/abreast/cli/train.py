@@ -176,7 +176,8 @@ def _teacher(flags: Train, env: Env) -> Policy | None:
 
 def _create(plan: _Plan, env: Env, learner: str, teacher: Policy | None) -> Run:
     flags = plan.flags
-    lineage, files = {}, {}
+    lineage: dict[str, str] = {}
+    files: dict[str, bytes] = {}
     if teacher is not None:
         lineage["teacher"] = str(flags.teacher)
         files |= teacher_file(teacher)

@@ -161,7 +161,7 @@ class Slots:
         return outcomes
 
     def move(self, batch: Batch, scored: bool = True) -> dict[int, dict[str, Any]]:
-        """Steps one batch under the commands that it has. Gives the results of the slots that that empties."""
+        """Steps one batch under the commands that it has. Gives the results of the episodes that end."""
         ends = batch.step(scored)
         for slot in self._watched - ends.keys() if scored else ():
             if self.runs[slot].batch is batch:

@@ -44,7 +44,7 @@ class Replay:
         self._substeps = round(log.period / model.opt.timestep)
         self._qpos = [model.joint(name).qposadr[0] for name in log.joints]
         self._dofs = [model.joint(name).dofadr[0] for name in log.joints]
-        self._servos = [servo_of(model, name) for name in log.joints]
+        self._servos = np.array([servo_of(model, name) for name in log.joints])
         self._models: list[mujoco.MjModel] = []
         self._datas = [mujoco.MjData(model) for _ in range(threads)]
         self._pool = Rollout(nthread=threads)

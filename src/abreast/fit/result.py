@@ -63,8 +63,8 @@ def _with_values(
         # MuJoCo's shortest delay is one step.
         if (steps := delay / model.opt.timestep) > 0.5:
             servo.delay, servo.nsample, servo.interp = delay, math.ceil(steps) + 2, 1
-    for number in np.flatnonzero(model.body_mass != plain.body_mass):
-        body, found = spec.bodies[number], model.body(number)
+    for weighed in np.flatnonzero(model.body_mass != plain.body_mass):
+        body, found = spec.bodies[weighed], model.body(weighed)
         body.explicitinertial, body.fullinertia = True, [math.nan, 0, 0, 0, 0, 0]
         body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
         body.mass, body.inertia, body.ipos, body.iquat = found.mass[0], found.inertia, found.ipos, found.iquat

@@ -95,4 +95,4 @@ def _for_each(name: str, given: Sequence[float], count: int) -> list[float | Non
         raise ValueError(f"--{name} takes one value, or one for each of the {count} joints, not {len(given)}")
     if not all(0 <= value < np.inf and (value or name == "kd") for value in given):
         raise ValueError(f"--{name} must be above zero and finite")
-    return list(given) * (count // len(given)) if len(given) else [None] * count
+    return [*given] * (count // len(given)) if len(given) else [None] * count

@@ -132,7 +132,7 @@ class Stage:
         model, data = self.model, self.data
         self._pose(state, row)
         if has_forces := state.qvel is not None and state.ctrl is not None:
-            data.qvel, data.ctrl = state.qvel[row], state.ctrl[row]  # type: ignore[index]
+            data.qvel, data.ctrl = state.qvel[row], state.ctrl[row]
         mujoco.mj_forward(model, data)
         metres_a_newton = self.size / (9.81 * max(model.body_subtreemass[self.subject], 1e-9))
         for i, contact in enumerate(data.contact):

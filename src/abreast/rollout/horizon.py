@@ -35,7 +35,7 @@ class Horizon:
             kernel = self._idle[threads].pop()
         except IndexError:
             kernel = Kernel(self._code, self._target, addresses, threads)
-        kernel.addresses[:] = addresses
+        kernel.addresses[:] = [*addresses]
         rollouts, steps, _ = arrays.state.shape
         kernel(np.arange(rollouts), steps)
         self._idle[threads].append(kernel)

@@ -116,7 +116,7 @@ def _from_image(file: Path, length: float, pitch: float) -> np.ndarray:
     try:
         with Image.open(file) as opened:
             image = ImageOps.exif_transpose(opened)
-            if image.has_transparency_data and image.convert("RGBA").getextrema()[3] != (255, 255):
+            if image.has_transparency_data and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
                 raise ValueError("some of it is transparent, and so has no height")
             if image.mode not in ("F", "I") and not image.mode.startswith("I;"):
                 colours = np.asarray(image.convert("RGB"))

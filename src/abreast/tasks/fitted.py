@@ -90,7 +90,7 @@ def _bounds(estimate: Estimate) -> tuple[float, float]:
 
 
 def _around(estimates: list[list[Estimate]]) -> Uniform:
-    low, high = np.moveaxis([[_bounds(estimate) for estimate in row] for row in estimates], 2, 0)
+    low, high = np.array([[_bounds(estimate) for estimate in row] for row in estimates]).transpose(2, 0, 1)
     return Uniform(low.tolist(), high.tolist())
 
 

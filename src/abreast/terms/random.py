@@ -134,7 +134,7 @@ class Streams:
         self._state[rows] = _scramble(_scramble(seed + _STRIDE) + rows * _STRIDE)
 
     def seed_alike(self, seeds: Tensor, rows: Tensor) -> None:
-        """Starts each of these rows from a seed of its own. The same seed gives the same stream in any row."""
+        """Starts each of these rows from a seed of its own, which gives the same stream in any row."""
         self._state[rows] = _scramble(seeds + _STRIDE)
 
     def uniforms(self, rows: Tensor, count: int) -> Tensor:

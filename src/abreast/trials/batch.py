@@ -269,7 +269,7 @@ class Batch(World):
 
 
 def stacked(readings: Sequence[Any]) -> Any:
-    """Readings of several rows as one: dictionaries by their keys, and arrays of one shape along a new axis."""
+    """Readings of several rows as one: dictionaries by their keys, and arrays along a new first axis."""
     if all(isinstance(own, Mapping) and own.keys() == readings[0].keys() for own in readings):
         return {key: stacked([own[key] for own in readings]) for key in readings[0]}
     try:

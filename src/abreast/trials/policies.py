@@ -81,7 +81,7 @@ class RunFiles:
         for name, term in task.observations["actor"].items():
             if _holds_a_scan(term):
                 raise ValueError(
-                    f"the policy of {self.name} sees {name!r}, which scans the ground that it was trained on. "
+                    f"the policy of {self.name} sees {name!r}, which scans the ground of its training. "
                     "A student of it with a depth camera would do"
                 )
 

@@ -144,7 +144,7 @@ class Depth(TermSensor):
 
     def terms(self, robot: RobotView, name: str) -> dict[str, Observation]:
         """The image, with a vertical field of view of `fovy` radians."""
-        size = {"width": self.width, "height": self.height}
+        size: dict[str, Any] = {"width": self.width, "height": self.height}
         camera = Pinhole(
             body=robot.placed.base, pos=self.pos, fovy=np.degrees(self.fovy), far=self.range, **size
         )

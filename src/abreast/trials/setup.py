@@ -60,7 +60,7 @@ class Setup(NamedTuple):
 
 def pool(objects: Sequence[Object]) -> tuple[Object, ...]:
     """Room for these objects, and for those of many other episodes: of each fixed shape, a power of two."""
-    counts = Counter(each.shape for each in objects if _is_pooled(each))
+    counts = Counter[str](each.shape for each in objects if _is_pooled(each))
     spare = [
         Object(shape=shape, size=size, pos=(0, 0))  # type: ignore[arg-type]
         for shape, size in _SIZES.items()

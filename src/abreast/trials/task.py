@@ -139,7 +139,7 @@ def _is_out_of_time(env: TrialEnv) -> Tensor:
     return (state_of(_JOURNEY, env).steps >= env.step_limits) & env.is_scored
 
 
-def _start(env: TrialEnv, draw: Draw) -> tuple[Tensor, None]:
+def _start(env: TrialEnv, draw: Draw) -> tuple[Tensor, Any]:
     return env.first_qpos[draw.ids], None
 
 

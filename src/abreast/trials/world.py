@@ -1,4 +1,4 @@
-"""What all the robots of a model share, as users' parts see it: the physics, noise, and ways to look around."""
+"""What the robots of a model share, as users' parts see it: the physics, noise, and ways to look around."""
 
 import copy
 

@@ -49,7 +49,7 @@ class Joystick:
         self._commands: dict[str, list[_Axis]] = {}
         gui = server.gui
         self._is_on: Any = gui.add_checkbox("Drive", bool(player.held), hint="With no time limit")
-        self._is_on.on_update(lambda event: event.client and request(self._drive))
+        self._is_on.on_update(lambda event: request(self._drive) if event.client else None)
         keys = iter(_KEYS)
         for name, ranges in player.axes.items():
             self._commands[name] = []

@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -201,9 +201,8 @@ class ControlStep:
         transcriber = self._transcriber
         given = env.observer.latest["actor"], self._memory
         names = add_policy(transcriber.graph, self._policy, *map(transcriber.name_of, given))
-        for target, values, name in zip(
-            (controls.given, self._memory), self._policy.act(*given), names, strict=True
-        ):
+        results: Any = self._policy.act(*given)
+        for target, values, name in zip((controls.given, self._memory), results, names, strict=True):
             result = transcriber.bind(values.clone(), name)
             with following(transcriber):
                 target.copy_(result)

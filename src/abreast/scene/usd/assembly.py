@@ -135,7 +135,7 @@ class _Assembly:
         for link in (link for link in links if id(link) not in used):
             with _about(link.prim):
                 ends = [[table[path] for path in link.bodies] for table in (self._bodies, self._poses)]
-                self._joints.close_loop(link, *ends)  # type: ignore[arg-type]
+                self._joints.close_loop(link, *ends)
 
     def _add_body(self, path: str, parent: str, pose: np.ndarray) -> mujoco.MjsBody:
         name = self._names.new(self._nodes[path].prim.GetName())

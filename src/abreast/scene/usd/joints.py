@@ -60,7 +60,7 @@ def read_link(prim: Any, stage: Stage, body_of: Callable[[Any], str]) -> Link:
         raise ValueError(f"MuJoCo has nothing for a {prim.GetTypeName()}")
     bodies, frames = [], []
     for side in "01":
-        [path, *_] = [*prim.GetRelationship(f"physics:body{side}").GetTargets(), WORLD]
+        path = next(iter(prim.GetRelationship(f"physics:body{side}").GetTargets()), WORLD)
         if not (target := stage.usd.GetPrimAtPath(path)):
             raise ValueError(f"its body{side}, {path}, is missing")
         local = pose_of(

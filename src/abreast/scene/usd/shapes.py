@@ -121,7 +121,7 @@ class Shapes:
         return {"type": mjtGeom.mjGEOM_MESH, "meshname": self._meshes[key], "pos": middle}
 
     def _substance(self, prim: Any, pieces: int, moves: bool) -> Geom:
-        """A collider's own mass comes first, and then the density of itself, of its body or of its material."""
+        """A collider's own mass comes first, and then its density, its body's or its material's."""
         stage, own = self._stage, {}
         material = UsdShade.MaterialBindingAPI(prim).ComputeBoundMaterial("physics")[0].GetPrim()
         has_material = material and material.HasAPI(UsdPhysics.MaterialAPI)
