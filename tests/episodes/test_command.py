@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ from trips import by_id, mixed, trip
 
 from abreast.cli import main
 from abreast.episodes import EpisodeList
+from abreast.episodes.comparison import paired
+from abreast.episodes.results import FORMAT
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "episodes" / "navigation.jsonl"
 
@@ -136,3 +139,11 @@ def test_compare_pairs_two_agents_results_by_episode(tmp_path, capsys):
     assert "-1 (-1.028 to -0.972)" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="different episodes under the id 0"):
         main(["compare", slow, write("other.jsonl", {0: 1}, digest="b")])
+
+
+def test_a_metric_that_is_not_finite_is_left_out_of_a_comparison(tmp_path, caplog):
+    for name, gap in (("a", 1.0), ("b", math.inf)):
+        result = {**FORMAT.header, "id": 7, "end": "success", "metrics": {"time": 2.0, "gap": gap}}
+        (tmp_path / name).write_text(json.dumps(result))
+    assert list(paired([tmp_path / "a", tmp_path / "b"]).differences[0]) == ["time"]
+    assert "gap is left out" in caplog.text and "episode 7" in caplog.text

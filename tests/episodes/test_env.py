@@ -1,19 +1,32 @@
 import dataclasses
+import functools
 import math
 
 import mujoco
 import numpy as np
 import pytest
 import torch
-from abreast.episodes.controllers import MoveTo
-from abreast.episodes.sensors import Lidar
+from abreast.episodes.controllers import Go2Trot, MoveTo
+from abreast.episodes.robots import Go2
+from abreast.episodes.sensors import Contact, Imu, Joints, Lidar, Pose
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 from trips import OwnRay, Spin, Steps, by_id, mixed, play, trip
 
 from abreast import EpisodeEnv
 from abreast.adapters.pettingzoo import ParallelEpisodeEnv
 from abreast.env import Observation
-from abreast.episodes import EpisodeList, TermController, TermSensor, batched, run_episodes, slots
+from abreast.episodes import (
+    Controller,
+    EpisodeList,
+    Sensor,
+    TermController,
+    TermSensor,
+    batched,
+    head_for_goal,
+    run_episodes,
+    slots,
+)
+from abreast.trials.task import TrialEnv
 
 WALL = {"shape": "box", "size": [0.1, 2, 1], "pos": [1.1, 0]}
 
@@ -227,6 +240,75 @@ def test_a_subclass_of_a_built_in_part_is_heeded():
     episode = trip(0, sensors={"nearest": Nearest()}, controllers={"away": Backwards()}, objects=[WALL])
     *_, last = driven(episode | {"goal": None}, {"away": [-0.5, 0]}, 140)
     assert last[0][0]["bot"]["nearest"] == pytest.approx(0.55, abs=0.02)
+
+
+def test_built_in_sensors_read_the_same_from_within_ones_own():
+    parts = {"pose": Pose(), "joints": Joints(), "imu": Imu(), "contact": Contact(), "lidar": Lidar(8)}
+
+    class All(Sensor):
+        def attach(self, spec, base, name):
+            Imu().attach(spec, base, name)
+
+        def read(self, robots, rows, name):
+            return [{label: own.read(robots, rows, name)[0] for label, own in parts.items()}]
+
+    class Raised(Lidar):
+        def read(self, robots, rows, name):
+            return Lidar(8, height=3).read(robots, rows, name)
+
+    episode = trip(0, sensors={**parts, "all": All(), "raised": Raised(8)}, objects=[WALL])
+    seen = driven(episode, {"velocity": [0.5, 0, 0.3]}, 10)[-1][0][0]["bot"]
+    for label in parts:
+        for field, values in seen[label].items():
+            np.testing.assert_allclose(seen["all"][label][field], values, atol=1e-4, strict=True)
+    assert seen["lidar"]["ranges"].min() < 1.5 and seen["raised"]["ranges"].min() == 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Slower(Go2Trot):
+    share: float = 0.5
+
+    def control(self, robots, rows, arguments):
+        return super().control(robots, rows, np.multiply(arguments, self.share))
+
+
+class CallsTheTrot(Controller):
+    def control(self, robots, rows, arguments):
+        return Go2Trot().control(robots, rows, np.multiply(arguments, 0.5))
+
+
+@pytest.mark.parametrize("controller", [Slower, CallsTheTrot])
+def test_the_go2s_trot_serves_a_controller_of_ones_own(controller):
+    class Own(Go2):
+        def controllers(self):
+            return {"velocity": controller()}
+
+    steps = driven(trip(0, Own(), to=(9, 0)), {"velocity": [1, 0, 0]}, 100)
+    assert steps[-1][0][0]["bot"]["pose"]["pos"][:2] == pytest.approx([0.95, 0], abs=0.12)
+
+
+def test_the_built_in_controllers_of_the_go2_are_compiled():
+    setup = next(EpisodeList([trip(0, "go2")]).jobs()).setup
+    assert TrialEnv(setup, 1, "mujoco", 1).pilots["bot"].compiled == ["joint_targets", "velocity", "move_to"]
+
+
+def test_a_parts_memory_is_zero_as_each_episode_begins():
+    class Count(Sensor):
+        def read(self, robots, rows, name):
+            robots.memory("readings")[rows] += 1
+            return robots.memory("readings")[rows]
+
+    env = EpisodeEnv([trip(i, sensors={"count": Count()}) for i in range(2)])
+    assert [env.reset()[0][0]["bot"]["count"] for _ in range(2)] == [1, 1]
+
+
+def test_a_decorator_around_a_batched_agent_is_called():
+    @functools.wraps(head_for_goal)
+    def stay(observations, episode):
+        return None
+
+    [result] = run_episodes([trip(0)], stay)
+    assert result["end"] == "time_limit"
 
 
 def test_a_model_that_many_episodes_share_runs_on_lanes():

@@ -50,6 +50,7 @@ def test_python_json_lines_and_yaml_give_the_same_episodes(tmp_path):
         (trip(1, controllers={"move_to": {"via": "wings"}}), r".*move_to\.via: there is no other controller"),
         (trip(1, metrics=["mine.py:Joy"]), r"metrics\..*there is no file"),
         (trip(1, objects=[{"shape": "box", "size": [1], "pos": [0, 0]}]), r"objects\.0: a box's size has 3"),
+        (trip(1, objects=[{"shape": "cube"}]), r"objects\.0\.shape: .*there are: box, sphere"),
         (trip(1, scene="room.xml"), r"scene: there is no scene file .*room\.xml"),
         ({"id": 1}, "Object missing required field `robots`"),
     ],

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 import pytest
 import trimesh
-from pxr import UsdGeom, UsdPhysics, UsdShade, UsdUtils
+from pxr import Sdf, Usd, UsdGeom, UsdPhysics, UsdShade, UsdUtils
 from trips import trip
 from usd_files import add_mesh, export, new_stage, place
 
@@ -173,6 +173,44 @@ def test_a_room_collides_as_a_room(as_solid, tmp_path):
     assert [reach((0, 0, 1), way) for way in ways] == pytest.approx([1, 1, 3, 1], abs=0.051 * as_solid + 1e-5)
     assert reach((2, 2, 1), (0, 0, -1)) > 0 > reach((2, 0, 1), (0, 0, -1))
     assert model.geom("crate").size == pytest.approx([0.2] * 3) and model.ngeom < 16
+
+
+def test_a_fixed_mesh_may_be_fine_if_it_is_convex(tmp_path):
+    def scene(name, mesh):
+        add_mesh(stage := new_stage(tmp_path / name), "/root/thing", mesh.vertices, mesh.faces)
+        stage.Save()
+        return tmp_path / name
+
+    assert load_model(scene("ball.usdc", trimesh.creation.icosphere(5, 0.3))).geom_contype.sum() == 1
+    with pytest.raises(ValueError, match="/root/thing: it has 22,000 triangles"):
+        load_model(scene("ring.usdc", trimesh.creation.torus(3, 1, 110, 100)))
+
+
+def test_mujocos_own_actuators_are_read_in_the_place_of_drives(tmp_path, caplog):
+    stage = Usd.Stage.Open(str(export(load_model("go2"), tmp_path / "go2.usdc")))
+    kinds = Sdf.ValueTypeNames
+    servo = {
+        "gear": (kinds.DoubleArray, [2, 0, 0, 0, 0, 0]),
+        "gainPrm": (kinds.DoubleArray, [10]),
+        "biasType": (kinds.Token, "affine"),
+        "biasPrm": (kinds.DoubleArray, [0, -10, -1]),
+        "ctrlRange:max": (kinds.Double, 3),
+        "forceRange:min": (kinds.Double, -5),
+    }
+    for name, settings in {"servo": servo, "muscle": {"dynType": (kinds.Token, "muscle")}}.items():
+        prim = stage.DefinePrim(f"/root/{name}", "MjcActuator")
+        prim.CreateRelationship("mjc:target").SetTargets(["/root/joints/FR_calf"])
+        for key, (kind, given) in settings.items():
+            prim.CreateAttribute(f"mjc:{key}", kind).Set(given)
+    stage.Save()
+    model = load_model(tmp_path / "go2.usdc")
+    data, own = at_rest(model), model.actuator("servo")
+    assert model.nu == 12 and own.ctrlrange.tolist() == [0, 3] and own.forcerange.tolist() == [-5, 0]
+    data.joint("FR_calf").qpos = 0.6
+    data.actuator("servo").ctrl = 1
+    mujoco.mj_forward(model, data)
+    assert data.joint("FR_calf").qfrc_actuator == pytest.approx(2 * 10 * (1 - 2 * 0.6))
+    assert "no motor or servo on a joint: muscle" in caplog.text
 
 
 def test_an_episode_runs_in_a_room(tmp_path):

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from abreast.episodes.reader import EpisodeList, Episodes
+from abreast.episodes.resolve import Job
 from abreast.episodes.slots import Slots
 
 _ARGUMENTS = {"velocity": spaces.Box(-1, 1, (3,)), "move_to": spaces.Box(-np.inf, np.inf, (2,))}
@@ -22,33 +23,33 @@ class ParallelEpisodeEnv(ParallelEnv):
         self, episodes: Episodes, controller: str = "velocity", action_space: spaces.Space | None = None
     ) -> None:
         """An action is the arguments of `controller`. One of your own needs an `action_space`."""
-        self._list, self._slots, self._controller = EpisodeList(episodes), Slots(1, threads=1), controller
+        self._list = EpisodeList(episodes)
+        self._slots = Slots(1, threads=1)
+        self._controller = controller
         self._jobs = iter(self._list.jobs())
-        self.observation_spaces, self.action_spaces = dict[str, spaces.Space](), dict[str, spaces.Space]()
+        self.observation_spaces = dict[str, spaces.Space]()
+        self.action_spaces = dict[str, spaces.Space]()
         seen: set[tuple[str, str]] = set()
         for job in self._list.jobs():
             if new := {(name, robot.key) for name, robot in job.setup.robots.items()} - seen:
                 seen |= new
                 for name, sensed in (self._slots.start(0, job) or {}).items():
-                    targets = spaces.Box(-np.inf, np.inf, self._slots.runs[0].batch.robots[name].rest.shape)
-                    own = (
-                        _space_of(sensed),
-                        action_space or {**_ARGUMENTS, "joint_targets": targets}.get(controller),
-                    )
-                    if own[1] is None or controller not in job.setup.robots[name].offered:
-                        raise ValueError(
-                            f"robot {name!r} needs the controller {controller!r}, and a space for it"
-                        )
-                    if own != (
-                        self.observation_spaces.setdefault(name, own[0]),
-                        self.action_spaces.setdefault(name, copy.deepcopy(own[1])),
-                    ):
-                        raise ValueError(
-                            f"robot {name!r} has other sensors or joints in episode {job.episode.id!r}"
-                        )
+                    self._add_spaces(job, name, sensed, action_space)
         if not seen:
             raise ValueError("there are no episodes")
-        self.possible_agents, self.agents = list(self.observation_spaces), list[str]()
+        self.possible_agents = list(self.observation_spaces)
+        self.agents = list[str]()
+
+    def _add_spaces(self, job: Job, name: str, sensed: Any, actions: spaces.Space | None) -> None:
+        """A robot must have the same spaces in every episode."""
+        targets = spaces.Box(-np.inf, np.inf, self._slots.runs[0].batch.robots[name].rest.shape)
+        if actions is None:
+            actions = {**_ARGUMENTS, "joint_targets": targets}.get(self._controller)
+        if actions is None or self._controller not in job.setup.robots[name].offered:
+            raise ValueError(f"robot {name!r} needs the controller {self._controller!r}, and a space for it")
+        for known, space in ((self.observation_spaces, _space_of(sensed)), (self.action_spaces, actions)):
+            if known.setdefault(name, copy.deepcopy(space)) != space:
+                raise ValueError(f"robot {name!r} has other sensors or joints in episode {job.episode.id!r}")
 
     def observation_space(self, agent: str) -> spaces.Space:
         """A `Dict` with an entry for each of this robot's sensors."""
@@ -72,9 +73,8 @@ class ParallelEpisodeEnv(ParallelEnv):
         """The robots share the reward, and end together."""
         if not (agents := self.agents):
             return {}, {}, {}, {}, {}
-        outcome = self._slots.step({0: {name: {self._controller: given} for name, given in actions.items()}})[
-            0
-        ]
+        action = {name: {self._controller: given} for name, given in actions.items()}
+        outcome = self._slots.step({0: action})[0]
         self.agents = [] if outcome.result else agents
         rewards, terminated, truncated = (dict.fromkeys(agents, value) for value in outcome[1:4])
         return (

@@ -41,7 +41,8 @@ def episodes(
     # Torch's idle threads spin, and would starve the physics.
     torch.set_num_threads(1)
     load_engine("lanes" if backend == "auto" else backend)
-    listed, chosen = EpisodeList(file, backend), load_object(agent)
+    listed = EpisodeList(file, backend)
+    chosen = load_object(agent)
     if not callable(chosen):
         raise TypeError(f"an agent is a function or a class, and {agent} is of type {type(chosen).__name__}")
     if not listed:

@@ -58,6 +58,11 @@ def batched(act: Callable[[Many], Action | None]) -> Callable[[Observations, Epi
     return for_one
 
 
+def is_batched(agent: Any) -> bool:
+    """Whether `batched` made it. A decorator around such an agent copies `for_many`, but must be called."""
+    return hasattr(agent, "for_many") and agent.for_many is getattr(agent, "__wrapped__", None)
+
+
 @batched
 def head_for_goal(many: Many) -> Action:
     """Sends each robot to its goal with `move_to`: around obstacles, if it has a `pose` and a `lidar`."""

@@ -1,6 +1,7 @@
 """Two files of results side by side. Each episode is compared with itself, which leaves far less noise."""
 
 import json
+import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ import torch
 from abreast import storage
 from abreast.episodes.results import FORMAT
 from abreast.policy.evaluate import Estimate, estimates
+
+log = logging.getLogger(__name__)
 
 
 class Paired(NamedTuple):
@@ -37,6 +40,13 @@ def paired(paths: Sequence[Path]) -> Paired:
         raise ValueError("no episode has a result in all of these files")
     metrics = [[own[id_]["metrics"] for id_ in shared] for own in files]
     names = [name for name in metrics[0][0] if all(name in each for own in metrics for each in own)]
+    for path, own in zip(paths, files, strict=True):
+        for name in names[:]:
+            if bad := [id_ for id_ in shared if not math.isfinite(own[id_]["metrics"][name])]:
+                log.warning(
+                    "%s is left out, since in %s it is not finite for episode %r.", name, path, bad[0]
+                )
+                names.remove(name)
     first, *others = (
         {x: torch.tensor([each[x] for each in own], dtype=torch.float64) for x in names} for own in metrics
     )

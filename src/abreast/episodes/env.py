@@ -37,15 +37,18 @@ class EpisodeEnv:
     def __init__(
         self, episodes: Episodes | EpisodeList, num_envs: int = 1, backend: str = "auto", **cluster: Any
     ) -> None:
-        self.num_envs, placement = checks.count("num_envs", num_envs, 1, MAX_SLOTS), Cluster(**cluster)
+        self.num_envs = checks.count("num_envs", num_envs, 1, MAX_SLOTS)
+        placement = Cluster(**cluster)
         if num_envs < placement.workers:
             raise ValueError(f"{placement.workers} workers need at least as many slots, not {num_envs}")
         listed = episodes if isinstance(episodes, EpisodeList) else EpisodeList(episodes, backend)
-        self._queue, self._waiting = listed.jobs(), len(listed)
+        self._queue = listed.jobs()
+        self._waiting = len(listed)
         self._episodes: list[Episode | None] = [None] * num_envs
         self._last = [Outcome(None)] * num_envs
         self._unreported: dict[int, Outcome] = {}
-        count, self._is_remote = max(1, placement.workers), placement.workers > 0
+        count = max(1, placement.workers)
+        self._is_remote = placement.workers > 0
         with contextlib.ExitStack() as stack:
             if placement.workers:
                 stack.enter_context(placement.connected())

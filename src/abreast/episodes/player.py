@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from abreast.env import Ball
-from abreast.episodes.agents import Agent, Many
+from abreast.episodes.agents import Agent, Many, is_batched
 from abreast.episodes.resolve import Job
 from abreast.episodes.slots import Slots, failure
 from abreast.render import Camera, Renderer, State, write_video
@@ -42,7 +42,11 @@ class Player:
     """
 
     def __init__(self, count: int, threads: int | None, agent: Agent, films: bool) -> None:
-        self._count, self._slots, self._agent, self._films = count, Slots(count, threads), agent, films
+        self._count = count
+        self._slots = Slots(count, threads)
+        self._agent = agent
+        self._films = films
+        self._is_batched = is_batched(agent)
         self._waiting: deque[Job] = deque()
         self._playing: dict[int, _Playing] = {}
         self._reports: list[Report] = []
@@ -86,7 +90,7 @@ class Player:
         for slot in rows[batch.steps[rows] % _STEPS_A_FRAME == 0].tolist() if self._films else ():
             job, _, states = self._playing[slot]
             states.append(batch.state(slot)._replace(overlays=_goal_markers(job)))
-        self._fail(self._ask_at_once(batch) if hasattr(self._agent, "for_many") else self._ask_each(batch))
+        self._fail(self._ask_at_once(batch) if self._is_batched else self._ask_each(batch))
         for slot, result in self._slots.move(batch).items() if len(batch.rows) else ():
             states = self._playing.pop(slot).states
             self._reports.append(Report(result, _film(batch.sim.model, states) if states else None))

@@ -7,13 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from abreast.episodes.resolve import FieldError, Job, Resolver
 from abreast.episodes.yaml_file import Entry, yaml_entries
-from abreast.trials.data import Episode, Robot
+from abreast.trials.data import Episode, Robot, Shape
 
 MANY = 20
 """With the backend "auto", this many episodes of one model make compiling it for lanes worth while."""
@@ -29,7 +29,8 @@ class EpisodeList:
     """
 
     def __init__(self, episodes: Episodes, backend: str = "auto") -> None:
-        self._backend, self._entries = backend, _entries(episodes)
+        self._backend = backend
+        self._entries = _entries(episodes)
         self._resolver = Resolver(
             Path(episodes).expanduser().parent if isinstance(episodes, str | os.PathLike) else None
         )
@@ -79,7 +80,12 @@ def _typed(given: Any) -> Episode:
         path = _path_to_robot(given, at) if "[...]" in at else at
         steps = [int(step) if step.isdigit() else step for step in re.findall(r"[^.\[\]`]+", path)]
         if unknown := re.search("unknown field `(.*)`", problem):
-            steps, problem = [*steps, unknown[1]], "there is no such field"
+            steps = [*steps, unknown[1]]
+            problem = "there is no such field"
+        elif problem.startswith("Invalid enum value"):
+            problem += f"; there are: {', '.join(get_args(Shape))}"
+        elif isinstance(given, str) and given.lstrip().startswith("["):
+            problem = "this is a JSON array, and JSON Lines has one episode on each line"
         raise FieldError(steps, problem) from None
 
 

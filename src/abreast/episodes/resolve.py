@@ -68,7 +68,8 @@ class FieldError(ValueError):
 
     def __init__(self, path: list[str | int], problem: str) -> None:
         super().__init__(f"{'.'.join(map(str, path))}: {problem}" if path else problem)
-        self.path, self.problem = path, problem
+        self.path = path
+        self.problem = problem
 
 
 class Resolver:
@@ -140,13 +141,16 @@ class Resolver:
         if isinstance(given, kind):
             return given
         options = dict(given) if isinstance(given, dict) else {"type": given}
-        name, own = str(options.pop("type", "")), own or {}
+        name = str(options.pop("type", ""))
+        own = own or {}
         if name in own and not options:
             return own[name]
         if name in own:
-            class_, options = type(own[name]), vars(own[name]) | options
+            class_ = type(own[name])
+            options = vars(own[name]) | options
         elif kind is RobotType and name not in BUILT_IN[kind] and self._path(name).is_dir():
-            class_, options = robots.Trained, {"run": self._path(name), **options}
+            class_ = robots.Trained
+            options = {"run": self._path(name), **options}
         elif ":" in name:
             class_ = self._load(name)
         elif (class_ := BUILT_IN[kind].get(name)) is None:  # type: ignore[assignment]

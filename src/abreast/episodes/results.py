@@ -38,7 +38,9 @@ class Results:
         self.sums: dict[str, float] = defaultdict(float)
         self.unreachable: list[str] = []
         """The ids of the episodes in which obstacles close a goal off."""
-        self.first_error, self._file, self._path = "", file, path
+        self.first_error = ""
+        self._file = file
+        self._path = path
         file.seek(0)
         for number, line in enumerate(file, 1):
             try:

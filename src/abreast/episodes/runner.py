@@ -10,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from abreast import storage
@@ -40,6 +40,13 @@ _DEATHS_IN_COMPANY = 2
 """After this many, an episode runs alone, so that no other is blamed for it."""
 
 
+class _PlayerArguments(NamedTuple):
+    slots: int
+    threads: int | None
+    agent: Agent
+    films: bool
+
+
 def run_episodes(
     episodes: Episodes | EpisodeList,
     agent: Agent = head_for_goal,
@@ -60,17 +67,15 @@ def run_episodes(
         skip: The ids of episodes to leave out.
         videos: A folder that gets an .mp4 of each episode.
     """
-    listed, cluster = (
-        episodes if isinstance(episodes, EpisodeList) else EpisodeList(episodes),
-        cluster or Cluster(),
-    )
+    listed = episodes if isinstance(episodes, EpisodeList) else EpisodeList(episodes)
+    cluster = cluster or Cluster()
     jobs = (job for job in listed.jobs() if job.episode.id not in skip)
     share = -(-sum(id_ not in skip for id_ in listed.digests) // max(cluster.workers, 1))
-    player = (
-        min(checks.count("slots", slots, 1, MAX_SLOTS), max(share, 1)),
-        cluster.threads if cluster.workers else None,
-        agent,
-        videos is not None,
+    player = _PlayerArguments(
+        slots=min(checks.count("slots", slots, 1, MAX_SLOTS), max(share, 1)),
+        threads=cluster.threads if cluster.workers else None,
+        agent=agent,
+        films=videos is not None,
     )
     for result, video in _on_ray(jobs, player, cluster, share) if cluster.workers else _here(jobs, player):
         if videos is not None and video is not None:
@@ -89,10 +94,10 @@ def _video_name(id_: str | int) -> str:
     return f"{name}.mp4"
 
 
-def _here(jobs: Iterator[Job], arguments: tuple[Any, ...]) -> Iterator[Report]:
+def _here(jobs: Iterator[Job], arguments: _PlayerArguments) -> Iterator[Report]:
     held = 0
     with contextlib.closing(Player(*arguments)) as player:
-        while (more := list(itertools.islice(jobs, 2 * arguments[0] - held))) or held:
+        while (more := list(itertools.islice(jobs, 2 * arguments.slots - held))) or held:
             reports = player.advance(more)
             held += len(more) - len(reports)
             yield from reports
@@ -111,7 +116,9 @@ class _Queue:
     """What is left to hand out: episodes whose worker died, and then those that have not begun."""
 
     def __init__(self, jobs: Iterator[Job]) -> None:
-        self._jobs, self._again, self._deaths = jobs, deque[Job](), Counter[str | int]()
+        self._jobs = jobs
+        self._again = deque[Job]()
+        self._deaths = Counter[str | int]()
         self._next = next(jobs, None)
 
     def __bool__(self) -> bool:
@@ -145,13 +152,16 @@ class _Queue:
 
 
 def _on_ray(
-    jobs: Iterator[Job], arguments: tuple[Any, ...], cluster: Cluster, share: int
+    jobs: Iterator[Job], arguments: _PlayerArguments, cluster: Cluster, share: int
 ) -> Iterator[Report]:
     """Each worker has one call under way. A result exists only in the answer to one, so none comes twice.
 
     No worker holds more than its `share` of all the episodes, or the first to start would take a short list.
     """
-    queue, busy, idle, false_starts = _Queue(jobs), dict[Any, _Worker](), list[_Worker](), 0
+    queue = _Queue(jobs)
+    busy = dict[Any, _Worker]()
+    idle = list[_Worker]()
+    false_starts = 0
     if not queue:
         return
     with cluster.connected():
@@ -170,9 +180,12 @@ def _on_ray(
             done = first_answer(due)
             if is_starved and time.monotonic() >= due[done]:
                 raise TimeoutError(f"the cluster has had no free room for a worker in {ROOM_SECONDS} s")
-            worker, reports = busy.pop(done), []
+            worker = busy.pop(done)
+            reports = []
             try:
-                reports, worker.is_up, false_starts = answer(done, GRACE_SECONDS), True, 0
+                reports = answer(done, GRACE_SECONDS)
+                worker.is_up = True
+                false_starts = 0
                 for report in reports:
                     del worker.held[report.result["id"]]
                 idle.append(worker)
@@ -184,7 +197,7 @@ def _on_ray(
                 reports = list(queue.put_back(list(worker.held.values())))
                 add_worker()
             for worker in idle[:]:
-                more = queue.take(worker.held, min(2 * arguments[0], share) - len(worker.held))
+                more = queue.take(worker.held, min(2 * arguments.slots, share) - len(worker.held))
                 worker.held |= {job.episode.id: job for job in more}
                 if worker.held:
                     worker.due = time.monotonic() + cluster.deadline

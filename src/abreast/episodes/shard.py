@@ -54,7 +54,8 @@ class Shard:
     """
 
     def __init__(self, count: int, cluster: Cluster) -> None:
-        self._count, self._cluster = count, cluster
+        self._count = count
+        self._cluster = cluster
         self._actor = cluster.spawn(_RemoteSlots, count, cluster.threads) if cluster.workers else None
         self._local = _RemoteSlots(count, None)
         self._jobs: dict[int, Job] = {}
@@ -65,7 +66,8 @@ class Shard:
         for slot, job in jobs.items():
             self._forget(slot)
             if job is not None:
-                self._jobs[slot], self._histories[slot] = job, []
+                self._jobs[slot] = job
+                self._histories[slot] = []
         return self._call("start_all", jobs)
 
     def verify(self, actions: Mapping[int, Action | None]) -> Callable[[], dict[int, Outcome]]:

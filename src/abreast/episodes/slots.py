@@ -63,7 +63,9 @@ class _Run:
         return result | {"metrics": metrics}
 
     def _progress(self, success: bool) -> Progress:
-        episode, journey, row = self.job.episode, self.batch.env.journey, self._row
+        episode = self.job.episode
+        journey = self.batch.env.journey
+        row = self._row
 
         def by_robot(values: Any) -> dict[str, Any]:
             return dict(zip(episode.robots, values[row].tolist(), strict=True))
@@ -90,7 +92,8 @@ class Slots:
     """`count` places for episodes. Those that share a model are stepped together, as one `Batch`."""
 
     def __init__(self, count: int, threads: int | None) -> None:
-        self._count, self._threads = count, threads
+        self._count = count
+        self._threads = threads
         self.runs: dict[int, _Run] = {}
         self.batches: dict[tuple[str, str], Batch] = {}
         """The least recently used comes first."""

@@ -50,7 +50,8 @@ def yaml_entries(path: Path) -> Iterator[Entry]:
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is over {MAX_BYTES // 10**6} MB, which is slow as YAML: use JSON Lines")
     try:
-        loader, values = _Loader(path.read_bytes()), 0
+        loader = _Loader(path.read_bytes())
+        values = 0
         while loader.check_node():
             root: Any = loader.get_node()
             if (values := values + _size(root, {})) > MAX_VALUES:

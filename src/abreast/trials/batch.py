@@ -57,7 +57,8 @@ class Batch(World):
 
     def start(self, episodes: Mapping[int, Episode]) -> None:
         """Puts each episode's robots and objects in their places in its row, which then runs."""
-        env, rows = self.env, list(episodes)
+        env = self.env
+        rows = list(episodes)
         sizes = np.stack([self._lay_out(row, episode) for row, episode in episodes.items()])
         if self.setup.varies_sizes:
             self.sim.set_params(rows, {"geom_size": sizes})
@@ -97,7 +98,8 @@ class Batch(World):
     def command(self, rows: Any, commands: Mapping[str, Command]) -> None:
         """Gives a row what `parse` made. It holds until that robot's next command."""
         for name, (controller, arguments) in commands.items():
-            compiled, pilot = self.env.pilots[name].compiled, self._pilots[name]
+            compiled = self.env.pilots[name].compiled
+            pilot = self._pilots[name]
             if controller in compiled:
                 pilot["chosen"][rows] = number = compiled.index(controller)
                 pilot[f"arguments{number}"][rows] = arguments
@@ -120,16 +122,16 @@ class Batch(World):
                     self.command(rows[~is_left], {name: (controller, values[~is_left])})
             for i in np.flatnonzero(is_left):
                 try:
-                    self.command(
-                        int(rows[i]), {} if given[i] is None else self.parse({name: {controller: given[i]}})
-                    )
+                    if given[i] is not None:
+                        self.command(int(rows[i]), self.parse({name: {controller: given[i]}}))
                 except ValueError as error:
                     refusals[int(rows[i])] = error
         return refusals
 
     def step(self, scored: bool = True) -> dict[int, str]:
         """Moves every running row on by `DT`. Gives the end of each episode that is over."""
-        env, rows = self.env, self.rows
+        env = self.env
+        rows = self.rows
         actions = [
             brain.think(env.observer.latest[f"{prefix}policy"], torch.from_numpy(rows))
             for prefix, brain in env.brains.items()
@@ -234,8 +236,10 @@ class Batch(World):
 
     def _lay_out(self, row: int, episode: Episode) -> np.ndarray:
         """Writes where everything starts. Gives the geoms' sizes."""
-        env, model = self.env, self.sim.model
-        qpos, mocap = env.first_qpos.numpy()[row], env.first_mocap.numpy()[row]
+        env = self.env
+        model = self.sim.model
+        qpos = env.first_qpos.numpy()[row]
+        mocap = env.first_mocap.numpy()[row]
         sizes = model.geom_size.copy()
 
         def place(body: Any, pose: np.ndarray) -> None:
@@ -256,11 +260,12 @@ class Batch(World):
             env.goals.numpy()[row, number] = (*goal.pos[:2], goal.radius) if goal else 0
         in_use = places_in_pool(self.setup, episode.objects)
         for number in range(len(self.setup.objects)):
-            body, each = model.body(object_name(number)), in_use.get(number)
-            place(
-                body, np.array([*[*each.pos, each.half_height][:3], *_heading(each.yaw)] if each else PARKED)
-            )
-            if each:
+            body = model.body(object_name(number))
+            each = in_use.get(number)
+            if each is None:
+                place(body, np.array(PARKED))
+            else:
+                place(body, np.array([*each.centre, *_heading(each.yaw)]))
                 sizes[body.geomadr[0], : len(each.size)] = each.size
                 self.colours[row, body.geomadr[0]] = each.rgba
         env.step_limits.numpy()[row] = round(episode.time_limit / DT)

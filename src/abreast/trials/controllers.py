@@ -104,14 +104,13 @@ class FollowPath(Controller):
 
     def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
         """Gives `via` the current point, and takes the next once within `lookahead` metres of it."""
-        paths, reached, targets = (
-            robots.memory("path", dtype=object),
-            robots.memory("waypoint", dtype=int),
-            [],
-        )
+        paths = robots.memory("path", dtype=object)
+        reached = robots.memory("waypoint", dtype=int)
+        targets = []
         for row, path in zip(rows, arguments, strict=True):
             if not np.array_equal(paths[row], path):
-                paths[row], reached[row] = path, 0
+                paths[row] = path
+                reached[row] = 0
             if np.linalg.norm(path[reached[row]] - robots.pos[row, :2]) < self.lookahead:
                 reached[row] = min(reached[row] + 1, len(path) - 1)
             targets.append(path[reached[row]])

@@ -9,6 +9,7 @@ MAX_ROBOTS, MAX_OBJECTS = 16, 1000
 Number = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Name = Annotated[str, Meta(min_length=1)]
+Shape = Literal["box", "sphere", "cylinder", "capsule"]
 Place = Annotated[tuple[Number, ...], Meta(min_length=2, max_length=3)]
 """x and y on the ground, or x, y and z."""
 Parts = list[Name] | dict[Name, Any]
@@ -31,7 +32,7 @@ class Goal(_Data, frozen=True):
 class Object(_Data, frozen=True):
     """An obstacle, or with a `mass` a thing to push or lift. Without a z it stands on the ground."""
 
-    shape: Literal["box", "sphere", "cylinder", "capsule"]
+    shape: Shape
     size: Annotated[tuple[Positive, ...], Meta(min_length=1, max_length=3)]
     """As in MuJoCo: a box's three half sizes, a radius, or a radius and a half length."""
     pos: Place
@@ -48,6 +49,11 @@ class Object(_Data, frozen=True):
     def half_height(self) -> float:
         """How far its middle is above the ground that it stands on."""
         return sum(self.size) if self.shape == "capsule" else self.size[-1]
+
+    @property
+    def centre(self) -> tuple[float, ...]:
+        """The x, y and z of its middle."""
+        return (*self.pos, self.half_height)[:3]
 
 
 class Robot(_Data, frozen=True):

@@ -84,15 +84,12 @@ def _outline(solid: np.ndarray, low: float, high: float) -> shapely.Geometry:
     for level in (low, high):
         below, above = (_thinned(solid[side]) for side in (heights < level, heights > level))
         shares = (level - below[:, None, 2]) / (above[None, :, 2] - below[:, None, 2])
-        parts.append(
-            (below[:, None, :2] + shares[..., None] * (above[None, :, :2] - below[:, None, :2])).reshape(
-                -1, 2
-            )
-        )
+        crossings = below[:, None, :2] + shares[..., None] * (above[None, :, :2] - below[:, None, :2])
+        parts.append(crossings.reshape(-1, 2))
     points = np.vstack(parts)
-    return (
-        shapely.linestrings(np.vstack([points, points[:1]])).convex_hull if len(points) else shapely.Polygon()
-    )
+    if not len(points):
+        return shapely.Polygon()
+    return shapely.linestrings(np.vstack([points, points[:1]])).convex_hull
 
 
 def _thinned(points: np.ndarray) -> np.ndarray:
@@ -125,7 +122,7 @@ class FloorPlan:
         ground = sum(start[2:])
         shapes = [self._blocked(size, ground)]
         for each in (each for each in objects if each.mass is None):
-            lift = [*each.pos, each.half_height][2] - ground
+            lift = each.centre[2] - ground
             if len(outline := _object_outline(each.shape, each.size, lift, size)):
                 cos, sin = math.cos(each.yaw), math.sin(each.yaw)
                 shapes.append(shapely.polygons(outline @ [[cos, sin], [-sin, cos]] + each.pos[:2]))
@@ -146,7 +143,8 @@ def _around(blocked: shapely.Geometry, start: np.ndarray, goal: Goal) -> float:
     if shapely.contains_xy(walls, *start):
         # It may start nearer to a wall than it could pass.
         way_out = shapely.shortest_line(shapely.Point(start), blocked.boundary)
-        so_far, start = way_out.length, shapely.get_coordinates(way_out)[1]
+        so_far = way_out.length
+        start = shapely.get_coordinates(way_out)[1]
 
     rim = middle + goal.radius * _RING[:, :2]
     rim = rim[~shapely.contains_xy(walls, *rim.T)]
@@ -156,7 +154,8 @@ def _around(blocked: shapely.Geometry, start: np.ndarray, goal: Goal) -> float:
     places = np.vstack([start, corners])
     to_go = np.maximum(np.linalg.norm(places - middle, axis=1) - goal.radius, 0)
     lengths = np.full(len(places), math.inf)
-    lengths[0], best = so_far, math.inf
+    lengths[0] = so_far
+    best = math.inf
     queue = [(so_far + to_go[0], 0)]
 
     def are_clear(here: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -173,11 +172,8 @@ def _around(blocked: shapely.Geometry, start: np.ndarray, goal: Goal) -> float:
         if are_clear(here, nearest[None])[0]:
             return min(best, bound)
         if len(rim) < len(_RING):
-            best = min(
-                best,
-                lengths[node]
-                + np.linalg.norm(rim[are_clear(here, rim)] - here, axis=1).min(initial=math.inf),
-            )
+            to_rim = np.linalg.norm(rim[are_clear(here, rim)] - here, axis=1)
+            best = min(best, lengths[node] + to_rim.min(initial=math.inf))
         ways = corners - here
         # A path bends only at a corner that it grazes, with both of that's edges on one side.
         grazes = _cross(ways, before) * _cross(ways, after) >= -1e-12

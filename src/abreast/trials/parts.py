@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from abreast.env import Observation
+from abreast.env import Normal, Observation
 from abreast.trials.data import Episode
 from abreast.trials.robot_batch import RobotBatch
 from abreast.trials.robot_view import RobotView
@@ -141,7 +141,18 @@ class TermSensor(Sensor):
     def readings(self, robots: RobotBatch, rows: np.ndarray, name: str) -> dict[str, np.ndarray]:
         """Each reading, with a row for each of `rows`."""
         env: Any = robots.batch.env
+        if env.sensors.get(name) is not self:
+            return {field: self.shaped(field, own) for field, own in self.measure(robots, rows, name).items()}
         return {field: self.shaped(field, values[rows]) for field, values in env.sensed[name].items()}
+
+    def measure(self, robots: RobotBatch, rows: np.ndarray, name: str) -> dict[str, np.ndarray]:
+        """Its terms' columns, worked out now. A sensor that another one calls is not part of the task."""
+        columns = {}
+        for field, observation in self.terms(robots.view, name).items():
+            values = observation.term(robots.batch.env).numpy()[rows]
+            deviation: Any = observation.noise.std if isinstance(observation.noise, Normal) else 0
+            columns[field] = robots.noisy(rows, values[:, None] if values.ndim == 1 else values, deviation)
+        return columns
 
     def read(self, robots: RobotBatch, rows: np.ndarray, name: str) -> list[dict[str, Any]]:
         """The same, as a dictionary for each row."""
@@ -184,7 +195,7 @@ def finite_numbers(arguments: Any, shape: tuple[int, ...], wanted: str) -> np.nd
     A size of -1 in `shape` is any but zero.
     """
     try:
-        values = np.array(arguments, float)
+        values = np.asarray(arguments, float).copy()
     except (TypeError, ValueError):
         values = np.zeros(0)
     fits = values.ndim == len(shape) and all(

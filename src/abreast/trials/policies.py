@@ -8,7 +8,7 @@ import gc
 import hashlib
 import tempfile
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ from abreast.scan import HeightScan
 from abreast.scene.load import read_scene
 from abreast.terms import Depth
 from abreast.trials.parts import DT, TermController, Via
+from abreast.trials.robot_batch import RobotBatch
 from abreast.trials.robot_view import RobotView
 
 VELOCITY = 3, "a forward and a sideways speed, and a rate of turn"
@@ -119,7 +120,7 @@ class Brain:
         self.task: Task = self._run.task()
         self.policy = self._run.policy(self.task)
 
-    def settle(self, robot: RobotView, columns: slice) -> dict[str, Observation]:
+    def connect(self, robot: RobotView, columns: slice) -> dict[str, Observation]:
         """Gives the robot its command and its `columns` of the actions. Returns what the policy sees."""
         [(name, command)] = self.task.commands.items()
         robot.commands[name] = robot.buffer("command", 3)
@@ -143,7 +144,7 @@ class Brain:
         """Chooses the actions of some rows, and gives those of all."""
         limit = self.task.action.clip or torch.inf
         for own in rows.split(_BATCH):
-            padded = torch.cat([own, own[:1].expand(_BATCH - len(own))])
+            padded = _padded(own)
             memory = self._memory[padded] if self.policy.memory_size else None
             actions, memory = self.policy.act(obs[padded], memory)
             self._chosen[own] = actions[: len(own)].clamp(-limit, limit)
@@ -152,8 +153,12 @@ class Brain:
         return self._chosen
 
 
+def _padded(rows: Tensor) -> Tensor:
+    return torch.cat([rows, rows[:1].expand(_BATCH - len(rows))])
+
+
 def _as_seen_by(robot: RobotView, given: Any) -> Observation:
-    """Without the noise and the delays of training. A camera looks at the episode's scene."""
+    """Without the `Observation`'s noise and delay. A camera keeps its own, and sees the episode's scene."""
     spec = given if isinstance(given, Observation) else Observation(given)
     term: Any = spec.term
     if isinstance(term, Depth):
@@ -189,17 +194,49 @@ class RunsPolicy(TermController):
         return robot.default_ctrl + scaled if own.to_ctrl is None else own.to_ctrl(robot, scaled)
 
 
+@functools.cache
+def _go2_files() -> RunFiles:
+    return RunFiles(Run.open(TRAINED / "go2-walk"))
+
+
+@functools.cache
+def _go2_policy() -> Any:
+    return _go2_files().run().policy()
+
+
+@dataclasses.dataclass(frozen=True)
 class Go2Trot(RunsPolicy):
     """The trained policy that comes with Abreast, for any model of the Go2."""
 
     def __init__(self) -> None:
-        super().__init__(RunFiles(Run.open(TRAINED / "go2-walk")))
+        """It has no options."""
+
+    @property
+    def files(self) -> RunFiles:  # type: ignore[override]
+        """A property, since a subclass that is a dataclass calls no `__init__` of ours."""
+        return _go2_files()
+
+    def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
+        """If only a user's controller calls it, the task has no terms for it, so it observes by itself."""
+        if robots.view.steering is not None:
+            return super().control(robots, rows, arguments)
+        last_action = robots.memory("last_action", 12)
+        commands = np.clip(arguments, (-0.6, -0.4, -0.8), (1, 0.4, 0.8))
+        is_stepping = np.linalg.norm(commands, axis=1, keepdims=True) > 0.05
+        phase = 2 * np.pi / 24 * robots.steps[rows, None]
+        sensed = [robots.ang_vel, robots.up, robots.joint_pos - robots.rest, robots.joint_vel]
+        clock = np.hstack([np.sin(phase), np.cos(phase)]) * is_stepping
+        obs = torch.tensor(np.hstack([np.hstack(sensed)[rows], commands, last_action[rows], clock])).float()
+        actions = [_go2_policy()(obs[_padded(own)]) for own in torch.arange(len(rows)).split(_BATCH)]
+        last_action[rows] = torch.cat(actions)[: len(rows)].clamp(-5, 5).numpy()
+        return robots.rest + 0.25 * last_action[rows]
 
     def prepare(self, robot: mujoco.MjSpec) -> None:
         """Adds the IMU of the built-in Go2."""
         for sensor in (sensor for sensor in robot.sensors if sensor.name in ("gyro", "up")):
             robot.delete(sensor)
-        kinds, site = mujoco.mjtSensor, mujoco.mjtObj.mjOBJ_SITE
+        kinds = mujoco.mjtSensor
+        site = mujoco.mjtObj.mjOBJ_SITE
         imu = robot.worldbody.first_body().add_site(name="trot's imu", group=5).name
         robot.add_sensor(name="gyro", type=kinds.mjSENS_GYRO, objtype=site, objname=imu)
         world = {"objtype": mujoco.mjtObj.mjOBJ_XBODY, "objname": "world"}

@@ -125,6 +125,12 @@ class Lidar(TermSensor):
         beams = Beams(robot.placed.base, fan(self.rays, self.fov), (0, 0, self.height), self.range, groups=4)
         return {"ranges": Observation(_RunningDepth(beams), noise=_noise(self.noise))}
 
+    def measure(self, robots: RobotBatch, rows: np.ndarray, name: str) -> dict[str, np.ndarray]:
+        """With MuJoCo's rays, since its term has a state that only a task can give it."""
+        origin = np.array([0, 0, self.height])
+        distances = [robots.cast_rays(row, origin, fan(self.rays, self.fov), self.range) for row in rows]
+        return {"ranges": robots.noisy(rows, np.array(distances), self.noise)}
+
     def readings(self, robots: RobotBatch, rows: np.ndarray, name: str) -> dict[str, np.ndarray]:
         """With each ray's `angles`, in radians from straight ahead."""
         angles = (np.arange(self.rays) + 0.5 - self.rays / 2) * self.fov / self.rays

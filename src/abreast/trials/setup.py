@@ -114,9 +114,8 @@ def _ground(spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
     """Planes, height fields, and floors that are made of solids."""
     model = spec.compile()
     places, rotations = placements(model)
-    tops = places[:, 2] + (
-        rotations[:, 2] * model.geom_aabb[:, :3] + abs(rotations[:, 2]) * model.geom_aabb[:, 3:]
-    ).sum(1)
+    centres, half_sizes = np.hsplit(model.geom_aabb, 2)
+    tops = places[:, 2] + (rotations[:, 2] * centres + abs(rotations[:, 2]) * half_sizes).sum(1)
     is_floor = is_fixed(model) & (tops <= _LEVEL) & ((model.geom_contype | model.geom_conaffinity) != 0)
     return [geom for geom in spec.geoms if geom.type in _GROUND or is_floor[geom.id]]
 
@@ -144,17 +143,20 @@ def scene_of(archive: bytes | None) -> mujoco.MjSpec:
 
 
 def _add_robot(spec: mujoco.MjSpec, robot: RobotSetup, number: int, count: int, ground: list[str]) -> Placed:
-    own, prefix, first_actuator = robot.type.spec(), f"robot {number}/", len(spec.actuators)
+    own = robot.type.spec()
+    prefix = f"robot {number}/"
+    first_actuator = len(spec.actuators)
     if robot.policy:
         robot.policy.prepare(own)
         spec.option.timestep = min(spec.option.timestep, DT / max(2, round(DT / own.option.timestep)))
-    model, base = own.compile(), base_of(own)
+    model = own.compile()
+    base = base_of(own)
     if [joint.type for joint in base.joints] not in ([], [mujoco.mjtJoint.mjJNT_FREE]):
         raise ValueError(f"the base of a {type(robot.type).__name__} needs a free joint, or none")
-    start = initial_state(model)["qpos"][
-        : sum(len(model.joint(x.id).qpos0) for x in base.find_all(mjtObj.mjOBJ_JOINT))
-    ]
-    base.name, base.mocap = base.name or "base", not base.joints
+    nq = sum(len(model.joint(joint.id).qpos0) for joint in base.find_all(mjtObj.mjOBJ_JOINT))
+    start = initial_state(model)["qpos"][:nq]
+    base.name = base.name or "base"
+    base.mocap = not base.joints
     # Only a policy reads the robot's own sensors, and those of contacts name a floor that stays behind.
     needless = [x for x in own.sensors if not robot.policy or x.type == mujoco.mjtSensor.mjSENS_CONTACT]
     for element in [*needless, *own.keys]:
@@ -164,14 +166,13 @@ def _add_robot(spec: mujoco.MjSpec, robot: RobotSetup, number: int, count: int, 
     for sensor in of_world:
         own.delete(sensor)
     own.option = spec.option
+    own.nkey = spec.nkey  # MuJoCo warns if they differ.
     # A bit for each robot lets it collide with the others, and leaves it as it was with itself.
     bits = [1 << (30 - i) for i in range(count)]
     for geom in base.find_all(mjtObj.mjOBJ_GEOM):
         if geom.contype or geom.conaffinity:
-            geom.contype, geom.conaffinity = (
-                geom.contype | bits[number],
-                geom.conaffinity | sum(bits) - bits[number],
-            )
+            geom.contype |= bits[number]
+            geom.conaffinity |= sum(bits) - bits[number]
     base = spec.worldbody.add_frame().attach_body(base, prefix)
     for name, kind, objtype, reftype, refname in in_world:
         spec.add_sensor(

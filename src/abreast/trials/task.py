@@ -7,6 +7,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,7 +16,7 @@ from abreast.terms.buffers import Buffer
 from abreast.terms.rotations import rotate
 from abreast.terms.stateful import State, Stateful, state_of
 from abreast.trials.parts import DT, Controller, TermController, TermSensor
-from abreast.trials.policies import Brain, RunsPolicy
+from abreast.trials.policies import Brain, Go2Trot, RunsPolicy
 from abreast.trials.robot_view import RobotView
 from abreast.trials.setup import RobotSetup, Setup, build
 
@@ -71,7 +72,9 @@ class Pilot(Stateful):
     def _is_compiled(self, name: str, callers: list[str]) -> bool:
         controller: Controller = self._controllers[name]
         via = getattr(controller, "via", None)
-        is_term = type(controller).control is TermController.control and name not in callers
+        is_term = (
+            type(controller).control in (TermController.control, Go2Trot.control) and name not in callers
+        )
         return is_term and (not via or self._is_compiled(via, [*callers, name]))
 
 
@@ -150,9 +153,8 @@ def _place_fixed_things(env: TrialEnv, draw: Draw) -> None:
 def _controls(env: TrialEnv, _: Tensor) -> Tensor:
     """The scene's own actuators, which come first, stay at zero."""
     own = [pilot.controls(env) for pilot in env.pilots.values()]
-    return torch.cat(
-        [0 * env.ctrl[:, : env.sim.model.nu - sum(x.shape[1] for x in own)].nan_to_num(), *own], 1
-    )
+    of_scene = env.sim.model.nu - sum(ctrl.shape[1] for ctrl in own)
+    return torch.cat([0 * env.ctrl[:, :of_scene].nan_to_num(), *own], 1)
 
 
 class TrialEnv(Env):
@@ -200,19 +202,15 @@ class TrialEnv(Env):
         super().__init__(task, slots, backend, threads=threads)
         self.autoreset = False
         self.journey = state_of(_JOURNEY, self)
-        self.sensed = {
-            group: dict(
-                zip(
-                    sizes,
-                    (x.numpy() for x in self.observer.latest[group].split([*sizes.values()], 1)),
-                    strict=True,
-                )
-            )
-            for group, sizes in self.observer.layout().items()
-        }
+        self.sensed = {group: self._columns_of(group) for group in self.observer.layout()}
         """Live arrays, by a sensor's full name and then by its reading's."""
         for prefix, brain in self.brains.items():
             brain.check_fits(self.observer.layout()[f"{prefix}policy"])
+
+    def _columns_of(self, group: str) -> dict[str, np.ndarray]:
+        sizes = self.observer.layout()[group]
+        columns = self.observer.latest[group].split(list(sizes.values()), 1)
+        return {name: values.numpy() for name, values in zip(sizes, columns, strict=True)}
 
     def _build(self, *arguments: Any) -> None:
         """The robots' terms need the `Sim`, so the task gets them only now."""
@@ -229,14 +227,19 @@ class TrialEnv(Env):
         self.is_scored = self.buffers.result(dtype=torch.bool)
 
         groups: dict[str, Mapping[str, Observation | Stateful]] = {"episode": {"progress": _JOURNEY}}
+        self.sensors: dict[str, TermSensor] = {}
+        """Those whose terms are in the task, by their full names."""
         first_action = 0
         for name, robot in self.robots.items():
             prefix = robot.placed.prefix
             for label, sensor in self._setups[name].sensors.items():
                 if isinstance(sensor, TermSensor):
-                    groups[f"{prefix}sensor/{label}"] = sensor.terms(robot, f"{prefix}sensor/{label}")
+                    full_name = f"{prefix}sensor/{label}"
+                    self.sensors[full_name] = sensor
+                    groups[full_name] = sensor.terms(robot, full_name)
             if brain := self.brains.get(prefix):
-                columns = slice(first_action, first_action := first_action + brain.policy.num_actions)
-                groups[f"{prefix}policy"] = brain.settle(robot, columns)
+                columns = slice(first_action, first_action + brain.policy.num_actions)
+                groups[f"{prefix}policy"] = brain.connect(robot, columns)
+                first_action = columns.stop
         self.task = dataclasses.replace(self.task, observations=groups)
         super()._build(*arguments)

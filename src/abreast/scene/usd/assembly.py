@@ -16,6 +16,7 @@ from abreast.scene.editing.notes import Notes
 from abreast.scene.urdf.joints import servo_gains
 from abreast.scene.usd import joints, shapes
 from abreast.scene.usd.joints import WORLD, Drive, Link
+from abreast.scene.usd.rooms import check_colliders
 from abreast.scene.usd.stage import Names, Node, Stage, placement, pose_of, rigid, schemas, value
 
 _CONTAINERS = frozenset(
@@ -62,7 +63,8 @@ class _Assembly:
         self._notes = notes
         self._stage = stage = Stage(path, notes)
         self.spec = spec = mujoco.MjSpec()
-        spec.modelname, spec.compiler.degree = path.stem, False
+        spec.modelname = path.stem
+        spec.compiler.degree = False
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         self._nodes = {str(node.prim.GetPath()): node for node in stage.nodes if self._moves(node)}
         """Of the rigid bodies."""
@@ -144,7 +146,8 @@ class _Assembly:
 
     def _hang(self, child: str, parent: str, links: list[Link]) -> None:
         """At zero, a joint's two frames meet. Several between the same bodies follow each other."""
-        first, side = links[0], links[0].bodies.index(child)
+        first = links[0]
+        side = links[0].bodies.index(child)
         # A base that is fixed to the world stays where it was put, as in PhysX.
         is_mounted = parent == WORLD and not first.axes
         meeting = np.eye(4) if is_mounted else first.frames[1 - side] @ np.linalg.inv(first.frames[side])
@@ -164,9 +167,10 @@ class _Assembly:
         if is_plain := not self._nodes and not any(shapes.collides(node.prim) for node in nodes):
             self._notes.add("let all that is drawn collide, since the file names no colliders")
         adder = shapes.Shapes(self.spec, self._stage, self._notes)
-        for node in nodes:
+        colliding = [shapes.is_drawn(node.prim) if is_plain else shapes.collides(node.prim) for node in nodes]
+        check_colliders(sum(colliding))
+        for node, collides in zip(nodes, colliding, strict=True):
             body = self._body_of(node.prim)
-            collides = shapes.is_drawn(node.prim) if is_plain else shapes.collides(node.prim)
             with _about(node.prim):
                 adder.add(node, self._bodies[body], self._poses[body], collides, moves=body != WORLD)
             self._colliders[body] += [node.prim] * collides
@@ -177,7 +181,7 @@ class _Assembly:
             if prim.HasAPI(UsdLux.LightAPI) or prim.IsA(UsdGeom.Camera) or kind.startswith("Render"):
                 self._notes.add("left out lights, cameras and render settings", prim.GetName())
                 continue
-            if kind not in _CONTAINERS | shapes.TYPES | joints.TYPES:
+            if kind not in _CONTAINERS | shapes.TYPES | joints.TYPES | {"MjcActuator"}:
                 self._notes.add(f"left out each {kind}", prim.GetName())
             for schema in (name for name in schemas(prim) if not name.startswith(_READ)):
                 but = ", but for armature, damping, springs and top speeds" * ("Joint" in schema)
@@ -196,12 +200,15 @@ class _Assembly:
 
     def _set_masses(self) -> None:
         """What the file does not state comes from the colliders."""
-        stage, compiler = self._stage, self.spec.compiler
-        compiler.boundmass, compiler.boundinertia = 1e-12, 1e-14
+        stage = self._stage
+        compiler = self.spec.compiler
+        compiler.boundmass = 1e-12
+        compiler.boundinertia = 1e-14
         model = self.spec.compile()
         compiler.boundmass = compiler.boundinertia = 0
         for path, (prim, matrix, _) in self._nodes.items():
-            body, shaped = self._bodies[path], model.body(self._bodies[path].name)
+            body = self._bodies[path]
+            shaped = model.body(self._bodies[path].name)
             stated = value(prim, "physics:mass", 0) * stage.kilograms
             has_shape = shaped.mass[0] > 1e-11
             body.mass = stated or (shaped.mass[0] if has_shape else _PLAIN_MASS)
@@ -300,7 +307,11 @@ class _Assembly:
         for path in self._nodes:
             if np.abs(data.body(self._bodies[path].name).xpos - self._poses[path][:3, 3]).max() > 1e-3:
                 self._notes.add("moved bodies to where their joints have them", self._bodies[path].name)
-        ctrl = [self._add_actuator(drive, model) for drive in self._joints.drives]
+        prims = [node.prim for node in self._stage.nodes if node.prim.GetTypeName() == "MjcActuator"]
+        driven = [joint for prim in prims if (joint := self._joints.add_mjc_actuator(prim))]
+        # A file may describe one actuator in both ways.
+        drives = [drive for drive in self._joints.drives if drive.joint not in driven]
+        ctrl = [0.0] * len(driven) + [self._add_actuator(drive, model) for drive in drives]
         is_free = model.jnt_type == mujoco.mjtJoint.mjJNT_FREE.value
         if is_free.any() and not self._colliders[WORLD]:
             data.qpos[model.jnt_qposadr[is_free] + 2] -= lowest_point(model, data)
@@ -313,16 +324,17 @@ class _Assembly:
     def _add_actuator(self, drive: Drive, model: mujoco.MjModel) -> float:
         """A position servo, a velocity servo or a motor, by the gains that it has. Gives its control."""
         joint = model.joint(drive.joint)
-        inertia, step = 1 / joint.invweight0[0], model.opt.timestep
+        inertia = 1 / joint.invweight0[0]
+        step = model.opt.timestep
         kp, kd = np.multiply([drive.stiffness, drive.damping], inertia if drive.is_acceleration else 1)
         actuator = self.spec.add_actuator(
-            name=drive.joint, target=drive.joint, trntype=mujoco.mjtTrn.mjTRN_JOINT
+            name=self._joints.actuator_names.new(drive.joint),
+            target=drive.joint,
+            trntype=mujoco.mjtTrn.mjTRN_JOINT,
         )
         if np.isfinite(drive.limit):
-            self.spec.joint(drive.joint).actfrcrange = model.jnt_actfrcrange[joint.id] = (
-                -drive.limit,
-                drive.limit,
-            )
+            limits = -drive.limit, drive.limit
+            self.spec.joint(drive.joint).actfrcrange = model.jnt_actfrcrange[joint.id] = limits
         # PhysX takes any stiffness, and importers write millions for a joint that is to follow exactly.
         if kp * step**2 > inertia:
             kp, kd = servo_gains(model, joint.id)

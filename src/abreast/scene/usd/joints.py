@@ -58,7 +58,8 @@ def read_link(prim: Any, stage: Stage, body_of: Callable[[Any], str]) -> Link:
     """`body_of` gives the path of the body that a prim is part of."""
     if prim.GetTypeName() not in TYPES:
         raise ValueError(f"MuJoCo has nothing for a {prim.GetTypeName()}")
-    bodies, frames = [], []
+    bodies = []
+    frames = []
     for side in "01":
         path = next(iter(prim.GetRelationship(f"physics:body{side}").GetTargets()), WORLD)
         if not (target := stage.usd.GetPrimAtPath(path)):
@@ -111,12 +112,15 @@ class Joints:
         self._stage = stage
         self._notes = notes
         self._names = Names()
+        self._with_one_axis: dict[Any, str] = {}
+        self.actuator_names = Names()
         self.drives: list[Drive] = []
         self.qpos: dict[str, Any] = {}
 
     def add(self, link: Link, side: int, body: mujoco.MjsBody, pose: np.ndarray) -> None:
         """To `body`, which is the link's body of number `side`, and has this `pose` in the file."""
-        prim, frame = link.prim, np.linalg.inv(pose) @ link.frames[side]
+        prim = link.prim
+        frame = np.linalg.inv(pose) @ link.frames[side]
         moved = np.linalg.inv(link.frames[0]) @ link.frames[1]
         # A joint's position is that of its second body against its first, whichever of them is the child.
         for axis in link.axes[:: 1 if side else -1]:
@@ -130,6 +134,8 @@ class Joints:
                 turn = frame[:3, :3] @ (moved[:3, :3] if side else moved[:3, :3].T) @ frame[:3, :3].T
                 self.qpos[name] = placement(np.pad(turn, (0, 1)))["quat"]
                 continue
+            if len(link.axes) == 1:
+                self._with_one_axis[prim.GetPath()] = name
             stated = value(prim, f"state:{axis.token}:physics:position", 0) * unit
             self.qpos[name] = stated or _position(moved, axis)
             if prim.HasAPI(UsdPhysics.DriveAPI, axis.token):
@@ -139,7 +145,8 @@ class Joints:
 
     def close_loop(self, link: Link, bodies: list[mujoco.MjsBody], poses: list[np.ndarray]) -> None:
         """Holds two bodies of the tree together, by equalities between sites."""
-        name, kinds = link.prim.GetName(), [axis.type for axis in link.axes]
+        name = link.prim.GetName()
+        kinds = [axis.type for axis in link.axes]
         shifts = {
             (): [0.0],
             (mjtJoint.mjJNT_BALL,): [0.0],
@@ -162,6 +169,30 @@ class Joints:
             names = {"name1": sites[0].name, "name2": sites[1].name, "objtype": mujoco.mjtObj.mjOBJ_SITE}
             self._spec.add_equality(name=self._names.new(name), type=kind, solref=(0.005, 1), **names)
         self._notes.add("closed loops with equalities, which have no limit and no drive", name)
+
+    def add_mjc_actuator(self, prim: Any) -> str | None:
+        """An actuator in MuJoCo's own schema, if it is a motor or a servo on a joint. Gives that joint."""
+        target = prim.GetRelationship("mjc:target")
+        joint = self._with_one_axis.get(next(iter(target.GetTargets() if target else ()), None))
+        bias = value(prim, "mjc:biasType", "none")
+        is_plain = (
+            value(prim, "mjc:dynType", "none") == "none" and value(prim, "mjc:gainType", "fixed") == "fixed"
+        )
+        if not (joint and is_plain and bias in ("none", "affine")):
+            self._notes.add("left out each MjcActuator that is no motor or servo on a joint", prim.GetName())
+            return None
+        name = self.actuator_names.new(prim.GetName())
+        actuator = self._spec.add_actuator(name=name, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        actuator.biastype = getattr(mujoco.mjtBias, f"mjBIAS_{bias.upper()}")
+        actuator.inheritrange = value(prim, "mjc:inheritRange", 0)
+        for field in ("gear", "gainPrm", "biasPrm"):
+            given = list(value(prim, f"mjc:{field}", ()))[:3]
+            getattr(actuator, field.lower())[: len(given)] = given
+        for kind in ("ctrl", "force"):
+            if value(prim, f"mjc:{kind}Limited") != "false":
+                ends = [value(prim, f"mjc:{kind}Range:{end}", 0) for end in ("min", "max")]
+                setattr(actuator, f"{kind}range", ends)
+        return joint
 
     def _limit(self, joint: mujoco.MjsJoint, axis: Axis, unit: float) -> None:
         if axis.low > axis.high:

@@ -11,6 +11,7 @@ from trimesh import Trimesh
 from abreast.scene.urdf.pieces import is_convex, is_solid
 
 MOST_TRIANGLES = 20_000
+MOST_COLLIDERS = 10_000
 _THICKNESS = 0.05
 """Of the slab behind a face, in metres."""
 _ROOMY = 1.5
@@ -28,20 +29,20 @@ class Piece(NamedTuple):
 
 def pieces_of(mesh: Trimesh) -> Iterator[Piece]:
     """Each part that is solid and convex whole, and of the others a slab behind each flat face."""
-    if len(mesh.faces) > MOST_TRIANGLES:
+    is_large = len(mesh.faces) > MOST_TRIANGLES
+    if is_large and not _is_one_solid(mesh):
         raise ValueError(
             f"it has {len(mesh.faces):,} triangles, and a mesh that collides as its surface may have "
             f"{MOST_TRIANGLES:,}: simplify it, or give it simple colliders"
         )
-    for part in mesh.split(only_watertight=False, repair=False):
-        is_closed = part.is_watertight and part.volume > 0
-        thinnest, middle, _ = np.sort(np.ptp(part.vertices @ _frame(part, part.area_faces.argmax()), axis=0))
-        if (middle < _SLIM or (is_closed and thinnest < _ROOMY)) and is_solid(part) and is_convex(part):
+    for part in [mesh] if is_large else mesh.split(only_watertight=False, repair=False):
+        if _is_one_solid(part):
             yield _piece(part.vertices, _frame(part, part.area_faces.argmax()))
             continue
         # A thin wall's slabs must not come out on its other side.
-        depth = np.clip(2 * part.volume / part.area, 0.002, _THICKNESS) if is_closed else _THICKNESS
+        depth = np.clip(2 * part.volume / part.area, 0.002, _THICKNESS) if _is_closed(part) else _THICKNESS
         alone = set(range(len(part.faces))).difference(*map(set, part.facets))
+        check_colliders(len(part.facets) + len(alone))
         for facet in [*part.facets, *([face] for face in sorted(alone))]:
             for faces in _convex_groups(part, list(facet)):
                 frame = _frame(part, faces[0])
@@ -49,11 +50,32 @@ def pieces_of(mesh: Trimesh) -> Iterator[Piece]:
                 yield _piece(np.vstack([front, front - depth * frame[:, 2]]), frame)
 
 
+def check_colliders(count: int) -> None:
+    """Raises if a scene would have too many."""
+    if count > MOST_COLLIDERS:
+        raise ValueError(
+            f"the scene would have more than the {MOST_COLLIDERS:,} colliders that it may, where each flat "
+            "face of a concave mesh is one: simplify it, or give it simple colliders"
+        )
+
+
+def _is_closed(mesh: Trimesh) -> bool:
+    return mesh.is_watertight and mesh.volume > 0
+
+
+def _is_one_solid(mesh: Trimesh) -> bool:
+    """Whether it is convex, with no room for a robot inside."""
+    thinnest, middle, _ = np.sort(np.ptp(mesh.vertices @ _frame(mesh, mesh.area_faces.argmax()), axis=0))
+    is_small = middle < _SLIM or (thinnest < _ROOMY and _is_closed(mesh))
+    return is_small and is_solid(mesh) and is_convex(mesh)
+
+
 def _frame(mesh: Trimesh, face: int) -> np.ndarray:
     """With x along the face's shortest edge, which is no diagonal, and z along its normal."""
     edges = np.roll(mesh.triangles[face], 1, 0) - mesh.triangles[face]
     lengths = np.linalg.norm(edges, axis=1)
-    along, normal = edges[lengths.argmin()] / lengths.min(), mesh.face_normals[face]
+    along = edges[lengths.argmin()] / lengths.min()
+    normal = mesh.face_normals[face]
     return np.column_stack([along, np.cross(normal, along), normal])
 
 

@@ -12,13 +12,12 @@ from trimesh import Trimesh
 
 from abreast.scene.editing.notes import Notes
 from abreast.scene.urdf.pieces import collision_pieces, is_convex, is_solid
-from abreast.scene.usd.rooms import Piece, pieces_of
+from abreast.scene.usd.rooms import Piece, check_colliders, pieces_of
 from abreast.scene.usd.stage import START, Names, Node, Stage, placement, rigid, value
 
 TYPES = frozenset(
     ["Cube", "Sphere", "Capsule", "Cylinder", "Cone", "Plane", "Mesh", "Capsule_1", "Cylinder_1"]
 )
-MOST_COLLIDERS = 10_000
 _DRAWN, _HIDDEN, _PIECE = 2, 3, 4
 """Groups of geoms."""
 _DENSITY = 1000.0
@@ -57,7 +56,8 @@ class Shapes:
 
     def add(self, node: Node, body: mujoco.MjsBody, pose: np.ndarray, is_collider: bool, moves: bool) -> None:
         """`pose` is the body's in the world. It collides if it `is_collider`."""
-        prim, matrix = node.prim, np.linalg.inv(pose) @ node.matrix
+        prim = node.prim
+        matrix = np.linalg.inv(pose) @ node.matrix
         if abs(np.linalg.det(matrix)) < 1e-24:
             self._notes.add("left out shapes that are scaled to nothing", prim.GetName())
             return
@@ -75,8 +75,7 @@ class Shapes:
         )
         shows_itself = is_shown and primitive is not None
         self._colliders += len(solids)
-        if self._colliders > MOST_COLLIDERS:
-            raise ValueError(f"with it the scene has more than the {MOST_COLLIDERS:,} colliders that it may")
+        check_colliders(self._colliders)
         for solid in solids:
             group = 0 if shows_itself else _HIDDEN if len(solids) == 1 else _PIECE
             own = self._substance(prim, len(solids), moves)
@@ -122,7 +121,8 @@ class Shapes:
 
     def _substance(self, prim: Any, pieces: int, moves: bool) -> Geom:
         """A collider's own mass comes first, and then its density, its body's or its material's."""
-        stage, own = self._stage, {}
+        stage = self._stage
+        own = {}
         material = UsdShade.MaterialBindingAPI(prim).ComputeBoundMaterial("physics")[0].GetPrim()
         has_material = material and material.HasAPI(UsdPhysics.MaterialAPI)
         density = _inherited(prim, "physics:density") or (has_material and value(material, "physics:density"))
@@ -163,7 +163,8 @@ def _inherited(prim: Any, name: str) -> Any:
 
 def _box(piece: Piece) -> Geom:
     assert piece.frame is not None
-    local, pose = piece.corners @ piece.frame, np.eye(4)
+    local = piece.corners @ piece.frame
+    pose = np.eye(4)
     pose[:3] = np.column_stack([piece.frame, piece.frame @ (local.min(0) + local.max(0)) / 2])
     return {"type": mjtGeom.mjGEOM_BOX, "size": np.ptp(local, axis=0).clip(1e-5) / 2, **placement(pose)}
 
@@ -178,7 +179,8 @@ def _radius(prim: Any) -> float:
 
 def _primitive(prim: Any, matrix: np.ndarray, is_endless: bool) -> Geom | None:
     """None if MuJoCo has no such shape, as for a cone, or for a cylinder that is squashed."""
-    kind, matrix = prim.GetTypeName().removesuffix("_1"), _along_z(prim, matrix)
+    kind = prim.GetTypeName().removesuffix("_1")
+    matrix = _along_z(prim, matrix)
     scale = np.linalg.norm(matrix[:3, :3], axis=0)
     pose = matrix / [*scale, 1]
     if kind in ("Mesh", "Cone") or not np.allclose(pose[:3, :3].T @ pose[:3, :3], np.eye(3), atol=1e-4):
@@ -186,12 +188,15 @@ def _primitive(prim: Any, matrix: np.ndarray, is_endless: bool) -> Geom | None:
     pose[:3, 0] *= np.sign(np.linalg.det(pose))
     is_round = np.isclose(scale[0], scale[1], rtol=1e-3)
     if kind == "Cube":
-        type_, size = mjtGeom.mjGEOM_BOX, scale * value(prim, "size") / 2
+        type_ = mjtGeom.mjGEOM_BOX
+        size = scale * value(prim, "size") / 2
     elif kind == "Sphere":
         is_round &= np.isclose(scale[0], scale[2], rtol=1e-3)
-        type_, size = mjtGeom.mjGEOM_SPHERE if is_round else mjtGeom.mjGEOM_ELLIPSOID, scale * _radius(prim)
+        type_ = mjtGeom.mjGEOM_SPHERE if is_round else mjtGeom.mjGEOM_ELLIPSOID
+        size = scale * _radius(prim)
     elif kind == "Plane" and is_endless:
-        type_, size = mjtGeom.mjGEOM_PLANE, np.array([0, 0, 1])
+        type_ = mjtGeom.mjGEOM_PLANE
+        size = np.array([0, 0, 1])
     elif kind != "Plane" and is_round:
         type_ = mjtGeom.mjGEOM_CAPSULE if kind == "Capsule" else mjtGeom.mjGEOM_CYLINDER
         size = np.array([scale[0] * _radius(prim), max(scale[2] * value(prim, "height") / 2, 1e-6), 0])
@@ -202,7 +207,8 @@ def _primitive(prim: Any, matrix: np.ndarray, is_endless: bool) -> Geom | None:
 
 def _mesh(prim: Any, matrix: np.ndarray) -> Trimesh:
     """With its faces wound so that their normals point outwards, even under a mirroring."""
-    kind, make = prim.GetTypeName().removesuffix("_1"), trimesh.creation
+    kind = prim.GetTypeName().removesuffix("_1")
+    make = trimesh.creation
     mesh: Trimesh
     if kind == "Mesh":
         mesh = _triangulated(prim)

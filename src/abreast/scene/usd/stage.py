@@ -1,5 +1,6 @@
 """Opens a stage, and gives its prims with their places in the world: in metres, with z up."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,11 +49,15 @@ class Stage:
         self.world = upright @ np.diag([self.metres] * 3 + [1])
         """From the stage's coordinates to ours."""
         self._transforms = UsdGeom.XformCache(START)
-        self.nodes: list[Node] = []
-        for node in self._below(self.usd.GetPseudoRoot(), np.eye(4), False):
-            self.nodes.append(node)
-            if len(self.nodes) > MOST_PRIMS:
-                raise ValueError(f"it has more than the {MOST_PRIMS:,} prims that a scene may have")
+        found = list(itertools.islice(self._below(self.usd.GetPseudoRoot(), None), MOST_PRIMS + 1))
+        if len(found) > MOST_PRIMS:
+            raise ValueError(f"it has more than the {MOST_PRIMS:,} prims that a scene may have")
+        self.nodes = [
+            Node(prim, self.matrix_of(prim))
+            if moved is None
+            else Node(prim, moved @ self.matrix_of(prim), True)
+            for prim, moved in found
+        ]
 
     def matrix_of(self, prim: Any) -> np.ndarray:
         """From a prim's own coordinates to the world's."""
@@ -61,25 +66,30 @@ class Stage:
             raise ValueError(f"the transform of {prim.GetPath()} is not finite")
         return matrix
 
-    def _below(self, root: Any, moved: np.ndarray, is_copy: bool) -> Iterator[Node]:
+    def _below(self, root: Any, moved: np.ndarray | None) -> Iterator[tuple[Any, np.ndarray | None]]:
+        """Each prim, and for a point instancer's copy, the matrix that moves it from its prototype."""
         prims = iter(Usd.PrimRange(root, Usd.TraverseInstanceProxies()))
         for prim in prims:
-            yield Node(prim, moved @ self.matrix_of(prim), is_copy)
-            if instancer := UsdGeom.PointInstancer(prim):
+            yield prim, moved
+            if prim.IsA(UsdGeom.PointInstancer):
                 prims.PruneChildren()
-                prototypes = list(map(self.usd.GetPrimAtPath, instancer.GetPrototypesRel().GetTargets()))
-                places = instancer.ComputeInstanceTransformsAtTime(
-                    START, START, UsdGeom.PointInstancer.IncludeProtoXform, UsdGeom.PointInstancer.IgnoreMask
-                )
-                is_shown = instancer.ComputeMaskAtTime(START) or [True] * len(places)
-                for number, place, shown in zip(
-                    value(prim, "protoIndices", []), places, is_shown, strict=False
-                ):
-                    if not prototypes[number]:
-                        raise ValueError(f"{prim.GetPath()} has a prototype that is missing")
-                    here = moved @ self.matrix_of(prim) @ np.array(place).T
-                    back = np.linalg.pinv(self.matrix_of(prototypes[number]))
-                    yield from self._below(prototypes[number], here @ back, True) if shown else ()
+                for prototype, own in self._copies(prim):
+                    yield from self._below(prototype, own if moved is None else moved @ own)
+
+    def _copies(self, prim: Any) -> Iterator[tuple[Any, np.ndarray]]:
+        instancer = UsdGeom.PointInstancer(prim)
+        prototypes = list(map(self.usd.GetPrimAtPath, instancer.GetPrototypesRel().GetTargets()))
+        if not all(prototypes):
+            raise ValueError(f"{prim.GetPath()} has a prototype that is missing")
+        places = instancer.ComputeInstanceTransformsAtTime(
+            START, START, instancer.IncludeProtoXform, instancer.IgnoreMask
+        )
+        is_shown = instancer.ComputeMaskAtTime(START) or [True] * len(places)
+        matrix = self.matrix_of(prim)
+        inverses = [np.linalg.pinv(self.matrix_of(prototype)) for prototype in prototypes]
+        for number, place, shown in zip(value(prim, "protoIndices", []), places, is_shown, strict=False):
+            if shown:
+                yield prototypes[number], matrix @ np.array(place).T @ inverses[number]
 
 
 def value(prim: Any, name: str, default: Any = None) -> Any:
@@ -103,7 +113,9 @@ def rigid(matrix: np.ndarray) -> np.ndarray:
 
 def pose_of(pos: Any, quat: Any) -> np.ndarray:
     """The matrix of a position and one of USD's quaternions."""
-    wxyz, rot, pose = np.array([quat.GetReal(), *quat.GetImaginary()]), np.zeros(9), np.eye(4)
+    wxyz = np.array([quat.GetReal(), *quat.GetImaginary()])
+    rot = np.zeros(9)
+    pose = np.eye(4)
     mujoco.mju_normalize4(wxyz)
     mujoco.mju_quat2Mat(rot, wxyz)
     pose[:3] = np.column_stack([rot.reshape(3, 3), pos])
