@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 import trimesh
-from PIL import Image
+from PIL import ExifTags, Image
 
 import abreast
 from abreast.scene.landscape import Landscape
@@ -14,6 +14,7 @@ RAMP = np.add.outer(np.linspace(2, 0, 41), np.linspace(0, 1, 81)) / 3
 """It rises by 1 to the right, and by 2 to the top."""
 PLACES = [(-1.5, -0.5), (1.5, -0.5), (0.3, 0.8)]
 HEIGHTS = [((x + 2) / 4 + (y + 1)) / 3 * 0.6 for x, y in PLACES]
+OBJ = "v 0 0 0\nv 4 0 .2\nv 4 2 .6\nv 0 2 .4\nv 1 1 3\nf 1 2 3\nf 1 3 4\n"
 
 
 def heights(ground, places):
@@ -36,6 +37,7 @@ def ramp_mesh():
         ("grey.png", Image.fromarray(np.uint8(255 * RAMP + 0.5))),
         ("deep.png", Image.fromarray(np.uint16(65535 * RAMP))),
         ("opaque.PNG", Image.fromarray(np.uint8(255 * RAMP + 0.5)).convert("RGBA")),
+        ("palette.png", Image.fromarray(np.uint8(255 * RAMP + 0.5)).convert("RGB").quantize()),
         ("metres.tif", Image.fromarray(np.float32(1200 + 30 * RAMP))),
     ],
 )
@@ -43,6 +45,25 @@ def test_an_image_is_high_where_it_is_white(name, image, tmp_path):
     image.save(tmp_path / name)
     ground = Landscape.read(tmp_path / name, length=4, height=0.6)
     np.testing.assert_allclose(heights(ground, PLACES), HEIGHTS, atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["turned.jpg", "turned.tif"])
+def test_an_image_that_is_stored_on_its_side_is_read_as_it_is_shown(name, tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.uint8(255 * np.rot90(RAMP))).save(tmp_path / name, exif=exif)
+    ground = Landscape.read(tmp_path / name, length=4, height=0.6)
+    np.testing.assert_allclose(heights(ground, PLACES), HEIGHTS, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["\ufeff" + OBJ, OBJ.replace("v 4 0", "  v 4 0"), OBJ.replace(" ", "\t"), OBJ.replace("\n", "\r")],
+    ids=["byte order mark", "indent", "tabs", "carriage returns"],
+)
+def test_an_obj_loses_no_vertex_to_the_way_it_was_typed(text, tmp_path):
+    (tmp_path / "ramp.obj").write_bytes(text.encode())
+    np.testing.assert_allclose(heights(Landscape.read(tmp_path / "ramp.obj"), PLACES), HEIGHTS, atol=0.003)
 
 
 @pytest.mark.parametrize("suffix", ["stl", "obj", "ply", "glb"])
@@ -57,7 +78,13 @@ def test_what_cannot_be_ground_is_refused(tmp_path):
     Image.new("RGB", (8, 8), "red").save(tmp_path / "red.png")
     ramp_mesh().apply_scale(1000).export(tmp_path / "millimetres.stl")
     (tmp_path / "text.png").write_text("no image")
+    Image.new("1", (9001, 9001)).save(tmp_path / "huge.png")
+    for name, mark, tags in [("tagged.tif", -9999, {42113: "-9999"}), ("untagged.tif", -3.4e38, {})]:
+        Image.fromarray(np.float32(np.where(RAMP < 0.1, mark, RAMP))).save(tmp_path / name, tiffinfo=tags)
     for name, sizes, why in [
+        ("huge.png", (4, 1), "more than 81,000,000 pixels"),
+        ("tagged.tif", (4, 1), "marked as no data"),
+        ("untagged.tif", (4, 1), "marked as no data"),
         ("red.png", (), "has no size"),
         ("red.png", (4, 1), "in colour"),
         ("red.png", (-4, 1), "above zero"),

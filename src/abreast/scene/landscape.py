@@ -7,21 +7,28 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
 from abreast.scene.editing.floor import add_floor
+from abreast.scene.mesh_files import load_mesh_file
 from abreast.scene.terrain import add_height_field
 from abreast.scene.tiles import TILE
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 log = logging.getLogger(__name__)
 
 MOST_POINTS = 2**22
 """Of the height field: a square of 100 m, at the usual pitch."""
 MOST_BYTES = 2**28
+MOST_PIXELS = 9000**2
+_NO_DATA_TAG = 42113
+"""In a GeoTIFF: the value that marks a place with no height."""
 _MESHES = (".stl", ".obj", ".ply", ".glb", ".gltf", ".dae", ".off")
 _FLOOR_GAP = 0.001
 """The ground lies so far above the floor, or both would be drawn and touched in its lowest places."""
@@ -71,7 +78,8 @@ class Landscape:
             heights = _from_mesh(file, length, pitch)
         elif length is None or height is None:
             raise ValueError(
-                f"an image such as {file} has no size: give the terrain's length and height in metres"
+                f"{file} is no mesh ({', '.join(_MESHES)}), and an image has no size: "
+                "give the terrain's length and height in metres"
             )
         else:
             heights = _from_image(file, length, pitch)
@@ -105,7 +113,7 @@ def _grid(file: Path, size: np.ndarray, pitch: float) -> tuple[int, int]:
     if columns * rows > MOST_POINTS or min(columns, rows) < 2:
         raise ValueError(
             f"the terrain of {file} would be {size[0]:.4g} by {size[1]:.4g} m, and it may have from 4 to "
-            f"{MOST_POINTS:,} points, one every {pitch:g} m: give its length in metres"
+            f"{MOST_POINTS:,} points, one every {pitch:g} m: give a length in metres that fits"
         )
     return columns, rows
 
@@ -114,30 +122,43 @@ def _from_image(file: Path, length: float, pitch: float) -> np.ndarray:
     from PIL import Image, ImageOps
 
     try:
-        with Image.open(file) as opened:
-            image = ImageOps.exif_transpose(opened)
-            if image.has_transparency_data and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
-                raise ValueError("some of it is transparent, and so has no height")
-            if image.mode not in ("F", "I") and not image.mode.startswith("I;"):
-                colours = np.asarray(image.convert("RGB"))
-                if np.ptp(colours, axis=2).max() > 16:
-                    raise ValueError("it is in colour, and only a grey says how high a place is")
-                image = Image.fromarray(colours.mean(2, np.float32))
-            values = np.asarray(image, np.float32)
+        # Given a path, Pillow scrambles a TIFF that is stored on its side.
+        with file.open("rb") as stream, Image.open(stream) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise ValueError(f"it has more than {MOST_PIXELS:,} pixels, so scale it down")
+            ImageOps.exif_transpose(image, in_place=True)
+            values = _pixel_heights(image)
+    except Image.UnidentifiedImageError:
+        raise ValueError(f"{file} cannot be read as a height image: try a PNG or a TIFF") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f"{file} cannot be read as a height image: {error}") from None
-    if not np.isfinite(values).all():
-        raise ValueError(f"some of the heights in {file} are not finite")
-    points = _grid(file, length * np.array([1, image.height / image.width]), pitch)
-    return np.asarray(Image.fromarray(values).resize(points, Image.Resampling.BILINEAR), float)[::-1]
+    points = _grid(file, length * np.array([1, values.height / values.width]), pitch)
+    return np.asarray(values.resize(points, Image.Resampling.BILINEAR), float)[::-1]
+
+
+def _pixel_heights(image: Image) -> Image:
+    """As floats, if every pixel has a height."""
+    from PIL import Image
+
+    if image.has_transparency_data and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
+        raise ValueError("some of it is transparent, and so has no height")
+    if image.mode not in ("L", "F", "I") and not image.mode.startswith("I;"):
+        colours = np.array(image.convert("RGB").split())
+        if np.ptp(colours, axis=0).max() > 16:
+            raise ValueError("it is in colour, and only a grey says how high a place is")
+        return Image.fromarray(colours.mean(0, np.float32))
+    values = np.asarray(image, np.float32)
+    no_data = float(getattr(image, "tag_v2", {}).get(_NO_DATA_TAG, "nan"))
+    # With no tag, such places often hold the lowest float.
+    if (values == no_data).any() or not (abs(values) < 1e30).all():
+        raise ValueError("some of its heights are not finite, or are marked as no data: fill or crop those")
+    return Image.fromarray(values)
 
 
 def _from_mesh(file: Path, length: float | None, pitch: float) -> np.ndarray:
     """Where no part of the mesh lies, the ground is as low as its lowest surface."""
-    import trimesh
-
     try:
-        mesh = trimesh.load_mesh(file, skip_materials=True)
+        mesh = load_mesh_file(file, skip_materials=True).to_mesh()
     except Exception as error:  # Each format's reader has errors of its own.
         raise ValueError(f"{file} cannot be read as a mesh: {error!r}") from None
     if not len(mesh.faces):

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from abreast.scene.editing.notes import Notes
+from abreast.scene.mesh_files import load_mesh_file
 from abreast.scene.urdf.paths import locate
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def _read(path: Path) -> list[Part]:
     import trimesh  # slow to load, and most scenes never need it
 
     try:
-        scene = trimesh.load_scene(path, split_objects=True, split_groups=True)
+        scene = load_mesh_file(path, split_objects=True, split_groups=True)
         # COLLADA states its unit. Like ROS, ignore which axis it says is up.
         if path.suffix.lower() == ".dae" and scene.units:
             scene = scene.convert_units("meters")
