@@ -57,7 +57,12 @@ def test_depth_on_terrain_with_the_robot_in_view_is_that_of_mujocos_rays():
 
 
 @pytest.mark.parametrize(
-    "params", [(), ("body_pos", "body_quat", "jnt_pos", "geom_pos", "geom_quat", "geom_size")]
+    "params",
+    [
+        (),
+        ("body_pos", "body_quat"),
+        ("body_pos", "body_quat", "jnt_pos", "geom_pos", "geom_quat", "geom_size"),
+    ],
 )
 @pytest.mark.filterwarnings("ignore:this call varies")
 def test_every_shape_is_seen_with_each_rows_own_poses_and_sizes(params):
@@ -78,6 +83,22 @@ def test_every_shape_is_seen_with_each_rows_own_poses_and_sizes(params):
     sensor = Pinhole("plain", width=48, height=36, near=0.1)
     geoms = agrees(sim, DepthCamera(sim, sensor), sensor)
     assert len(np.unique(geoms)) == sim.model.ngeom  # All but the eye's own, and the sky.
+
+
+def test_a_ray_from_within_a_shape_meets_it_on_its_way_out():
+    room = """<mujoco><worldbody><geom type="box" size="1 2 3" contype="0" conaffinity="0"/>
+        <body name="eye" pos=".5 0 0"><freejoint/><geom size=".01"/></body></worldbody></mujoco>"""
+    sim = abreast.Sim(mujoco.MjSpec.from_string(room), 1, "mujoco")
+    np.testing.assert_allclose(Lidar(sim, "eye", np.eye(3))(), [[0.5, 2, 3]], atol=1e-5)
+
+
+def test_a_wide_lens_does_not_get_the_cached_kernel_of_a_narrow_one():
+    aside = """<mujoco><worldbody><body mocap="true" pos="1.5 4 0"><geom size="1"/></body>
+        <body name="eye"><freejoint/><geom size=".01"/></body></worldbody></mujoco>"""
+    sim = abreast.Sim(mujoco.MjSpec.from_string(aside), 1, "mujoco")
+    for fovy, sees_the_ball in [(10, False), (140, True)]:
+        sensor = Pinhole(body="eye", width=16, height=16, fovy=fovy, far=2)
+        assert (agrees(sim, DepthCamera(sim, sensor), sensor) == 0).any() == sees_the_ball
 
 
 @pytest.mark.parametrize("name", ["plain", "lens", "parallel"])
