@@ -20,11 +20,9 @@ def a_reset_row_equals_a_new_one_and_the_others_are_untouched(subject: Subject) 
 
 
 def row_neighbours_batch_and_threads_do_not_matter(subject: Subject) -> None:
-    qvel, sequence, crowd = (
-        np.random.default_rng(0).normal(size=(19, 7)),
-        controls(15, 19),
-        subject.hoppers(19, threads=2),
-    )
+    qvel = np.random.default_rng(0).normal(size=(19, 7))
+    sequence = controls(15, 19)
+    crowd = subject.hoppers(19, threads=2)
     crowd.reset(None, qvel=qvel)
     expected = run(crowd, sequence)
     for rows, threads in (([17], 1), ([5, 18, 0], 3)):

@@ -29,7 +29,8 @@ def friction_slows_each_box_by_its_own_amount(subject: Subject) -> None:
 
 def a_softer_servo_sags_further(subject: Subject) -> None:
     spec = pendulum(actuator='position kp="100" kv="20"', option='timestep=".01" integrator="implicitfast"')
-    sim, scales = subject.sim(spec, 2, params=["actuator_gainprm", "actuator_biasprm"]), np.array([1, 0.5])
+    sim = subject.sim(spec, 2, params=["actuator_gainprm", "actuator_biasprm"])
+    scales = np.array([1, 0.5])
     sim.set_params(None, {name: array(sim.param(name)) * scales[:, None, None] for name in sim.params})
     sim.step([[0.1]] * 2, 200)
     near(sim.qpos[:, 0], 0.1 * 100 * scales / (100 * scales + 9.81), 2e-4)

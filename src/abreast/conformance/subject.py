@@ -30,7 +30,9 @@ class Subject:
 
     def __init__(self, backend: str, **placement: Any) -> None:
         """`placement` is `Sim`'s `device`, `worker` and `bridge`. As a context, it closes its `Sim`s."""
-        self._backend, self._placement, self._sims = backend, placement, contextlib.ExitStack()
+        self._backend = backend
+        self._placement = placement
+        self._sims = contextlib.ExitStack()
         self.engine = load_engine(backend)
 
     def sim(self, scene: Scene, count: int = 1, **options: Any) -> Sim:

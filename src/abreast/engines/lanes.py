@@ -88,7 +88,9 @@ class LanesEngine(Engine):
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
         """Takes on the arena's reset rows, and brings their outputs up to date."""
-        arena, state, rows = self._arena, self._state, ResetRows(self._model, self._arena, count, fields)
+        arena = self._arena
+        state = self._state
+        rows = ResetRows(self._model, self._arena, count, fields)
         ids = rows.ids
         for name, values in rows.state.items():
             state["position" if name == "qpos" else "velocity"][ids] = values

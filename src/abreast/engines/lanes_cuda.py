@@ -82,7 +82,9 @@ class CudaLanesEngine(Engine):
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
         """Takes the reset rows by mask, and runs the kernel for no substeps to report them."""
-        arena, state, rows = self._arena, self._state, DeviceRows(self._arena, count, fields, self._initial)
+        arena = self._arena
+        state = self._state
+        rows = DeviceRows(self._arena, count, fields, self._initial)
         for name, values in rows.state.items():
             set_rows(state["position" if name == "qpos" else "velocity"], rows.chosen, values)
         for name, values in rows.params.items():

@@ -74,7 +74,9 @@ class MujocoEngine(Engine):
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
         """Takes the reset rows, and works out anew the constants that follow from parameters."""
-        arena, batch, rows = self._arena, self._batch, ResetRows(self._model, self._arena, count, fields)
+        arena = self._arena
+        batch = self._batch
+        rows = ResetRows(self._model, self._arena, count, fields)
         ids = rows.ids
         for name, values in rows.params.items():
             self._params[name][ids] = arena[name][ids] = values

@@ -95,12 +95,10 @@ class SerialEngine(RowwiseEngine):
 
     def _load(self, row: int) -> mujoco.MjData:
         data, mocap = self._data, self.arena["mocap"][row]
-        data.qpos, data.qvel, data.mocap_pos, data.mocap_quat = (
-            self.qpos[row],
-            self.qvel[row],
-            mocap[:, :3],
-            mocap[:, 3:],
-        )
+        data.qpos = self.qpos[row]
+        data.qvel = self.qvel[row]
+        data.mocap_pos = mocap[:, :3]
+        data.mocap_quat = mocap[:, 3:]
         for name, values in self.memory.items():
             getattr(data, name)[:] = values[row]
         return data

@@ -113,7 +113,10 @@ class WarpEngine(Engine):
 
     def step(self, substeps: int) -> None:
         """Steps every row, and then puts back those that are paused or have diverged."""
-        arena, state, columns, running = self._arena, self._state, self._columns, ~self._arena["paused"]
+        arena = self._arena
+        state = self._state
+        columns = self._columns
+        running = ~self._arena["paused"]
         self._diverged |= running & out_of_bounds(arena["ctrl"])
         before = {name: values.clone() for name, values in state.items()}
         self._view("ctrl").copy_(where_rows(self._diverged, 0.0, arena["ctrl"]))
@@ -157,7 +160,9 @@ class WarpEngine(Engine):
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
         """Takes the reset rows by mask, and works out the constants for new parameters."""
-        arena, state, rows = self._arena, self._state, DeviceRows(self._arena, count, fields, self._initial)
+        arena = self._arena
+        state = self._state
+        rows = DeviceRows(self._arena, count, fields, self._initial)
         if restart:
             for values in (self._diverged, *state.values()):
                 set_rows(values, rows.chosen, torch.zeros_like(values))

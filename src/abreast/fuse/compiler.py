@@ -46,12 +46,12 @@ class Compiler:
         self._phases.append(Phase(self, stages, is_masked))
         return self._phases[-1]
 
-    def leave_to_torch(self, name: str, reason: str, level: int = logging.WARNING) -> None:
+    def leave_to_torch(self, name: str, reason: str) -> None:
         """From now on the stages of this name are not compiled. One line in the log says so."""
         if self._is_on and name not in self.left_to_torch:
             self.left_to_torch[name] = reason
             self._plans = {}
-            log.log(level, "%s runs in torch, since %s.", name, reason)
+            log.warning("%s runs in torch, since %s.", name, reason)
 
     def plan(self, phase: Phase) -> list[Fused | Stage]:
         """A phase as kernels and the stages between them."""

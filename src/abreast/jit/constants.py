@@ -15,7 +15,8 @@ from abreast.jit.values import Real, Scalar, clip
 def declared(table: np.ndarray) -> str:
     """Puts an array into the kernel, in the working precision, and gives its name."""
     trace = current()
-    name, stored = f"@{trace.label()}", np.ascontiguousarray(table, f"<f{BYTES[trace.real]}")
+    name = f"@{trace.label()}"
+    stored = np.ascontiguousarray(table, f"<f{BYTES[trace.real]}")
     escaped = "\\" * bool(stored.size) + stored.tobytes().hex("\\")
     trace.declarations[f'{name} = private constant [{stored.nbytes} x i8] c"{escaped}", align 64'] = None
     return name
@@ -30,7 +31,8 @@ class Constants(Generic[Record]):
     @classmethod
     def of_columns(cls, columns: Record) -> "Constants[Record]":
         """A table made from one named tuple, each of whose fields is an array with a row for each record."""
-        constants, table = cls.__new__(cls), np.hstack([np.reshape(x, (len(x), -1)) for x in columns])
+        constants = cls.__new__(cls)
+        table = np.hstack([np.reshape(x, (len(x), -1)) for x in columns])
         constants._store(type(columns)(*(x[0] for x in columns)), table)
         return constants
 

@@ -67,7 +67,8 @@ class Module:
         pointers = (ctypes.c_void_p * len(values))(
             *(ctypes.addressof(values) + 8 * i for i in range(len(values)))
         )
-        shape, stream = (warps, 1, 1, WARP, 1, 1), torch.cuda.current_stream(self._device).cuda_stream
+        shape = warps, 1, 1, WARP, 1, 1
+        stream = torch.cuda.current_stream(self._device).cuda_stream
         with _current(self._context):
             _call("cuLaunchKernel", self._function, *shape, 0, stream, ctypes.addressof(pointers), 0)
 

@@ -40,30 +40,22 @@ class Kernel:
         scratch_bytes = ctypes.CFUNCTYPE(c_int64)(self._library.get_function_address("scratch_bytes"))()
 
         self.addresses = (c_void_p * len(addresses))(*addresses)
-        self._width, self._threads, self._team = target.width, threads, Team(threads)
+        self._width = target.width
+        self._threads = threads
+        self._team = Team(threads)
         self._scratch = np.zeros(threads * scratch_bytes + _ALIGNMENT, np.uint8)
-        self._scratch_address = self._scratch.ctypes.data + -self._scratch.ctypes.data % _ALIGNMENT
-        self.entry = Entry(function, ctypes.addressof(self.addresses), self._scratch_address)
+        aligned = self._scratch.ctypes.data + -self._scratch.ctypes.data % _ALIGNMENT
+        self.entry = Entry(function, ctypes.addressof(self.addresses), aligned)
         self._seconds_a_group: dict[int, float] = {}
 
     def __call__(self, rows: NDArray[np.integer], argument: int) -> None:
         """Runs the program for these rows, a group of lanes at a time."""
         if not (groups := -(-len(rows) // self._width)):
             return
-        rows, expected = (
-            np.ascontiguousarray(rows, np.int64),
-            groups * self._seconds_a_group.get(argument, math.inf),
-        )
+        rows = np.ascontiguousarray(rows, np.int64)
+        expected = groups * self._seconds_a_group.get(argument, math.inf)
         threads = max(1, int(min(self._threads, groups, expected / _WORTH_A_THREAD)))
-        job = (
-            ctypes.addressof(self.addresses),
-            rows.ctypes.data,
-            len(rows),
-            argument,
-            self._scratch_address,
-            0,
-            0,
-        )
+        job = self.entry.arrays, rows.ctypes.data, len(rows), argument, self.entry.scratch, 0, 0
         began = time.perf_counter()
         self._team.run(self._run, (c_int64 * len(job))(*job), threads)
         self._seconds_a_group[argument] = (time.perf_counter() - began) * threads / groups

@@ -82,7 +82,8 @@ class Variable:
 
     def __init__(self, initial: Any, kind: str | None = None) -> None:
         trace, kinds = current(), [kind or kind_of(x) for x in leaves_of(initial)]
-        self._template, self._slots = initial, [(trace.local(trace.vector(own)), own) for own in kinds]
+        self._template = initial
+        self._slots = [(trace.local(trace.vector(own)), own) for own in kinds]
         self.value = initial
 
     @property
@@ -228,7 +229,8 @@ class Lookup(Generic[Record]):
     """Named tuples of one shape, of which one is picked at run time."""
 
     def __init__(self, records: Sequence[Record]) -> None:
-        self._records, self._buffer = records, Buffer(len(records), len(leaves_of(records[0])))
+        self._records = records
+        self._buffer = Buffer(len(records), len(leaves_of(records[0])))
         for row, record in enumerate(records):
             self._buffer[row] = leaves_of(record)
 

@@ -142,7 +142,7 @@ def share(total: Count, part: Index, parts: Count) -> tuple[Index, Index]:
 
 def holds(predicate: str, x: Count, y: Count) -> Mask:
     """Compares two counts by one of LLVM's predicates, such as "slt" or "eq"."""
-    return Mask(_everywhere("i1", current().pure(f"icmp {predicate} i64 {x}, {y}")))
+    return Mask(splat(current().pure(f"icmp {predicate} i64 {x}, {y}"), "i1").name)
 
 
 def first_lanes(count: Count) -> Mask:
@@ -150,7 +150,7 @@ def first_lanes(count: Count) -> Mask:
     trace = current()
     if isinstance(count, int):
         return Mask(f"<{', '.join(f'i1 {int(lane < count)}' for lane in range(trace.width))}>")
-    counts = _everywhere("i32", trace.pure(f"trunc i64 {count.at_most(trace.width)} to i32"))
+    counts = splat(trace.pure(f"trunc i64 {count.at_most(trace.width)} to i32"), "i32").name
     return Mask(trace.pure(f"icmp slt {trace.vector('i32')} {trace.lane_numbers()}, {counts}"))
 
 
@@ -172,10 +172,3 @@ def for_each_vector(size: int, body: Callable[[Count, int | None], None]) -> Non
             body(vector * width, None)
     if rest:
         body(size - rest, rest)
-
-
-def _everywhere(kind: str, scalar: str) -> str:
-    trace = current()
-    lanes = trace.vector(kind)
-    first = trace.pure(f"insertelement {lanes} poison, {kind} {scalar}, i64 0")
-    return trace.pure(f"shufflevector {lanes} {first}, {lanes} poison, {trace.vector('i32')} zeroinitializer")

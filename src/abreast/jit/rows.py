@@ -17,7 +17,10 @@ class Rows:
 
     def __init__(self, position: int, columns: int, kind: str = "float", private: bool = False) -> None:
         """The target decides how a `private` array is laid out."""
-        self._position, self._columns, self._kind, self._private = position, columns, kind, private
+        self._position = position
+        self._columns = columns
+        self._kind = kind
+        self._private = private
 
     def column(self, column: Index | Real | int) -> Real:
         """One value of each lane's row, read where it is first needed. The kernel must not have

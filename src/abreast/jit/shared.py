@@ -1,5 +1,6 @@
 """A kernel's arrays that all lanes read alike, such as a weight or a table."""
 
+from abreast.jit.flow import splat
 from abreast.jit.integers import Integer, spelled
 from abreast.jit.memory import gather
 from abreast.jit.trace import current
@@ -20,7 +21,4 @@ class Shared:
         if not isinstance(place, int):
             return gather(trace.pure(f"{start}, {trace.vector('i64')} {spelled(place)}"), kind, trace.pure)
         element = trace.pure(f"load {kind}, ptr {trace.pure(f'{start}, i64 {place}')}")
-        lanes = trace.vector(kind)
-        first = trace.pure(f"insertelement {lanes} poison, {kind} {element}, i64 0")
-        spread = f"shufflevector {lanes} {first}, {lanes} poison, {trace.vector('i32')} zeroinitializer"
-        return Real(trace.pure(spread), kind)
+        return splat(element, kind)

@@ -45,7 +45,8 @@ def heights_around(
         geoms[model.geom_type[geoms] == type_.value]
         for type_ in (mjtGeom.mjGEOM_PLANE, mjtGeom.mjGEOM_HFIELD, mjtGeom.mjGEOM_BOX)
     )
-    frames, pattern = Lookup([_frame(*pose) for pose in poses]), Constants.of_columns(_Point(points))
+    frames = Lookup([_frame(*pose) for pose in poses])
+    pattern = Constants.of_columns(_Point(points))
     heights = Buffer(len(poses) * len(points), 1)
     with loop(len(poses)) as pose, loop(len(points)) as point:
         (origin, ahead, left), (along, across) = frames[pose], pattern[point].xy
@@ -54,7 +55,8 @@ def heights_around(
             up, place = rotations[plane, :, 2], places[plane]
             highest.value = maximum(highest.value, place[2] - (xy - place[:2]) @ up[:2] / up[2])
         for geom in fields:
-            field, local = HeightField(model, geom), (xy - places[geom, :2]) @ rotations[geom, :2, :2]
+            field = HeightField(model, geom)
+            local = (xy - places[geom, :2]) @ rotations[geom, :2, :2]
             with when(field.spans(local)):
                 highest.value = maximum(highest.value, field.height(local) + places[geom, 2])
         if len(boxes):

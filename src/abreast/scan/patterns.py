@@ -94,7 +94,9 @@ class Pinhole:
             camera = find(model, mjtObj.mjOBJ_CAMERA, self.camera)
             if model.cam_mode[camera] != mujoco.mjtCamLight.mjCAMLIGHT_FIXED.value:
                 raise ValueError(f'camera {self.camera!r} follows a target; a sensor needs mode="fixed"')
-            body, pos, axes = int(model.cam_bodyid[camera]), model.cam_pos[camera], np.zeros((3, 3))
+            body = int(model.cam_bodyid[camera])
+            pos = model.cam_pos[camera]
+            axes = np.zeros((3, 3))
             mujoco.mju_quat2Mat(axes.ravel(), model.cam_quat[camera])
             is_parallel = model.cam_projection[camera] == mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC.value
             across = self._through_lens(model, camera, is_parallel)

@@ -125,10 +125,12 @@ def g1() -> mujoco.MjSpec:
     """A Unitree G1. Joints and actuators both run: left leg, right leg, waist, left arm, right arm."""
     spec = mujoco.MjSpec()
     spec.modelname, spec.compiler.degree = "g1", False
-    spec.option.timestep, spec.option.integrator = 0.01, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    spec.option.timestep = 0.01
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     add_floor(spec)
 
-    pelvis, pose = spec.worldbody.add_body(name="pelvis", pos=(0, 0, STANDING_HEIGHT)), list[float]()
+    pelvis = spec.worldbody.add_body(name="pelvis", pos=(0, 0, STANDING_HEIGHT))
+    pose = list[float]()
     pelvis.add_freejoint(name="pelvis")
     pelvis.add_site(name="imu", pos=(0.04525, 0, -0.08339), group=5)
     pelvis.add_site(name="origin", group=5)

@@ -79,7 +79,8 @@ def go2(terrain: Terrain | Landscape | None = None) -> mujoco.MjSpec:
     """
     spec = mujoco.MjSpec()
     spec.modelname, spec.compiler.degree = "go2", False
-    spec.option.timestep, spec.option.integrator = 0.01, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    spec.option.timestep = 0.01
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     (add_floor if terrain is None else terrain.add_to)(spec)
 
     base = spec.worldbody.add_body(name="base", pos=(0, 0, STANDING_HEIGHT))
@@ -128,7 +129,9 @@ def _shape_base(base: mujoco.MjsBody) -> None:
 
 
 def _shape_leg(leg: str, side: int, hip: mujoco.MjsBody, thigh: mujoco.MjsBody, calf: mujoco.MjsBody) -> None:
-    capsule, cylinder, sphere = mjtGeom.mjGEOM_CAPSULE, mjtGeom.mjGEOM_CYLINDER, mjtGeom.mjGEOM_SPHERE
+    capsule = mjtGeom.mjGEOM_CAPSULE
+    cylinder = mjtGeom.mjGEOM_CYLINDER
+    sphere = mjtGeom.mjGEOM_SPHERE
     solid(hip, f"{leg}_hip", cylinder, **rod(0.046, (0, side * 0.06, 0), (0, side * 0.1, 0)))
     trim(hip, cylinder, DARK, **rod(0.04, (0, 0, 0), (0, side * 0.06, 0)))
 

@@ -21,15 +21,13 @@ HOME = (0.45, 0.0, 0.2)
 """Where the point between the fingertips starts."""
 FINGERS = {"left_finger": 1, "right_finger": -1}
 
-_SHOULDER, _UPPER_ARM, _FOREARM, _ELBOW, _WRIST, _FLANGE, _HAND = (
-    0.333,
-    0.316,
-    0.384,
-    0.0825,
-    0.088,
-    0.107,
-    0.1034,
-)
+_SHOULDER = 0.333
+_UPPER_ARM = 0.316
+_FOREARM = 0.384
+_ELBOW = 0.0825
+_WRIST = 0.088
+_FLANGE = 0.107
+_HAND = 0.1034
 _WHITE = (0.92, 0.92, 0.93, 1)
 
 
@@ -70,7 +68,8 @@ def panda() -> mujoco.MjSpec:
     """A Franka Panda. Its controls are seven joint angles, then each finger's distance from the middle."""
     spec = mujoco.MjSpec()
     spec.modelname, spec.compiler.degree = "panda", False
-    spec.option.timestep, spec.option.integrator = 0.01, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    spec.option.timestep = 0.01
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     add_floor(spec)
 
     body = spec.worldbody.add_body(name="base")
@@ -117,7 +116,9 @@ def hand_down(xp: ModuleType, x: Any, y: Any, z: Any, yaw: Any) -> list[Any]:
     """
     upper, fore = math.hypot(_UPPER_ARM, _ELBOW), math.hypot(_FOREARM, _ELBOW)
     upper_lean, fore_lean = math.atan2(_ELBOW, _UPPER_ARM), math.atan2(_ELBOW, _FOREARM)
-    bearing, out, up = xp.atan2(y, x), xp.hypot(x, y) - _WRIST, z + (_FLANGE + _HAND - _SHOULDER)
+    bearing = xp.atan2(y, x)
+    out = xp.hypot(x, y) - _WRIST
+    up = z + (_FLANGE + _HAND - _SHOULDER)
     bend = xp.acos(xp.clip((out * out + up * up - upper**2 - fore**2) / (2 * upper * fore), -0.85, 1))
     shoulder = xp.atan2(out, up) - xp.atan2(fore * xp.sin(bend), upper + fore * xp.cos(bend)) - upper_lean
     elbow = -bend - (upper_lean + fore_lean)

@@ -8,7 +8,9 @@ from mujoco import mjtGeom
 
 from abreast.scene.editing.top_speed import set_top_speed
 
-SHELL, DARK, RUBBER = (0.72, 0.74, 0.78, 1), (0.2, 0.22, 0.25, 1), (0.06, 0.06, 0.07, 1)
+SHELL = 0.72, 0.74, 0.78, 1
+DARK = 0.2, 0.22, 0.25, 1
+RUBBER = 0.06, 0.06, 0.07, 1
 
 
 def set_inertia(body: mujoco.MjsBody, mass: float, centre: Any, inertia: Any, mirror: np.ndarray) -> None:

@@ -76,7 +76,8 @@ class Terrain:
         """Adds the ground to a scene. It collides with all that MuJoCo's default floor does."""
         rng, difficulties = np.random.default_rng(self.seed), np.linspace(0, 1, self.levels)
         smooth = [kind for kind in self.kinds if isinstance(kind, Smooth)]
-        low, high = np.full(2, -TILE / 2), TILE * np.array([self.levels, len(self.kinds)]) - TILE / 2
+        low = np.full(2, -TILE / 2)
+        high = TILE * np.array([self.levels, len(self.kinds)]) - TILE / 2
         slabs = ring(low.tolist(), high.tolist(), _APRON, -_THICKNESS, 0)
         if smooth:
             _add_field(spec, smooth, difficulties, rng)

@@ -61,7 +61,9 @@ def random_controls(
 def typical(source: mujoco.MjModel) -> Typical:
     """Runs a few episodes, from the initial pose. It takes a fraction of a second."""
     model, rng, samples = copy.copy(source), np.random.default_rng(0), []
-    model.opt.solver, model.opt.iterations, model.opt.ls_iterations = mujoco.mjtSolver.mjSOL_NEWTON, 50, 50
+    model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    model.opt.iterations = 50
+    model.opt.ls_iterations = 50
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR.value
     data, warn = mujoco.MjData(model), mujoco.get_mju_user_warning()
     # The user has not asked for this run, so its explosions are nothing to tell them of.

@@ -31,7 +31,8 @@ class Selection:
             order = _ascending_order(given, num_envs)
             rows = given[order].astype(np.int64)
         is_in_order = len(order) == len(given) and (order == np.arange(len(order))).all()
-        self._given, self._order = len(given), None if is_in_order else torch.from_numpy(order).to(device)
+        self._given = len(given)
+        self._order = None if is_in_order else torch.from_numpy(order).to(device)
         self.rows = self.ids = torch.from_numpy(rows).to(device)
         """In ascending order."""
         self.refused: Tensor | bool = False

@@ -280,10 +280,8 @@ class Sim:
         self, body: str | int, pos: Values | None = None, quat: Values | None = None, ids: Ids = None
     ) -> None:
         """Places a mocap body in the world. It stays there until it is moved or the row is reset."""
-        selection, index = (
-            self._select(ids),
-            self.model.body_mocapid[find(self.model, mjtObj.mjOBJ_BODY, body)],
-        )
+        selection = self._select(ids)
+        index = self.model.body_mocapid[find(self.model, mjtObj.mjOBJ_BODY, body)]
         if index < 0:
             raise ValueError(f'body {body!r} cannot be placed, since it lacks mocap="true"')
         poses = self._arena["mocap"][selection.rows, index]

@@ -48,7 +48,8 @@ def serve(channel_fd: int, memory_fd: int, lifeline_fd: int) -> None:
             arrays = answer[1] if answer else {}
         except Exception as error:
             kinds = [kind.__name__ for kind in type(error).__mro__]
-            reply, arrays = {"error": str(error), "kinds": kinds, "traceback": traceback.format_exc()}, {}
+            reply = {"error": str(error), "kinds": kinds, "traceback": traceback.format_exc()}
+            arrays = {}
         messages.send(channel, {**reply, "number": number, "seconds": time.perf_counter() - began}, arrays)
         if verb == "close":
             return

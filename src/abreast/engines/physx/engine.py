@@ -77,13 +77,11 @@ class PhysxEngine(RowwiseEngine):
 
     def advance(self, row: int) -> np.ndarray:
         """Sets a row's drives from its controls, takes one substep, and gives its force sensors."""
-        model, world, drives, qpos, qvel = (
-            self.model,
-            self._worlds[row],
-            self._drives[row],
-            self.qpos[row],
-            self.qvel[row],
-        )
+        model = self.model
+        world = self._worlds[row]
+        drives = self._drives[row]
+        qpos = self.qpos[row]
+        qvel = self.qvel[row]
         ctrl = self.arena["ctrl"][row]
         ctrl = np.where(model.actuator_ctrllimited, np.clip(ctrl, *model.actuator_ctrlrange.T), ctrl)
         push = drives.bias + drives.gain * np.bincount(model.actuator_trnid[:, 0], ctrl, model.njnt)
@@ -129,10 +127,8 @@ class PhysxEngine(RowwiseEngine):
     def observe(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bodies and the sensors of some rows, worked out from their `qpos` and `qvel`."""
         model, qpos, qvel = self.model, self.qpos[rows], self.qvel[rows]
-        frames, bodies = (
-            body_frames(model, qpos, qvel),
-            np.zeros((len(rows), len(self.request.bodies), BODY_COLUMNS)),
-        )
+        frames = body_frames(model, qpos, qvel)
+        bodies = np.zeros((len(rows), len(self.request.bodies), BODY_COLUMNS))
         for i, body in enumerate(self.request.bodies):
             bodies[:, i] = np.hstack(frames[body])
         columns = [

@@ -68,8 +68,11 @@ def body_frames(model: PlainModel, qpos: np.ndarray, qvel: np.ndarray) -> list[F
     for body in range(1, model.nbody):
         frame = frames[model.body_parentid[body]].carrying(model.body_pos[body], model.body_quat[body])
         for joint in np.flatnonzero(model.jnt_bodyid == body):
-            at, dof, axis = model.jnt_qposadr[joint], model.jnt_dofadr[joint], model.jnt_axis[joint]
-            amount, rate = qpos[:, at, None] - model.qpos0[at], qvel[:, dof, None] * rotate(frame.quat, axis)
+            at = model.jnt_qposadr[joint]
+            dof = model.jnt_dofadr[joint]
+            axis = model.jnt_axis[joint]
+            amount = qpos[:, at, None] - model.qpos0[at]
+            rate = qvel[:, dof, None] * rotate(frame.quat, axis)
             if model.jnt_kind[joint] == "free":
                 quat = qpos[:, at + 3 : at + 7] / np.linalg.norm(
                     qpos[:, at + 3 : at + 7], axis=1, keepdims=True

@@ -29,10 +29,8 @@ _FILTER_BITS = 32
 def ignored_pairs(model: Any, pairs: np.ndarray) -> list[tuple[int, int]]:
     """The pairs of bodies that contype and conaffinity let touch, PhysX would not skip, and MuJoCo does."""
     geoms = np.unique(pairs).astype(int)
-    bodies, allowed = (
-        model.geom_bodyid[geoms],
-        model.geom_contype[geoms, None] & model.geom_conaffinity[geoms],
-    )
+    bodies = model.geom_bodyid[geoms]
+    allowed = model.geom_contype[geoms, None] & model.geom_conaffinity[geoms]
     wanted = {(min(pair), max(pair)) for pair in model.geom_bodyid[pairs.astype(int)].tolist()}
     possible = {(min(a, b), max(a, b)) for a, b in bodies[np.argwhere(allowed)].tolist() if a != b}
 
@@ -69,7 +67,8 @@ def reasons(model: PlainModel, request: Request) -> Iterator[str]:
 
 
 def _can_read(model: PlainModel, sensor: int) -> bool:
-    kind, objects = model.sensor_kind[sensor], {model.sensor_objkind[sensor], model.sensor_refkind[sensor]}
+    kind = model.sensor_kind[sensor]
+    objects = {model.sensor_objkind[sensor], model.sensor_refkind[sensor]}
     if kind == "contact":
         fields, reduction, slots = model.sensor_intprm[sensor, :3]
         is_net = reduction == sensors.NET_FORCE and fields <= sensors.FOUND | sensors.FORCE

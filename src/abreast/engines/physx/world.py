@@ -151,10 +151,8 @@ class World:
     def _moving(self, body: int) -> list[Any]:
         """A link for each joint, the last of which is the body. A fixed tree gets a root to hang on."""
         model, links = self._model, []
-        parent, place = (
-            self.links.get(model.body_parentid[body]),
-            Pose(model.body_pos[body], model.body_quat[body]),
-        )
+        parent = self.links.get(model.body_parentid[body])
+        place = Pose(model.body_pos[body], model.body_quat[body])
         if _is_free(model, body):
             self.links[body] = _new_link(None)
             return [self.links[body]]
@@ -183,11 +181,9 @@ class World:
 
     def _shape(self, geom: int) -> Any:
         model, material = self._model, physx.PhysxMaterial(1, 1, 0)
-        kind, size, pose = (
-            model.geom_kind[geom],
-            model.geom_size[geom],
-            Pose(model.geom_pos[geom], model.geom_quat[geom]),
-        )
+        kind = model.geom_kind[geom]
+        size = model.geom_size[geom]
+        pose = Pose(model.geom_pos[geom], model.geom_quat[geom])
         if kind == "plane":
             shape = physx.PhysxCollisionShapePlane(material)
         elif kind == "sphere":
@@ -230,11 +226,9 @@ def _new_link(parent: Any) -> Any:
 
 def _set_inertia(link: Any, mass: float, inertia: np.ndarray, pose: Pose) -> None:
     """To PhysX, a mass of zero is an infinite one."""
-    link.mass, link.inertia, link.cmass_local_pose = (
-        max(mass, _TOKEN_MASS),
-        np.maximum(inertia, _TOKEN_MASS**1.5),
-        pose,
-    )
+    link.mass = max(mass, _TOKEN_MASS)
+    link.inertia = np.maximum(inertia, _TOKEN_MASS**1.5)
+    link.cmass_local_pose = pose
 
 
 def _vertices(model: PlainModel, geom: int) -> np.ndarray:

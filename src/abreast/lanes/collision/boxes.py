@@ -48,11 +48,9 @@ class _Edges(NamedTuple):
 
 def box_box(first: Solid, second: Solid, query: Query) -> Iterator[Touch]:
     """The contacts between two boxes. `pos` and `rot` place the second in the first one's frame."""
-    pos, rot, sizes = (
-        (second.pos - first.pos) @ first.rot,
-        first.rot.T @ second.rot,
-        (first.size, second.size),
-    )
+    pos = (second.pos - first.pos) @ first.rot
+    rot = first.rot.T @ second.rot
+    sizes = first.size, second.size
     face = _widest_face(pos, rot, *sizes)
     with when(query.lanes & (face.gap <= query.reach)):
         edges = _widest_edges(pos, rot, *sizes)
@@ -95,7 +93,8 @@ def _widest_edges(pos: Array, rot: Array, first: Array, second: Array) -> _Edges
 def _crossing(pos: Array, rot: Array, first: Array, second: Array, edges: _Edges, normal: Array) -> Array:
     """The distance of the two edges, and the point between them."""
     ours, theirs = sign(normal) * first * (1 - edges.first), -sign(normal @ rot) * second * (1 - edges.second)
-    (a, half_a), (b, half_b) = (edges.first, edges.first @ first), (rot @ edges.second, edges.second @ second)
+    a, half_a = edges.first, edges.first @ first
+    b, half_b = rot @ edges.second, edges.second @ second
     apart, cos = pos + rot @ theirs - ours, a @ b
     along_a = clip((a @ apart - cos * (b @ apart)) / maximum(1 - cos * cos, _PARALLEL), -half_a, half_a)
     along_b = clip(cos * along_a - b @ apart, -half_b, half_b)
@@ -109,7 +108,8 @@ def _overlap(
 ) -> Array:
     """Finds the corners of the other box's nearest face, as far as it lies over `face`. Gives the normal."""
     swap = face.is_second > 0
-    (own, other), turn = where(swap, [second, first], [first, second]), where(swap, rot.T, rot)
+    own, other = where(swap, [second, first], [first, second])
+    turn = where(swap, rot.T, rot)
     middle = where(swap, -pos @ rot, pos)
     # Rows: the face's two sides, and the way out of it.
     frame = _led_by(face.axis) * [[1], [1], [sign(face.axis @ middle)]]
@@ -118,7 +118,8 @@ def _overlap(
     for axis in _AXES[1:]:
         steepest = where(abs(turn[2] @ axis) > abs(turn[2] @ steepest), axis, steepest)
     u, v, out = _led_by(steepest) @ (turn * other).T
-    centre, extent = middle - out * sign(out[2]) - _AXES[2] * own[2], own[:2] * (1 + _SLACK)
+    centre = middle - out * sign(out[2]) - _AXES[2] * own[2]
+    extent = own[:2] * (1 + _SLACK)
     back = where(swap, frame @ rot.T, frame)
 
     def keep(point: Array, exists: Condition) -> None:
@@ -132,7 +133,9 @@ def _overlap(
     area = u[0] * v[1] - u[1] * v[0]
     inverse = sign(area) / maximum(abs(area), 1e-20)
     with loop(4) as k:
-        start, run, corner = corners[k][:3], corners[k + 1][:3] - corners[k][:3], corners[k][3:]
+        start = corners[k][:3]
+        run = corners[k + 1][:3] - corners[k][:3]
+        corner = corners[k][3:]
         enters, leaves = _within(start[:2], run[:2], extent)
         keep(start + run * enters, enters < leaves)
         keep(start + run * leaves, (enters < leaves) & (leaves < 1))

@@ -63,7 +63,8 @@ class Broadphase:
         for clusters, entries in by_bodies.items():
             self._plan(list(clusters), entries, fewest=2)
 
-        balls, placed = Records(list(map(geoms.ball_around, self._numbers))), Buffer(len(self._numbers), 4)
+        balls = Records(list(map(geoms.ball_around, self._numbers)))
+        placed = Buffer(len(self._numbers), 4)
         with loop(placed.rows) as number:
             ball = balls[number]
             placed[number] = join(np.add(*places.centre(ball)), ball.radius)

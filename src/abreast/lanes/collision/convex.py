@@ -47,7 +47,8 @@ class ConvexCollider:
             lanes &= negation(is_clear(hint.gap(first.solid, second.solid), radii + query.reach))
         result = Variable(Separation(NEVER, zeros(3), zeros(3), zeros(2, 3)))
         with when(lanes):
-            solids, direction = [first.solid, second.solid], hint.direction(first.solid) if hint else zeros(3)
+            solids = [first.solid, second.solid]
+            direction = hint.direction(first.solid) if hint else zeros(3)
             result.value = found = self._separation(
                 lanes, result.value, numbers, solids, radii + query.reach, direction
             )

@@ -175,7 +175,8 @@ def _collide_with_plane(
         own = places.placed(row.shapes[1], is_moving=True)
         frame = Index.of(own.geom.ball.frame) - 1
         height = (heights[frame] if isinstance(frame, int) else table[frame]).of_origin
-        pose, centre = Pose(own.solid.pos, own.solid.rot, zeros(4)), height + normal @ own.solid.pos
+        pose = Pose(own.solid.pos, own.solid.rot, zeros(4))
+        centre = height + normal @ own.solid.pos
         if type_ in PRIMITIVES:
             lowest = centre - own.geom.ball.radius
         else:

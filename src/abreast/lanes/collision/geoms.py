@@ -146,12 +146,11 @@ class Geoms:
     def static_pose(self, geom: int) -> Pose:
         """The frame in the world of a geom that no joint moves."""
         model = self.model
-        pose, body = Pose.of(model.geom_pos[geom], model.geom_quat[geom]), model.geom_bodyid[geom]
+        pose = Pose.of(model.geom_pos[geom], model.geom_quat[geom])
+        body = model.geom_bodyid[geom]
         while body:
-            pose, body = (
-                Pose.of(model.body_pos[body], model.body_quat[body]) @ pose,
-                model.body_parentid[body],
-            )
+            pose = Pose.of(model.body_pos[body], model.body_quat[body]) @ pose
+            body = model.body_parentid[body]
         return pose
 
     def _geom(self, geom: int) -> Geom:
@@ -166,7 +165,9 @@ class Geoms:
             by_turning = model.body_inverse_inertia[body] * model.geom_rbound[geom] ** 2
             inverse_mass = conditioning.bounded_inverse_mass(model.body_inverse_mass[body], by_turning)
         if type_ in PRIMITIVES:
-            radius, hull, box = PRIMITIVES[type_].radius(size), 0.0, (zeros(3), model.half_size(geom))
+            radius = PRIMITIVES[type_].radius(size)
+            hull = 0.0
+            box = zeros(3), model.half_size(geom)
         else:
             radius, hull = model.geom_rbound[geom], self.hulls.numbers[model.geom_dataid[geom]]
             box = model.geom_aabb[geom, :3], model.geom_aabb[geom, 3:]

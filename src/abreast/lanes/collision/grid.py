@@ -79,10 +79,8 @@ class BoxGrid:
         ]
         squares = np.concatenate(covered)
         boxes = np.repeat(np.arange(len(geoms)), list(map(len, covered)))[squares.argsort(kind="stable")]
-        lengths, tops = (
-            np.bincount(squares, minlength=self._shape.prod()),
-            np.full(self._shape.prod(), -NEVER),
-        )
+        lengths = np.bincount(squares, minlength=self._shape.prod())
+        tops = np.full(self._shape.prod(), -NEVER)
         np.maximum.at(tops, np.sort(squares), high[boxes, 2])
         self._most, self._count = int(lengths.max()), len(geoms)
         self._squares = Constants.of_columns(_Square(tops, lengths.cumsum() - lengths, lengths))

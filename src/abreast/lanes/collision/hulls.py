@@ -178,7 +178,8 @@ def _cube() -> _Polyhedron:
 def _caps() -> _Polyhedron:
     angles = np.arange(CAP_CORNERS) * 2 * np.pi / CAP_CORNERS
     top = np.column_stack([np.cos(angles), -np.sin(angles), np.ones(CAP_CORNERS)])
-    points, normals = np.vstack([top, top * [1, -1, -1]]), np.array([(0.0, 0, 1), (0, 0, -1)])
+    points = np.vstack([top, top * [1, -1, -1]])
+    normals = np.array([(0.0, 0, 1), (0, 0, -1)])
     return _Polyhedron(points, normals, np.full(2, CAP_CORNERS), np.arange(len(points)))
 
 

@@ -62,11 +62,9 @@ def patch(hulls: Hulls, shapes: list[Faceted], features: Array, deepest: Touch, 
     search.face_on_face()
     with when(search.match.value.side < 0):
         search.edge_on_face()
-    result, (side, polygon, normal, down), points = (
-        Variable(Patch.of(deepest)),
-        search.match.value,
-        search.subject,
-    )
+    result = Variable(Patch.of(deepest))
+    side, polygon, normal, down = search.match.value
+    points = search.subject
     with when(side >= 0):
         face = Outline(hulls.longest_outline)
         search.read_outline(side, polygon, face)
@@ -129,7 +127,9 @@ class _Search:
 
     def face_on_face(self) -> None:
         """Finds the two faces that are most nearly opposite."""
-        normal, best, theirs = self._sides[0].outwards, Variable(-math.cos(_ALIGNED)), Variable(0.0)
+        normal = self._sides[0].outwards
+        best = Variable(-math.cos(_ALIGNED))
+        theirs = Variable(0.0)
         with loop(self._face_count(0)) as i, loop(self._face_count(1)) as j:
             own, other = self._face(0, i), self._face(1, j)
             face_each_other = (own[1:] @ normal > math.sin(_ALIGNED)) & (

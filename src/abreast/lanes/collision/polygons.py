@@ -73,7 +73,9 @@ def clip_polygon(subject: Outline, face: Outline, normal: Array) -> None:
 def clip_segment(subject: Outline, face: Outline, normal: Array) -> None:
     """The same for a subject of two points."""
     with face.sides() as (corner, following):
-        inwards, start, end = unit(cross(following - corner, normal), zeros(3)), subject[0], subject[1]
+        inwards = unit(cross(following - corner, normal), zeros(3))
+        start = subject[0]
+        end = subject[1]
         before, after = (start - corner) @ inwards, (end - corner) @ inwards
         crossing = start + (end - start) * clip(before / (before - after), 0.0, 1.0)
         subject[0] = where(before < -_SLACK, crossing, start)

@@ -18,7 +18,8 @@ def _balls(first: Solid, centre: Array, second: Solid, other: Array) -> Touch:
     """Of the first shape's radius about `centre`, and of the second's about `other`."""
     radii = first.size[0] + second.size[0]
     if_concentric = unit(cross(first.rot[:, 2], second.rot[:, 2]), _X, 1e-4)
-    normal, distance = unit(other - centre, if_concentric, 1e-7), norm(other - centre) - radii
+    normal = unit(other - centre, if_concentric, 1e-7)
+    distance = norm(other - centre) - radii
     return Touch(distance, centre + normal * (first.size[0] + distance / 2), normal)
 
 
@@ -83,7 +84,8 @@ def sphere_box(sphere: Solid, box: Solid, _: Query) -> list[Touch]:
 def sphere_cylinder(sphere: Solid, cylinder: Solid, _: Query) -> list[Touch]:
     """The contact between a sphere and a cylinder."""
     centre = (sphere.pos - cylinder.pos) @ cylinder.rot
-    outwards, upwards = join(unit(centre[:2], _X[:2]), 0.0), _Z * where(centre[2] > 0, 1.0, -1.0)
+    outwards = join(unit(centre[:2], _X[:2]), 0.0)
+    upwards = _Z * where(centre[2] > 0, 1.0, -1.0)
     to_side, to_cap = cylinder.size[:2] - vector(norm(centre[:2]), abs(centre[2]))
     outside = outwards * maximum(-to_side, 0.0) + upwards * maximum(-to_cap, 0.0)
     by_cap = to_cap < to_side

@@ -140,7 +140,9 @@ def _deepest(support: _Support, simplex: Buffer) -> Separation:
     with when(norm(cross(b - a, c - a)) < 1e-12):
         _span_a_triangle(support, simplex)
         simplex[4] = simplex[0]
-    polytope, thinnest, new = _Polytope(simplex), Variable(zeros(7), "double"), Variable(simplex[4])
+    polytope = _Polytope(simplex)
+    thinnest = Variable(zeros(7), "double")
+    new = Variable(simplex[4])
     with loop(_ITERATIONS):
         polytope.grow(new.value)
         thinnest.value = facet = polytope.thinnest()

@@ -88,7 +88,8 @@ def _end(state: Kinematics, body: int, local: Pose) -> _End:
 
 
 def _anchors(model: Model, equality: int) -> list[Pose]:
-    data, objects = model.eq_data[equality], (model.eq_obj1id[equality], model.eq_obj2id[equality])
+    data = model.eq_data[equality]
+    objects = model.eq_obj1id[equality], model.eq_obj2id[equality]
     if model.eq_objtype[equality] == mjtObj.mjOBJ_SITE.value:
         return [Pose.of(model.site_pos[site], model.site_quat[site]) for site in objects]
     if model.eq_type[equality] == mjtEq.mjEQ_WELD.value:
@@ -115,11 +116,9 @@ def _held(state: Kinematics, equality: int, softness: Softness) -> list[Row]:
     errors = single(first.pose.pos + state.origins[bodies[0]] - (second.pose.pos + state.origins[bodies[1]]))
     inverse_masses = [anchor_inverse_masses(model, equality)[0]] * 3
     if model.eq_type[equality] == mjtEq.mjEQ_WELD.value:
-        scale, back, slip = (
-            model.eq_data[equality, 10],
-            quat_inverse(second.pose.quat),
-            first.spin - second.spin,
-        )
+        scale = model.eq_data[equality, 10]
+        back = quat_inverse(second.pose.quat)
+        slip = first.spin - second.spin
 
         def twist(*rates: Array) -> Array:
             """The error's vector part, with these angular rates between the two orientations."""
@@ -136,11 +135,9 @@ def _held(state: Kinematics, equality: int, softness: Softness) -> list[Row]:
         inverse_masses += [model.body_inverse_inertia[bodies].sum()] * 3
 
     # How far off the whole constraint is sets each row's impedance.
-    size, dofs, rows = (
-        maximum(norm(errors), TINY),
-        sorted({dof for body in bodies for dof in model.dofs_moving(body)}),
-        [],
-    )
+    size = maximum(norm(errors), TINY)
+    dofs = sorted({dof for body in bodies for dof in model.dofs_moving(body)})
+    rows = []
     for error, own, bias, inverse_mass in zip(errors, jacobian[dofs].T, drift, inverse_masses, strict=False):
         stiffness, pull = softness.at(size, inverse_mass)
         target = pull * error / size - softness.damper * (own @ state.qvel[dofs]) - bias

@@ -48,7 +48,8 @@ def eliminate(matrix: Array, keep: int, symmetric: bool = True) -> Reduced:
     """Eliminates all but the first `keep` unknowns. Of a symmetric matrix, reads the lower triangle."""
     matrix, pivots = matrix.astype(object), []
     for k in reversed(range(keep, len(matrix))):
-        inverse, column = 1 / maximum(matrix[k, k], TINY), matrix[k, :k] if symmetric else matrix[:k, k]
+        inverse = 1 / maximum(matrix[k, k], TINY)
+        column = matrix[k, :k] if symmetric else matrix[:k, k]
         pivots.append(Pivot(inverse, matrix[k, :k] * inverse, column * inverse))
         for i, factor in enumerate(column):
             if not is_zero(factor):

@@ -42,7 +42,8 @@ class ParamLayout:
 
 class _LazyField:
     def __init__(self, rows: Rows, columns: np.ndarray) -> None:
-        self._read, self._columns = elementwise(lambda column: single(rows.column(column))), columns
+        self._read = elementwise(lambda column: single(rows.column(column)))
+        self._columns = columns
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, Real):

@@ -70,7 +70,8 @@ def _relative(state: Kinematics, sensor: int) -> Frame:
     if model.sensor_refid[sensor] < 0:
         return seen._replace(pose=seen.pose.at(state.origins[seen.body] + seen.pose.pos))
     base = frame(state, mjtObj(model.sensor_reftype[sensor]), model.sensor_refid[sensor])
-    arm, into_base = seen.pose.pos + state.offset(seen.body, base.body) - base.pose.pos, base.pose.rot.T
+    arm = seen.pose.pos + state.offset(seen.body, base.body) - base.pose.pos
+    into_base = base.pose.rot.T
     quat = quat_product(quat_inverse(base.pose.quat), seen.pose.quat)
     return Frame(
         seen.body,
@@ -105,7 +106,8 @@ def _subtree(state: Kinematics, sensor: int) -> _Subtree:
     centres = np.array([state.centre(body) + state.offset(body, root) for body in bodies])
     velocities = np.array([linear_at(state.velocities[body], state.centre(body)) for body in bodies])
     shares = masses / maximum(masses.sum(), TINY)
-    centre, velocity = where(masses.sum() < TINY, centres[0], shares @ centres), shares @ velocities
+    centre = where(masses.sum() < TINY, centres[0], shares @ centres)
+    velocity = shares @ velocities
     momentum = zeros(3)
     for i, body in enumerate(bodies):
         momentum += rotational_inertia(state, body) @ state.velocities[body, :3]

@@ -89,7 +89,9 @@ class Rangefinders:
 
         readings = {}
         for i, sensor in enumerate(self._sensors):
-            start, direction, [distance] = state.origins[home] + rays[i][:3], rays[i][3:6], distances[i]
+            start = state.origins[home] + rays[i][:3]
+            direction = rays[i][3:6]
+            [distance] = distances[i]
             hits, fields = distance < NEVER / 2, model.sensor_intprm[sensor, 0]
             found = where(hits, distance, -1.0)
             values = (
@@ -106,7 +108,9 @@ class Rangefinders:
     def _cast(self, type_: mjtGeom, target: _Target, frame: _Frame, rays: Buffer, distances: Buffer) -> None:
         pos, rot = frame.pos + frame.rot @ target.pos, frame.rot @ target.rot
         with loop(rays.rows) as i, when(abs(rays[i][6] - target.body) > 0.5):
-            start, direction, [nearest] = (rays[i][:3] - pos) @ rot, rays[i][3:6] @ rot, distances[i]
+            start = (rays[i][:3] - pos) @ rot
+            direction = rays[i][3:6] @ rot
+            [nearest] = distances[i]
             if type_ in SURFACES:
                 distances[i] = [self._surfaces.distance(target.root, start, direction, nearest, True)]
             else:

@@ -55,7 +55,9 @@ class Surfaces:
         return self._search(lanes, most, root, start, direction, most)
 
     def _search_alone(self, root: Scalar, start: Array, direction: Array, most: Scalar) -> Scalar:
-        nearest, at, end = Variable(most), Variable(root), self._nodes[Index.of(root)].following
+        nearest = Variable(most)
+        at = Variable(root)
+        end = self._nodes[Index.of(root)].following
         pace = pace_of(direction)
         with repeat():
             leave_unless(at.value < end)

@@ -23,11 +23,9 @@ def transmitted(step: Forward, body: int, point: Array) -> tuple[Array, Array]:
             loads.gather(Round(True, False, model.kind))
             outside = loads.wrenches(model.nbody)
     for own in model.subtree(body):
-        inertia, velocity, (force, torque) = (
-            step.smooth.mass.inertias[own],
-            state.velocities[own],
-            np.split(applied[own], 2),
-        )
+        inertia = step.smooth.mass.inertias[own]
+        velocity = state.velocities[own]
+        force, torque = np.split(applied[own], 2)
         total += inertia @ accelerations[own] + cross_force(velocity, inertia @ velocity)
         total -= outside[own] + force_at(force, state.centre(own)) + join(torque, zeros(3))
     return total[3:], total[:3] - cross(point, total[3:])

@@ -33,7 +33,9 @@ def actuate(state: Kinematics, ctrl: Array, act: Array, adhesion: Mapping[int, A
     `adhesion` is as for `transmission`.
     """
     model = state.model
-    forces, joint_force, damping = zeros(model.nu), zeros(model.nv), zeros(model.nv, model.nv)
+    forces = zeros(model.nu)
+    joint_force = zeros(model.nv)
+    damping = zeros(model.nv, model.nv)
     if model.disabled(mjtDisableBit.mjDSBL_ACTUATION):
         return Actuation(forces, joint_force, damping, zeros(model.na))
 
@@ -91,7 +93,8 @@ def _force(state: Kinematics, actuator: int, drive: Transmission, control: Scala
         control = where(_is_servo(model, actuator), control - period * turns, control)
 
     coefficients = gain * control + bias
-    force, resistance = coefficients @ vector(1.0, drive.length, drive.speed), -coefficients[2]
+    force = coefficients @ vector(1.0, drive.length, drive.speed)
+    resistance = -coefficients[2]
     if model.actuator_forcelimited[actuator]:
         return _saturate(force, resistance, model.actuator_forcerange[actuator])
     if "actuator_forcerange" in model.varying and lacks_range(model.source)[actuator]:

@@ -61,11 +61,9 @@ def _flow(state: Kinematics, body: int, axes: Array) -> Array:
 
 def _box_drag(model: Model, body: int) -> tuple[Array, Array]:
     """The coefficients of speed and of its square, for turning about and for moving along each axis."""
-    inertia, viscosity, density = (
-        model.body_inertia[body],
-        max(model.opt.viscosity, 0),
-        max(model.opt.density, 0),
-    )
+    inertia = model.body_inertia[body]
+    viscosity = max(model.opt.viscosity, 0)
+    density = max(model.opt.density, 0)
     sides = sqrt(maximum(inertia.sum() - 2 * inertia, TINY) * (6 / maximum(model.body_mass[body], TINY)))
     diameter, left, right = sides.sum() / 3, np.roll(sides, 1), np.roll(sides, 2)
     linear = np.repeat(join(diameter * diameter * diameter, 3 * diameter) * (math.pi * viscosity), 3)
@@ -76,10 +74,14 @@ def _on_ellipsoid(model: Model, geom: int, flow: Array) -> Array:
     """The torque and the force in the geom's frame: of added mass, Magnus's and Kutta's lift, and drag."""
     share, blunt, slender, angular, kutta, magnus = model.geom_fluid[geom, :6]
     virtual_mass, virtual_inertia = model.geom_fluid[geom, 6:].reshape(2, 3)
-    (spin, velocity), density, viscosity = flow.reshape(2, 3), model.opt.density, model.opt.viscosity
+    spin, velocity = flow.reshape(2, 3)
+    density = model.opt.density
+    viscosity = model.opt.viscosity
     radii = model.half_size(geom)
     longest, shortest = functools.reduce(maximum, radii), functools.reduce(minimum, radii)
-    middle, left, right = radii.sum() - longest - shortest, np.roll(radii, 1), np.roll(radii, 2)
+    middle = radii.sum() - longest - shortest
+    left = np.roll(radii, 1)
+    right = np.roll(radii, 2)
 
     momentum = density * virtual_mass * velocity
     torque = cross(momentum, velocity) + cross(density * virtual_inertia * spin, spin)

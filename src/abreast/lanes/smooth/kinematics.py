@@ -96,7 +96,9 @@ class Kinematics:
 
     def _move(self, body: int, joint: Joint, pose: Pose) -> Pose:
         """Takes `pose` through one joint, and adds the joint's motion to the body's."""
-        first, axis, anchor = joint.dofs.start, self.model.jnt_axis[joint.id], self.model.jnt_pos[joint.id]
+        first = joint.dofs.start
+        axis = self.model.jnt_axis[joint.id]
+        anchor = self.model.jnt_pos[joint.id]
         if joint.type == mjtJoint.mjJNT_FREE:
             pose = Pose.of(zeros(3), self.quat(joint))
             self._add_axes(body, first, [translation_along(axis) for axis in np.eye(3)])

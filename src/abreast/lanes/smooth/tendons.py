@@ -74,7 +74,8 @@ def _site(state: Kinematics, site: int) -> _Point:
 
 
 def _straight(state: Kinematics, start: _Point, end: _Point) -> tuple[Scalar, Array]:
-    run, jacobian = end.pos + state.offset(end.body, start.body) - start.pos, zeros(state.model.nv)
+    run = end.pos + state.offset(end.body, start.body) - start.pos
+    jacobian = zeros(state.model.nv)
     direction = unit(run, vector(1.0, 0.0, 0.0))
     for own, other, side in ((end, start, 1), (start, end, -1)):
         for dof in state.model.dofs_moving(own.body) - state.model.dofs_moving(other.body):
@@ -85,7 +86,8 @@ def _straight(state: Kinematics, start: _Point, end: _Point) -> tuple[Scalar, Ar
 def _wrapped(state: Kinematics, i: int) -> tuple[Scalar, Array]:
     model = state.model
     geom, side_site = model.wrap_objid[i], round(model.wrap_prm[i])
-    body, (start, end) = model.geom_bodyid[geom], (_site(state, model.wrap_objid[i + k]) for k in (-1, 1))
+    body = model.geom_bodyid[geom]
+    start, end = (_site(state, model.wrap_objid[i + k]) for k in (-1, 1))
     pose = state.poses[body] @ Pose.of(model.geom_pos[geom], model.geom_quat[geom])
 
     def seen(point: _Point) -> Array:
@@ -95,11 +97,9 @@ def _wrapped(state: Kinematics, i: int) -> tuple[Scalar, Array]:
     is_sphere = model.wrap_type[i] == mjtWrap.mjWRAP_SPHERE.value
     touches, points, arc = wrap(np.array([seen(start), seen(end)]), model.geom_size[geom, 0], is_sphere, side)
     meets, leaves = (_Point(body, pose.point(point)) for point in points)
-    before, after, direct = (
-        _straight(state, start, meets),
-        _straight(state, leaves, end),
-        _straight(state, start, end),
-    )
+    before = _straight(state, start, meets)
+    after = _straight(state, leaves, end)
+    direct = _straight(state, start, end)
     return where(touches, before[0] + arc + after[0], direct[0]), where(
         touches, before[1] + after[1], direct[1]
     )

@@ -73,7 +73,9 @@ def _between_sites(
     state: Kinematics, site: int, reference: int, gear: Array
 ) -> tuple[list[int], Array, Scalar]:
     """The length is the site's pose in the reference's frame, along the gear."""
-    model, (body, pose), (base, frame) = state.model, _site(state, site), _site(state, reference)
+    model = state.model
+    body, pose = _site(state, site)
+    base, frame = _site(state, reference)
     ours, theirs = model.dofs_moving(body), model.dofs_moving(base)
     push, pull = _wrench(gear, frame.rot, pose.pos), -_wrench(gear, frame.rot, frame.pos)
     dofs = sorted(ours ^ theirs)

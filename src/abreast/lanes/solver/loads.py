@@ -15,11 +15,9 @@ class _Sums:
     """A row for each body. The bodies that nothing touches share one row of zeros, which spares the cache."""
 
     def __init__(self, bodies: int, columns: int, kind: str) -> None:
-        self._rows, self._where, self._zeros = (
-            Buffer(bodies + 1, columns, kind),
-            Buffer(bodies, 1),
-            zeros(columns),
-        )
+        self._rows = Buffer(bodies + 1, columns, kind)
+        self._where = Buffer(bodies, 1)
+        self._zeros = zeros(columns)
         self._rows[bodies] = self._zeros
         for slot in range(bodies):
             self._where[slot] = [float(bodies)]

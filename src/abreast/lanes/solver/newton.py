@@ -186,7 +186,8 @@ def _articulated_step(
             low_rank.coupling_terms(contacts, known, round_),
             lambda own: system.inwards(_in_model(state, island, own))[island.dofs],
         )
-    (change, motions), decrement = system.outwards(_in_model(state, island, solution)), dot(borne, solution)
+    change, motions = system.outwards(_in_model(state, island, solution))
+    decrement = dot(borne, solution)
     return Step(model.cast(change), model.cast(motions), single(decrement))
 
 
@@ -229,7 +230,10 @@ def _line_search(
     derivatives: Callable[[Scalar], Array], decrement: Scalar, active: Condition
 ) -> tuple[Scalar, Scalar]:
     """The step size at which the slope vanishes, by Newton's method in a bracket, and the slope at one."""
-    size, low, high, at_one = Variable(1.0), Variable(0.0), Variable(math.inf), Variable(0.0)
+    size = Variable(1.0)
+    low = Variable(0.0)
+    high = Variable(math.inf)
+    at_one = Variable(0.0)
     with loop(LINE_ITERATIONS) as number:
         slope, curvature = derivatives(size.value)
         at_one.value = where(number.real() < 1, slope, at_one.value)

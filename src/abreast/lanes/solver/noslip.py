@@ -61,7 +61,8 @@ class _Frictions:
         self._lists = [own for own in contacts.lists if own.condim > 1]
         self._is_elliptic = model.opt.cone == mjtCone.mjCONE_ELLIPTIC.value
         self.qacc = Variable(qacc[dofs], model.kind)
-        size, capacity = dofs.stop - dofs.start, len(rows) + sum(x.table.capacity * 5 for x in self._lists)
+        size = dofs.stop - dofs.start
+        capacity = len(rows) + sum(x.table.capacity * 5 for x in self._lists)
         self._frictions = Buffer(capacity, len(_Friction._fields), model.kind)
         self._jacobians, self._responses = (Buffer(capacity, size, model.kind) for _ in range(2))
         self._blocks = Buffer(capacity, 3)
@@ -161,7 +162,8 @@ class _Frictions:
         """All directions of one contact at once, as shares of their limits, which lie within a unit ball."""
         table = Buffer(size, 1 + size, self._contacts.kind)
         with loop(size) as i:
-            jacobian, compliances = self._jacobians[first + i], Buffer(size, 1, self._contacts.kind)
+            jacobian = self._jacobians[first + i]
+            compliances = Buffer(size, 1, self._contacts.kind)
             with loop(size) as j:
                 compliances[j] = [dot(jacobian, self._responses[first + j])]
             table[i] = join(self._slip(first + i), compliances.read(0, size))
@@ -173,10 +175,8 @@ class _Frictions:
         )
         changes = wanted * scales - forces
         gain = -changes @ (slips + compliance @ changes / 2)
-        changes, pushes = (
-            where(lanes & (limits[0] > 0) & (gain > -1e-10), join(gain, changes), 0.0),
-            Buffer(size, 1),
-        )
+        changes = where(lanes & (limits[0] > 0) & (gain > -1e-10), join(gain, changes), 0.0)
+        pushes = Buffer(size, 1)
         pushes.write(0, changes[1:])
         with loop(size) as i:
             self._push(first + i, pushes[i][0])
@@ -197,7 +197,9 @@ class _Frictions:
 
 def _within_ball(matrix: Array, pull: Array, radius: Scalar) -> Array:
     """The x of at most that length for which `x @ matrix @ x / 2 - pull @ x` is least."""
-    found, shift, going = Variable(pull), Variable(0.0 * pull[0] + 1e-7 * np.trace(matrix)), Variable(1.0)
+    found = Variable(pull)
+    shift = Variable(0.0 * pull[0] + 1e-7 * np.trace(matrix))
+    going = Variable(1.0)
     with loop(_ITERATIONS):
         reduced = eliminate(matrix + shift.value * np.eye(len(pull)), 0)
 

@@ -162,7 +162,9 @@ def _shape(
     options: RobotOptions,
     notes: Notes,
 ) -> None:
-    root, geoms, low = model.body_rootid[legs[0].body], spec.geoms, undersides(model, data)
+    root = model.body_rootid[legs[0].body]
+    geoms = spec.geoms
+    low = undersides(model, data)
     solid = {"contype": 1, "conaffinity": int(options.self_collision)}
     hidden = {**solid, "group": COLLISION_GROUP, "mass": 0}
     clearance = max(foot.depth * (4 if foot.sole else 1) for foot in feet)

@@ -93,7 +93,8 @@ def _sole(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg) -> Foot | None:
     points = np.vstack([_corners(model, data, geom) for geom in geoms])
     bottom = points[:, 2].min()
     underside = points[points[:, 2] < bottom + _SOLE * length]
-    low, high = underside.min(0), np.append(underside[:, :2].max(0), bottom + _SOLE * length)
+    low = underside.min(0)
+    high = np.append(underside[:, :2].max(0), bottom + _SOLE * length)
     if high[0] - low[0] < _SHORTEST_SOLE * length:
         return None
     rotation = data.xmat[leg.body].reshape(3, 3)

@@ -64,7 +64,10 @@ def set_inertia(body: mujoco.MjsBody, link: Element, notes: Notes) -> None:
     frame, principal, body_quat = placement(inertial), np.zeros(4), np.zeros(4)
     mujoco.mju_mat2Quat(principal, (axes * np.linalg.det(axes)).ravel())
     mujoco.mju_mulQuat(body_quat, frame["quat"], principal)
-    body.mass, body.inertia, body.ipos, body.iquat = mass, moments, frame["pos"], body_quat
+    body.mass = mass
+    body.inertia = moments
+    body.ipos = frame["pos"]
+    body.iquat = body_quat
     body.explicitinertial = True
 
 

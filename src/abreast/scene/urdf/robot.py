@@ -58,7 +58,9 @@ def read_robot(path: Path, fixed_base: bool | None, notes: Notes, keeps_pieces: 
     _mount(spec, robot, floated, fixed_base, notes)
     for body in spec.bodies:
         if body.joints and not _rigid_mass(body):
-            body.mass, body.inertia, body.explicitinertial = _TOKEN_MASS, [_TOKEN_MASS * 1e-4] * 3, True
+            body.mass = _TOKEN_MASS
+            body.inertia = [_TOKEN_MASS * 1e-4] * 3
+            body.explicitinertial = True
             body.ipos = 0, 0, 0
             notes.add(f"gave {_TOKEN_MASS:g} kg to moving links that have no mass", body.name)
     return spec
