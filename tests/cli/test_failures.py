@@ -1,5 +1,6 @@
 """Commands that are stopped, or whose disk, folder or learner gives out."""
 
+import os
 import shutil
 import signal
 from pathlib import Path
@@ -141,3 +142,15 @@ def test_an_agent_that_cannot_be_called_fails_no_episode(run):
 def test_no_step_is_taken_after_the_last_frame(run, monkeypatch):
     monkeypatch.delattr(PolicyPlayer, "step")
     assert "Wrote a.gif" in run(RECORD, "a.gif", "--fps", 0.001)
+
+
+@pytest.mark.parametrize("words", ["train cartpole", "eval go2-walk", "conform mujoco"])
+def test_a_device_without_values_gets_one_line(run, words):
+    with pytest.raises(SystemExit, match="'meta' holds no values"):
+        run(words, "--device", "meta")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows guesses any user's home folder")
+def test_a_home_folder_without_its_slash_gets_one_line(run):
+    with pytest.raises(SystemExit, match="your own home folder is ~/"):
+        run("train cartpole --out ~runs/a")

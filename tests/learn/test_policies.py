@@ -12,6 +12,7 @@ import torch
 from abreast import load_policy
 from abreast.cli import main
 from abreast.policy import Run
+from abreast.policy.run import runs_in
 from abreast.view import PolicyPlayer
 
 RECALL = Path(__file__).with_name("recall.py")
@@ -98,3 +99,49 @@ def test_a_run_starts_from_another_that_saw_less(tmp_path, capsys):
 
     with pytest.raises(SystemExit, match=r"actor_layers must be \(16,\)"):
         train(tmp_path / "wider", "--from", source, "--actor-layers", 32)
+
+
+@pytest.mark.parametrize("seeds", [[0], [0, 1]])
+def test_a_network_that_does_not_fit_the_one_to_start_from_makes_no_run(tmp_path, seeds):
+    source = train(tmp_path / "source", "--own-network", "--iterations", 1)
+    renamed = tmp_path / "renamed.py"
+    renamed.write_text(RECALL.read_text().replace("self.wide", "self.first"))
+    flags = [
+        "--backend",
+        "mujoco",
+        "--own-network",
+        "--from",
+        source,
+        "--out",
+        tmp_path / "new",
+        "--seed",
+        *seeds,
+    ]
+    with pytest.raises(SystemExit, match=r"wide.weight of shape \(16, 1\), and this task's has none"):
+        main(["train", str(renamed), *map(str, flags)])
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_sweep_changes_what_a_student_takes_by_default(teacher, tmp_path):
+    train(tmp_path / "sweep", "--teacher", teacher, "--iterations", 1, "--set", "recipe.action_std=0.2,0.5")
+    assert [run.recipe.action_std for run in runs_in(tmp_path / "sweep")] == [0.2, 0.5]
+    with pytest.raises(SystemExit, match=r"folder of runs: name one, such as .*action_std=0.2"):
+        main(["eval", str(tmp_path / "sweep")])
+
+
+def test_a_sweep_that_cannot_be_trained_as_asked_makes_nothing(teacher, tmp_path):
+    mistakes = {
+        "no other takes one": ["--teacher", teacher, "--algo", "ppo"],
+        "SAC cannot train a task's own network": ["--algo", "sac", "--own-network"],
+        "--gamma and --set recipe.gamma give different": ["--gamma", 0.7, "--set", "recipe.gamma=0.5,0.6"],
+    }
+    for message, flags in mistakes.items():
+        with pytest.raises(SystemExit, match=message):
+            train(tmp_path / "sweep", *flags, "--seed", 0, 1)
+        assert not any(tmp_path.iterdir())
+
+
+def test_resuming_for_fewer_iterations_than_were_done_keeps_their_count(tmp_path):
+    folder = train(tmp_path / "run", "--iterations", 3)
+    main(["train", "--resume", str(folder), "--iterations", "2", "--threads", "1"])
+    assert Run.open(folder).recipe.iterations == 3

@@ -2,6 +2,7 @@
 
 import json
 
+import mujoco
 import numpy as np
 import onnxruntime
 import pytest
@@ -147,3 +148,27 @@ def test_a_standing_biped_steps_once_it_topples_and_needs_no_further_input_for_t
         for _ in range(3):
             env.step(torch.zeros(2, 29))
         assert clock(env).any(1).tolist() == [False, True]
+
+
+def test_a_target_stays_within_its_controls_range(exported):
+    model = mujoco.MjSpec.from_string("""
+    <mujoco>
+      <worldbody><body><joint name="hinge"/><geom size="0.1"/></body></worldbody>
+      <actuator><position joint="hinge" kp="1" ctrlrange="-0.25 0.5"/></actuator>
+    </mujoco>""")
+    task = counting(scene=model, sensors=(), observations={"actor": {"angle": terms.joint_pos}})
+    tensors = {"mean": torch.zeros(1), "std": torch.ones(1), "squash": torch.tensor(0.0)}
+    copying = Policy(tensors | {"layers.0.weight": torch.ones(1, 1), "layers.0.bias": torch.zeros(1)})
+    session, _ = exported(task, copying)
+    state = np.zeros(shapes(session)["state"], np.float32)
+    for angle, expected in ((-9, -0.25), (9, 0.5)):
+        [target] = session.run(["target"], {"joint_pos": np.float32([[angle]]), "state": state})
+        assert target.item() == expected
+
+
+def test_a_count_goes_on_where_a_float_would_stop(tmp_path):
+    task = counting(observations={"actor": {"phase": lambda env: (env.total_steps % 7).float()}})
+    env = Env(as_deployed(task), 1, "mujoco", compile=False)
+    env.steps_before = 2**24 + 1
+    policy = any_policy(env)
+    assert export_controller(policy, env, tmp_path / "c.onnx").inputs == ["state"]

@@ -62,7 +62,8 @@ def _observation_box(env: Env, group: str) -> spaces.Box:
     limits = []
     for entry in env.observer.entries:
         if entry.group == group:
-            scale, clip = np.abs(entry.spec.scale, dtype=np.float32), entry.spec.clip
+            scale = np.abs(entry.spec.scale, dtype=np.float32)
+            clip = entry.spec.clip
             limit = np.broadcast_to(np.inf if clip is None else np.float32(clip) * scale, entry.size)
             limits.append(np.tile(limit, entry.spec.history).astype(np.float32))
     return spaces.Box(-np.concatenate(limits), np.concatenate(limits))

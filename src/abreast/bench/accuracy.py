@@ -15,8 +15,11 @@ def step_errors(
     The error is max |qvel difference| / (1 + max |qvel|).
     Half of the robots are driven hard, so that they fall and reach their joints' limits.
     """
-    rng, data, errors = np.random.default_rng(seed), mujoco.MjData(model), []
-    qpos, qvel = starting_poses(model, count, rng), np.zeros((count, model.nv))
+    rng = np.random.default_rng(seed)
+    data = mujoco.MjData(model)
+    errors = []
+    qpos = starting_poses(model, count, rng)
+    qvel = np.zeros((count, model.nv))
     with Sim(model, count, backend, device) as sim:
         for step in range(steps):
             ctrl = random_controls(model, count, rng)
@@ -28,7 +31,9 @@ def step_errors(
             stable = np.zeros(count, bool)
             for row in range(count):
                 mujoco.mj_resetDataKeyframe(model, data, 0 if model.nkey else -1)
-                data.qpos, data.qvel, data.ctrl = qpos[row], qvel[row], ctrl[row]
+                data.qpos = qpos[row]
+                data.qvel = qvel[row]
+                data.ctrl = ctrl[row]
                 mujoco.mj_step(model, data, SUBSTEPS)
                 stable[row] = (
                     not data.warning.number.any() and np.abs(data.qvel).max(initial=0) < mujoco.mjMAXVAL

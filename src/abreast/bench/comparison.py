@@ -36,11 +36,14 @@ def compare(first: Report, second: Report) -> Comparison:
     if first["kind"] != second["kind"]:
         raise ValueError(f"a {first['kind']} report cannot be compared with a {second['kind']} report")
     ours, theirs = dict(leaves(first)), dict(leaves(second))
-    ratios, differences = {}, {}
+    ratios = {}
+    differences = {}
     for name, a in ours.items():
-        b, parts = theirs.get(name), name.split(".")
+        b = theirs.get(name)
+        parts = name.split(".")
         if isinstance(a, dict) and isinstance(b, dict) and a["mean"] and b["mean"]:
-            ratio, (own, other) = b["mean"] / a["mean"], map(_relative_noise, (a, b))
+            ratio = b["mean"] / a["mean"]
+            own, other = map(_relative_noise, (a, b))
             noise = None if own is None or other is None else abs(ratio) * math.hypot(own, other)
             ratios[name] = Ratio(a["mean"], b["mean"], ratio, noise)
         elif a != b and {"run", "hardware", "versions", "config", "measurement_mode"} & {*parts}:

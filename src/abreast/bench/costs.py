@@ -92,7 +92,8 @@ def _without_moving_pairs(model: mujoco.MjModel) -> mujoco.MjModel:
 
 
 def _touching(model: mujoco.MjModel, poses: list[np.ndarray]) -> dict[str, float]:
-    data, counts = mujoco.MjData(model), Counter[tuple[int, ...]]()
+    data = mujoco.MjData(model)
+    counts = Counter[tuple[int, ...]]()
     rows = np.concatenate(poses)[::7]
     for qpos in rows:
         data.qpos = qpos

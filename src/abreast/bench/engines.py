@@ -30,8 +30,10 @@ def physics(
     All get the same random controls and a converged solver. They take turns, in `blocks` of `steps` that
     each wait for the device, so a busy machine slows them alike.
     """
-    model, rng = converged(load_model(scene)), np.random.default_rng(0)
-    steps, blocks = checks.count("steps", steps, 1, 10_000), checks.count("blocks", blocks, 1, 1000)
+    model = converged(load_model(scene))
+    rng = np.random.default_rng(0)
+    steps = checks.count("steps", steps, 1, 10_000)
+    blocks = checks.count("blocks", blocks, 1, 1000)
     refusals = {name: load_engine(name).unsupported(model, Request()) for name in backends}
     with contextlib.ExitStack() as stack:
         covering = [name for name, reasons in refusals.items() if not reasons]

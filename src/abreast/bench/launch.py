@@ -55,7 +55,9 @@ def _launch(given: str, cache: str) -> dict[str, Any]:
 
 
 def _measure(began: float) -> None:
-    imports, options, watch = time.perf_counter() - began, json.loads(sys.argv[1]), Stopwatch()
+    imports = time.perf_counter() - began
+    options = json.loads(sys.argv[1])
+    watch = Stopwatch()
     with timed(build, "cached") as of_physics, timed(compiler, "assembled") as of_terms:
         task = load_task(options.pop("task"))
         load_model(task.scene)

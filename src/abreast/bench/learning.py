@@ -34,11 +34,10 @@ def train(
     points = [trainer.iterate() for _ in range(recipe.iterations)]
 
     collecting, learning = ([point[f"seconds/{part}"] for point in points] for part in ("collect", "learn"))
-    whole, steps = (
-        [sum(parts) for parts in zip(collecting, learning, strict=True)],
-        trainer.steps_an_iteration,
-    )
-    elapsed, sign = list(itertools.accumulate(whole)), -1 if lower_is_better else 1
+    whole = [sum(parts) for parts in zip(collecting, learning, strict=True)]
+    steps = trainer.steps_an_iteration
+    elapsed = list(itertools.accumulate(whole))
+    sign = -1 if lower_is_better else 1
     reached = (
         seconds
         for seconds, point in zip(elapsed, points, strict=True)

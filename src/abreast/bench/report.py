@@ -64,7 +64,8 @@ def spread(samples: ArrayLike) -> Spread | None:
 
 def rate(work: float, seconds: ArrayLike) -> Spread | None:
     """The `spread` of `work` a second, if it took each of these times. The mean is all work over all time."""
-    times, rates = spread(seconds), spread(work / np.asarray(seconds, float))
+    times = spread(seconds)
+    rates = spread(work / np.asarray(seconds, float))
     if times is None or rates is None:
         return None
     mean = work / times["mean"]
@@ -91,7 +92,8 @@ def new_report(kind: str, run: dict[str, Any], **results: Any) -> Report:
 
     The peak memory is that of the process's whole life.
     """
-    target, gpus = Target.host(), range(torch.cuda.device_count())
+    target = Target.host()
+    gpus = range(torch.cuda.device_count())
     features = target.features.split(",")
     return {
         **FORMAT.header,

@@ -68,13 +68,20 @@ class _Clock:
     def __init__(
         self, subject: VectorEnv, policy: Callable[[Any], Any], seed: int, warmup: int, synchronise: bool
     ) -> None:
-        self._subject, self._policy, self._seed, self._synchronise = subject, policy, seed, synchronise
+        self._subject = subject
+        self._policy = policy
+        self._seed = seed
+        self._synchronise = synchronise
         self._warmup = checks.count("warmup", warmup, 0, MOST_STEPS)
-        self._acting, self._stepping, self._physics = list[float](), list[float](), list[float]()
+        self._acting = list[float]()
+        self._stepping = list[float]()
+        self._physics = list[float]()
 
     def steps(self, count: int, from_reset: bool = False) -> Generator[tuple, None, None]:
-        subject, device = self._subject, self._subject.device if self._synchronise else None
-        count, obs = checks.count("steps", count, 1, MOST_STEPS), subject.reset(self._seed)
+        subject = self._subject
+        device = self._subject.device if self._synchronise else None
+        count = checks.count("steps", count, 1, MOST_STEPS)
+        obs = subject.reset(self._seed)
         subject.stagger()
         for _ in range(self._warmup):
             obs = subject.env.step(self._act(obs))[0]
@@ -83,9 +90,11 @@ class _Clock:
             forget(self._policy)
         with profile(subject.env) if self._synchronise else contextlib.nullcontext() as calls:
             for _ in range(count):
-                began, actions = time.perf_counter(), self._act(obs)
+                began = time.perf_counter()
+                actions = self._act(obs)
                 wait_for(device)
-                acted, step = time.perf_counter(), subject.env.step(actions)
+                acted = time.perf_counter()
+                step = subject.env.step(actions)
                 wait_for(device)
                 self._stepping.append(time.perf_counter() - acted)
                 self._acting.append(acted - began)
@@ -98,7 +107,8 @@ class _Clock:
                 yield step
 
     def report(self, kind: str, name: str, **results: Any) -> Report:
-        subject, seconds = self._subject, np.array(self._stepping)
+        subject = self._subject
+        seconds = np.array(self._stepping)
         timing = {
             "measurement_mode": "serialized_synchronized" if self._synchronise else "host_return",
             "warmup_steps": self._warmup,
@@ -132,9 +142,14 @@ class _Tally:
     """The return, the length and the success of each environment's first episodes."""
 
     def __init__(self, subject: VectorEnv, wanted: int) -> None:
-        count, self._wanted, self._idles_after_end = subject.num_envs, wanted, subject.resets_in_next_step
-        self._running, self._totals = np.zeros((2, count)), np.zeros((3, count))
-        self._completed, self._idle, self._has_success = np.zeros(count, int), np.zeros(count, bool), False
+        count = subject.num_envs
+        self._wanted = wanted
+        self._idles_after_end = subject.resets_in_next_step
+        self._running = np.zeros((2, count))
+        self._totals = np.zeros((3, count))
+        self._completed = np.zeros(count, int)
+        self._idle = np.zeros(count, bool)
+        self._has_success = False
 
     def add(self, outcome: Outcome) -> bool:
         """Gives whether all have completed."""
@@ -145,7 +160,8 @@ class _Tally:
             self._totals[2] += counted & outcome.success
             self._has_success = True
         self._completed += counted
-        self._running[:, outcome.done], self._idle = 0, outcome.done & self._idles_after_end
+        self._running[:, outcome.done] = 0
+        self._idle = outcome.done & self._idles_after_end
         return bool((self._completed == self._wanted).all())
 
     def results(self) -> dict[str, Any]:

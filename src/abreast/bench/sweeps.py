@@ -56,12 +56,14 @@ def plot(report: Report, path: str | os.PathLike[str]) -> None:
             (point["num_envs"], point["physics_step_fps"]["mean"])
         )
     figure = Figure((6.4, 3.8), layout="constrained")
-    axes, backends = figure.subplots(), list(dict.fromkeys(backend for backend, _ in lines))
+    axes = figure.subplots()
+    backends = list(dict.fromkeys(backend for backend, _ in lines))
     styles = dict(
         zip(sorted({count for _, count in lines}, reverse=True), itertools.cycle(["-", "--", ":", "-."]))
     )
     for (backend, count), line in sorted(lines.items()):
-        label, colour = f"{backend}, {count} thread{'s' * (count > 1)}", f"C{backends.index(backend)}"
+        label = f"{backend}, {count} thread{'s' * (count > 1)}"
+        colour = f"C{backends.index(backend)}"
         axes.loglog(*zip(*sorted(line), strict=True), styles[count], color=colour, marker="o", label=label)
     sizes = sorted({point["num_envs"] for point in report["points"].values()})
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])

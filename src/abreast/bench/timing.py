@@ -20,7 +20,9 @@ def wait_for(device: torch.device | str | None) -> None:
 @contextlib.contextmanager
 def timed(owner: Any, method: str, device: torch.device | str | None = None) -> Iterator[list[float]]:
     """Gives a list that gets the seconds of each call. With a `device`, each waits for it on both sides."""
-    original, own, seconds = getattr(owner, method), vars(owner).get(method), list[float]()
+    original = getattr(owner, method)
+    own = vars(owner).get(method)
+    seconds = list[float]()
 
     @functools.wraps(original)
     def wrapper(*arguments: Any, **options: Any) -> Any:

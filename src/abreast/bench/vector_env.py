@@ -29,10 +29,12 @@ class VectorEnv:
     """
 
     def __init__(self, env: Any, substeps: int | None) -> None:
-        self.env, self._inner = env, getattr(env, "unwrapped", env)
+        self.env = env
+        self._inner = getattr(env, "unwrapped", env)
         if not (hasattr(self._inner, "num_envs") and hasattr(env, "step")):
             raise TypeError(f"a vector environment has num_envs and step, which {type(env).__name__} lacks")
-        self.num_envs, self.device = int(self._inner.num_envs), getattr(self._inner, "device", None)
+        self.num_envs = int(self._inner.num_envs)
+        self.device = getattr(self._inner, "device", None)
         self.substeps = env.task.substeps if isinstance(env, Env) else substeps
         self.settings = (
             sim_settings(env.sim) if isinstance(env, Env) else {"device": str(self.device or "cpu")}
@@ -63,7 +65,8 @@ class VectorEnv:
         """A policy that draws within each action space, or from -1 to 1 where there is none."""
         space = self._action_space()
         if space is None:
-            rng, shape = np.random.default_rng(seed), (self.num_envs, self._inner.num_actions)
+            rng = np.random.default_rng(seed)
+            shape = (self.num_envs, self._inner.num_actions)
             reach = min(1, self.env.task.action.clip or 1) if isinstance(self.env, Env) else 1
             return lambda _: self._placed(rng.uniform(-reach, reach, shape).astype(np.float32))
         space.seed(seed)
@@ -72,7 +75,8 @@ class VectorEnv:
     def outcome(self, step: tuple) -> Outcome:
         """Reads what the environment's `step` returned."""
         if isinstance(step, Step):
-            episodes, success = step.info["episodes"], np.zeros(self.num_envs, bool)
+            episodes = step.info["episodes"]
+            success = np.zeros(self.num_envs, bool)
             success[_array(episodes["ids"])] = _array(episodes.get("success", False))
             done = _array(step.terminated | step.truncated)
             return Outcome(step.obs, _array(step.reward), done, success if "success" in episodes else None)

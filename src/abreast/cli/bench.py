@@ -142,7 +142,8 @@ def train(
         learner: Abreast's own PPO, or RSL-RL's. SAC and CUDA always use RSL-RL.
     """
     _check_out(out)
-    built, changes = load_task(task), {"num_envs": num_envs, "iterations": iterations}
+    built = load_task(task)
+    changes = {"num_envs": num_envs, "iterations": iterations}
     given: dict[str, Any] = {name: value for name, value in changes.items() if value is not None}
     recipe = dataclasses.replace(built.recipe, **given)
     with Env(built, recipe.num_envs, backend, device, seed, threads) as env:

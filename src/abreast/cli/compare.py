@@ -53,10 +53,11 @@ def compare(
         if task or plot or checkpoint != "latest":
             raise ValueError("--task, --plot and --checkpoint are for runs, and not for files of results")
         return _compare_results([path.expanduser() for path in runs], json)
-    folders = [own for path in runs for own in [x.folder for x in runs_in(path.expanduser())] or [path]]
-    opened = list(
-        {(run := Run.open(folder, checkpoint)).folder.resolve(): run for folder in folders}.values()
-    )
+    folders = []
+    for path in runs:
+        folders += [run.folder for run in runs_in(path.expanduser())] or [path]
+    named = [Run.open(folder, checkpoint) for folder in folders]
+    opened = list({run.folder.resolve(): run for run in named}.values())  # Each once.
     if not opened:
         raise ValueError("give some runs, or a folder of them")
     can_plot = plot or find_spec("matplotlib")

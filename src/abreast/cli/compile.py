@@ -27,7 +27,8 @@ def compile_(scene: str, /, target: Literal["cpu", "cuda"] = "cpu", out: Path | 
     """
     if out is not None:
         storage.check_suffix(out, ".ptx" if target == "cuda" else ".o")
-    model, began = load_model(scene), time.perf_counter()
+    model = load_model(scene)
+    began = time.perf_counter()
     choose("lanes", model, Request())
     code = step_kernel(model, Request(), WarpTarget.cuda() if target == "cuda" else Target.host())
     if out is not None:

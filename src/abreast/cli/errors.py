@@ -36,6 +36,8 @@ def explain(error: Exception) -> str | None:
         return f"{message}. It is in Abreast's extra {extra!r}. Run: pip install {_requirements(extra)}"
     if any(words in message for words in _OUT_OF_MEMORY):
         return f"there is not enough memory: use fewer environments or steps, or smaller layers ({message})"
+    if isinstance(error, RuntimeError) and message == "Could not determine home directory.":
+        return "a path begins with ~ and the name of no user: your own home folder is ~/"
     # A worker that raised an exception has its traceback in the message, and that is worth showing whole.
     if isinstance(error, WorkerError) and "\n" not in str(error):
         return message

@@ -101,7 +101,8 @@ def eval_(
         raise ValueError("--plot and --trials go with --stress")
     judged = levels_to_judge(opened, built, parse_levels(levels))
     options: dict[str, Any] = {"device": device, "seed": seed, "threads": threads, "bridge": bridge}
-    results, clips = {}, {}
+    results = {}
+    clips = {}
     for name in backend or ["auto"]:
         with opened.make_env(num_envs, built, backend=name, **options) as env:
             results[env.sim.backend] = evaluate_levels(env, policy.to(env.device), judged, episodes, seed)

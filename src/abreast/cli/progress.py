@@ -50,7 +50,8 @@ def training_progress(iterations: int, steps_each: int) -> Iterator[Callable[[di
         nonlocal count, shown_at
         latest.update(point)
         count += 1
-        done, now = int(point["iteration"]), time.perf_counter()
+        done = int(point["iteration"])
+        now = time.perf_counter()
         if console.is_terminal:
             is_due = now - shown_at > _REFRESH_SECONDS or done == iterations
         else:

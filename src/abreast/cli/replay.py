@@ -29,7 +29,8 @@ def replay_(
         view: Then show the recorded steps in a browser.
     """
     opened = Dump.read(dump)
-    facts, backend = opened.facts, backend or opened.facts["backend"]
+    facts = opened.facts
+    backend = backend or opened.facts["backend"]
     last = facts["first_step"] + len(opened.steps["qpos"]) - 1
     say(f"Recorded on {facts['backend']}: in environment {facts['env']}, at step {last}, {facts['cause']}.\n")
     steps = list(replay(opened, backend))

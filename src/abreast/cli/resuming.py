@@ -15,7 +15,7 @@ from abreast.cluster import Cluster
 from abreast.learn.curves import read_curves
 from abreast.learn.learner import LearnerName
 from abreast.learn.sweep import train_apart
-from abreast.learn.teaching import teacher_in
+from abreast.learn.teaching import teacher_of
 from abreast.learn.trainer import LearnerDivergedError
 from abreast.learn.wandb_log import wandb_log
 from abreast.policy import Run
@@ -49,11 +49,13 @@ def resume(flags: Resume) -> None:
 def _resume_one(run: Run, flags: Resume) -> None:
     if run.ships_with_package:
         raise ValueError(f"{flags.resume} is a policy that comes with Abreast, and no run to resume")
-    recipe, task, seed = run.recipe, run.task(), run.facts["seed"]
+    recipe = run.recipe
+    task = run.task()
+    seed = run.facts["seed"]
     if flags.iterations is not None:
         recipe = dataclasses.replace(recipe, iterations=flags.iterations)
     flags = dataclasses.replace(flags, backend=backend_again(flags.backend, run.facts["backend"]))
-    teacher = teacher_in(run.folder) if recipe.algo == "distill" else None
+    teacher = teacher_of(run)
     with run.make_env(own_envs(flags, recipe), task, seed=seed, **env_options(flags, run.folder)) as env:
         with trainer_for(env, recipe, seed, flags.learner or _learner_again(run), flags, teacher) as trainer:
             run_training(trainer, run, recipe.iterations, flags)
@@ -62,23 +64,26 @@ def _resume_one(run: Run, flags: Resume) -> None:
 
 def _resume_all(folder: Path, runs: list[Run], flags: Resume) -> None:
     """A run that diverges does not hold up the others."""
-    failures: dict[Path, Exception] = {}
     quoted = shell.quote(str(folder))
     try:
-        if flags.cluster.workers:
-            failures = _on_workers(runs, flags)
-        for number, run in enumerate([] if flags.cluster.workers else runs, 1):
-            say(f"\nRun {number} of {len(runs)}: {run.folder}")
-            try:
-                _resume_one(run, flags)
-            except LearnerDivergedError as error:
-                failures[run.folder] = error
+        failures = _on_workers(runs, flags) if flags.cluster.workers else _in_turn(runs, flags)
     except KeyboardInterrupt:
         say(f"To go on with all of them: abreast train --resume {quoted}")
         raise
     say(f"\nCompare them:       abreast compare {quoted}")
     if failures:
         raise ValueError("; ".join(f"{path} failed: {error}" for path, error in failures.items()))
+
+
+def _in_turn(runs: list[Run], flags: Resume) -> dict[Path, Exception]:
+    failures: dict[Path, Exception] = {}
+    for number, run in enumerate(runs, 1):
+        say(f"\nRun {number} of {len(runs)}: {run.folder}")
+        try:
+            _resume_one(run, flags)
+        except LearnerDivergedError as error:
+            failures[run.folder] = error
+    return failures
 
 
 def _on_workers(runs: list[Run], flags: Resume) -> dict[Path, Exception]:

@@ -43,11 +43,9 @@ def combinations(task: Task, seeds: Sequence[int], words: Sequence[str]) -> list
         [(path, value)] = parse_overrides([word]).items()
         is_several = isinstance(value, list) and "[" not in word and _takes_one_number(task, path, value)
         own = values.setdefault(path, [])
-        own += (
-            [x for i, x in enumerate(value) if x not in own + value[:i]]
-            if is_several
-            else [value] * (value not in own)
-        )
+        for candidate in value if is_several else [value]:
+            if candidate not in own:
+                own.append(candidate)
     seeds = list(dict.fromkeys(seeds))
     if (count := len(seeds) * math.prod(map(len, values.values()))) > MOST_RUNS:
         raise ValueError(

@@ -19,7 +19,7 @@ from abreast.cli.training import env_options, own_envs, run_training, trainer_fo
 from abreast.cli.verdict import conclude
 from abreast.env import Env, Recipe, Task
 from abreast.learn import checkpoint, transfer
-from abreast.learn.learner import choose_learner, with_symmetry_settled
+from abreast.learn.learner import check_trainable, choose_learner, with_symmetry_settled
 from abreast.learn.teaching import teacher_file, teacher_for
 from abreast.policy import Policy, Run
 from abreast.policy.recording import Recording
@@ -71,10 +71,13 @@ def _start(arguments: list[str]) -> None:
     if flags.checkpoint != "latest" and not (flags.origin or flags.teacher):
         raise ValueError("--checkpoint chooses among the policies of the run that --from or --teacher names")
 
+    with_default_recipe = dataclasses.replace(task, recipe=_default_recipe(task.recipe, flags))
+
     def plan(own: Combination) -> _Plan:
         changed = with_settings(task, own.overrides)
-        recipe = _default_recipe(changed.recipe, flags)
+        recipe = with_settings(with_default_recipe, own.overrides).recipe
         final = parse(type(defaults), "train", arguments, dataclasses.replace(defaults, recipe=recipe))
+        _check_set_once(recipe, final.recipe, own.overrides)
         final = dataclasses.replace(final, seed=own.seed, out=folder / own.name)
         return _Plan(recording.with_overrides(changed, own.overrides), changed, final, command)
 
@@ -116,6 +119,14 @@ def _default_recipe(recipe: Recipe, flags: Train) -> Recipe:
     return recipe
 
 
+def _check_set_once(before_flags: Recipe, after_flags: Recipe, overrides: dict[str, Any]) -> None:
+    """The flag would win, and the runs of a sweep would then differ only in their names."""
+    for name in (path.split(".")[1] for path in overrides if path.startswith("recipe.")):
+        if getattr(before_flags, name) != getattr(after_flags, name):
+            flag = "--" + name.replace("_", "-")
+            raise ValueError(f"{flag} and --set recipe.{name} give different values: leave one out")
+
+
 def _train_teacher(student: _Plan, options: dict[str, Any], folder: Path) -> Path:
     """With those of the student's options that its task has too. One that was begun earlier is finished."""
     if (name := student.task.teacher) is None:
@@ -153,6 +164,7 @@ def _train_several(plans: list[_Plan], folder: Path) -> None:
     with storage.new_folder(folder) as partial:
         for plan in plans:
             flags = dataclasses.replace(plan.flags, out=partial / plan.flags.out.name)
+            check_trainable(plan.task, flags.recipe, flags.teacher is not None)
             with _env_for(plan, 1) as env:
                 with_symmetry_settled(flags.recipe, env)
                 device_type = flags.device.partition(":")[0]
@@ -187,8 +199,18 @@ def _create(plan: _Plan, env: Env, learner: str, teacher: Policy | None) -> Run:
         say("\n".join(start.account))
         lineage["from"] = source.name
         files[transfer.FILE] = checkpoint.content(start.networks)
-    given = flags.task, env, flags.recipe, flags.seed, plan.command, plan.recording, learner
-    return Run.create(flags.out, *given, lineage, files)
+    return Run.create(
+        flags.out,
+        flags.task,
+        env,
+        flags.recipe,
+        flags.seed,
+        plan.command,
+        plan.recording,
+        learner,
+        lineage,
+        files,
+    )
 
 
 def _running(flags: Running) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from rsl_rl.modules import GaussianDistribution, SquashedGaussianDistribution
 
 from abreast.adapters.rsl_rl import PPO, RslRlEnv, with_mirrored
 from abreast.env import Env, Recipe
+from abreast.learn.learner import check_trainable
 from abreast.learn.levels import NoteLevels
 from abreast.learn.modules import OwnNetwork, Teacher
 from abreast.learn.quick import Muon, QuickGaussian, QuickPPO
@@ -108,6 +109,7 @@ def build_algorithm(
     env: RslRlEnv, recipe: Recipe, group: dict[str, int] | None, teacher: Policy | None = None
 ) -> Algorithm:
     """One of RSL-RL's, with the recipe's networks. `group` and `teacher` are `Trainer`'s."""
+    check_trainable(env.env.task, recipe, teacher is not None)
     obs = env.get_observations()
     kinds = {"ppo": _ppo, "sac": _sac, "distill": _distillation}
     algorithm, distribution, critic_type = kinds[recipe.algo](env, recipe)
@@ -129,8 +131,6 @@ def build_algorithm(
     config: dict[str, Any] = {"algorithm": {**algorithm, "gamma": recipe.gamma}}
     config |= {"num_steps_per_env": recipe.rollout_steps, "multi_gpu": group}
     if recipe.algo == "distill":
-        if "teacher" not in obs:
-            raise ValueError('to distil, a task needs an observation group named "teacher"')
         config["student"] = actor
         config["teacher"] = {"class_name": Teacher, "policy": teacher}
         config["obs_groups"] = {"student": ["actor"], "teacher": ["teacher"]}
@@ -176,10 +176,8 @@ def _distillation(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[s
 
 
 def _sac(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any], type]:
-    if not (limit := env.env.task.action.clip):
-        raise ValueError("SAC needs bounded actions: give the task's Action a clip")
-    if env.env.task.network:
-        raise ValueError("SAC cannot train a task's own network: use PPO")
+    limit = env.env.task.action.clip
+    assert limit
     algorithm = {
         "class_name": SAC,
         "num_updates": recipe.updates,
@@ -195,7 +193,8 @@ def _sac(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any],
 def policy_of(algorithm: Algorithm, activation: str = "relu") -> Policy:
     """The actor without its exploration noise."""
     actor = algorithm.get_policy()
-    normaliser, actions = actor.obs_normalizer, actor.distribution.output_dim
+    normaliser = actor.obs_normalizer
+    actions = actor.distribution.output_dim
     squash = getattr(actor.distribution, "range_scale", torch.zeros(()))
     tensors = {"mean": normaliser.mean, "std": normaliser.std + normaliser.eps, "squash": squash}
     if actor.is_recurrent:

@@ -9,8 +9,6 @@ from abreast.env import Env
 from abreast.learn.levels import NoteLevels
 from abreast.learn.ppo import Actor, Batch
 
-__all__ = ["Batch", "collect"]
-
 
 @torch.no_grad()
 def collect(env: Env, actor: Actor, batch: Batch, note_levels: NoteLevels) -> dict[str, float]:

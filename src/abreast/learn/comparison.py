@@ -61,7 +61,8 @@ def over_seeds(figures: Sequence[dict[str, Estimate]]) -> dict[str, Estimate]:
     combined = {}
     for name in figures[0]:
         means, lows, highs = np.array([own[name] for own in figures], float).T
-        mean, reach = means.mean(), width * means.std(ddof=1) / math.sqrt(count)
+        mean = means.mean()
+        reach = width * means.std(ddof=1) / math.sqrt(count)
         below, above = (np.fmax(reach, np.linalg.norm(ends - means) / count) for ends in (lows, highs))
         least, most = (0, 1) if name in SHARES else (-math.inf, math.inf)
         combined[name] = Estimate(

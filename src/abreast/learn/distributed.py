@@ -63,12 +63,10 @@ class _Rank:
     ) -> None:
         import ray
 
-        self._rank, self._size, self._recipe, self._address = (
-            rank,
-            size,
-            recipe,
-            ray.util.get_node_ip_address(),
-        )
+        self._rank = rank
+        self._size = size
+        self._recipe = recipe
+        self._address = ray.util.get_node_ip_address()
         self._seed = int(np.random.SeedSequence([seed, rank]).generate_state(1)[0])
         self._env = Env(task, recipe.num_envs // size, seed=self._seed, **options)
         self._trainer: Any = None
@@ -150,7 +148,8 @@ class DistributedTrainer:
         self._actors: list[Any] = []
         self._arguments = (cluster.workers, task, recipe, seed, options | {"threads": cluster.threads})
         self._saved: dict[str, Any] | None = None
-        self.iteration, self._failures = 0, 0
+        self.iteration = 0
+        self._failures = 0
         self.steps_an_iteration = (
             recipe.rollout_steps * (recipe.num_envs // cluster.workers) * cluster.workers
         )
@@ -179,7 +178,8 @@ class DistributedTrainer:
 
     def load_state(self, state: dict[str, Any]) -> None:
         """Carries on from a `state`, which may be from any number of workers."""
-        self._saved, self.iteration = state, state["iteration"]
+        self._saved = state
+        self.iteration = state["iteration"]
         self._everywhere("load_state", state)
 
     def policies(self) -> list[Policy]:

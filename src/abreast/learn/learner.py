@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol, get_args
 
 from torch import Tensor
 
-from abreast.env import Env, Recipe
+from abreast.env import Env, Recipe, Task
 from abreast.learn.levels import NoteLevels
 from abreast.policy import Policy
 
@@ -44,6 +44,20 @@ class Learner(Protocol):
 
     def policy(self) -> Policy:
         """The actor as it is now, without exploration."""
+
+
+def check_trainable(task: Task, recipe: Recipe, has_teacher: bool) -> None:
+    """Refuses a task that lacks what the recipe's algorithm needs."""
+    if "actor" not in task.observations:
+        raise ValueError('to be trained, a task needs an observation group named "actor"')
+    if (recipe.algo == "distill") != has_teacher:
+        raise ValueError("the algorithm distill needs a teacher, and no other takes one")
+    if recipe.algo == "distill" and "teacher" not in task.observations:
+        raise ValueError('to distil, a task needs an observation group named "teacher"')
+    if recipe.algo == "sac" and not task.action.clip:
+        raise ValueError("SAC needs bounded actions: give the task's Action a clip")
+    if recipe.algo == "sac" and task.network:
+        raise ValueError("SAC cannot train a task's own network: use PPO")
 
 
 def choose_learner(

@@ -59,7 +59,8 @@ class QuickGaussian(GaussianDistribution):
 
     def update(self, mlp_output: Tensor) -> None:
         """Takes the actor's output for the mean."""
-        self._mean, self._log_std = mlp_output, self.log_std_param.clamp(*self.log_std_range)
+        self._mean = mlp_output
+        self._log_std = self.log_std_param.clamp(*self.log_std_range)
         self._std = self._log_std.exp()
 
     def sample(self) -> Tensor:

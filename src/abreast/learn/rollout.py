@@ -57,7 +57,6 @@ class Rollout:
         ]
         self._phases = [part for part in self._step if isinstance(part, fuse.Phase)]
         self._chain: Chain | None = None
-        self._chained: list[fuse.Fused] = []
         self._runs = 0
         self._kernels()  # Any compile is over before the first call is timed.
 
@@ -97,10 +96,10 @@ class Rollout:
 
     def _run_as_one(self, kernels: list[fuse.Fused]) -> None:
         env = self._env
-        if self._chain is None or kernels != self._chained:
+        # One chain serves for good: the kernels change only when a stage goes to torch, and there it stays.
+        if self._chain is None:
             calls = [call for step in range(self._steps) for call in self._calls(step)]
             self._chain = Chain(calls, env.num_envs, env.sim.threads)
-            self._chained = kernels
         self._chain()
         assert env.sim.inline is not None
         env.sim.inline.raise_failure()

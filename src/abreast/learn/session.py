@@ -64,7 +64,7 @@ def train(
         elif (start := run.folder / transfer.FILE).exists():
             networks = checkpoint.read(start)
             trainer.load_state(transfer.applied(networks, trainer.state(), trainer.steps_an_iteration))
-        run.save_iterations(iterations, trainer.learner)
+        run.save_iterations(max(iterations, trainer.iteration), trainer.learner)
         saved_at = save()
         saved_iteration = trainer.iteration
         curves = Curves(run.folder / "tensorboard", trainer.steps + 1)
@@ -79,7 +79,8 @@ def train(
             check_folder()
             try:
                 curves.add(point, trainer.steps)
-                recent.extend([point] if "episode/return" in point else [])
+                if "episode/return" in point:
+                    recent.append(point)
                 if trainer.iteration % every == 0 or trainer.iteration == iterations:
                     run.save_checkpoint(trainer.policy(), trainer.iteration, _score(recent))
                 report(point)

@@ -27,7 +27,7 @@ from abreast.cluster import (
 from abreast.learn import checkpoint
 from abreast.learn.learner import LearnerName
 from abreast.learn.session import train
-from abreast.learn.teaching import teacher_in
+from abreast.learn.teaching import teacher_of
 from abreast.learn.trainer import Trainer
 from abreast.policy import Run
 
@@ -56,8 +56,7 @@ class _Worker:
         self._sent = files
         self._run = run = Run.open(folder)
         env = run.make_env(run.recipe.num_envs, seed=run.facts["seed"], **options)
-        teacher = teacher_in(folder) if run.recipe.algo == "distill" else None
-        self._trainer = Trainer(env, run.recipe, run.facts["seed"], learner=learner, teacher=teacher)
+        self._trainer = Trainer(env, run.recipe, run.facts["seed"], learner=learner, teacher=teacher_of(run))
         if self._trainer.learner == "compiled":
             torch.set_num_threads(1)
 

@@ -1,7 +1,5 @@
 """The teacher that a student's run holds."""
 
-import os
-
 import safetensors.torch
 
 from abreast import storage
@@ -31,8 +29,10 @@ def teacher_file(policy: Policy) -> dict[str, bytes]:
     return {FILE: safetensors.torch.save(policy.state_dict())}
 
 
-def teacher_in(folder: os.PathLike[str]) -> Policy:
-    """The teacher of a student's run."""
-    path = Run.open(folder).folder / FILE
+def teacher_of(run: Run) -> Policy | None:
+    """The teacher that a run holds, if it is a student's."""
+    if run.recipe.algo != "distill":
+        return None
+    path = run.folder / FILE
     with storage.parsing(path):
         return Policy(storage.read_tensors(path))

@@ -13,7 +13,7 @@ from abreast.env import Env, Recipe
 from abreast.env.env import EnvSnapshot
 from abreast.learn import levels
 from abreast.learn.compiled import CompiledLearner
-from abreast.learn.learner import Learner, LearnerName, choose_learner, with_symmetry_settled
+from abreast.learn.learner import Learner, LearnerName, check_trainable, choose_learner, with_symmetry_settled
 from abreast.policy import Policy
 from abreast.sim import Snapshot, checks
 
@@ -47,10 +47,7 @@ class Trainer:
         learner: LearnerName = "compiled",
         teacher: Policy | None = None,
     ) -> None:
-        if "actor" not in env.task.observations:
-            raise ValueError('to be trained, a task needs an observation group named "actor"')
-        if (recipe.algo == "distill") != (teacher is not None):
-            raise ValueError("the algorithm distill needs a teacher, and no other takes one")
+        check_trainable(env.task, recipe, teacher is not None)
         recipe = with_symmetry_settled(recipe, env)
         self._env = env
         self._recipe = recipe
@@ -203,7 +200,8 @@ class Trainer:
     @contextmanager
     def _own_randomness(self) -> Iterator[None]:
         """Learners draw from torch's global generators, so ours seeds those for the while."""
-        seed, device = int(torch.randint(2**62, (), generator=self._generator)), self._env.device
+        seed = int(torch.randint(2**62, (), generator=self._generator))
+        device = self._env.device
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             torch.default_generator.manual_seed(seed)
             if device.type == "cuda":

@@ -32,7 +32,9 @@ class Start(NamedTuple):
 
 def with_networks_of(source: Run, recipe: Recipe) -> Recipe:
     """A recipe whose networks have the sizes of a run's."""
-    shared = ("actor_layers", "activation", "memory", *["critic_layers"] * (source.recipe.algo == "ppo"))
+    shared = ["actor_layers", "activation", "memory"]
+    if source.recipe.algo == "ppo":
+        shared.append("critic_layers")
     return dataclasses.replace(recipe, **{name: getattr(source.recipe, name) for name in shared})
 
 
@@ -53,6 +55,7 @@ def start_from(source: Run, env: Env, recipe: Recipe) -> Start:
     if recipe.algo == "ppo" and "distribution.log_std_param" in stored.get("actor_state_dict", {}):
         actor["distribution.log_std_param"] = stored["actor_state_dict"]["distribution.log_std_param"]
     networks = {"actor": matching.with_new_actions(matching.with_new_inputs(actor, "actor"))}
+    _check_own_network(source, policy, env)
     account = [f"From {source.name} it keeps the policy, {matching.account('actor')}."]
     if recipe.algo == "ppo" and "critic_state_dict" in stored:
         critic = {name: x for name, x in stored["critic_state_dict"].items() if name != "obs_normalizer._std"}
@@ -85,6 +88,21 @@ def applied(networks: dict[str, Weights], state: dict[str, Any], steps_a_batch: 
         own["obs_normalizer.count"] = torch.tensor(_BATCHES_SEEN * steps_a_batch)
         algorithm[key] = own
     return state | {"algorithm": algorithm}
+
+
+def _check_own_network(source: Run, policy: Policy, env: Env) -> None:
+    """The new task's `network` must have a place of the same shape for each of the old one's weights."""
+    if policy.network is None or env.task.network is None:
+        return
+    with torch.random.fork_rng([]):
+        new = env.task.network(policy.memory_size or len(policy.mean), policy.num_actions).state_dict()
+    for name, old in policy.network.state_dict().items():
+        if name not in new or new[name].shape != old.shape:
+            found = f"one of shape {tuple(new[name].shape)}" if name in new else "none"
+            raise ValueError(
+                f"the network of {source.folder} has a {name} of shape {tuple(old.shape)}, "
+                f"and this task's has {found}"
+            )
 
 
 def _stored_networks(source: Run) -> dict[str, Any]:
@@ -173,11 +191,13 @@ class _Matching:
 
     def _columns(self, role: str) -> tuple[Tensor, Tensor]:
         """For each new column, the old one or -1, and by how much its values have grown."""
-        old_entries, start = {}, 0
+        old_entries = {}
+        start = 0
         for entry in (x for x in self._old.observer.entries if x.group == _group(self._old, role)):
             old_entries[entry.name, entry.size, entry.spec.history] = entry, start
             start += entry.size * entry.spec.history
-        columns, growths = [], []
+        columns = []
+        growths = []
         for entry in (x for x in self._new.observer.entries if x.group == _group(self._new, role)):
             old, start = old_entries.get((entry.name, entry.size, entry.spec.history), (entry, -1))
             growth = np.broadcast_to(np.divide(entry.spec.scale, old.spec.scale), entry.size)

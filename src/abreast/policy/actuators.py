@@ -153,7 +153,8 @@ class _Actuator:
 
     def _force_range(self, ctrl_range: list[float] | None) -> tuple[float, float]:
         """The least and the most that reaches the target. Each limit clamps what the one before it let by."""
-        model, actuator = self._model, self._id
+        model = self._model
+        actuator = self._id
         group = int(model.actuator_group[actuator])
         is_off = 0 <= group <= 30 and model.opt.disableactuator >> group & 1
         if is_off or model.opt.disableflags & mjtDisableBit.mjDSBL_ACTUATION.value:

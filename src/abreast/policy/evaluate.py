@@ -113,7 +113,8 @@ def estimates(row_means: Mapping[str, Tensor]) -> dict[str, Estimate]:
 
 def _mean(values: Tensor) -> Estimate:
     """By the normal approximation, which wants some thirty environments or more."""
-    mean, count = values.mean().item(), len(values)
+    mean = values.mean().item()
+    count = len(values)
     if count < 2:
         return Estimate(mean, None, None)
     reach = _Z * values.std().item() / math.sqrt(count)
@@ -122,6 +123,8 @@ def _mean(values: Tensor) -> Estimate:
 
 def _share(values: Tensor) -> Estimate:
     """Wilson's interval, which has a width even when every episode went one way."""
-    share, pull = values.mean().item(), _Z**2 / len(values)
-    centre, reach = share + pull / 2, math.sqrt(pull * (share * (1 - share) + pull / 4))
+    share = values.mean().item()
+    pull = _Z**2 / len(values)
+    centre = share + pull / 2
+    reach = math.sqrt(pull * (share * (1 - share) + pull / 4))
     return Estimate(share, max(0.0, (centre - reach) / (1 + pull)), min(1.0, (centre + reach) / (1 + pull)))

@@ -68,7 +68,9 @@ def to_onnx(policy: Policy) -> onnx.ModelProto:
 
 def deployment_facts(env: Env) -> dict[str, Any]:
     """Each list has an entry for each action, in order. See docs/deploy.md."""
-    action, layout, start = env.task.action, [], 0
+    action = env.task.action
+    layout = []
+    start = 0
     for entry in env.observer.entries:
         if entry.group == "actor":
             shaping = {name: getattr(entry.spec, name) for name in ("history", "clip")}

@@ -134,6 +134,8 @@ class Run:
         path = Path(run).expanduser()
         if not path.exists() and TRAINED / path in TRAINED.glob("*"):
             path = TRAINED / path
+        if inner := runs_in(path):
+            raise FileNotFoundError(f"{path} is a folder of runs: name one, such as {inner[0].folder}")
         return Run(path, FORMAT.read(path)).at(checkpoint)
 
     def at(self, checkpoint: str | int) -> "Run":

@@ -62,13 +62,18 @@ class Renderer:
         if camera.camera not in ("follow", "fixed"):
             self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
             self._camera.fixedcamid = find(model, mjtObj.mjOBJ_CAMERA, camera.camera)
-        self._scene, self._viewport = mujoco.MjvScene(), mujoco.MjrRect(0, 0, width, height)
+        self._scene = mujoco.MjvScene()
+        self._viewport = mujoco.MjrRect(0, 0, width, height)
         self._aimed = False
 
         visual = stage.model.vis
-        visual.global_.offwidth, visual.global_.offheight, visual.quality.shadowsize = width, height, 2048
+        visual.global_.offwidth = width
+        visual.global_.offheight = height
+        visual.quality.shadowsize = 2048
         visual.headlight.ambient = np.maximum(visual.headlight.ambient, 0.3)
-        visual.rgba.fog, visual.map.fogstart, visual.map.fogend = _SKY, 3, 12
+        visual.rgba.fog = _SKY
+        visual.map.fogstart = 3
+        visual.map.fogend = 12
         stage.model.stat.extent = max(stage.model.stat.extent, 4 * stage.size)
         stage.model.geom_castshadow[model.geom_type == mjtGeom.mjGEOM_PLANE.value] = False
         self._gl = new_context(width, height)
@@ -112,12 +117,16 @@ class Renderer:
         self.close()
 
     def _build(self, state: State) -> None:
-        stage, model, data, options = self._stage, self._stage.model, self._stage.data, mujoco.MjvOption()
+        stage = self._stage
+        model = self._stage.model
+        data = self._stage.data
+        options = mujoco.MjvOption()
         shapes = model.ngeom + model.nsite + 4 * model.nwrap + model.nflex + 1
         room = len(state.qpos) * shapes * (1 + len(state.overlays))
         if self._scene.maxgeom <= room:
             self._scene = mujoco.MjvScene(model, room + 1)
-        scene, markers = self._scene, list(stage.markers(state))
+        scene = self._scene
+        markers = list(stage.markers(state))
         everyone = itertools.chain(stage.posed(state), stage.ghosts(state))
         self._aim(np.array([data.xpos[stage.subject].copy() for _ in everyone]))
         for row in stage.posed(state):
@@ -134,7 +143,9 @@ class Renderer:
             first = scene.ngeom
             mujoco.mjv_addGeoms(model, data, options, mujoco.MjvPerturb(), mjtCatBit.mjCAT_DYNAMIC, scene)
             for geom in scene.geoms[first : scene.ngeom]:
-                geom.rgba, geom.matid, geom.transparent = rgba, -1, rgba[3] < 1
+                geom.rgba = rgba
+                geom.matid = -1
+                geom.transparent = rgba[3] < 1
         for marker in markers:
             # MuJoCo draws an arrow at half its stated length.
             size = marker.size * [1, 1, 2 if marker.type == mjtGeom.mjGEOM_ARROW else 1]
@@ -154,7 +165,9 @@ class Renderer:
         camera = self._camera
         distance = self._settings.distance or 2 * self._stage.size + 1.5 * np.ptp(subjects, axis=0).max()
         if not self._aimed:
-            camera.lookat, camera.distance, self._aimed = subjects.mean(0), distance, True
+            camera.lookat = subjects.mean(0)
+            camera.distance = distance
+            self._aimed = True
             camera.lookat[2] += self._stage.rise / 2
         elif self._settings.camera == "follow":
             camera.lookat[:2] += 0.3 * (subjects.mean(0) - camera.lookat)[:2]

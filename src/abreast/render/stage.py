@@ -38,9 +38,11 @@ class State(NamedTuple):
     @staticmethod
     def of(source: Env | Sim, rows: slice | list[int] = slice(None)) -> State:
         """The present state of these rows, as a copy that later steps leave alone."""
-        sim, overlays = source, []
+        sim = source
+        overlays = []
         if isinstance(source, Env):
-            sim, overlays = source.sim, [draw(source) for draw in source.task.overlays.values()]
+            sim = source.sim
+            overlays = [draw(source) for draw in source.task.overlays.values()]
         assert isinstance(sim, Sim)
 
         def taken(values: Any) -> Any:
@@ -73,13 +75,15 @@ class Stage:
 
     def __init__(self, model: mujoco.MjModel, spacing: float | None = None) -> None:
         """`spacing` is in metres. By default it suits the size of what moves, or on terrain is zero."""
-        self.model, self.data = copy.copy(model), mujoco.MjData(model)
+        self.model = copy.copy(model)
+        self.data = mujoco.MjData(model)
         # These say that a frame needs no working out, which a parameter may make untrue.
         self.model.geom_sameframe[:] = self.model.site_sameframe[:] = self.model.body_sameframe[:] = 0
         self._groups = model.geom_group.copy()
         mujoco.mj_kinematics(model, self.data)
         moving = model.body_treeid[model.geom_bodyid] >= 0
-        centres, radii = self.data.geom_xpos[moving], model.geom_rbound[moving, None]
+        centres = self.data.geom_xpos[moving]
+        radii = model.geom_rbound[moving, None]
         self.size = (
             float(((centres + radii).max(0) - (centres - radii).min(0)).max()) if moving.any() else 1.0
         )
@@ -105,7 +109,8 @@ class Stage:
 
     def posed(self, state: State) -> Iterator[int]:
         """Puts `model` and `data` in each environment's place in turn. Only the first shows the floor."""
-        model, data = self.model, self.data
+        model = self.model
+        data = self.data
         for row, offset in enumerate(self.offsets(len(state.qpos))):
             self._pose(state, row)
             model.geom_group[:] = np.where(self._shared & (row > 0), HIDDEN_GROUP, self._groups)
@@ -129,10 +134,12 @@ class Stage:
 
     def contacts(self, state: State, row: int) -> Iterator[Marker]:
         """A ball at each contact that MuJoCo finds in one environment, and an arrow for its force."""
-        model, data = self.model, self.data
+        model = self.model
+        data = self.data
         self._pose(state, row)
         if has_forces := state.qvel is not None and state.ctrl is not None:
-            data.qvel, data.ctrl = state.qvel[row], state.ctrl[row]
+            data.qvel = state.qvel[row]
+            data.ctrl = state.ctrl[row]
         mujoco.mj_forward(model, data)
         metres_a_newton = self.size / (9.81 * max(model.body_subtreemass[self.subject], 1e-9))
         for i, contact in enumerate(data.contact):

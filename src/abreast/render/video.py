@@ -30,7 +30,8 @@ def write_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
     import imageio_ffmpeg
 
     check_video_path(path)
-    frames, suffix = iter(frames), path.suffix.lower()
+    frames = iter(frames)
+    suffix = path.suffix.lower()
     height, width, _ = (first := next(frames)).shape
     if suffix == ".mp4" and (width % 2 or height % 2):
         raise ValueError("an .mp4 needs an even width and height")

@@ -34,7 +34,8 @@ class Viewer:
         self, player: Player, host: str = "127.0.0.1", port: int = 8080, spacing: float | None = None
     ) -> None:
         """If the port is taken, it uses the next free one."""
-        self._player, self._stage = player, Stage(player.model, spacing)
+        self._player = player
+        self._stage = Stage(player.model, spacing)
         count = len(player.state().qpos)
         self._stage.offsets(count)
         address, port = free_address(host, port)
@@ -55,7 +56,8 @@ class Viewer:
         self._add_controls(server.gui)
 
     def _add_controls(self, gui: viser.GuiApi) -> None:
-        player, request = self._player, self._requests.put
+        player = self._player
+        request = self._requests.put
         gui.configure_theme(show_share_button=False, show_logo=False)
         self._views = CameraViews(gui, player.state().pictures)
         self._clock: Any = gui.add_text("Time", "", disabled=True)
@@ -101,7 +103,8 @@ class Viewer:
         while self._owed >= self._player.dt:
             self._owed -= self._player.dt
             self._step()
-        state, row = self._player.state(), self._row
+        state = self._player.state()
+        row = self._row
         with self._server.atomic():
             self._clock.value = f"{self._seconds:.2f} s"
             if self._timeline:

@@ -45,7 +45,8 @@ class CheckpointChoice:
                 self._loaded = version
             self._fault.visible = False
         except (OSError, ValueError) as error:
-            self._fault.value, self._fault.visible = str(error), True
+            self._fault.value = str(error)
+            self._fault.visible = True
 
     def _choices(self) -> tuple[str, ...]:
         kept = checkpoints.numbers(self._player.run.folder)

@@ -17,7 +17,8 @@ from abreast.policy import Run
 from abreast.render import Camera, Renderer, State, write_video
 from abreast.scene import load_model
 
-_PUSH_SECONDS, _PUSH_SPEED = 0.1, 0.8
+_PUSH_SECONDS = 0.1
+_PUSH_SPEED = 0.8
 
 
 class Player(Protocol):
@@ -77,7 +78,8 @@ class PolicyPlayer:
             for name in held:
                 self.env.levels[name][:] = torch.tensor([own[name] for own in levels])
             self.env.reset()
-        self.model, self.dt = self.env.sim.model, self.env.dt
+        self.model = self.env.sim.model
+        self.dt = self.env.dt
         self.rewards = torch.zeros(num_envs, len(task.rewards))
         """Each weighted reward of each robot's last step."""
         self._push_steps = self._pushed = 0
@@ -210,7 +212,9 @@ class DumpPlayer:
     dt = 0.2
 
     def __init__(self, dump: Dump) -> None:
-        self.model, self._dump, self._index = load_model(dump.scene), dump, 0
+        self.model = load_model(dump.scene)
+        self._dump = dump
+        self._index = 0
         self.seconds = self.dt * len(dump.steps["qpos"])
 
     def state(self) -> State:

@@ -62,7 +62,8 @@ class Shapes:
 
     def show(self, state: State, follow: int | None, contacts_of: int | None = None) -> None:
         """To follow a robot, the world moves under it, which leaves the camera to its user."""
-        stage, copies = self._stage, defaultdict[Kind, list[Copies]](list)
+        stage = self._stage
+        copies = defaultdict[Kind, list[Copies]](list)
         for row in stage.posed(state):
             if row == follow:
                 self._world.position = -stage.data.xpos[stage.subject] * [1, 1, 0]
@@ -82,7 +83,8 @@ class Shapes:
             self._batches[kind].visible = kind in copies
 
     def _add_plane(self, geom: int) -> None:
-        model, name = self._stage.model, f"/world/plane{geom}"
+        model = self._stage.model
+        name = f"/world/plane{geom}"
         rot = self._stage.data.geom_xmat[geom].reshape(3, 3)
         pose: dict[str, Any] = {
             "position": self._stage.data.geom_xpos[geom],
@@ -104,11 +106,13 @@ class Shapes:
         self, is_shown: np.ndarray, ghostly: np.ndarray | None = None
     ) -> Iterator[tuple[Kind, Copies]]:
         """The geoms as the stage has them now, in their own colours or all in one."""
-        model, data = self._stage.model, self._stage.data
+        model = self._stage.model
+        data = self._stage.data
         for kind, all_geoms in self._geoms.items():
             if not len(geoms := np.array(all_geoms)[is_shown[all_geoms]]):
                 continue
-            pos, rot = data.geom_xpos[geoms], data.geom_xmat[geoms].reshape(-1, 3, 3)
+            pos = data.geom_xpos[geoms]
+            rot = data.geom_xmat[geoms].reshape(-1, 3, 3)
             copies = Copies(pos, rot, model.geom_size[geoms], self._rgba[geoms])
             if ghostly is not None:
                 plain = kind._replace(textured=-1, opacity=float(ghostly[3]))
@@ -133,7 +137,8 @@ class Shapes:
             setattr(self._batches[kind], name, values)
 
     def _new_batch(self, kind: Kind, arrays: dict[str, Any]) -> Any:
-        model, name = self._stage.model, f"/world/shape{len(self._batches)}"
+        model = self._stage.model
+        name = f"/world/shape{len(self._batches)}"
         mesh = _unit_mesh(model, kind)
         if (geom := kind.textured) >= 0:
             if kind.type == mjtGeom.mjGEOM_CAPSULE:
@@ -192,7 +197,8 @@ def _unit_mesh(model: mujoco.MjModel, kind: Kind) -> trimesh.Trimesh:
         case mjtGeom.mjGEOM_ARROW:
             return trimesh.creation.revolve([(0, 0), (1, 0), (1, 0.75), (2.2, 0.75), (0, 1)], sections=12)
         case mjtGeom.mjGEOM_HFIELD:
-            heights, (x, y, z, _) = model.hfield(data).data, model.hfield_size[data]
+            heights = model.hfield(data).data
+            x, y, z, _ = model.hfield_size[data]
             grid = np.meshgrid(np.linspace(-x, x, heights.shape[1]), np.linspace(-y, y, len(heights)))
             corners = np.arange(heights.size).reshape(heights.shape)[:-1, :-1].reshape(-1, 1)
             quads = corners + np.array([0, 1, heights.shape[1] + 1, heights.shape[1]])

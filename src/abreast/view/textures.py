@@ -44,7 +44,8 @@ def textured(model: mujoco.MjModel, geom: int, mesh: trimesh.Trimesh, rgba: np.n
 
 def _on_sheet(model: mujoco.MjModel, geom: int, corners: np.ndarray) -> np.ndarray:
     """By a mesh's own coordinates if it has any, and else as seen from above."""
-    mesh, material = model.geom_dataid[geom], model.geom_matid[geom]
+    mesh = model.geom_dataid[geom]
+    material = model.geom_matid[geom]
     if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH.value and model.mesh_texcoordadr[mesh] >= 0:
         own = model.mesh_facetexcoord[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
         return model.mesh_texcoord[model.mesh_texcoordadr[mesh] + own]

@@ -30,7 +30,8 @@ class Timeline:
 
         def scrub(event: viser.GuiEvent) -> None:
             if event.client:
-                clip, second = self._labels.index(self._clip.value), max(self._second.value, 0)
+                clip = self._labels.index(self._clip.value)
+                second = max(self._second.value, 0)
                 request(lambda: player.seek(clip, second))
 
         self._clip.on_update(choose)

@@ -36,7 +36,8 @@ class Senses:
         self._qpos = model.jnt_qposadr[joints].tolist()
         self._dofs = model.jnt_dofadr[joints].tolist()
         if joints and self._base not in model.body_rootid[model.jnt_bodyid[joints]]:
-            self._has_base, self._base = False, -1  # The free body is an object, which carries no IMU.
+            self._has_base = False  # The free body is an object, which carries no IMU.
+            self._base = -1
 
     def read(self) -> dict[str, Tensor]:
         """From the simulation."""
