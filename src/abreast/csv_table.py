@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+_NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none"}
+"""What R, spreadsheets, databases and Python write for a gap."""
+
 
 class NumberTable(NamedTuple):
     """With a row for each frame."""
@@ -24,7 +27,7 @@ def read_table(path: Path, least_columns: int, allows_gaps: bool = False) -> Num
     """Titles, comments and empty lines are passed over. Any other cell must be a number.
 
     A line above the numbers with fewer than `least_columns` is a title. With `allows_gaps`, an empty cell
-    is NaN, and a last line that is cut short is left out.
+    or an NA is NaN, and a last line that is cut short is left out.
     """
     try:
         lines = path.read_text("utf-8-sig").split("\n")
@@ -35,8 +38,10 @@ def read_table(path: Path, least_columns: int, allows_gaps: bool = False) -> Num
     longest = max(lines[:100], key=len)
     separator = next((mark for mark in ";\t|," if longest.count(mark) >= least_columns - 1), " ")
     header: list[str] = []
-    numbers, width = array.array("d"), 0
-    bad_cells, first_complaints = Counter[int](), dict[int, str]()
+    width = 0
+    numbers = array.array("d")
+    bad_cells = Counter[int]()
+    first_complaints: dict[int, str] = {}
     for number, line in enumerate(lines, 1):
         cells = _cells(line, separator, number)
         if not width and _is_heading(cells):
@@ -51,7 +56,7 @@ def read_table(path: Path, least_columns: int, allows_gaps: bool = False) -> Num
             if not width - bool(header) <= len(cells) <= width:
                 raise ValueError(f"{where} has {len(cells)} values, and not {width}")
             for column, cell in enumerate([*cells, ""][:width]):
-                if (value := _number(cell)) is None and (cell or not allows_gaps):
+                if (value := _number(cell)) is None and not (allows_gaps and cell.casefold() in _NO_VALUE):
                     found = f"{cell[:20]!r}, which is no number," if cell else "a gap"
                     first_complaints.setdefault(column, f"{where} has {found} in column {column + 1}")
                     bad_cells[column] += 1

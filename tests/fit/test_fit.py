@@ -14,11 +14,16 @@ from robots import quadruped
 
 import abreast
 from abreast.cli import main
+from abreast.env import Motors, Normal
+from abreast.fit import replay
 from abreast.fit.log import read_log
 from abreast.fit.result import read_estimates
 from abreast.fit.rig import held_still, set_servos
+from abreast.fit.unknowns import unknowns_of
 from abreast.policy import Run
 from abreast.scene import load_model
+from abreast.tasks.fitted import centred_on
+from abreast.tasks.registry import load_task
 
 GAINS = ["--fixed-base", "--kp", "20", "--kd", "0.8"]
 DELAY = 0.012
@@ -181,6 +186,8 @@ def test_a_log_is_read_as_people_save_it(trial, tmp_path):
     alternating[::2, 1:13] = alternating[1::2, 13:] = np.nan
     file.write_text(trial.save(file, alternating).read_text().replace("nan", ""))
     assert_like_clean(file)
+    file.write_text(trial.save(file, alternating).read_text().replace("nan", "NA"))
+    assert_like_clean(file)
     gapped = read_log(trial.save(file, np.delete(table, slice(1000, 1100), 0)), model)
     assert 100 <= (~gapped.is_known).sum() <= 102 and not gapped.is_known[1000:1100].any()
 
@@ -193,6 +200,7 @@ def test_a_log_that_cannot_be_right_gets_a_message(trial, tmp_path):
         ((table * [1, *[-1] * 24],), "another robot.*calf goes from"),
         ((table, renamed), "another robot.*left_knee.target"),
         ((table * [1000, *[1] * 24],), "5 s apart.*--time-unit"),
+        ((table * [0.001, *[1] * 24],), "5e-06 s apart.*--time-unit"),
         ((np.vstack([table, table]),), "goes back from 12 to 0"),
         ((table[:, :-1], trial.header[:-1]), "no column RR_calf.position"),
         ((table[:, 1:], trial.header[1:]), "column named time"),
@@ -236,3 +244,42 @@ def test_a_urdf_with_meshes_gives_a_file_that_opens_elsewhere(tmp_path):
         model.nmesh
         and np.abs(played(model, sweep[:, 0], sweep[:, 1:]) - table[:, len(names) :]).max() < 0.005
     )
+
+
+def test_a_fitted_file_is_no_scene_for_another_fit(trial, fitted, tmp_path):
+    with pytest.raises(SystemExit, match="is the result of a fit"):
+        command("fit", fitted, trial.folder / "log.csv", "--out", tmp_path / "again.xml")
+
+
+def test_a_sweep_keeps_to_the_pose_that_is_given(tmp_path):
+    sweep = ["excite", "go2", *GAINS, "--seconds", 6, "--out", tmp_path / "sweep.csv", "--pose"]
+    command(*sweep, "FL_calf=-1.05")
+    calf = np.loadtxt(tmp_path / "sweep.csv", delimiter=",", skiprows=1)[:, 3]
+    assert calf[0] == -1.05 and calf.max() < load_model("go2").joint("FL_calf").range[1]
+    with pytest.raises(SystemExit, match=r"FL_calf goes from -2.72 to -0.838, not to 3"):
+        command(*sweep, "FL_calf=3")
+
+
+def test_windows_give_the_same_errors_in_several_calls_as_in_one(trial, monkeypatch):
+    set_servos(spec := held_still("go2", fixed_base=True), trial.joints, [20], [0.8])
+    spec.option.timestep = 0.0025
+    model = spec.compile()
+    unknowns = unknowns_of(model, trial.joints, masses=False, gains=False)
+    player = replay.Replay(model, read_log(trial.folder / "log.csv", model), unknowns, threads=1)
+    candidates = np.array([[x.guess + share * x.spread for x in unknowns] for share in (0, 0.1)])
+    at_once = player.errors(candidates, player.starts)
+    monkeypatch.setattr(replay, "_MOST_BYTES", 2**19)
+    np.testing.assert_array_equal(player.errors(candidates, player.starts), at_once)
+
+
+def test_training_counts_a_motors_own_armature_once_and_keeps_the_spread_of_what_is_unknown(fitted):
+    model = load_model("go2")
+    model.actuator_armature[0] = 0.005
+    motors = Motors(encoder_offset=Normal(0, 0.1))
+    task = centred_on(fitted, dataclasses.replace(load_task("go2-walk"), scene=model, motors=motors))
+    estimates = read_estimates(fitted)
+    draw = task.randomise["fitted_armature"].distribution
+    [whole] = (x.value for x in estimates if (x.quantity, x.of) == ("armature", "FL_hip"))
+    assert np.mean([draw.low[0], draw.high[0]]) == pytest.approx(whole - 0.005)
+    unknown = [x.is_determined for x in estimates if x.quantity == "offset"].index(False)
+    assert task.motors.encoder_offset.high[unknown] == pytest.approx(0.1 * 3**0.5, rel=0.01)

@@ -101,6 +101,21 @@ def test_models_that_differ_in_any_of_the_variable_fields_share_one_kernel(model
     assert len(np.unique(np.dstack([state, sensordata]), axis=0)) > 0.8 * len(variants)
 
 
+def test_a_model_may_serve_several_rollouts_in_any_order(model, caplog):
+    other = copy.copy(model)
+    other.dof_damping[-2] = 1
+    assert_same([model, other, model, other, other], *start(model))
+    assert "on MuJoCo" not in caplog.text
+
+
+def test_a_clock_reads_the_time_at_the_start_of_its_step(model):
+    states, control = start(model)
+    states[:, 0] = 2
+    _, sensordata = assert_same(model, states, control)
+    [clock] = model.sensor_adr[model.sensor_type == mujoco.mjtSensor.mjSENS_CLOCK.value]
+    assert sensordata[0, :2, clock] == pytest.approx([2, 2.004])
+
+
 def test_an_edit_between_calls_is_noticed_and_the_next_costs_no_compile(model, caplog, compiles):
     given, results = start(model), []
     for damping in (0.1, 0.5, 1.0, 2.0):
@@ -112,7 +127,7 @@ def test_an_edit_between_calls_is_noticed_and_the_next_costs_no_compile(model, c
     assert len(np.unique(results, axis=0)) == 5 and "on MuJoCo" not in caplog.text
 
 
-@pytest.mark.parametrize("fault", [np.nan, 1e11])
+@pytest.mark.parametrize("fault", [np.nan, 1.1e10, 1e11])
 def test_what_follows_a_divergence_is_mujocos(model, fault):
     states, control = start(model)
     control[1, 10, 1] = states[2, -3] = fault

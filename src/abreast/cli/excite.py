@@ -13,7 +13,7 @@ from abreast.cli.flags import parse
 from abreast.cli.output import say
 from abreast.fit.excitation import safe_sweep
 from abreast.fit.replay import LONGEST_TIMESTEP
-from abreast.fit.rig import held_still, servo_of, set_servos
+from abreast.fit.rig import held_still, scalar_joints, servo_of, set_servos
 from abreast.scene.editing.notes import listed
 
 
@@ -49,9 +49,7 @@ def excite(
         )
     rig = held_still(scene, fixed_base)
     model = rig.compile()
-    scalars = [
-        joint.name for joint in map(model.joint, range(model.njnt)) if len(joint.qpos0) == 1 and joint.name
-    ]
+    scalars = scalar_joints(model)
     if not (joints := [name for name in scalars if servo_of(model, name) is not None] or scalars):
         raise ValueError("the scene has no hinge or slide with a name")
     set_servos(rig, joints, kp, kd)
@@ -59,9 +57,8 @@ def excite(
     times = np.arange(round(seconds * hz) + 1) / hz
     sweep = safe_sweep(rig.compile(), joints, times, top_hz, amplitude, _pose(pose, joints))
 
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerow(
-        ["time", *(f"{x}.target" for x in joints)]
-    )
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(["time", *(f"{x}.target" for x in joints)])
     np.savetxt(text, np.column_stack([sweep.times, sweep.targets]), "%.5f", ",")
     storage.write_atomically(out.expanduser(), text.getvalue().encode())
     swings = " to ".join(dict.fromkeys(f"{x:.2g}" for x in np.sort(sweep.amplitudes)[[0, -1]]))
@@ -70,10 +67,11 @@ def excite(
     say(f"In simulation nothing collides, and it takes up to {peaks}.")
     say("Bring the robot to the first row slowly, keep clear of it, and have its stop at hand.")
     say("Log the time, and JOINT.target and JOINT.position for each joint. Then:")
-    gains = [
-        word for name, own in (("--kp", kp), ("--kd", kd)) if own for word in (name, *(f"{x:g}" for x in own))
-    ]
-    say(shell.join(["abreast", "fit", scene, "log.csv", *["--fixed-base"] * fixed_base, *gains]))
+    flags = ["--fixed-base"] if fixed_base else []
+    for flag, gains in (("--kp", kp), ("--kd", kd)):
+        if gains:
+            flags += [flag, *(f"{gain:g}" for gain in gains)]
+    say(shell.join(["abreast", "fit", scene, "log.csv", *flags]))
 
 
 def _pose(words: tuple[str, ...], joints: list[str]) -> dict[str, float]:

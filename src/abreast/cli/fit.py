@@ -16,7 +16,7 @@ from abreast.cpus import usable_cpus
 from abreast.fit import solve
 from abreast.fit.log import Log, read_log
 from abreast.fit.replay import timestep_for
-from abreast.fit.result import write_fitted
+from abreast.fit.result import is_fitted, write_fitted
 from abreast.fit.rig import held_still, set_servos
 from abreast.fit.solve import Estimate, Fit
 from abreast.fit.unknowns import UNITS, unknowns_of
@@ -71,9 +71,16 @@ def fit(
     if threads is not None and threads < 1:
         raise ValueError(f"--threads must be at least 1, not {threads}")
     rig = held_still(scene, fixed_base)
+    if is_fitted(rig):
+        # Strengths and offsets would be relative to the first fit's, and training would lose those.
+        raise ValueError(f"{scene} is the result of a fit: give the scene that it was made from")
     names = dict(word.split("=", 1) for word in columns)
     recorded = read_log(log.expanduser(), rig.compile(), names, time_unit, degrees)
     set_servos(rig, recorded.joints, kp, kd)
+    for flag, values in (("--kp", kp), ("--kd", kd)):
+        if len(values) > 1:
+            pairs = (f"{joint} {value:g}" for joint, value in zip(recorded.joints, values, strict=True))
+            say(f"{flag} goes by the order of the log's positions: {', '.join(pairs)}.")
     rig.option.timestep = timestep_for(recorded)
     rig.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     model = rig.compile()
@@ -85,6 +92,8 @@ def fit(
     found = solve.fit(model, recorded, unknowns, threads or usable_cpus())
     write_fitted(rig, unknowns, found.estimates, out)
     _show(found, recorded)
+    if slides := [x for x in recorded.joints if model.joint(x).type[0] == mujoco.mjtJoint.mjJNT_SLIDE.value]:
+        say(f"What slides has kg, N s/m, N and m for its units: {listed(slides)}.")
     if find_spec("matplotlib"):
         _plot(found, recorded, out.with_suffix(".png"))
         say(f"Wrote {out} and {out.with_suffix('.png')}.")

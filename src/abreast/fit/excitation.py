@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from abreast.arena import initial_state
-from abreast.fit.rig import servo_of
+from abreast.fit.rig import joint_ranges, servo_of
 
 _LOWEST_HZ = 0.2
 _FULL_SWINGS_HZ = 3
@@ -16,6 +16,8 @@ _FADE_SECONDS = 1.0
 _MOST_EFFORT = 0.6
 _CLEAR_OF_STOPS = 0.02
 """A share of a joint's range."""
+_ROOM = 1.5
+"""From the middle of a swing to a stop, in amplitudes."""
 _SHRINKING = 0.7
 _SMALLEST_SHARE = 0.03
 
@@ -45,13 +47,13 @@ def safe_sweep(
     amplitude: float,
     pose: Mapping[str, float],
 ) -> Sweep:
-    """Around the first keyframe, but for the joints in `pose`.
+    """Around the values in `pose`. Other joints swing as near to the first keyframe as their stops allow.
 
     Swings shrink until, in `model`, the robot touches nothing anew, keeps off its stops, and needs at most
     60% of any motor's torque.
     """
     ids = [model.joint(name).id for name in joints]
-    low, high = np.where(model.jnt_limited[ids], model.jnt_range[ids].T, [[-np.inf], [np.inf]])
+    low, high = joint_ranges(model, joints)
     growth = np.log(top_hz / _LOWEST_HZ) / times[-1]
     hz = _LOWEST_HZ * np.exp(growth * times)
     phase = 2 * np.pi * (hz - _LOWEST_HZ) / growth
@@ -62,13 +64,20 @@ def safe_sweep(
 
     largest = np.minimum(amplitude, (high - low) / 4)
     rest = initial_state(model)["qpos"][model.jnt_qposadr[ids]]
-    wanted = [pose.get(name, own) for name, own in zip(joints, rest, strict=True)]
-    middle = np.clip(wanted, low + 1.5 * largest, high - 1.5 * largest)
+    middle = np.clip(rest, low + _ROOM * largest, high - _ROOM * largest)
+    for name, value in pose.items():
+        joint = joints.index(name)
+        if (room := min(value - low[joint], high[joint] - value)) <= 0:
+            raise ValueError(
+                f"--pose: {name} goes from {low[joint]:.3g} to {high[joint]:.3g}, not to {value:g}"
+            )
+        middle[joint] = value
+        largest[joint] = min(largest[joint], room / _ROOM)
     amplitudes = largest.copy()
     while (trial := _trial(model, joints, times, middle + amplitudes * waves)).faults:
         amplitudes[list(trial.faults)] *= _SHRINKING
-        for joint in np.flatnonzero(amplitudes < _SMALLEST_SHARE * largest):
-            fault = trial.faults[int(joint)]
+        for joint in np.flatnonzero(amplitudes < _SMALLEST_SHARE * largest).tolist():
+            fault = trial.faults[joint]
             raise ValueError(f"even in a small sweep, {fault}. Give another middle, as in --pose JOINT=0.4")
     return Sweep(times, middle + amplitudes * waves, amplitudes, trial.peak_torque, trial.peak_speed)
 

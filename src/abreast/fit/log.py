@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 
 from abreast.csv_table import read_table
+from abreast.fit.rig import joint_ranges, scalar_joints
 from abreast.scene.editing.notes import listed
 
 logger = logging.getLogger(__name__)
@@ -19,6 +20,7 @@ MOST_SECONDS = 3600
 SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _TIME_NAMES = re.compile(r"(?:t|time|timestamp|stamp)(s|ms|us|ns)?")
 _SIGNALS = ("position", "target")
+_SHORTEST_PERIOD = 2e-5
 _LONGEST_PERIOD = 0.1
 _GAP_PERIODS = 6
 """Rows that lie further apart have too much missing between them to fill in."""
@@ -64,7 +66,7 @@ def read_log(
         raise ValueError(f"{path} is larger than the {MOST_BYTES // 2**20} MB that a log may be")
     try:
         table = read_table(path, least_columns=3, allows_gaps=True)
-        time, unit, places = _find_columns(table.header, _scalar_joints(model), dict(columns or {}))
+        time, unit, places = _find_columns(table.header, scalar_joints(model), dict(columns or {}))
         values = np.where(np.isfinite(table.values), table.values, np.nan)
         log = _resampled(list(places), values[:, time], SECONDS_IN[time_unit or unit], values, places)
         if degrees:
@@ -74,10 +76,6 @@ def read_log(
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     return log
-
-
-def _scalar_joints(model: mujoco.MjModel) -> list[str]:
-    return [joint.name for joint in map(model.joint, range(model.njnt)) if len(joint.qpos0) == 1]
 
 
 def _is_hinge(model: mujoco.MjModel, joints: Sequence[str]) -> np.ndarray:
@@ -118,8 +116,8 @@ def _find_columns(
     for joint in joints:
         found = {signal: place(name_of(joint, signal)) for signal in _SIGNALS}
         if any(found[x] is not None or f"{joint}.{x}" in names for x in _SIGNALS):
-            for signal in (x for x in _SIGNALS if found[x] is None):
-                raise ValueError(f"it has no column {name_of(joint, signal)} with numbers; {shown}")
+            if absent := [signal for signal in _SIGNALS if found[signal] is None]:
+                raise ValueError(f"it has no column {name_of(joint, absent[0])} with numbers; {shown}")
             places[joint] = [column for column in found.values() if column is not None]
     used = [column for own in places.values() for column in own]
     strangers = [x for i, x in enumerate(header) if x.casefold().endswith(".target") and i not in used]
@@ -145,8 +143,9 @@ def _resampled(
         raise ValueError("it has fewer than two different times")
     steps = np.diff(distinct)
     usual = float(np.median(steps))
-    if usual > _LONGEST_PERIOD:
-        raise ValueError(f"its rows are {usual:.3g} s apart. If its times are not seconds, give --time-unit")
+    # Columns that were logged apart may come in bursts, so the median could be tiny in a sound log.
+    if usual > _LONGEST_PERIOD or steps.mean() < _SHORTEST_PERIOD:
+        raise ValueError(f"its rows are {usual:.3g} s apart. Give the unit of its times with --time-unit")
     if distinct[-1] > MOST_SECONDS:
         raise ValueError(f"it lasts {distinct[-1]:.6g} s, and a log may last {MOST_SECONDS}")
     if (jumps := np.diff(times)).min() < -0.5 and jumps.max() > 0:
@@ -154,7 +153,9 @@ def _resampled(
         raise ValueError(f"its time goes back from {stamps[row]:g} to {stamps[row + 1]:g}: it holds two logs")
     period = max(float(steps[steps < 1.75 * usual].mean()), 5e-4)
     # A logger's own rate is a round number.
-    period = rounded if abs((rounded := float(f"{period:.2g}")) / period - 1) < 0.02 else period
+    rounded = float(f"{period:.2g}")
+    if abs(rounded / period - 1) < 0.02:
+        period = rounded
     grid = period * np.arange(int(distinct[-1] / period + 1e-6) + 1)
 
     is_known = np.ones(len(grid), bool)
@@ -175,9 +176,8 @@ def _resampled(
 
 
 def _check_fits(log: Log, model: mujoco.MjModel) -> None:
-    ids = [model.joint(name).id for name in log.joints]
     is_hinge = _is_hinge(model, log.joints)
-    low, high = np.where(model.jnt_limited[ids], model.jnt_range[ids].T, [[-np.inf], [np.inf]])
+    low, high = joint_ranges(model, log.joints)
 
     def excess(values: np.ndarray) -> np.ndarray:
         """How far each joint goes past its range, or jumps from row to row as no motor could."""

@@ -17,10 +17,12 @@ LONGEST_TIMESTEP = 0.0025
 """A longer one would add its own inertia and delay to those that are sought."""
 _WINDOW_SECONDS = 1.0
 _SETTLING_SECONDS = 0.3
-"""A window starts so much earlier, from the log's state, and by its beginning has forgotten that's noise."""
+"""A window starts so much earlier, from the log's state, to forget the noise in that state."""
 _FINEST_SECONDS = 0.005
 """Between the rows that are compared."""
 _LEAST_WINDOWS = 5
+_MOST_BYTES = 2**27
+"""Of the states of one call. A humanoid's candidates would take gigabytes all at once."""
 
 
 def timestep_for(log: Log) -> float:
@@ -37,7 +39,8 @@ class Replay:
         self._plain.opt.disableflags |= (
             mujoco.mjtDisableBit.mjDSBL_CONTACT | mujoco.mjtDisableBit.mjDSBL_SENSOR
         )
-        self._plain.opt.solver, self._plain.opt.iterations = mujoco.mjtSolver.mjSOL_NEWTON, 100
+        self._plain.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+        self._plain.opt.iterations = 100
         self._log = log
         self._unknowns = unknowns
         self._delay = [unknown.quantity for unknown in unknowns].index("delay")
@@ -64,23 +67,30 @@ class Replay:
 
     def errors(self, candidates: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """Simulated less real positions, shaped (candidates, windows, rows, joints)."""
+        steps = (self._settling + self._length) * self._substeps
+        nstate = mujoco.mj_stateSize(self._plain, mujoco.mjtState.mjSTATE_FULLPHYSICS)
+        size = 8 * len(candidates) * len(starts) * steps * nstate
+        parts = np.array_split(starts, min(math.ceil(size / _MOST_BYTES), len(starts)))
         while len(self._models) < len(candidates):
             self._models.append(copy.copy(self._plain))
         for model, values in zip(self._models, candidates, strict=False):
             set_values(model, self._plain, self._unknowns, values)
             mujoco.mj_setConst(model, self._datas[0])
+        return np.concatenate([self._errors_in(part, candidates[:, self._delay]) for part in parts], axis=1)
+
+    def _errors_in(self, starts: np.ndarray, delays: np.ndarray) -> np.ndarray:
+        """For the first of `_models`, which have one of `delays` each."""
+        count = len(delays)
         firsts = starts - self._settling
-        delays, which = np.unique(candidates[:, self._delay], return_inverse=True)
-        controls = np.stack([self._controls(firsts, delay) for delay in delays])[which]
-        models = [model for model in self._models[: len(candidates)] for _ in starts]
-        states = np.tile(self._states(firsts), (len(candidates), 1))
+        distinct, which = np.unique(delays, return_inverse=True)
+        controls = np.stack([self._controls(firsts, delay) for delay in distinct])[which]
+        models = [model for model in self._models[:count] for _ in starts]
+        states = np.tile(self._states(firsts), (count, 1))
         after, _ = self._pool.rollout(models, self._datas, states, controls.reshape(-1, *controls.shape[2:]))
         steps = (self._settling + self._compared) * self._substeps - 1
         positions = after[:, steps[:, None], 1 + np.array(self._qpos)]
-        return (
-            positions.reshape(len(candidates), *self.rows(starts).shape, -1)
-            - self._log.positions[self.rows(starts)]
-        )
+        real = self._log.positions[self.rows(starts)]
+        return positions.reshape(count, *real.shape) - real
 
     def _window_starts(self) -> np.ndarray:
         starts, row = [], self._settling

@@ -20,13 +20,16 @@ VERSION = 1
 _TEXT = "abreast_fit"
 
 
+def is_fitted(spec: mujoco.MjSpec) -> bool:
+    """Whether `write_fitted` made this scene."""
+    return any(text.name == _TEXT for text in spec.texts)
+
+
 def write_fitted(
     rig: mujoco.MjSpec, unknowns: Sequence[Unknown], estimates: Sequence[Estimate], path: Path
 ) -> None:
     """Meshes and textures go into a folder beside the file."""
     spec = _with_values(rig, unknowns, estimates)
-    for text in (text for text in spec.texts if text.name == _TEXT):
-        spec.delete(text)
     facts = {"version": VERSION, "estimates": [estimate._asdict() for estimate in estimates]}
     files = mjcf_arrays(spec, spec.compile())
     root = ElementTree.fromstring(str(files.pop("mjcf")))
@@ -53,7 +56,8 @@ def _with_values(
         joint, found = spec.joint(name), model.joint(name)
         is_in_degrees = joint.compiler.degree and joint.type == mujoco.mjtJoint.mjJNT_HINGE
         unit = 180 / math.pi if is_in_degrees else 1
-        joint.armature, joint.frictionloss = found.armature[0], found.frictionloss[0]
+        joint.armature = found.armature[0]
+        joint.frictionloss = found.frictionloss[0]
         joint.damping[0] = found.damping[0]
         joint.ref, joint.springref = unit * found.qpos0[0], unit * found.qpos_spring[0]
         joint.range = unit * found.range
@@ -65,7 +69,8 @@ def _with_values(
             servo.delay, servo.nsample, servo.interp = delay, math.ceil(steps) + 2, 1
     for weighed in np.flatnonzero(model.body_mass != plain.body_mass):
         body, found = spec.bodies[weighed], model.body(weighed)
-        body.explicitinertial, body.fullinertia = True, [math.nan, 0, 0, 0, 0, 0]
+        body.explicitinertial = True
+        body.fullinertia = [math.nan, 0, 0, 0, 0, 0]  # This is how MuJoCo marks it as not given.
         body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
         body.mass, body.inertia, body.ipos, body.iquat = found.mass[0], found.inertia, found.ipos, found.iquat
     return spec

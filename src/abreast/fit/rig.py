@@ -43,6 +43,18 @@ def _reach(model: mujoco.MjModel, root: int) -> float:
     return float(ends[model.body_rootid[model.geom_bodyid] == root].max(initial=0))
 
 
+def scalar_joints(model: mujoco.MjModel) -> list[str]:
+    """The names of the hinges and slides that have one."""
+    joints = map(model.joint, range(model.njnt))
+    return [joint.name for joint in joints if len(joint.qpos0) == 1 and joint.name]
+
+
+def joint_ranges(model: mujoco.MjModel, joints: Sequence[str]) -> np.ndarray:
+    """A row of lower limits and a row of upper ones, which are infinite where there are none."""
+    ids = [model.joint(name).id for name in joints]
+    return np.where(model.jnt_limited[ids], model.jnt_range[ids].T, [[-np.inf], [np.inf]])
+
+
 def servo_of(model: mujoco.MjModel, joint: str) -> int | None:
     """The actuator that acts on a joint directly."""
     on_joints = np.isin(model.actuator_trntype, [mjtTrn.mjTRN_JOINT.value, mjtTrn.mjTRN_JOINTINPARENT.value])

@@ -63,7 +63,9 @@ class _Problem:
     ) -> None:
         self._replay = replay
         self._starts = starts
-        self.guesses, self.spreads, least, most = np.array([unknown[2:6] for unknown in unknowns]).T
+        self.guesses = np.array([unknown.guess for unknown in unknowns])
+        self.spreads = np.array([unknown.spread for unknown in unknowns])
+        least, most = np.array([(unknown.least, unknown.most) for unknown in unknowns]).T
         self.bounds = [(bound - self.guesses) / self.spreads for bound in (least, most)]
         own = np.array([unknown.tree for unknown in unknowns])
         self._affects = (own[:, None] == trees) | (own[:, None] < 0)
@@ -123,8 +125,7 @@ def fit(model: mujoco.MjModel, log: Log, unknowns: Sequence[Unknown], threads: i
         for own, value, deviation in zip(unknowns, values, deviations, strict=True)
     ]
     as_it_was = np.where([own.quantity == "delay" for own in unknowns], 0, problem.guesses)
-    parts = np.array_split(replay.starts, len(numbers) // 256 + 1)
-    before, after = np.concatenate([replay.errors(np.array([as_it_was, values]), own) for own in parts], 1)
+    before, after = replay.errors(np.array([as_it_was, values]), replay.starts)
     return Fit(estimates, replay.rows(replay.starts), ~np.isin(numbers, used), before, after)
 
 

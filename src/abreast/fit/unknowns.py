@@ -52,8 +52,9 @@ def unknowns_of(model: mujoco.MjModel, joints: Sequence[str], masses: bool, gain
             ("friction", joint.frictionloss[0], max(joint.frictionloss[0], kp / 20), 1e-6, 10 * kp),
             *([("kp", 1, 0.2, 0.2, 3), ("kd", 1, 0.3, 0, 5)] if gains else [("strength", 1, 0.15, 0.2, 3)]),
             ("offset", 0, 0.03, -0.3, 0.3),
-            *[("mass", 1, 0.2, 0.2, 5)] * (masses and joint.id == int(model.body_jntadr[joint.bodyid[0]])),
         ]
+        if masses and joint.id == int(model.body_jntadr[joint.bodyid[0]]):
+            own.append(("mass", 1, 0.2, 0.2, 5))
         tree = int(model.body_treeid[joint.bodyid[0]]) if are_apart else -1
         for quantity, guess, spread, least, most in own:
             guess = float(np.clip(guess, least, most))

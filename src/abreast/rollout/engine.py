@@ -62,7 +62,7 @@ class Engine:
             return on_mujoco(models, nstep, *given)
         horizon(arrays._replace(params=params), self._threads)
 
-        def again(rows: np.ndarray, first_step: int) -> list[np.ndarray]:
+        def redo_on_mujoco(rows: np.ndarray, first_step: int) -> list[np.ndarray]:
             """The results of some rollouts from a step on, by MuJoCo."""
             start = arrays.state[rows, first_step - 1] if first_step else arrays.initial_state[rows]
             guess = (arrays.final_warmstart if first_step else arrays.initial_warmstart)[rows]
@@ -73,10 +73,10 @@ class Engine:
 
         # What follows a divergence is MuJoCo's own: a warning, a reset, and outputs that then repeat.
         if len(diverged := np.flatnonzero(arrays.has_diverged)):
-            arrays.state[diverged], arrays.sensordata[diverged] = again(diverged, 0)
+            arrays.state[diverged], arrays.sensordata[diverged] = redo_on_mujoco(diverged, 0)
         if not arrays.has_diverged[-1]:
             # Callers may count on their data to be left at the last step.
-            again(np.array([len(models) - 1]), nstep - 1)
+            redo_on_mujoco(np.array([len(models) - 1]), nstep - 1)
         return None
 
 

@@ -15,7 +15,9 @@ from abreast.lanes.horizon import Arrays, Shape, horizon_program, physical_senso
 def unsupported(model: mujoco.MjModel, shape: Shape) -> list[str]:
     """Why lanes cannot roll this model out. Empty if it can."""
     reasons = support.unsupported(model, physical_sensors(model), shape.params)
-    return reasons or ["a sensor's history"] * bool(model.nhistory)
+    if model.nhistory and not reasons:
+        return ["a sensor's history"]
+    return reasons
 
 
 class Horizon:

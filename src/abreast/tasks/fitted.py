@@ -8,11 +8,12 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
+import torch
 
 from abreast.env import Motors, Randomise, Task, Uniform, randomise
 from abreast.fit.log import plain_name
 from abreast.fit.result import read_estimates
-from abreast.fit.rig import servo_of
+from abreast.fit.rig import scalar_joints, servo_of
 from abreast.fit.solve import Estimate
 from abreast.scene import load_model
 from abreast.scene.editing.notes import listed
@@ -40,17 +41,19 @@ def centred_on(file: str | os.PathLike[str], task: Task) -> Task:
             variations = {
                 name: x for name, x in variations.items() if not _varies_only(x, model, field, dofs)
             }
-            draw = _around([[x] for x in own.values()])
+            low, high = np.transpose([_bounds(estimate) for estimate in own.values()])
+            in_motors = [_in_motor(model, joint, quantity) for joint in own]
+            draw = Uniform(*(np.maximum(bound - in_motors, 0)[:, None].tolist() for bound in (low, high)))
             variations[f"fitted_{quantity}"] = Randomise(field, "set", draw, "|".join(map(re.escape, own)))
     for joint, estimate in found.get("mass", {}).items():
         body = re.escape(model.body(model.joint(joint).bodyid[0]).name)
         scaled: list = ["body_mass", "body_inertia"]
-        variations[f"fitted_mass_{joint}"] = Randomise(scaled, "scale", _around([[estimate]]), body)
+        variations[f"fitted_mass_{joint}"] = Randomise(scaled, "scale", Uniform(*_bounds(estimate)), body)
     for gain, scaling in (("kp", randomise.stiffness), ("kd", randomise.damping)):
         for joint, estimate in found.get(gain, {}).items():
             if (servo := servo_of(model, joint)) is not None:
                 name = re.escape(model.actuator(servo).name)
-                variations[f"fitted_{gain}_{joint}"] = scaling(_around([[estimate]]), name)
+                variations[f"fitted_{gain}_{joint}"] = scaling(Uniform(*_bounds(estimate)), name)
     return dataclasses.replace(
         task, randomise=variations, motors=_motors(task.motors or Motors(), model, found)
     )
@@ -64,7 +67,7 @@ def _varies_only(variation: object, model: mujoco.MjModel, field: str, dofs: lis
 
 def _by_quantity(path: Path, model: mujoco.MjModel) -> dict[str, dict[str, Estimate]]:
     """The determined estimates by the task's own names for their joints, in its order."""
-    joints = [model.joint(i).name for i in range(model.njnt) if len(model.joint(i).qpos0) == 1]
+    joints = scalar_joints(model)
     own_name = {plain_name(name): name for name in joints} | {"": ""}
     estimates = read_estimates(path)
     if strangers := list(dict.fromkeys(x.of for x in estimates if plain_name(x.of) not in own_name)):
@@ -89,9 +92,12 @@ def _bounds(estimate: Estimate) -> tuple[float, float]:
     return estimate.value - reach, estimate.value + reach
 
 
-def _around(estimates: list[list[Estimate]]) -> Uniform:
-    low, high = np.array([[_bounds(estimate) for estimate in row] for row in estimates]).transpose(2, 0, 1)
-    return Uniform(low.tolist(), high.tolist())
+def _in_motor(model: mujoco.MjModel, joint: str, quantity: str) -> float:
+    """A fit gives a joint's whole armature and damping. This is the part that its actuator adds."""
+    if quantity == "friction" or (servo := servo_of(model, joint)) is None:
+        return 0.0
+    own = model.actuator_armature if quantity == "armature" else model.actuator_damping
+    return float(own[servo] * model.actuator_gear[servo, 0] ** 2)
 
 
 def _motors(motors: Motors, model: mujoco.MjModel, found: dict[str, dict[str, Estimate]]) -> Motors:
@@ -103,8 +109,12 @@ def _motors(motors: Motors, model: mujoco.MjModel, found: dict[str, dict[str, Es
     for quantity, field, ideal in (("strength", "strength", 1.0), ("offset", "encoder_offset", 0.0)):
         if own := found.get(quantity):
             usual = getattr(motors, field)
-            bounds = np.empty((2, model.nu))
-            bounds[0], bounds[1] = (usual.low, usual.high) if isinstance(usual, Uniform) else (ideal, ideal)
+            bounds = np.full((2, model.nu), ideal)
+            if isinstance(usual, Uniform):
+                bounds[0], bounds[1] = usual.low, usual.high
+            elif usual is not None:
+                # The other motors keep their spread: so wide an even draw has a normal one's variance.
+                bounds[:] = usual.quantile(torch.tensor([[0.0416], [0.9584]]).expand(2, model.nu))
             for joint, estimate in own.items():
                 if (servo := servo_of(model, joint)) is not None:
                     bounds[:, servo] = _bounds(estimate)

@@ -105,9 +105,10 @@ def built(function: Callable[..., Task], name: str | os.PathLike[str], options: 
     Every task takes the option `fitted`, which is a file from `abreast fit`.
     """
     from abreast.env import Task
-    from abreast.tasks.fitted import centred_on
 
     if options.get("fitted") and "fitted" not in inspect.signature(function).parameters:
+        from abreast.tasks.fitted import centred_on
+
         own = {key: value for key, value in options.items() if key != "fitted"}
         return centred_on(options["fitted"], built(function, name, own))
     try:
