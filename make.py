@@ -45,6 +45,12 @@ def lint(*flags: str) -> None:
     _call(_program("mypy"))
 
 
+def docs(*flags: str) -> None:
+    """builds the manual as a site, in the folder site"""
+    _install_for_developers()
+    _call(_program("mkdocs"), "build", *flags)
+
+
 def workers(*flags: str) -> None:
     """sets up the engines that need a Python of their own, whose tests are skipped otherwise"""
     if sys.platform == "win32":
@@ -98,7 +104,8 @@ def _call(*command: str) -> None:
 
 def main(name: str = "", *flags: str) -> None:
     """Runs the job of this name, or lists the jobs."""
-    jobs = {job.__name__.replace("_", "-"): job for job in (run, test, test_slow, test_gpu, lint, workers)}
+    every = run, test, test_slow, test_gpu, lint, docs, workers
+    jobs = {job.__name__.replace("_", "-"): job for job in every}
     if name not in jobs:
         sys.exit("\n".join([__doc__, *(f"  {name:10} {job.__doc__}" for name, job in jobs.items())]))
     if sys.version_info < (3, 11):  # noqa: UP036 (any Python may run this file)

@@ -24,12 +24,13 @@ from pathlib import Path
 import psutil
 
 from abreast.cluster import QUIET
+from abreast.policy import checkpoints
 
 NAME = f"abreast{os.getpid()}"
 HOSTS = range(3)
 ADDRESS = "10.77.0.1:6379"
 CLUSTER = ["--workers", "2", "--address", ADDRESS, "--deadline", "30"]
-EPISODES, ITERATIONS = 1500, 200
+EPISODES, ITERATIONS = 1500, 600
 ALL_PROTOCOLS, SOL_PACKET, PACKET_VNET_HDR = 3, 263, 15
 BIN = Path(sys.executable).parent
 TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
@@ -220,9 +221,16 @@ def evaluate(network, fault):
 
 def train(network, fault):
     out = network.root / "0" / fault.__name__
-    words = ["train", "cartpole", "--iterations", ITERATIONS, "--checkpoint-every", 100, "--out", out.name]
-    said = trial(network, fault, words, (out / "checkpoints" / "100.safetensors").exists)
-    assert (out / "checkpoints" / f"{ITERATIONS}.safetensors").exists() and "succeeds in 100%" in said, said
+    iterations = ITERATIONS // (6 if fault is latency else 1)
+
+    def has_begun():
+        policy = out / "policy.safetensors"
+        return policy.exists() and int(checkpoints.metadata(policy)["steps_each"]) > 0
+
+    said = trial(
+        network, fault, ["train", "cartpole", "--iterations", iterations, "--out", out.name], has_begun
+    )
+    assert (out / "checkpoints" / f"{iterations}.safetensors").exists() and "succeeds in 100%" in said, said
     assert "back to iteration 0" not in said, said
 
 

@@ -238,6 +238,19 @@ def test_a_urdf_with_meshes_gives_a_file_that_opens_elsewhere(tmp_path):
     table = np.hstack([sweep, played(spec.compile(), sweep[:, 0], sweep[:, 1:])])
     Trial(tmp_path, joints, {}, table).save(tmp_path / "log.csv")
     command("fit", urdf, tmp_path / "log.csv", *GAINS, "--out", tmp_path / "out" / "fitted.xml")
+    brief = [
+        "--iterations",
+        1,
+        "--num-envs",
+        8,
+        "--backend",
+        "mujoco",
+        "--no-compile",
+        "--out",
+        tmp_path / "run",
+    ]
+    command("train", "walk", "--robot", urdf, "--fitted", tmp_path / "out" / "fitted.xml", *brief)
+    assert "fitted_friction" in Run.open(tmp_path / "run").task().randomise
     shutil.rmtree(tmp_path / "robot")
     model = load_model(Path(shutil.move(tmp_path / "out", tmp_path / "moved")) / "fitted.xml")
     assert (

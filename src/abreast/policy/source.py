@@ -84,7 +84,8 @@ class Source:
         working_folder = folder / self.working_folder if self.working_folder else Path.cwd()
         with self.reading_copies(folder), self._importing_built_ins(folder), contextlib.chdir(working_folder):
             if function is not None:
-                return function()
+                fitted = _copy_of(self.options.get("fitted"), copies)
+                return built(function, self.entry, {"fitted": fitted} if fitted else {})
             if self.entry.endswith(".py"):
                 path = folder / TASK_FILE
                 entry = function_in(user_code.load_file(path, folder / self.entry), path)

@@ -37,7 +37,7 @@ def pose_of(sim: Sim) -> Tensor:
     """What decides where all bodies are, but for parameters."""
     if not sim.model.nmocap:
         return sim.qpos.float()
-    return torch.cat([sim.qpos, sim.inputs()["mocap"].flatten(1)], 1).float()
+    return torch.cat([sim.qpos, sim.mocap.flatten(1)], 1).float()
 
 
 class Caster:

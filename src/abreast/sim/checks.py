@@ -59,6 +59,8 @@ def device(name: str | torch.device) -> torch.device:
     """The torch device of this name, with its number if it is not the CPU."""
     if str(name).partition(":")[0] == "mps":
         raise ValueError("the device 'mps' has no float64, which positions and resets need: use 'cpu'")
+    if str(name).partition(":")[0] == "meta":
+        raise ValueError("torch's device 'meta' holds no values: use cpu or cuda")
     try:
         return torch.zeros((), device=name).device
     except (RuntimeError, AssertionError, ImportError):

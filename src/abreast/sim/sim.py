@@ -171,6 +171,8 @@ class Sim:
         self._keeps_masks = placed.is_resident
 
         self.qpos, self.qvel, self.diverged = (self._arena[name] for name in ("qpos", "qvel", "diverged"))
+        self.mocap = self._arena["mocap"]
+        """Each mocap body's position and quaternion, to read. `set_mocap` changes them."""
         states = self._arena["bodies"].unbind(1)
         self._bodies = {
             name: Body(*state.split([3, 4, 3, 3], 1)) for name, state in zip(body_ids, states, strict=True)
@@ -215,9 +217,9 @@ class Sim:
         return [self._arena[name] for name in self._layout.names_in("outputs")]
 
     def memory(self) -> list[torch.Tensor]:
-        """The live arrays that a kernel may use: the outputs and, if the engine is `inline`, all its own."""
+        """The live arrays that a kernel may use: the outputs, `mocap`, and all of an `inline` engine's."""
         if self.inline is None:
-            return self.outputs()
+            return [*self.outputs(), self.mocap]
         inputs = [self._arena[name] for name in self._layout.names_in("inputs")]
         return [*self.outputs(), *inputs, *self.inline.memory()]
 
