@@ -28,7 +28,7 @@ def test(*flags: str) -> None:
 
 
 def test_slow(*flags: str) -> None:
-    """runs the tests with Ray, a browser, other engines, CUDA's assembler or whole training runs"""
+    """runs the rest: whole training runs, workers, Ray, a browser, other engines and the manual's code"""
     _pytest(*IN_PARALLEL, "-m", "slow", *flags)
 
 

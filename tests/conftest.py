@@ -19,9 +19,11 @@ from abreast.transports import placement
 
 
 def pytest_collection_modifyitems(items):
-    """Other people's engines take minutes to compile or to run."""
+    """Marks what slow.txt lists, and other people's engines, which take minutes to compile or to run."""
+    listed = tuple(f"tests/{line}" for line in Path(__file__).with_name("slow.txt").read_text().splitlines())
     for item in items:
-        if "warp" in item.name or "physx" in item.name or item.get_closest_marker("xdist_group"):
+        is_foreign = "warp" in item.name or "physx" in item.name or item.get_closest_marker("xdist_group")
+        if is_foreign or item.nodeid.startswith(listed):
             item.add_marker(pytest.mark.slow)
 
 

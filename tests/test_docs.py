@@ -15,6 +15,11 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+def anchors(page):
+    headings = re.findall("^#+ (.*)", page.read_text("utf-8").lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path):
     """A page's blocks of Python follow on from each other."""
@@ -26,7 +31,7 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path):
         assert len(EpisodeList(tmp_path / "episodes.yaml"))
     for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
         assert (path := page.parent / target).exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text("utf-8").lower()
+        assert not anchor or anchor in anchors(path), f"{target} has no {anchor}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import onnx
@@ -16,7 +17,9 @@ def test_a_task_is_shown_with_its_options_sizes_weights_and_ranges(run):
 def test_each_line_of_its_settings_is_what_set_takes(run):
     lines = run("tasks cartpole --settings").split()
     assert "rewards.off_centre.weight=-0.2" in lines
-    run(f"train cartpole {BRIEFLY} --out a", *(word for line in lines for word in ("--set", line)))
+    lines = [re.sub(r"(recipe.(num_envs|iterations|rollout_steps))=.*", r"\1=4", line) for line in lines]
+    flags = (word for line in lines for word in ("--set", line))
+    run("train cartpole --backend mujoco --no-compile --threads 1 --out a", *flags)
     assert len(json.loads(Path("a/run.json").read_text())["source"]["overrides"]) == len(lines)
 
 

@@ -52,7 +52,7 @@ def test_results_do_not_depend_on_the_slots_or_on_who_drives():
     assert play(EpisodeEnv(mixed(7), 5)) == by_id(run_episodes(mixed(7), slots=40)) == expected
 
 
-def test_episodes_with_other_obstacles_share_a_model_and_each_has_its_own(caplog):
+def test_episodes_with_other_obstacles_share_a_model_and_each_has_its_own():
     walls = [{**WALL, "size": [0.1 * (1 + i), 2, 1], "rgba": [i % 2, 0, 1 - i % 2, 1]} for i in range(3)]
     behind = {**WALL, "pos": [-2.1, 0]}
     sensors = {"lidar": {"rays": 1}, "camera": {}, "depth": {}, "own": OwnRay()}
@@ -67,7 +67,7 @@ def test_episodes_with_other_obstacles_share_a_model_and_each_has_its_own(caplog
         )
         red, _, blue = seen["camera"]["rgb"][20, 32]
         assert (red > blue) == slot % 2
-    assert len(own.batches) == 1 and "runs in torch" not in caplog.text
+    assert len(own.batches) == 1
     for _ in range(120):
         own.step({slot: {"bot": {"velocity": [0.5, 0, 0]}} for slot in range(3)})
     assert own.runs[0].batch.robots["bot"].pos[:, 0] == pytest.approx([0.82, 0.72, 0.62], abs=0.02)

@@ -29,12 +29,12 @@ def test_nccl_is_only_for_workers_with_a_gpu_each(gpus, backend, caplog):
     [("ncclInvalidUsage:\nDuplicate GPU detected", False), ("ncclRemoteError:\nA peer has exited", True)],
 )
 def test_nccls_own_words_are_passed_on_and_a_refusal_is_no_lost_worker(said, is_loss, monkeypatch):
-    def answer(_):
+    def answer(*_):
         raise torch.distributed.DistBackendError(said)
 
     monkeypatch.setattr(distributed, "ask", lambda *_: "future")
     monkeypatch.setattr(distributed, "answer", answer)
-    monkeypatch.setattr("ray.wait", lambda futures: (futures[:1], futures[1:]))
+    monkeypatch.setattr("ray.wait", lambda futures, timeout: (futures[:1], futures[1:]))
     trainer = distributed.DistributedTrainer(
         cluster.Cluster(1), load_task("cartpole"), abreast.env.Recipe(), 0
     )

@@ -10,7 +10,6 @@ from typing import Annotated, Any, TypeVar
 
 import tyro
 from tyro.conf import UseAppendAction, arg
-from tyro.constructors import PrimitiveConstructorSpec
 
 T = TypeVar("T")
 
@@ -18,17 +17,7 @@ Backend = Annotated[str, arg(help="The physics engine.")]
 Bridge = Annotated[bool, arg(help="Keep the physics on the CPU, whatever the device.")]
 Checkpoint = Annotated[str, arg(help="Which of the run's policies: latest, best, or that of an iteration.")]
 Compile = Annotated[bool, arg(help="Compile the task's terms. Without, they run in torch, for a debugger.")]
-Device = Annotated[
-    str,
-    arg(help="Where the tensors live, such as cuda."),
-    PrimitiveConstructorSpec(
-        nargs=1,
-        metavar="STR",
-        instance_from_str=lambda words: _device(words[0]),
-        is_instance=lambda value: isinstance(value, str),
-        str_from_instance=lambda name: [name],
-    ),
-]
+Device = Annotated[str, arg(help="Where the tensors live, such as cuda.")]
 Levels = Annotated[
     tuple[str, ...],
     arg(help="A curriculum's levels, such as terrain=0,7. By default, those it lists or the run visited."),
@@ -90,12 +79,6 @@ def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
             ) from None
         overrides[path.strip()] = values if len(values) > 1 or "[" in text else values[0]
     return overrides
-
-
-def _device(name: str) -> str:
-    if name.partition(":")[0] == "meta":
-        raise ValueError("torch's device 'meta' holds no values: use cpu or cuda")
-    return name
 
 
 def _value(text: str) -> float | None:

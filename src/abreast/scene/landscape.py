@@ -14,7 +14,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from abreast.scene.editing.floor import add_floor
-from abreast.scene.mesh_files import load_mesh_file
+from abreast.scene.editing.mesh_files import load_mesh_file
 from abreast.scene.terrain import add_height_field
 from abreast.scene.tiles import TILE
 

@@ -1,1 +1,1 @@
-"""What every importer and builder of scenes needs: a floor, plain defaults, and notes for the user."""
+"""What every importer and builder of scenes needs: a floor, plain defaults, mesh files, and notes."""

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import mujoco
 import numpy as np
 
+from abreast.scene.editing.mesh_files import load_mesh_file
 from abreast.scene.editing.notes import Notes
-from abreast.scene.mesh_files import load_mesh_file
 from abreast.scene.urdf.paths import locate
 
 if TYPE_CHECKING:
