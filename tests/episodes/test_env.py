@@ -52,6 +52,14 @@ def test_results_do_not_depend_on_the_slots_or_on_who_drives():
     assert play(EpisodeEnv(mixed(7), 5)) == by_id(run_episodes(mixed(7), slots=40)) == expected
 
 
+def test_only_so_many_models_run_at_once_and_the_others_wait(monkeypatch):
+    monkeypatch.setattr("abreast.episodes.player._MOST_MODELS", 1)
+    step, running = slots.Slots.move, []
+    monkeypatch.setattr(slots.Slots, "move", lambda own, x: running.append(len(own.running)) or step(own, x))
+    episodes = [trip(i, objects=[WALL | {"pos": [-2, 0]}] * (i % 2)) for i in range(3)]
+    assert [result["end"] for result in run_episodes(episodes)] == ["success"] * 3 and max(running) == 1
+
+
 def test_episodes_with_other_obstacles_share_a_model_and_each_has_its_own():
     walls = [{**WALL, "size": [0.1 * (1 + i), 2, 1], "rgba": [i % 2, 0, 1 - i % 2, 1]} for i in range(3)]
     behind = {**WALL, "pos": [-2.1, 0]}

@@ -18,6 +18,8 @@ from abreast.render import Camera, Renderer, State, write_video
 from abreast.trials.batch import Batch
 from abreast.trials.parts import DT
 
+_MOST_MODELS = 32
+"""That run at once. Each has a row for every slot, so a scene for each episode would exhaust the memory."""
 _TURN_SECONDS = 1.0
 _STEPS_A_FRAME = 4
 
@@ -71,7 +73,11 @@ class Player:
 
     def _start(self) -> None:
         by_model: dict[str, dict[int, Job]] = defaultdict(dict)
+        models = {batch.setup.key for batch in self._slots.running}
         for slot in sorted(set(range(self._count)) - self._playing.keys())[: len(self._waiting)]:
+            models.add(self._waiting[0].setup.key)
+            if len(models) > _MOST_MODELS:
+                break
             job = self._waiting.popleft()
             try:
                 agent = self._agent() if isinstance(self._agent, type) else self._agent

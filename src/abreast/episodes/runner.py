@@ -35,7 +35,7 @@ from abreast.sim import checks
 
 log = logging.getLogger(__name__)
 
-SLOTS = 256
+SLOTS = 1024
 _DEATHS_IN_COMPANY = 2
 """After this many, an episode runs alone, so that no other is blamed for it."""
 
