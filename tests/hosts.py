@@ -176,6 +176,7 @@ def cut(network):
 def freeze(network):
     os.kill(pid := network.a_worker()[1], signal.SIGSTOP)
     yield
+    time.sleep(10)  # Ray first asks it to end.
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie", "it was left behind"
 
 
