@@ -14,6 +14,7 @@ from abreast import terms
 from abreast.env import Recipe
 from abreast.learn import Trainer
 from abreast.render import Camera, Renderer, State
+from abreast.render.opengl import new_context
 from abreast.scan import Beams, DepthCamera, Lidar, Pinhole, fan
 from abreast.scene.terrain import Gaps, Noise, Stairs, SteppingStones, Terrain
 
@@ -102,7 +103,9 @@ def test_a_wide_lens_does_not_get_the_cached_kernel_of_a_narrow_one():
 
 
 @pytest.mark.parametrize("name", ["plain", "lens", "parallel"])
-def test_a_scenes_camera_sees_what_opengl_draws_through_it(name):
+def test_a_scenes_camera_sees_what_opengl_draws_through_it(name, monkeypatch):
+    # MuJoCo's own context needs a display, unless MUJOCO_GL was set.
+    monkeypatch.setattr("mujoco.rendering.classic.gl_context.GLContext", new_context)
     sim = abreast.Sim(zoo(), 1, "mujoco")
     sim.model.vis.quality.offsamples = 0
     with mujoco.Renderer(sim.model, 30, 40) as renderer:
