@@ -29,7 +29,7 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path):
     for text in blocks(page, "yaml"):
         (tmp_path / "episodes.yaml").write_text(text)
         assert len(EpisodeList(tmp_path / "episodes.yaml"))
-    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
         assert (path := page.parent / target).exists()
         assert not anchor or anchor in anchors(path), f"{target} has no {anchor}"
 

@@ -110,6 +110,8 @@ def test_what_the_task_read_outlives_an_edit_a_move_and_the_originals(name, capl
     preamble, files = READS[name]
     write(files)
     train(PREAMBLE=preamble.replace("CWD", str(Path.cwd())))
+    assert all("Compiling" in line for line in caplog.messages)
+    caplog.clear()
     assert value_in("run") == 1.5 and not caplog.messages
 
     [edited] = (Path(file) for file, text in files.items() if "1.5" in text)
