@@ -54,6 +54,7 @@ def watching(player, height=560):
         page = browser.new_page(viewport={"width": 800, "height": height})
         page.set_default_timeout(60_000)
         page.goto(viewer.url)
+        until(lambda: viewer._server.get_clients() and page.get_by_label("Pause").count(), "it connects")
         yield viewer, page, until
         browser.close()
 
@@ -188,7 +189,7 @@ def test_the_viewer_shows_a_clips_ghost_and_its_timeline_moves_the_robot(tmp_pat
         page.get_by_label("Clip").first.click()
         page.get_by_role("option", name="1: 5<b>second").click()
         until(lambda: player.place(0) == (1, 0), "it goes to the other clip")
-        slider = page.get_by_role("slider")
+        slider = page.get_by_role("slider").first
         until(lambda: slider.get_attribute("aria-valuemax") == "5", "the slider is as long as the clip")
         slider.press("End")
         until(lambda: player.place(0)[1] > 4.9, "it goes to that moment")
