@@ -6,6 +6,7 @@ import importlib.metadata
 import logging
 import math
 import os
+import secrets
 import site
 import sys
 import tempfile
@@ -31,6 +32,8 @@ QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
 """With these, and a home that holds an empty cluster configuration, Ray speaks to loopback only."""
+_TOKEN = secrets.token_hex(32)
+"""Ray keeps its first for as long as the process lives, and one that it made would go with its folder."""
 _HOME_VARIABLES = ("HOME", "USERPROFILE")
 """Where Python looks for the home folder: Windows reads only the second."""
 
@@ -192,6 +195,8 @@ def quiet_environment(folder: Path) -> Iterator[None]:
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     own_home = dict.fromkeys([*_HOME_VARIABLES, "RAY_TMPDIR"], str(folder))
     kept = {"ABREAST_USERS_HOME": str(Path.home()), "ABREAST_CACHE": str(cache_folder().parent)}
+    if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
+        kept["RAY_AUTH_TOKEN"] = _TOKEN
     with mock.patch.dict(os.environ, QUIET | own_home | kept | {"PYTHONUSERBASE": site.getuserbase()}):
         import ray._private.ray_constants
 
