@@ -11,7 +11,7 @@ import site
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from abreast.sim import checks, usable_cpus
 
 LOOPBACK = "127.0.0.1"
 ROOM_SECONDS = 120
-GRACE_SECONDS = 5
+_GRACE_SECONDS = 5
 """To fetch an answer that is ready, or overdue."""
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -153,13 +153,31 @@ def answer(future: Any, seconds: float = math.inf) -> Any:
         raise WorkerLostError(str(error).partition("\n")[0]) from None
 
 
-def first_answer(due: Mapping[Any, float]) -> Any:
-    """Of some futures, with the `time.monotonic` that each is due by: one that is ready, or else overdue."""
+class Call:
+    """A call to a worker that is under way, and must be answered within so many `seconds` from now."""
+
+    def __init__(self, actor: Any, method: str, *arguments: Any, seconds: float = math.inf) -> None:
+        self.future = ask(actor, method, *arguments)
+        self._due = time.monotonic() + seconds
+
+    def seconds_left(self) -> float:
+        """Until the deadline, or zero once that has passed."""
+        return max(0, self._due - time.monotonic())
+
+    def answer(self) -> Any:
+        """Waits for the result, as the function `answer` does."""
+        return answer(self.future, self.seconds_left() + _GRACE_SECONDS)
+
+
+def first_to_end(calls: Iterable[Call]) -> Call:
+    """Waits until one of the calls has its answer or is overdue, and gives that one."""
     import ray
 
-    soonest = min(due, key=due.__getitem__)
-    left = max(0, due[soonest] - time.monotonic())
-    return [*ray.wait(list(due), timeout=None if left == math.inf else left)[0], soonest][0]
+    by_future = {call.future: call for call in calls}
+    soonest = min(by_future.values(), key=Call.seconds_left)
+    seconds = soonest.seconds_left()
+    ready, _ = ray.wait(list(by_future), timeout=None if seconds == math.inf else seconds)
+    return by_future[ready[0]] if ready else soonest
 
 
 def dismiss(actor: Any) -> None:
@@ -169,11 +187,11 @@ def dismiss(actor: Any) -> None:
     ray.kill(actor)
 
 
-def wait_for_room(actor: Any) -> None:
-    """Waits until the actor has a place on the cluster, or raises `TimeoutError`."""
+def wait_for_room(actor: Any, *others: Any) -> None:
+    """Waits until one of the actors has a place on the cluster, or raises `TimeoutError`."""
     import ray
 
-    if not ray.wait([actor.__ray_ready__.remote()], timeout=ROOM_SECONDS)[0]:
+    if not ray.wait([each.__ray_ready__.remote() for each in (actor, *others)], timeout=ROOM_SECONDS)[0]:
         raise TimeoutError(f"the cluster has had no free room for a worker in {ROOM_SECONDS} s")
 
 

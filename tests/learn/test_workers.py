@@ -32,8 +32,8 @@ def test_nccls_own_words_are_passed_on_and_a_refusal_is_no_lost_worker(said, is_
     def answer(*_):
         raise torch.distributed.DistBackendError(said)
 
-    monkeypatch.setattr(distributed, "ask", lambda *_: "future")
-    monkeypatch.setattr(distributed, "answer", answer)
+    monkeypatch.setattr(cluster, "ask", lambda *_: "future")
+    monkeypatch.setattr(cluster, "answer", answer)
     monkeypatch.setattr("ray.wait", lambda futures, timeout: (futures[:1], futures[1:]))
     trainer = distributed.DistributedTrainer(
         cluster.Cluster(1), load_task("cartpole"), abreast.env.Recipe(), 0

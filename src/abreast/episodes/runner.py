@@ -4,8 +4,6 @@ import contextlib
 import hashlib
 import itertools
 import logging
-import math
-import time
 from collections import Counter, deque
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
@@ -14,16 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from abreast import storage
-from abreast.cluster import (
-    GRACE_SECONDS,
-    ROOM_SECONDS,
-    Cluster,
-    WorkerLostError,
-    answer,
-    ask,
-    dismiss,
-    first_answer,
-)
+from abreast.cluster import Call, Cluster, WorkerLostError, dismiss, first_to_end, wait_for_room
 from abreast.episodes.agents import Agent, head_for_goal
 from abreast.episodes.env import MAX_SLOTS
 from abreast.episodes.player import Player, Report
@@ -38,6 +27,8 @@ log = logging.getLogger(__name__)
 SLOTS = 1024
 _DEATHS_IN_COMPANY = 2
 """After this many, an episode runs alone, so that no other is blamed for it."""
+_FALSE_STARTS = 3
+"""For each worker, how many in a row may die before their first answer."""
 
 
 class _PlayerArguments(NamedTuple):
@@ -108,8 +99,6 @@ class _Worker:
     actor: Any
     held: dict[str | int, Job] = field(default_factory=dict)
     is_up: bool = False
-    due: float = math.inf
-    """When its answer must have come."""
 
 
 class _Queue:
@@ -159,7 +148,7 @@ def _on_ray(
     No worker holds more than its `share` of all the episodes, or the first to start would take a short list.
     """
     queue = _Queue(jobs)
-    busy = dict[Any, _Worker]()
+    busy = dict[Call, _Worker]()
     idle = list[_Worker]()
     false_starts = 0
     if not queue:
@@ -169,28 +158,25 @@ def _on_ray(
         def add_worker() -> None:
             """It gets no episodes until it has answered: after a node's loss there may be no room for it."""
             worker = _Worker(cluster.spawn(Player, *arguments))
-            busy[ask(worker.actor, "advance", [])] = worker
+            busy[Call(worker.actor, "advance", [])] = worker
 
         for _ in range(cluster.workers):
             add_worker()
         while queue or any(worker.held for worker in busy.values()):
-            due = {future: worker.due for future, worker in busy.items()}
-            if is_starved := not any(worker.is_up for worker in busy.values()):
-                due = dict.fromkeys(due, time.monotonic() + ROOM_SECONDS)
-            done = first_answer(due)
-            if is_starved and time.monotonic() >= due[done]:
-                raise TimeoutError(f"the cluster has had no free room for a worker in {ROOM_SECONDS} s")
-            worker = busy.pop(done)
-            reports = []
+            if not any(worker.is_up for worker in busy.values()):
+                wait_for_room(*(worker.actor for worker in busy.values()))
+            call = first_to_end(busy)
+            worker = busy.pop(call)
             try:
-                reports = answer(done, GRACE_SECONDS)
+                reports = call.answer()
                 worker.is_up = True
                 false_starts = 0
                 for report in reports:
                     del worker.held[report.result["id"]]
                 idle.append(worker)
             except WorkerLostError as loss:
-                if (false_starts := false_starts + (not worker.is_up)) > 3 * cluster.workers:
+                false_starts += not worker.is_up
+                if false_starts > _FALSE_STARTS * cluster.workers:
                     raise
                 log.warning("A worker was lost (%s). Its %d episodes will run again.", loss, len(worker.held))
                 dismiss(worker.actor)
@@ -200,6 +186,6 @@ def _on_ray(
                 more = queue.take(worker.held, min(2 * arguments.slots, share) - len(worker.held))
                 worker.held |= {job.episode.id: job for job in more}
                 if worker.held:
-                    worker.due = time.monotonic() + cluster.deadline
-                    busy[ask(worker.actor, "advance", more)] = idle.pop(idle.index(worker))
+                    idle.remove(worker)
+                    busy[Call(worker.actor, "advance", more, seconds=cluster.deadline)] = worker
             yield from reports

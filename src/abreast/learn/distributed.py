@@ -5,7 +5,6 @@ import logging
 import os
 import socket
 import tempfile
-import time
 import uuid
 from collections import defaultdict
 from pathlib import Path
@@ -17,17 +16,7 @@ import torch
 import torch.distributed
 from torch.utils._pytree import tree_map_only
 
-from abreast.cluster import (
-    GRACE_SECONDS,
-    LOOPBACK,
-    Cluster,
-    WorkerLostError,
-    answer,
-    ask,
-    dismiss,
-    first_answer,
-    wait_for_room,
-)
+from abreast.cluster import LOOPBACK, Call, Cluster, WorkerLostError, dismiss, first_to_end, wait_for_room
 from abreast.env import Env, Recipe, Task
 from abreast.learn.learner import LearnerName, choose_learner
 from abreast.learn.trainer import Trainer
@@ -222,13 +211,12 @@ class DistributedTrainer:
 
     def _gather(self, method: str, *arguments: Any) -> list[Any]:
         """Looks at answers as they come: the others would wait minutes for a worker that has gone."""
-        futures = [ask(actor, method, *arguments) for actor in self._actors]
-        due = dict.fromkeys(futures, time.monotonic() + self._cluster.deadline)
-        answers = {}
-        while due:
-            del due[done := first_answer(due)]
+        calls = [Call(actor, method, *arguments, seconds=self._cluster.deadline) for actor in self._actors]
+        answers: dict[Call, Any] = {}
+        while unanswered := [call for call in calls if call not in answers]:
+            call = first_to_end(unanswered)
             try:
-                answers[done] = answer(done, GRACE_SECONDS)
+                answers[call] = call.answer()
             except RuntimeError as error:
                 cause = " ".join(str(error).split())
                 if "ncclInvalid" in cause:
@@ -237,4 +225,4 @@ class DistributedTrainer:
                 if "gloo" in cause.lower() or isinstance(error, torch.distributed.DistError):
                     raise WorkerLostError(f"the others lost their connection to it: {cause}") from error
                 raise
-        return [answers[future] for future in futures]
+        return [answers[call] for call in calls]

@@ -14,16 +14,7 @@ from typing import Any
 import torch
 
 from abreast import storage
-from abreast.cluster import (
-    GRACE_SECONDS,
-    Cluster,
-    WorkerLostError,
-    answer,
-    ask,
-    dismiss,
-    first_answer,
-    wait_for_room,
-)
+from abreast.cluster import Call, Cluster, WorkerLostError, dismiss, first_to_end, wait_for_room
 from abreast.learn import checkpoint
 from abreast.learn.learner import LearnerName
 from abreast.learn.session import train
@@ -40,6 +31,8 @@ _RESTARTS = 3
 
 Files = dict[str, bytes]
 """By their paths within a run's folder."""
+Job = tuple[Run, int, LearnerName]
+"""A run, the iterations that it is to reach, and its learner."""
 
 
 class _Worker:
@@ -73,7 +66,7 @@ class _Worker:
 
 def train_apart(
     cluster: Cluster,
-    jobs: Sequence[tuple[Run, int, LearnerName]],
+    jobs: Sequence[Job],
     report: Callable[[Run, int, int], None],
     checkpoint_every: int = 0,
     **options: Any,
@@ -83,14 +76,15 @@ def train_apart(
     `report` is told of each run's iterations so far, and in all. Gives why any run has failed.
     """
     waiting = list(jobs)
-    running: dict[Any, tuple[Any, tuple[Run, int, LearnerName]]] = {}
-    due: dict[Any, float] = {}
+    running: dict[Call, tuple[Any, Job]] = {}
     losses: dict[Path, int] = {}
     failures: dict[Path, Exception] = {}
 
-    def go_on(actor: Any, job: tuple[Run, int, LearnerName]) -> None:
-        running[future := ask(actor, "advance", job[1], checkpoint_every, SLICE_SECONDS)] = actor, job
-        due[future] = time.monotonic() + SLICE_SECONDS + cluster.deadline
+    def go_on(actor: Any, job: Job) -> None:
+        _, iterations, _ = job
+        seconds = SLICE_SECONDS + cluster.deadline
+        call = Call(actor, "advance", iterations, checkpoint_every, SLICE_SECONDS, seconds=seconds)
+        running[call] = actor, job
 
     with contextlib.ExitStack() as stack:
         for run, *_ in jobs:
@@ -104,18 +98,18 @@ def train_apart(
                 stack.callback(dismiss, actor)
                 wait_for_room(actor)
                 go_on(actor, job)
-            del due[done := first_answer(due)]
-            actor, job = running.pop(done)
+            call = first_to_end(running)
+            actor, job = running.pop(call)
             run, iterations, _ = job
             try:
-                reached, files = answer(done, GRACE_SECONDS)
+                reached, files = call.answer()
                 _write(run.folder, files)
                 losses[run.folder] = 0
                 report(run, reached, iterations)
                 if reached < iterations:
                     go_on(actor, job)
                     continue
-                answer(ask(actor, "close"), cluster.deadline)
+                Call(actor, "close", seconds=cluster.deadline).answer()
             except WorkerLostError as loss:
                 losses[run.folder] = losses.get(run.folder, 0) + 1
                 if losses[run.folder] > _RESTARTS:
