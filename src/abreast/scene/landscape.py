@@ -15,8 +15,7 @@ from mujoco.batch import Batch
 
 from abreast.scene.editing.floor import add_floor
 from abreast.scene.editing.mesh_files import load_mesh_file
-from abreast.scene.terrain import add_height_field
-from abreast.scene.tiles import TILE
+from abreast.scene.terrain import TILE, add_height_field
 
 if TYPE_CHECKING:
     from PIL.Image import Image
