@@ -13,6 +13,7 @@ from mujoco import mjtGeom, mjtObj, mjtWrap
 from abreast.arena.implied import lacks_range
 from abreast.scene.load import Source
 from abreast.scene.names import describe
+from abreast.scene.pairs import collides, moves
 from abreast.scene.params import element_names, needs_full_mass_matrix
 from abreast.scene.start import starting_poses
 
@@ -51,12 +52,6 @@ def caveats(source: Source, model: mujoco.MjModel, param: str, params: Collectio
     return [caveat for caveat in found if caveat.places.any()]
 
 
-def collides(model: mujoco.MjModel) -> np.ndarray:
-    """Which geoms have a collision mask, or are in an explicit pair."""
-    paired = np.isin(np.arange(model.ngeom), [model.pair_geom1, model.pair_geom2])
-    return paired | ((model.geom_contype | model.geom_conaffinity) != 0)
-
-
 def _of_any_model(source: Source, model: mujoco.MjModel, param: str) -> Iterator[Caveat]:
     if param in ("body_pos", "body_quat"):
         keyed = [pose.body for pose in starting_poses(source, model) if pose.is_keyed and pose.param == param]
@@ -91,7 +86,7 @@ def _inferred_inertia(
         has_mass = (geom.density if np.isnan(geom.mass) else geom.mass) > 0
         counts[geom.id] = is_inferred and has_mass and first_group <= geom.group <= last_group
     yield Caveat(
-        counts & (model.body_treeid[model.geom_bodyid] >= 0),
+        counts & moves(model),
         "its body keeps the mass and inertia that were inferred from it: vary those too, as variants do",
     )
 

@@ -2,9 +2,8 @@
 
 import mujoco
 import numpy as np
-from mujoco import mjtDisableBit as Flag
 
-from abreast.scene.pairs import collision_pairs
+from abreast.scene.pairs import collides, collision_pairs, has_contacts, moves
 from abreast.scene.scenery import scenery
 
 
@@ -15,12 +14,12 @@ def ground_by_root(model: mujoco.MjModel) -> dict[int, frozenset[int]]:
     nothing is left out.
     """
     alike = scenery(model)
-    moves = model.body_treeid[model.geom_bodyid] >= 0
+    is_moving = moves(model)
     roots = model.body_rootid[model.geom_bodyid]
     grounds: dict[int, set[int]] = {}
     for pair in collision_pairs(model, alike):
-        still, moving = sorted([pair.first, pair.second], key=moves.__getitem__)
-        if not moves[still]:
+        still, moving = sorted([pair.first, pair.second], key=is_moving.__getitem__)
+        if not is_moving[still]:
             grounds.setdefault(int(roots[moving]), set()).update(map(int, alike.get(still, [still])))
     return {root: frozenset(geoms) for root, geoms in grounds.items()}
 
@@ -30,13 +29,9 @@ def ground_geoms(model: mujoco.MjModel, body: int | None = None) -> np.ndarray:
 
     If the robot has no shapes that collide, or the scene has no robot, all that collides counts.
     """
-    collides = (model.geom_contype | model.geom_conaffinity) != 0
-    collides[[*model.pair_geom1, *model.pair_geom2]] = True
-    moves = model.body_treeid[model.geom_bodyid] >= 0
     roots = model.body_rootid[model.geom_bodyid]
-    own = moves if body is None else (roots == model.body_rootid[body]) & (body > 0)
-    has_contacts = not model.opt.disableflags & (Flag.mjDSBL_CONTACT.value | Flag.mjDSBL_CONSTRAINT.value)
-    if not (has_contacts and (own & moves & collides).any()):
-        return np.flatnonzero(collides & ~moves & ~own)
+    own = moves(model) if body is None else (roots == model.body_rootid[body]) & (body > 0)
+    if not (has_contacts(model) and (own & moves(model) & collides(model)).any()):
+        return np.flatnonzero(collides(model) & ~moves(model) & ~own)
     grounds = [geoms for root, geoms in ground_by_root(model).items() if root in roots[own]]
     return np.array(sorted(frozenset().union(*grounds)), int)

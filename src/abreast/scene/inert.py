@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 
 import mujoco
 import numpy as np
-from mujoco import mjtBias, mjtDisableBit, mjtFricMix, mjtGain, mjtGeom, mjtJoint, mjtObj
+from mujoco import mjtBias, mjtDisableBit, mjtFricMix, mjtGain, mjtGeom, mjtJoint, mjtObj, mjtTrn, mjtWrap
 
 from abreast.scene.actuators import other_force_limits
-from abreast.scene.caveats import Caveat, collides
+from abreast.scene.caveats import Caveat
 from abreast.scene.names import describe, word
-from abreast.scene.pairs import collision_pairs, deciding_geoms
+from abreast.scene.pairs import collides, collision_pairs, deciding_geoms
 from abreast.scene.scenery import scenery
 
 _SURFACE = ("geom_friction", "geom_solref", "geom_solimp")
@@ -79,9 +79,8 @@ def _of_bodies(model: mujoco.MjModel, param: str, params: Collection[str]) -> It
         return
     yield Caveat(model.body_treeid < 0, "no joint moves it")
     if param != "body_mass":
-        turns = np.isin(
-            np.arange(model.nbody), model.jnt_bodyid[model.jnt_type != mjtJoint.mjJNT_SLIDE.value]
-        )
+        turns = np.zeros(model.nbody, bool)
+        turns[model.jnt_bodyid[model.jnt_type != mjtJoint.mjJNT_SLIDE.value]] = True
         for body, parent in enumerate(model.body_parentid):
             turns[body] |= turns[parent]
         yield Caveat(~turns, "no joint turns it")
@@ -148,26 +147,20 @@ def _sensed(model: mujoco.MjModel, kind: mjtObj, count: int) -> np.ndarray:
 def _used_geoms(model: mujoco.MjModel) -> np.ndarray:
     """Which geoms matter to more than contacts."""
     has_rays = (model.sensor_type == mujoco.mjtSensor.mjSENS_RANGEFINDER.value).any()
-    wrapped = np.isin(
-        np.arange(model.ngeom), model.wrap_objid[model.wrap_type > mujoco.mjtWrap.mjWRAP_SITE.value]
-    )
+    wrapped = np.isin(np.arange(model.ngeom), model.wrap_objid[model.wrap_type > mjtWrap.mjWRAP_SITE.value])
     return has_rays | wrapped | _sensed(model, mjtObj.mjOBJ_GEOM, model.ngeom) | (model.geom_fluid[:, 0] > 0)
 
 
 def _used_sites(model: mujoco.MjModel) -> np.ndarray:
     held = model.eq_objtype == mjtObj.mjOBJ_SITE.value
-    on_sites = [
-        mujoco.mjtTrn.mjTRN_SITE.value,
-        mujoco.mjtTrn.mjTRN_SLIDERCRANK.value,
-        mujoco.mjtTrn.mjTRN_SO3.value,
-    ]
+    on_sites = [mjtTrn.mjTRN_SITE.value, mjtTrn.mjTRN_SLIDERCRANK.value, mjtTrn.mjTRN_SO3.value]
     used = [
         *model.eq_obj1id[held],
         *model.eq_obj2id[held],
         *model.actuator_trnid[np.isin(model.actuator_trntype, on_sites)].flat,
-        *model.wrap_objid[model.wrap_type == mujoco.mjtWrap.mjWRAP_SITE.value],
+        *model.wrap_objid[model.wrap_type == mjtWrap.mjWRAP_SITE.value],
         # A geom that a tendon wraps around names the site on whose side it passes.
-        *model.wrap_prm[model.wrap_type > mujoco.mjtWrap.mjWRAP_SITE.value],
+        *model.wrap_prm[model.wrap_type > mjtWrap.mjWRAP_SITE.value],
     ]
     return np.isin(np.arange(model.nsite), used) | _sensed(model, mjtObj.mjOBJ_SITE, model.nsite)
 
@@ -185,14 +178,21 @@ def _masked(
             ours = ours[is_chosen[ours]]
             if not len(ours) or (is_chosen[other] and pair.explicit is None):
                 continue
-            theirs = model.geom_friction[other, column]
-            is_outweighed = param == "geom_friction" and {
-                mjtFricMix.mjFRICMIX_MAX: low[ours, column].min() < theirs,
-                mjtFricMix.mjFRICMIX_MIN: high[ours, column].max() > theirs,
-            }.get(mjtFricMix(model.opt.fricmix), theirs == 0)
+            is_outweighed = param == "geom_friction" and _outweighs(
+                model, model.geom_friction[other, column], low[ours, column].min(), high[ours, column].max()
+            )
             deciding = deciding_geoms(model, geom, other)
             if pair.explicit is not None or geom not in deciding or (other in deciding and is_outweighed):
                 fix = "give it the higher priority" if pair.explicit is None else "remove their <pair>"
                 masking = describe(model, mjtObj.mjOBJ_GEOM, other)
                 yield Caveat(np.isin(np.arange(model.ngeom), ours), f"{masking} masks it: {fix}")
                 return
+
+
+def _outweighs(model: mujoco.MjModel, theirs: float, low: float, high: float) -> bool:
+    """Whether the other geom's friction is the contact's, for some of a range of frictions."""
+    if mjtFricMix(model.opt.fricmix) == mjtFricMix.mjFRICMIX_MAX:
+        return low < theirs
+    if mjtFricMix(model.opt.fricmix) == mjtFricMix.mjFRICMIX_MIN:
+        return high > theirs
+    return theirs == 0

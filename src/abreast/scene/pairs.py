@@ -20,12 +20,32 @@ class Pair:
     explicit: int | None = None
 
 
+def moves(model: mujoco.MjModel) -> np.ndarray:
+    """Which geoms a joint moves."""
+    return model.body_treeid[model.geom_bodyid] >= 0
+
+
+def has_masks(model: mujoco.MjModel) -> np.ndarray:
+    """Which geoms have a contype or a conaffinity."""
+    return (model.geom_contype | model.geom_conaffinity) != 0
+
+
+def collides(model: mujoco.MjModel) -> np.ndarray:
+    """Which geoms have a contype or a conaffinity, or are in an explicit pair."""
+    return has_masks(model) | np.isin(np.arange(model.ngeom), [model.pair_geom1, model.pair_geom2])
+
+
+def has_contacts(model: mujoco.MjModel) -> bool:
+    """Whether the scene's flags leave contacts on."""
+    return not model.opt.disableflags & (Flag.mjDSBL_CONTACT.value | Flag.mjDSBL_CONSTRAINT.value)
+
+
 def collision_pairs(model: mujoco.MjModel, alike: Mapping[int, np.ndarray] | None = None) -> list[Pair]:
     """Every pair that MuJoCo's filters let through, in the order of its contacts.
 
     In `alike`, a geom stands for several, and the others are left out.
     """
-    if model.opt.disableflags & (Flag.mjDSBL_CONTACT.value | Flag.mjDSBL_CONSTRAINT.value):
+    if not has_contacts(model):
         return []
 
     def ordered(*geoms: int) -> tuple[int, int]:
@@ -37,11 +57,11 @@ def collision_pairs(model: mujoco.MjModel, alike: Mapping[int, np.ndarray] | Non
         geoms = ordered(model.pair_geom1[i], model.pair_geom2[i])
         pairs.append(Pair(*geoms, int(model.pair_dim[i]), model.pair_margin[i], model.pair_gap[i], i))
     explicit = {(pair.first, pair.second) for pair in pairs}
-    counts = (model.geom_contype | model.geom_conaffinity) != 0
+    included = has_masks(model)
     for geom, members in (alike or {}).items():
-        counts[members] = members == geom
-    for first in np.flatnonzero(counts).tolist():
-        for second in np.flatnonzero(counts & _partners(model, first)).tolist():
+        included[members] = members == geom
+    for first in np.flatnonzero(included).tolist():
+        for second in np.flatnonzero(included & _partners(model, first)).tolist():
             if (geoms := ordered(first, second)) not in explicit:
                 both = list(geoms)
                 condim = int(model.geom_condim[deciding_geoms(model, *geoms)].max())
@@ -51,8 +71,8 @@ def collision_pairs(model: mujoco.MjModel, alike: Mapping[int, np.ndarray] | Non
         geoms = sorted([pair.first, pair.second])
         return list(model.geom_bodyid[geoms]), pair.explicit is None, geoms
 
-    moves = model.body_treeid[model.geom_bodyid] >= 0
-    return sorted((pair for pair in pairs if moves[pair.first] or moves[pair.second]), key=place)
+    moving = moves(model)
+    return sorted((pair for pair in pairs if moving[pair.first] or moving[pair.second]), key=place)
 
 
 def _partners(model: mujoco.MjModel, geom: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Scenes of one layout, as values of parameters."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import mujoco
 import numpy as np
@@ -13,6 +13,7 @@ from abreast.scene.load import Scene, load_model
 from abreast.scene.params import PARAMS
 from abreast.scene.start import starting_poses
 
+_SIZES = ("nbody", "njnt", "nq", "ngeom", "nsite", "nu", "nsensor")
 # What variants may also differ in, since it follows from parameters, or is state, or is only for looks.
 _IMMATERIAL_PREFIXES = ("bvh_", "key_", "name", "path", "cam_", "light_", "mat_", "tex_", "M_", "map")
 _IMMATERIAL_SUFFIXES = (
@@ -38,11 +39,12 @@ def variants(scenes: Sequence[Scene]) -> dict[str, np.ndarray]:
         raise ValueError("variants needs at least one scene")
     first, *others = models = [load_model(scene, movable_inertia=True) for scene in scenes]
     for number, other in enumerate(others, 1):
-        if fixed := list(_fixed_differences(first, other)):
+        sizes = [size for size in _SIZES if getattr(first, size) != getattr(other, size)]
+        if fixed := sizes or _differences(_fixed_fields(first), _fixed_fields(other)):
             raise ValueError(
                 f"variant {number} differs from the first in {', '.join(fixed[:5])}, which cannot vary"
             )
-        if lost := list(_lost_differences(first, other)):
+        if lost := _differences(_lost_fields(first), _lost_fields(other)):
             warnings.warn(
                 f"variant {number} differs from the first in {', '.join(lost)}, which cannot vary: "
                 "every environment has that of the scene that is simulated",
@@ -52,13 +54,8 @@ def variants(scenes: Sequence[Scene]) -> dict[str, np.ndarray]:
     return {name: rows for name, rows in presets.items() if (rows != rows[0]).any()}
 
 
-def _fixed_differences(first: mujoco.MjModel, second: mujoco.MjModel) -> Iterator[str]:
-    sizes = ("nbody", "njnt", "nq", "ngeom", "nsite", "nu", "nsensor")
-    if unequal := [size for size in sizes if getattr(first, size) != getattr(second, size)]:
-        yield from unequal
-        return
-    theirs = _fixed_fields(second)
-    yield from (name for name, ours in _fixed_fields(first).items() if not np.array_equal(ours, theirs[name]))
+def _differences(first: dict[str, np.ndarray], second: dict[str, np.ndarray]) -> list[str]:
+    return [name for name in first if not np.array_equal(first[name], second[name], equal_nan=True)]
 
 
 def _fixed_fields(model: mujoco.MjModel) -> dict[str, np.ndarray]:
@@ -79,13 +76,6 @@ def _fixed_fields(model: mujoco.MjModel) -> dict[str, np.ndarray]:
             name in PARAMS or name.startswith(_IMMATERIAL_PREFIXES) or name.endswith(_IMMATERIAL_SUFFIXES)
         )
     }
-
-
-def _lost_differences(first: mujoco.MjModel, second: mujoco.MjModel) -> Iterator[str]:
-    theirs = _lost_fields(second)
-    for name, ours in _lost_fields(first).items():
-        if not np.array_equal(ours, theirs[name], equal_nan=True):
-            yield name
 
 
 def _lost_fields(model: mujoco.MjModel) -> dict[str, np.ndarray]:

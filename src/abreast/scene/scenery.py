@@ -7,6 +7,8 @@ import mujoco
 import numpy as np
 from mujoco import mjtObj, mjtSensor
 
+from abreast.scene.pairs import has_masks, moves
+
 FEWEST = 24
 _PLACING = frozenset(["geom_pos", "geom_quat", "geom_size", "body_pos", "body_quat"])
 _SURFACE = ("contype", "conaffinity", "condim", "priority", "friction", "solref", "solimp", "margin", "gap")
@@ -16,8 +18,7 @@ def scenery(model: mujoco.MjModel, params: Iterable[str] = ()) -> dict[int, np.n
     """Each set's geoms, by the first of them. There are none where `params` may move a geom."""
     if not _PLACING.isdisjoint(params):
         return {}
-    boxes = is_fixed(model) & (model.geom_type == mujoco.mjtGeom.mjGEOM_BOX.value)
-    boxes &= (model.geom_contype | model.geom_conaffinity) != 0
+    boxes = is_fixed(model) & has_masks(model) & (model.geom_type == mujoco.mjtGeom.mjGEOM_BOX.value)
     boxes[[*model.pair_geom1, *model.pair_geom2, *_sensed(model, mjtObj.mjOBJ_GEOM)]] = False
     surfaces = np.column_stack([getattr(model, f"geom_{field}") for field in _SURFACE])
     roles, sets = _roles(model), defaultdict(list)
@@ -28,8 +29,7 @@ def scenery(model: mujoco.MjModel, params: Iterable[str] = ()) -> dict[int, np.n
 
 def is_fixed(model: mujoco.MjModel) -> np.ndarray:
     """Which geoms neither a joint nor a mocap body moves."""
-    bodies = model.geom_bodyid
-    return (model.body_treeid[bodies] < 0) & (model.body_mocapid[model.body_rootid[bodies]] < 0)
+    return ~moves(model) & (model.body_mocapid[model.body_rootid[model.geom_bodyid]] < 0)
 
 
 def placements(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:

@@ -66,7 +66,7 @@ def box_tree(low: np.ndarray, high: np.ndarray, most_a_leaf: int) -> tuple[Nodes
     order = np.arange(count)
     middles = (low + high) / 2
     for level in range(depth):
-        starts, lengths = _shares(count, level)
+        starts, lengths = _ranges(count, level)
         least = np.minimum.reduceat(middles, starts)
         spans = np.maximum.reduceat(middles, starts) - least
         owners = np.repeat(np.arange(len(starts)), lengths)
@@ -78,10 +78,10 @@ def box_tree(low: np.ndarray, high: np.ndarray, most_a_leaf: int) -> tuple[Nodes
     size = 2 ** (depth + 1) - 1
     nodes = Nodes(*np.zeros((2, size, 3)), *np.zeros((3, size), int))
     places = np.zeros(1, int)
-    leaves = _shares(count, depth)[0]
+    leaves = _ranges(count, depth)[0]
     low, high = np.minimum.reduceat(low[order], leaves), np.maximum.reduceat(high[order], leaves)
     for level in range(depth + 1):
-        starts, lengths = _shares(count, level)
+        starts, lengths = _ranges(count, level)
         within = 2 ** (depth - level + 1) - 1
         least, most = low.reshape(len(starts), -1, 3).min(1), high.reshape(len(starts), -1, 3).max(1)
         nodes.middle[places] = (least + most) / 2
@@ -93,7 +93,7 @@ def box_tree(low: np.ndarray, high: np.ndarray, most_a_leaf: int) -> tuple[Nodes
     return nodes, order
 
 
-def _shares(count: int, level: int) -> tuple[np.ndarray, np.ndarray]:
+def _ranges(count: int, level: int) -> tuple[np.ndarray, np.ndarray]:
     """Where the items of each node at a level start, and how many they are."""
     starts = np.arange(2**level) * count // 2**level
     return starts, np.diff(starts, append=count)

@@ -8,12 +8,14 @@ import numpy as np
 from mujoco import mjtConstraint, mjtGeom
 
 from abreast.arena import initial_state
+from abreast.scene.pairs import moves
 
 _ROLLOUTS = 4
 _STEPS = 240
 _HELD = 30
 """How many steps a control lasts."""
-_ROUND = (mjtGeom.mjGEOM_PLANE.value, mjtGeom.mjGEOM_SPHERE.value, mjtGeom.mjGEOM_CAPSULE.value)
+_DIRECT = [mjtGeom.mjGEOM_SPHERE.value, mjtGeom.mjGEOM_CAPSULE.value, mjtGeom.mjGEOM_BOX.value]
+"""Any two of these collide with no search."""
 
 
 class Typical(NamedTuple):
@@ -82,21 +84,20 @@ def typical(source: mujoco.MjModel) -> Typical:
 
 
 def _counts(model: mujoco.MjModel, data: mujoco.MjData) -> Typical:
-    geoms, kinds = data.contact.geom, data.efc_type
-    is_coupled = (model.body_treeid[model.geom_bodyid[geoms]] >= 0).all(1) & (data.contact.efc_address >= 0)
-    of_tendons = np.isin(
-        kinds, [mjtConstraint.mjCNSTR_LIMIT_TENDON.value, mjtConstraint.mjCNSTR_FRICTION_TENDON.value]
-    )
-    joining = (
-        data.ne + (model.tendon_num[data.efc_id[of_tendons]] > 1).sum() + data.contact.dim[is_coupled].sum()
-    )
+    """Those of the step that `data` has just taken."""
+    geoms = data.contact.geom
+    is_coupled = moves(model)[geoms].all(1) & (data.contact.efc_address >= 0)
+    of_tendons = [mjtConstraint.mjCNSTR_LIMIT_TENDON.value, mjtConstraint.mjCNSTR_FRICTION_TENDON.value]
+    tendons = data.efc_id[np.isin(data.efc_type, of_tendons)]
     types = model.geom_type[geoms]
-    is_searched = (types[:, 0] != mjtGeom.mjGEOM_PLANE.value) & ~np.isin(
-        types, [*_ROUND, mjtGeom.mjGEOM_BOX.value]
-    ).all(1)
+    is_searched = (types[:, 0] != mjtGeom.mjGEOM_PLANE.value) & ~np.isin(types, _DIRECT).all(1)
     is_searched &= (types != [mjtGeom.mjGEOM_HFIELD.value, mjtGeom.mjGEOM_SPHERE.value]).any(1)
-    searched = len(np.unique(geoms[is_searched], axis=0))
-    coupled = is_coupled.sum(), len(np.unique(geoms[is_coupled], axis=0))
     return Typical(
-        data.ncon, data.nefc, joining, *coupled, data.solver_niter[: max(data.nisland, 1)].max(), searched
+        contacts=data.ncon,
+        constraint_rows=data.nefc,
+        joining_rows=data.ne + (model.tendon_num[tendons] > 1).sum() + data.contact.dim[is_coupled].sum(),
+        coupled_contacts=is_coupled.sum(),
+        coupled_pairs=len(np.unique(geoms[is_coupled], axis=0)),
+        iterations=data.solver_niter[: max(data.nisland, 1)].max(),
+        searched_pairs=len(np.unique(geoms[is_searched], axis=0)),
     )

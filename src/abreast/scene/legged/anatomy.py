@@ -1,20 +1,17 @@
-"""Finds a robot's legs and its mirror. It stands facing along x, with z up."""
+"""The parts and measures of a robot's legs, and its mirror. It stands facing along x, with z up."""
 
 import itertools
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
-from mujoco import mjtObj
+from numpy.typing import ArrayLike
 
-from abreast.scene.names import find, twin_name
+from abreast.scene.names import twin_name
+from abreast.scene.pairs import collides
 
-_SOUNDS_LIKE_A_FOOT = re.compile("foot|toe|paw", re.IGNORECASE)
 _FLIP = np.array([1, -1, 1])
-_TOE = 0.25
-"""The longest toe or finger, as a share of its limb."""
 
 
 class Leg(NamedTuple):
@@ -31,51 +28,9 @@ class Leg(NamedTuple):
     """The joint of the wheel that it ends in, which is not among its `joints`."""
 
 
-def find_limbs(model: mujoco.MjModel, data: mujoco.MjData, root: int, feet: Sequence[str]) -> list[Leg]:
-    """The limbs that end in `feet`, or else those of `root`'s robot that are most like legs."""
-    if feet:
-        return [_named_leg(model, data, root, name) for name in feet]
-    moving = [
-        body
-        for body in range(root + 1, model.nbody)
-        if model.body_rootid[body] == root and model.body_jntnum[body]
-    ]
-    tips = set(moving) - set(model.body_weldid[model.body_parentid[moving]])
-    limbs = [limb_up_to(model, data, tip) for tip in sorted(tips)]
-    limbs = [limb for limb in limbs if len(limb.joints) >= 2]
-    named = [limb for limb in limbs if _SOUNDS_LIKE_A_FOOT.search(limb.name)]
-    # Arms, heads and tails start higher up than legs, or end higher up.
-    drops = [data.xpos[root, 2] - far_point(data, limb)[2] for limb in limbs]
-    lowest = [limb for limb, drop in zip(limbs, drops, strict=True) if drop >= 0.6 * max(drops)]
-    return _paired(data, next((legs for legs in (named, lowest) if len(legs) >= 4), limbs))
-
-
-def _paired(data: mujoco.MjData, legs: list[Leg]) -> list[Leg]:
-    """Legs come in pairs of one length, which tells them from an arm or a tail that hangs as low."""
-    limbs = by_limb(data, legs)
-    reaches = np.array([max(reach(data, end, end.joints) for end in ends) for ends in limbs])
-    counts = np.array([max(len(end.joints) for end in ends) for ends in limbs])
-    are_alike = np.isclose(reaches[:, None], reaches, rtol=0.1) & (counts[:, None] == counts)
-    paired = [ends for ends, alike in zip(limbs, are_alike, strict=True) if alike.sum() > 1]
-    if not paired or len(paired) == 3:  # Three alike have a fourth that is a little different.
-        return legs
-    return [leg for leg in legs if any(leg in ends for ends in paired)]
-
-
-def by_limb(data: mujoco.MjData, legs: list[Leg]) -> list[list[Leg]]:
-    """Groups those that part only near their ends, as toes and fingers do."""
-
-    def is_toe_beside(leg: Leg, other: Leg) -> bool:
-        own = [joint for joint in leg.joints if joint not in other.joints]
-        return reach(data, leg, own) < _TOE * reach(data, leg, leg.joints)
-
-    limbs: list[list[Leg]] = []
-    for leg in legs:
-        if shared := next((ends for ends in limbs if is_toe_beside(leg, ends[0])), None):
-            shared.append(leg)
-        else:
-            limbs.append([leg])
-    return limbs
+def far_point(data: mujoco.MjData, leg: Leg) -> np.ndarray:
+    """Where a limb ends: the middle of its last geom, or else its last body."""
+    return data.xpos[leg.body] if leg.end < 0 else data.geom_xpos[leg.end]
 
 
 def reach(data: mujoco.MjData, leg: Leg, joints: list[int]) -> float:
@@ -96,63 +51,26 @@ def below_knee(data: mujoco.MjData, leg: Leg) -> list[int]:
     return leg.joints[leg.joints.index(knee(data, leg)) + 1 :]
 
 
-def limb_up_to(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Leg:
-    """The limb that ends in a jointed body and all that is fixed to it."""
-    return _limb(model, data, np.flatnonzero(model.body_weldid == body))
-
-
-def _named_leg(model: mujoco.MjModel, data: mujoco.MjData, root: int, name: str) -> Leg:
-    geom = mujoco.mj_name2id(model, mjtObj.mjOBJ_GEOM, name)
-    body = model.geom_bodyid[geom] if geom >= 0 else find(model, mjtObj.mjOBJ_BODY, name)
-    if model.body_rootid[body] != root or model.body_weldid[body] == root:
-        raise ValueError(f"foot {name!r} is not at the end of a leg")
-    leg = _limb(model, data, np.array([body]))
-    return leg._replace(name=name, end=geom if geom >= 0 else leg.end)
-
-
-def _limb(model: mujoco.MjModel, data: mujoco.MjData, bodies: np.ndarray) -> Leg:
-    """The limb that ends in these welded bodies."""
-    last, joints = model.body_weldid[bodies[0]], list[int]()
-    dof = model.body_dofadr[last] + model.body_dofnum[last] - 1
-    while model.jnt_type[model.dof_jntid[dof]] != mujoco.mjtJoint.mjJNT_FREE.value:
-        joints.insert(0, int(model.dof_jntid[dof]))
-        dof = model.dof_parentid[dof]
-    anchor, own = data.xanchor[joints[-1]], np.isin(model.geom_bodyid, bodies)
-    solid = own & (model.geom_contype | model.geom_conaffinity).astype(bool)
-    solid |= own & np.isin(np.arange(model.ngeom), [model.pair_geom1, model.pair_geom2])
-    if not (geoms := np.flatnonzero(solid if solid.any() else own)).size:
-        body = bodies[np.linalg.norm(data.xpos[bodies] - anchor, axis=1).argmax()]
-        return Leg(model.body(body).name, joints, -1, int(body))
-    end = geoms[np.linalg.norm(data.geom_xpos[geoms] - anchor, axis=1).argmax()]
-    body = int(model.geom_bodyid[end])
-    return Leg(model.geom(end).name or model.body(body).name or f"foot_{body}", joints, int(end), body)
-
-
-def far_point(data: mujoco.MjData, leg: Leg) -> np.ndarray:
-    """Where a limb ends: the middle of its last geom, or else its last body."""
-    return data.xpos[leg.body] if leg.end < 0 else data.geom_xpos[leg.end]
-
-
 def swings_forwards(data: mujoco.MjData, joint: int) -> bool:
     """Whether a joint's axis lies across the robot, as a knee's does."""
     return abs(data.xaxis[joint, 1]) > 0.7
 
 
-def turn_upright(model: mujoco.MjModel, data: mujoco.MjData, root: int, legs: list[Leg]) -> bool:
-    """For a model drawn along other axes. Legs that sprawl say nothing of those, and leave it as it is."""
-    drops = np.array([far_point(data, leg) - data.xanchor[leg.joints[0]] for leg in legs])
-    knees = np.abs(data.xaxis[[knee(data, leg) for leg in legs]])
-    drop, across = drops.mean(0) / np.linalg.norm(drops, axis=1).mean(), knees.mean(0)
-    vertical, lateral = np.abs(drop).argmax(), across.argmax()
-    if abs(drop[vertical]) < 0.8 or across[lateral] < 0.9 or vertical == lateral:
-        return False
-    up, left = -np.sign(drop[vertical]) * np.eye(3)[vertical], np.eye(3)[lateral]
-    left *= np.cross(left, up).sum()
-    mujoco.mju_mat2Quat(turn := np.zeros(4), np.ravel([np.cross(left, up), left, up]))
-    quat = data.joint(model.body_jntadr[root]).qpos[3:]
-    mujoco.mju_mulQuat(quat, turn, quat.copy())
-    mujoco.mj_kinematics(model, data)
-    return abs(turn[0]) < 0.99
+def swinging(data: mujoco.MjData, leg: Leg) -> list[int]:
+    """The joints that swing a leg forwards."""
+    return [joint for joint in leg.joints if swings_forwards(data, joint)]
+
+
+def ankle_pitches(data: mujoco.MjData, leg: Leg) -> list[int]:
+    """The joints below the knee that swing forwards."""
+    return [joint for joint in below_knee(data, leg) if swings_forwards(data, joint)]
+
+
+def shapes_of(model: mujoco.MjModel, bodies: ArrayLike) -> np.ndarray:
+    """The geoms of these bodies that collide, or all of them if none does."""
+    own = np.isin(model.geom_bodyid, bodies)
+    solid = own & collides(model)
+    return np.flatnonzero(solid if solid.any() else own)
 
 
 def trot(feet: np.ndarray) -> list[int]:
@@ -172,15 +90,17 @@ def find_mirror(
     gaps[np.abs(axes @ (axes * _FLIP).T) < 0.999] = np.inf
     twins = dict(zip(joints, joints[gaps.argmin(1)], strict=True))
     is_paired = all(twins[twin] == joint for joint, twin in twins.items())
+    is_close = gaps.min(1).max() <= 0.03 * np.ptp(anchors, axis=0).max()
     feet = {leg.joints[-1]: leg.name for leg in legs}
-    if (
-        gaps.min(1).max() > 0.03 * np.ptp(anchors, axis=0).max()
-        or not is_paired
-        or {twins[j] for j in feet} != set(feet)
-    ):
+    if not (is_close and is_paired and {twins[joint] for joint in feet} == set(feet)):
         return None
     pairs = {model.joint(joint).name: model.joint(twin).name for joint, twin in twins.items()}
     pairs |= {name: feet[twins[joint]] for joint, name in feet.items()}
+    return _swaps(pairs)
+
+
+def _swaps(pairs: dict[str, str]) -> dict[str, str]:
+    """The words, such as "left" and "right", that turn each name into its twin's. Failing that, the names."""
     words = [
         itertools.zip_longest(*(re.split(r"[\W_]+", name) for name in pair), fillvalue="")
         for pair in pairs.items()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,37 +36,23 @@ class RobotOptions:
     """Let the robot's parts collide with each other."""
 
     def __post_init__(self) -> None:
-        def is_number(value: object) -> bool:
-            return type(value) in (int, float) and math.isfinite(value)  # type: ignore[arg-type]
-
-        def are_names(values: object) -> bool:
-            return isinstance(values, list | tuple) and all(isinstance(name, str) for name in values)
-
-        checks = {
-            **{
-                name: ("a name", getattr(self, name) is None or are_names([getattr(self, name)]))
-                for name in ("robot", "base")
-            },
-            "feet": ("a list of names", are_names(self.feet)),
-            "pose": (
-                "a table of angles",
-                isinstance(self.pose, dict) and all(map(is_number, self.pose.values())),
-            ),
-            "mirror": (
-                "a table of names",
-                isinstance(self.mirror, dict) and are_names([*self.mirror.values()]),
-            ),
-            **{
-                name: ("true or false", isinstance(getattr(self, name), bool))
-                for name in ("fit_meshes", "self_collision")
-            },
-        }
-        for name in ("kp", "kd", "armature"):
-            value = getattr(self, name)
-            checks[name] = "a number, zero or more", value is None or (is_number(value) and value >= 0)
-        for name, (wanted, holds) in checks.items():
+        def require(name: str, wanted: str, holds: bool) -> None:
             if not holds:
                 raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+        for name in ("robot", "base"):
+            require(name, "a name", isinstance(getattr(self, name), str | None))
+        require("feet", "a list of names", isinstance(self.feet, list | tuple) and _are_names(self.feet))
+        are_angles = isinstance(self.pose, dict) and all(map(_is_number, self.pose.values()))
+        require("pose", "a table of angles", are_angles)
+        require(
+            "mirror", "a table of names", isinstance(self.mirror, dict) and _are_names(self.mirror.values())
+        )
+        for name in ("fit_meshes", "self_collision"):
+            require(name, "true or false", isinstance(getattr(self, name), bool))
+        for name in ("kp", "kd", "armature"):
+            value = getattr(self, name)
+            require(name, "a number, zero or more", value is None or (_is_number(value) and value >= 0))
 
     @staticmethod
     def read(path: Path) -> RobotOptions:
@@ -84,3 +71,11 @@ class RobotOptions:
         if robot and (beside := path.parent / Path(robot).expanduser()).is_file():
             robot = str(beside)
         return dataclasses.replace(options, robot=robot, feet=tuple(options.feet))
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _are_names(values: Iterable[object]) -> bool:
+    return all(isinstance(name, str) for name in values)

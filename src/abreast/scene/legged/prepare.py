@@ -10,17 +10,17 @@ from abreast.scene.editing.defaults import plain
 from abreast.scene.editing.floor import FLOOR, add_floor, undersides
 from abreast.scene.editing.notes import Notes
 from abreast.scene.editing.top_speed import noted_top_speeds
-from abreast.scene.legged import anatomy, limbs, servos, stance
-from abreast.scene.legged.anatomy import Leg
+from abreast.scene.legged import servos, stance
+from abreast.scene.legged.limbs import find_legs
 from abreast.scene.legged.options import RobotOptions
 from abreast.scene.legged.shapes import Bounds, Foot, feet_of, fitted
 from abreast.scene.legged.standing import stand_up
 from abreast.scene.load import compiled, read_scene
 from abreast.scene.names import describe, find
+from abreast.scene.pairs import has_masks, moves
 from abreast.scene.urdf import is_urdf
 from abreast.scene.urdf.links import COLLISION_GROUP
 from abreast.scene.urdf.robot import read_robot
-from abreast.scene.usd import is_usd
 from abreast.scene.walker import Walker, add_sensors
 
 _SLOW_JOINT = 5.0
@@ -35,23 +35,21 @@ def prepare(options: RobotOptions) -> tuple[mujoco.MjSpec, Walker]:
     base = _base(model, options.base)
     root = int(model.body_rootid[base])
     key = stance.standing_key(model, servos.own_joints(model, root))
-    if model.nkey:
-        notes.add(
-            "no keyframe is a standing pose"
-            if key < 0
-            else f"stands as in {describe(model, mjtObj.mjOBJ_KEY, key)}"
-        )
+    if key >= 0:
+        notes.add(f"stands as in {describe(model, mjtObj.mjOBJ_KEY, key)}")
+    elif model.nkey:
+        notes.add("no keyframe is a standing pose")
     data = _at_rest(model, root, key)
-    legs = _find_legs(spec, model, data, root, options, notes)
+    legs = find_legs(spec, model, data, root, options.feet, notes)
     feet = feet_of(model, data, legs)
-    walker = stand_up(model, data, legs, feet, options, notes, posed=key >= 0)
+    walker = stand_up(model, data, feet, options, notes, posed=key >= 0)
 
     notes.add("base", model.body(base).name)
     notes.add(f"feet: {', '.join(walker.feet)}")
     notes.add(f"mirror: {' '.join(map(' '.join, walker.mirror.items())) if walker.mirror else 'none found'}")
     notes.add(f"{walker.mass:.3g} kg, with legs of {walker.leg_length:.3g} m")
     _clear(spec, model, notes)
-    _shape(spec, model, data, legs, feet, options, notes)
+    _set_colliders(spec, model, data, feet, options, notes)
     servos.add_servos(spec, model, data, walker, legs, options, notes)
     _note_slow_joints(model, walker, notes)
     upright = data.xquat[base] * [1, -1, -1, -1]
@@ -68,7 +66,7 @@ def prepare(options: RobotOptions) -> tuple[mujoco.MjSpec, Walker]:
 def _read(options: RobotOptions, notes: Notes) -> mujoco.MjSpec:
     if (robot := options.robot) is None:
         raise ValueError("walk needs a robot: give --robot with an MJCF, URDF or USD file, or menagerie:NAME")
-    if (path := Path(robot).expanduser()).is_file() and not is_usd(path) and is_urdf(path):
+    if (path := Path(robot).expanduser()).is_file() and is_urdf(path):
         urdf = read_robot(path, False, notes, keeps_pieces=not options.fit_meshes)
         # Feet go by their links' names.
         for geom in urdf.geoms:
@@ -106,24 +104,6 @@ def _at_rest(model: mujoco.MjModel, root: int, key: int) -> mujoco.MjData:
     return data
 
 
-def _find_legs(
-    spec: mujoco.MjSpec,
-    model: mujoco.MjModel,
-    data: mujoco.MjData,
-    root: int,
-    options: RobotOptions,
-    notes: Notes,
-) -> list[Leg]:
-    """Leaves the robot upright, in `spec` and in `data`."""
-    found = anatomy.find_limbs(model, data, root, options.feet)
-    limbs.check_leg_count(model, data, root, found)
-    if anatomy.turn_upright(model, data, root, limbs.longest(data, found)):
-        spec.bodies[root].quat = data.xquat[root]
-        spec.bodies[root].alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
-        notes.add("turned the base, so that the legs hang down and swing forwards")
-    return limbs.legs_among(model, data, found, bool(options.feet), notes)
-
-
 def _note_slow_joints(model: mujoco.MjModel, walker: Walker, notes: Notes) -> None:
     for joint, speed in noted_top_speeds(model).items():
         if speed < _SLOW_JOINT / walker.pace and joint not in {*walker.steady, *walker.upper}:
@@ -133,10 +113,7 @@ def _note_slow_joints(model: mujoco.MjModel, walker: Walker, notes: Notes) -> No
 def _clear(spec: mujoco.MjSpec, model: mujoco.MjModel, notes: Notes) -> None:
     """Takes out what the walking scene has its own of."""
     # A floor may also be a box, a mesh or a height field, and the robot would start inside it.
-    is_ground = (model.body_treeid[model.geom_bodyid] < 0) & (
-        (model.geom_contype | model.geom_conaffinity) > 0
-    )
-    is_ground |= model.geom_type == mjtGeom.mjGEOM_PLANE.value
+    is_ground = (has_masks(model) & ~moves(model)) | (model.geom_type == mjtGeom.mjGEOM_PLANE.value)
     ground = [geom for geom in spec.geoms if geom.id >= 0 and is_ground[geom.id]]
     for kind, elements in {"sensors": spec.sensors, "contact pairs": spec.pairs, "ground": ground}.items():
         if elements:
@@ -153,16 +130,16 @@ def _free_name(element: mujoco.MjsGeom | mujoco.MjsSite | None) -> None:
         element.name += "_original"
 
 
-def _shape(
+def _set_colliders(
     spec: mujoco.MjSpec,
     model: mujoco.MjModel,
     data: mujoco.MjData,
-    legs: list[Leg],
     feet: list[Foot],
     options: RobotOptions,
     notes: Notes,
 ) -> None:
-    root = model.body_rootid[legs[0].body]
+    """Gives each foot a shape of its own, and lets the rest of the robot collide as `options` say."""
+    root = model.body_rootid[feet[0].leg.body]
     geoms = spec.geoms
     low = undersides(model, data)
     solid = {"contype": 1, "conaffinity": int(options.self_collision)}
@@ -179,7 +156,8 @@ def _shape(
             notes.add("fitted capsules and boxes to collision meshes")
         else:
             geom.contype, geom.conaffinity = solid["contype"], solid["conaffinity"]
-    for leg, foot in zip(legs, feet, strict=True):
+    for foot in feet:
+        leg = foot.leg
         _free_name(spec.geom(leg.name))
         # With priority, the foot's friction is the contact's.
         spec.bodies[leg.body].add_geom(

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 from mujoco import mjtGeom
-from numpy.typing import ArrayLike
 
 from abreast.scene.legged import anatomy
 from abreast.scene.legged.anatomy import Leg
@@ -33,6 +32,12 @@ class Bounds(NamedTuple):
         return Bounds(model.geom_pos[geom] + rot @ centre, axes * np.linalg.det(axes), halves[order])
 
     @property
+    def quat(self) -> np.ndarray:
+        """Its orientation."""
+        mujoco.mju_mat2Quat(quat := np.zeros(4), self.axes.ravel())
+        return quat
+
+    @property
     def is_rod(self) -> bool:
         """Whether it is more than twice as long as it is wide."""
         return self.halves[2] > 2 * self.halves[1]
@@ -41,31 +46,37 @@ class Bounds(NamedTuple):
 class Foot(NamedTuple):
     """A ball or a flat sole, in the frame of a leg's last body, in metres."""
 
+    leg: Leg
     centre: np.ndarray
     depth: float
     """How far below its centre it meets the ground."""
     sole: Bounds | None = None
     """With its sides in the order forwards, sideways, up."""
 
+    def position(self, data: mujoco.MjData) -> np.ndarray:
+        """Where its centre is in the world."""
+        return data.xpos[self.leg.body] + data.xmat[self.leg.body].reshape(3, 3) @ self.centre
+
     def geom(self) -> dict:
         """As attributes of a geom."""
         if self.sole is None:
             return {"type": mjtGeom.mjGEOM_SPHERE, "pos": self.centre, "size": (self.depth, 0, 0)}
-        quat = np.zeros(4)
-        mujoco.mju_mat2Quat(quat, self.sole.axes.ravel())
-        return {"type": mjtGeom.mjGEOM_BOX, "pos": self.centre, "quat": quat, "size": self.sole.halves}
+        return {
+            "type": mjtGeom.mjGEOM_BOX,
+            "pos": self.centre,
+            "quat": self.sole.quat,
+            "size": self.sole.halves,
+        }
 
 
 def fitted(bounds: Bounds) -> dict:
     """A capsule for what is long and thin, else a box."""
-    quat = np.zeros(4)
-    mujoco.mju_mat2Quat(quat, bounds.axes.ravel())
     radius = bounds.halves[:2].mean()
     if bounds.is_rod:
         shape = {"type": mjtGeom.mjGEOM_CAPSULE, "size": (radius, bounds.halves[2] - radius, 0)}
     else:
         shape = {"type": mjtGeom.mjGEOM_BOX, "size": np.maximum(bounds.halves, 1e-4)}
-    return {"pos": bounds.centre, "quat": quat, **shape}
+    return {"pos": bounds.centre, "quat": bounds.quat, **shape}
 
 
 def feet_of(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg]) -> list[Foot]:
@@ -79,14 +90,14 @@ def feet_of(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg]) -> list
 
 def _sole(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg) -> Foot | None:
     """A box around the underside of all that is beyond the ankle."""
-    ankles = [joint for joint in anatomy.below_knee(data, leg) if anatomy.swings_forwards(data, joint)]
+    ankles = anatomy.ankle_pitches(data, leg)
     if leg.wheel is not None or not ankles:
         return None
     bodies = [int(model.jnt_bodyid[ankles[-1]])]
     for body in range(bodies[0], model.nbody):
         if model.body_parentid[body] in bodies:
             bodies.append(body)
-    geoms = _solid_or_else_all(model, bodies)
+    geoms = anatomy.shapes_of(model, bodies)
     if not len(geoms):
         return None
     length = anatomy.reach(data, leg, leg.joints)
@@ -100,13 +111,13 @@ def _sole(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg) -> Foot | None:
     rotation = data.xmat[leg.body].reshape(3, 3)
     centre = ((low + high) / 2 - data.xpos[leg.body]) @ rotation
     halves = np.maximum(high - low, _SOLE * length) / 2
-    return Foot(centre, float(halves[2]), Bounds(centre, rotation.T.copy(), halves))
+    return Foot(leg, centre, float(halves[2]), Bounds(centre, rotation.T.copy(), halves))
 
 
 def _tyre(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg) -> Foot:
     """A ball on the axle, which rolls as far in a turn as the wheel does."""
     assert leg.wheel is not None
-    geoms = _solid_or_else_all(model, np.flatnonzero(model.body_weldid == model.jnt_bodyid[leg.wheel]))
+    geoms = anatomy.shapes_of(model, np.flatnonzero(model.body_weldid == model.jnt_bodyid[leg.wheel]))
     if not len(geoms):
         raise ValueError(f"wheel {leg.name!r} has no shape, so its radius is unknown")
     axis, anchor = data.xaxis[leg.wheel], data.xanchor[leg.wheel]
@@ -115,13 +126,7 @@ def _tyre(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg) -> Foot:
     rotation = data.xmat[model.geom_bodyid[tyre]].reshape(3, 3)
     middle = data.xpos[model.geom_bodyid[tyre]] + rotation @ bounds.centre
     hub = anchor + axis * (axis @ (middle - anchor))
-    return Foot((hub - data.xpos[leg.body]) @ data.xmat[leg.body].reshape(3, 3), float(bounds.halves[1]))
-
-
-def _solid_or_else_all(model: mujoco.MjModel, bodies: ArrayLike) -> np.ndarray:
-    own = np.isin(model.geom_bodyid, bodies)
-    solid = own & (model.geom_contype | model.geom_conaffinity).astype(bool)
-    return np.flatnonzero(solid if solid.any() else own)
+    return Foot(leg, (hub - data.xpos[leg.body]) @ data.xmat[leg.body].reshape(3, 3), float(bounds.halves[1]))
 
 
 def _corners(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
@@ -141,10 +146,10 @@ def _ball(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg) -> Foot:
     if leg.end < 0:
         if not knee.any():
             raise ValueError(f"foot {leg.name!r} has no shape, and no link beyond its last joint")
-        return Foot(np.zeros(3), 0.1 * float(np.linalg.norm(knee)))
+        return Foot(leg, np.zeros(3), 0.1 * float(np.linalg.norm(knee)))
     bounds = Bounds.of(model, leg.end)
     if not bounds.is_rod:
-        return Foot(bounds.centre, float(bounds.halves[1]))
+        return Foot(leg, bounds.centre, float(bounds.halves[1]))
     radius, along = float(bounds.halves[:2].mean()), bounds.axes[:, 2]
     outwards = along * np.sign(along @ (bounds.centre - knee))
-    return Foot(bounds.centre + outwards * (bounds.halves[2] - radius), radius)
+    return Foot(leg, bounds.centre + outwards * (bounds.halves[2] - radius), radius)

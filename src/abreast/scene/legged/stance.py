@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 from mujoco import minimize
 
-from abreast.scene.legged.anatomy import Leg, knee, swings_forwards
+from abreast.scene.legged.anatomy import knee, swinging
 from abreast.scene.legged.shapes import Foot
 
 _SPRAWL = 0.5
@@ -33,90 +33,77 @@ def _is_named_to_stand(model: mujoco.MjModel, key: int) -> bool:
     return model.key(key).name.lower().startswith(("stand", "home"))
 
 
-def foot_position(data: mujoco.MjData, leg: Leg, foot: Foot) -> np.ndarray:
-    """Where a foot's centre is in the world."""
-    return data.xpos[leg.body] + data.xmat[leg.body].reshape(3, 3) @ foot.centre
-
-
-def swinging(data: mujoco.MjData, leg: Leg) -> list[int]:
-    """The joints that swing a leg forwards."""
-    return [joint for joint in leg.joints if swings_forwards(data, joint)]
-
-
-def sprawls(data: mujoco.MjData, legs: list[Leg]) -> bool:
+def sprawls(data: mujoco.MjData, feet: list[Foot]) -> bool:
     """Whether the legs are like an insect's, and not under the body as a dog's are."""
-    return len(legs) > 2 and any(len(swinging(data, leg)) < 2 for leg in legs)
+    return len(feet) > 2 and any(len(swinging(data, foot.leg)) < 2 for foot in feet)
 
 
-def leg_length(data: mujoco.MjData, leg: Leg, foot: Foot, is_sprawled: bool) -> float:
+def leg_lengths(data: mujoco.MjData, feet: list[Foot]) -> np.ndarray:
     """Stretched out. A leg under the body counts from its first joint that swings forwards, side on."""
-    joints = [] if is_sprawled else swinging(data, leg)
-    points = np.vstack([data.xanchor[joints or leg.joints], foot_position(data, leg, foot)])
-    links = np.diff(points, axis=0) * [1, not joints, 1]
-    if foot.sole:
-        links[-1, 0] = 0  # A sole stays level.
-    return float(np.linalg.norm(links, axis=1).sum())
+    lengths = []
+    for foot in feet:
+        joints = [] if sprawls(data, feet) else swinging(data, foot.leg)
+        points = np.vstack([data.xanchor[joints or foot.leg.joints], foot.position(data)])
+        links = np.diff(points, axis=0) * [1, not joints, 1]
+        if foot.sole:
+            links[-1, 0] = 0  # A sole stays level.
+        lengths.append(np.linalg.norm(links, axis=1).sum())
+    return np.array(lengths)
 
 
-def heights_to_try(data: mujoco.MjData, legs: list[Leg], feet: list[Foot]) -> tuple[float, ...]:
+def heights_to_try(data: mujoco.MjData, feet: list[Foot]) -> tuple[float, ...]:
     """A standing leg's height, as a share of its length: the best for walking, then for weaker motors."""
-    if sprawls(data, legs):
+    if sprawls(data, feet):
         return (0.4,)
-    if len(legs) == 2:
+    if len(feet) == 2:
         return (0.96,) if feet[0].sole else (0.85, 0.92)
     return 0.73, 0.82, 0.9
 
 
-def stand(
-    model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg], feet: list[Foot], height: float
-) -> None:
+def stand(model: mujoco.MjModel, data: mujoco.MjData, feet: list[Foot], height: float) -> None:
     """Bends the legs to a share of their length."""
-    if sprawls(data, legs):
-        _stand_sprawled(model, data, legs, feet, height)
-    elif all(len(swinging(data, leg)) >= 2 for leg in legs):
-        _stand_upright(model, data, legs, feet, height)
+    if sprawls(data, feet):
+        _stand_sprawled(model, data, feet, height)
+    elif all(len(swinging(data, foot.leg)) >= 2 for foot in feet):
+        _stand_upright(model, data, feet, height)
 
 
-def _stand_upright(
-    model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg], feet: list[Foot], height: float
-) -> None:
+def _stand_upright(model: mujoco.MjModel, data: mujoco.MjData, feet: list[Foot], height: float) -> None:
     """Each foot is under its hip, and all are around the centre of mass. Knees point inwards, or ahead."""
-    pairs = list(zip(legs, feet, strict=True))
-    hips = data.xanchor[[swinging(data, leg)[0] for leg in legs]]
-    targets = np.array([foot_position(data, leg, foot) for leg, foot in pairs])
-    lengths = np.array([leg_length(data, leg, foot, False) for leg, foot in pairs])
-    targets[:, 2] = (hips[:, 2] - height * lengths).max()
+    hips = data.xanchor[[swinging(data, foot.leg)[0] for foot in feet]]
+    targets = np.array([foot.position(data) for foot in feet])
+    targets[:, 2] = (hips[:, 2] - height * leg_lengths(data, feet)).max()
     offsets = hips[:, 0] - hips[:, 0].mean()
-    is_biped = len(legs) == 2
+    is_biped = len(feet) == 2
+    # Bending the legs moves the centre of mass, so it takes a few rounds.
     for _ in range(3 if is_biped else 2):
         mujoco.mj_comPos(model, data)
-        targets[:, 0] = offsets + data.subtree_com[model.body_rootid[legs[0].body], 0]
-        for (leg, foot), target, offset in zip(pairs, targets, offsets, strict=True):
-            bent = leg._replace(joints=swinging(data, leg)) if is_biped else leg
-            _reach(model, data, bent, foot, target, np.array([1 if is_biped else -offset, 0, 0]))
+        targets[:, 0] = offsets + data.subtree_com[model.body_rootid[feet[0].leg.body], 0]
+        for foot, target, offset in zip(feet, targets, offsets, strict=True):
+            if is_biped:
+                foot = foot._replace(leg=foot.leg._replace(joints=swinging(data, foot.leg)))
+            _place_foot(model, data, foot, target, np.array([1 if is_biped else -offset, 0, 0]))
 
 
-def _stand_sprawled(
-    model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg], feet: list[Foot], height: float
-) -> None:
+def _stand_sprawled(model: mujoco.MjModel, data: mujoco.MjData, feet: list[Foot], height: float) -> None:
     """Each foot is out to its side, below a knee that points up. Legs that are drawn so stay as they are."""
-    pairs = list(zip(legs, feet, strict=True))
-    hips = data.xanchor[[leg.joints[0] for leg in legs]]
-    outwards = np.array([foot_position(data, leg, foot) for leg, foot in pairs]) - hips
-    lengths = np.array([leg_length(data, leg, foot, True) for leg, foot in pairs])
+    hips = data.xanchor[[foot.leg.joints[0] for foot in feet]]
+    outwards = np.array([foot.position(data) for foot in feet]) - hips
+    lengths = leg_lengths(data, feet)
     if (outwards[:, 2] < -0.25 * lengths).all():
         return
     outwards[:, 2] = 0
     targets = hips + outwards * (_SPRAWL * lengths / np.linalg.norm(outwards, axis=1))[:, None]
     targets[:, 2] = (hips[:, 2] - height * lengths).max()
-    for (leg, foot), target in zip(pairs, targets, strict=True):
-        _reach(model, data, leg, foot, target, np.array([0, 0, 1]))
+    for foot, target in zip(feet, targets, strict=True):
+        _place_foot(model, data, foot, target, np.array([0, 0, 1]))
 
 
-def _reach(
-    model: mujoco.MjModel, data: mujoco.MjData, leg: Leg, foot: Foot, target: np.ndarray, towards: np.ndarray
+def _place_foot(
+    model: mujoco.MjModel, data: mujoco.MjData, foot: Foot, target: np.ndarray, towards: np.ndarray
 ) -> None:
     """Of the poses that reach the target, takes the least bent, and where it may, with the knee `towards`."""
+    leg = foot.leg
     at = model.jnt_qposadr[leg.joints]
     low, high = np.where(model.jnt_limited[leg.joints, None], model.jnt_range[leg.joints], [-np.pi, np.pi]).T
     middle = knee(data, leg)
@@ -124,7 +111,7 @@ def _reach(
     def miss(angles: np.ndarray) -> np.ndarray:
         data.qpos[at] = angles
         mujoco.mj_kinematics(model, data)
-        gap = foot_position(data, leg, foot) - target
+        gap = foot.position(data) - target
         slope = data.xmat[leg.body, 6:] @ foot.sole.axes[:, 0] if foot.sole else 0
         return np.append(gap, slope)
 
@@ -133,11 +120,13 @@ def _reach(
         hip = data.xanchor[leg.joints[0]]
         along = (target - hip) / np.linalg.norm(target - hip)
         out = data.xanchor[middle] - hip
-        return float(1e3 * error + angles @ angles + ((out - along * (along @ out)) @ towards < 0))
+        is_knee_reversed = (out - along * (along @ out)) @ towards < 0
+        return float(1e3 * error + angles @ angles + is_knee_reversed)
 
     def residuals(columns: np.ndarray) -> np.ndarray:
         return np.transpose([miss(angles) for angles in columns.T])
 
+    # From a straight leg the search could go either way, so it starts from each bend of the hip and the knee.
     starts = np.zeros((4, len(at)))
     index = max(leg.joints.index(middle), 1)
     starts[:, index - 1 : index + 1] = list(itertools.product((-1, 1), repeat=2))
@@ -145,18 +134,16 @@ def _reach(
     miss(min(found, key=cost).round(3))
 
 
-def holding_torques(
-    model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg], feet: list[Foot], load: float = 1
-) -> np.ndarray:
+def holding_torques(model: mujoco.MjModel, data: mujoco.MjData, feet: list[Foot], load: float) -> np.ndarray:
     """For each degree of freedom, what holds the pose while each foot bears `load` times its share."""
     data.qvel = 0
     mujoco.mj_fwdPosition(model, data)
     mujoco.mj_fwdVelocity(model, data)
-    jacobians = np.zeros((len(legs), 3, model.nv))
-    for leg, foot, jacobian in zip(legs, feet, jacobians, strict=True):
-        mujoco.mj_jac(model, data, jacobian, None, foot_position(data, leg, foot), leg.body)
+    jacobians = np.zeros((len(feet), 3, model.nv))
+    for foot, jacobian in zip(feet, jacobians, strict=True):
+        mujoco.mj_jac(model, data, jacobian, None, foot.position(data), foot.leg.body)
     upwards = jacobians[:, 2]
-    first = model.body_dofadr[model.body_rootid[legs[0].body]]
+    first = model.body_dofadr[model.body_rootid[feet[0].leg.body]]
     base = slice(first, first + 6)
     shares = np.linalg.lstsq(upwards[:, base].T, data.qfrc_bias[base], rcond=None)[0]
     return data.qfrc_bias - data.qfrc_passive - load * shares @ upwards

@@ -6,7 +6,6 @@ from mujoco import mjtObj
 
 from abreast.scene.editing.notes import Notes
 from abreast.scene.legged import anatomy, servos, stance
-from abreast.scene.legged.anatomy import Leg
 from abreast.scene.legged.options import RobotOptions
 from abreast.scene.legged.shapes import Foot
 from abreast.scene.names import matching, twin_name
@@ -19,35 +18,34 @@ _SAG = 0.06
 def stand_up(
     model: mujoco.MjModel,
     data: mujoco.MjData,
-    legs: list[Leg],
     feet: list[Foot],
     options: RobotOptions,
     notes: Notes,
     posed: bool,
 ) -> Walker:
     """Leaves `data` standing on the floor. If it is `posed` already, the joints stay as they are."""
+    legs = [foot.leg for foot in feet]
+    is_biped = len(legs) == 2
     root = int(model.body_rootid[legs[0].body])
-    pairs = list(zip(legs, feet, strict=True))
     names = {joint: model.joint(joint).name for joint in servos.own_joints(model, root)}
     driven = {names[joint] for joint in servos.driven(model, root)}
-    is_sprawled = stance.sprawls(data, legs)
-    length = float(np.mean([stance.leg_length(data, leg, foot, is_sprawled) for leg, foot in pairs]))
+    is_sprawled = stance.sprawls(data, feet)
+    length = float(stance.leg_lengths(data, feet).mean())
     wheels = [leg.wheel for leg in legs if leg.wheel is not None]
     in_legs = {joint for leg in legs for joint in leg.joints}
-    striding = in_legs if is_sprawled else {joint for leg in legs for joint in stance.swinging(data, leg)}
-    if len(legs) == 2:
+    striding = in_legs if is_sprawled else {joint for leg in legs for joint in anatomy.swinging(data, leg)}
+    if is_biped:
         striding |= {joint for leg in legs for joint in anatomy.below_knee(data, leg)}
     mirror = anatomy.find_mirror(model, data, root, legs)
     if mirror and {twin_name(mirror, name) for name in driven} != driven:
         mirror = None
 
-    _pose(model, data, legs, feet, options, notes, posed)
-    positions = np.array([stance.foot_position(data, leg, foot) for leg, foot in pairs])
+    _choose_pose(model, data, feet, options, notes, posed)
+    positions = np.array([foot.position(data) for foot in feet])
     data.joint(model.body_jntadr[root]).qpos[2] -= (positions[:, 2] - [foot.depth for foot in feet]).min()
     mujoco.mj_kinematics(model, data)
 
-    is_biped = len(legs) == 2
-    knees = _knees(model, data, legs, feet) if is_biped and not wheels else {}
+    knees = _knees(model, data, feet) if is_biped and not wheels else {}
     can_stand = not is_biped or bool(feet[0].sole or wheels)
     if not can_stand:
         notes.add("a biped with points for feet cannot stand still, so it will step on the spot")
@@ -69,37 +67,35 @@ def stand_up(
     )
 
 
-def _pose(
+def _choose_pose(
     model: mujoco.MjModel,
     data: mujoco.MjData,
-    legs: list[Leg],
     feet: list[Foot],
     options: RobotOptions,
     notes: Notes,
     posed: bool,
 ) -> None:
     """Takes the lowest stance in which the motors can also step, and refuses one that they cannot hold."""
-    root = int(model.body_rootid[legs[0].body])
+    root = int(model.body_rootid[feet[0].leg.body])
     joints = servos.own_joints(model, root)
     if not posed:
         limited = [joint for joint in joints if model.jnt_limited[joint]]
         at = model.jnt_qposadr[limited]
         data.qpos[at] = data.qpos[at].clip(*model.jnt_range[limited].T)
         mujoco.mj_kinematics(model, data)
-    for height in stance.heights_to_try(data, legs, feet):
+    for height in stance.heights_to_try(data, feet):
         if not posed:
-            stance.stand(model, data, legs, feet, height)
+            stance.stand(model, data, feet, height)
         for pattern, angle in options.pose.items():
             for joint in set(matching(model, mjtObj.mjOBJ_JOINT, pattern)) & set(joints):
                 _set_angle(model, data, joint, angle)
         # While it steps, half of the feet bear all of the weight.
-        torques = stance.holding_torques(model, data, legs, feet, load=2)
+        torques = stance.holding_torques(model, data, feet, load=2)
         stepping, for_a_step, has = servos.most_strained(model, root, torques)
         if for_a_step <= has:
             return
-    standing, to_stand, most = servos.most_strained(
-        model, root, stance.holding_torques(model, data, legs, feet)
-    )
+    torques = stance.holding_torques(model, data, feet, load=1)
+    standing, to_stand, most = servos.most_strained(model, root, torques)
     if to_stand > most:
         raise ValueError(
             f"the robot cannot hold itself up: to stand, joint {standing!r} needs {to_stand:.3g} N m and has "
@@ -117,14 +113,15 @@ def _set_angle(model: mujoco.MjModel, data: mujoco.MjData, joint: int, angle: fl
     data.joint(joint).qpos = angle
 
 
-def _knees(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg], feet: list[Foot]) -> dict[str, float]:
+def _knees(model: mujoco.MjModel, data: mujoco.MjData, feet: list[Foot]) -> dict[str, float]:
     """Each leg's knee, with the sign that bends it further."""
     knees = {}
-    for leg, foot in zip(legs, feet, strict=True):
+    for foot in feet:
+        leg = foot.leg
         knee = anatomy.knee(data, leg)
         ankle = anatomy.below_knee(data, leg)
-        end = data.xanchor[ankle[0]] if ankle else stance.foot_position(data, leg, foot)
-        hip = data.xanchor[(stance.swinging(data, leg) or leg.joints)[0]]
+        end = data.xanchor[ankle[0]] if ankle else foot.position(data)
+        hip = data.xanchor[(anatomy.swinging(data, leg) or leg.joints)[0]]
         motion = np.cross(data.xaxis[knee], end - data.xanchor[knee])
         knees[model.joint(knee).name] = 1.0 if motion @ (hip - end) >= 0 else -1.0
     return knees
