@@ -52,14 +52,17 @@ class Dumps:
 class Recorder:
     """Keeps the last states and inputs of every environment."""
 
-    def __init__(self, env: Context, dumps: Dumps, substeps: int, calls: int = 1) -> None:
-        """A step makes so many `calls` of the engine, of `substeps` each. A dump has a row for each call."""
+    def __init__(self, env: Context, dumps: Dumps, lengths: Tensor, substeps: int, calls: int) -> None:
+        """A step makes so many `calls` of the engine, of `substeps` each. A dump has a row for each call.
+
+        `lengths` is live, with the steps that each episode has taken. A dump holds nothing from before those.
+        """
         self._env = env
         self._dumps = dumps
+        self._lengths = lengths
         self._substeps = substeps
         self._calls = calls
         self._steps: deque[dict[str, Tensor]] = deque(maxlen=dumps.steps * calls)
-        self._kept = torch.zeros(env.num_envs, dtype=torch.long)
         self.remaining = dumps.limit
         self.written: list[Path] = []
 
@@ -69,11 +72,10 @@ class Recorder:
             sim = self._env.sim
             state = {"qpos": sim.qpos, "qvel": sim.qvel, "actions": actions, "ctrl": ctrl}
             self._steps.append(sim.inputs() | {name: values.clone() for name, values in state.items()})
-            self._kept += 1
 
-    def forget(self, ids: Tensor | slice) -> None:
-        """These rows have new episodes, whose dumps must hold nothing of the old."""
-        self._kept[ids] = 0
+    def forget(self) -> None:
+        """Drops all that it has kept, since the state has jumped."""
+        self._steps.clear()
 
     def dump(self, row: int, cause: str) -> None:
         """Writes a row's last steps, and logs where. A failure to write stops nothing."""
@@ -88,7 +90,7 @@ class Recorder:
 
     def _write(self, row: int, cause: str) -> Path:
         env = self._env
-        steps = list(self._steps)[-int(self._kept[row]) :]
+        steps = list(self._steps)[-int(self._lengths[row]) * self._calls :]
         tensors = {name: torch.stack([step[name][row] for step in steps]) for name in steps[0]}
         tensors |= {_PARAM + name: env.sim.param(name)[row].clone() for name in env.sim.params}
         tensors = {name: values.cpu() for name, values in tensors.items()}

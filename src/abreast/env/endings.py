@@ -37,7 +37,6 @@ class Endings:
         terms |= {f"truncations.{name}": term for name, term in truncations.items()}
         terms["the time limit"] = lambda env: time_out(env) | (env.age >= step_limit)
         self.readings = [Reading(env, name, term, dtype=torch.bool) for name, term in terms.items()]
-        self._conditions = [reading.values for reading in self.readings]
         self._diverged_column = len(terminations)
 
     @property
@@ -48,7 +47,8 @@ class Endings:
     def gather(self, _: Tensor) -> None:
         """Notes the reasons that the terms give, before it is known which rows have diverged."""
         at = self._diverged_column
-        columns = [*self._conditions[:at], torch.zeros_like(self.finished), *self._conditions[at:]]
+        columns = [reading.values for reading in self.readings]
+        columns.insert(at, torch.zeros_like(self.finished))
         self.reasons.copy_(torch.stack(columns, 1) & self.running[:, None])
         self._terminating.copy_(self.reasons[:, :at].any(1))
 

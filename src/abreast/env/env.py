@@ -35,8 +35,13 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _TRUSTED = (
-    *("abreast.env.env.", "abreast.sim.", "abreast.scan.", "abreast.scene."),
-    *("abreast.terms.buffers.", "abreast.terms.context.", "abreast.terms.stateful.state_of"),
+    "abreast.env.env.",
+    "abreast.scan.",
+    "abreast.scene.",
+    "abreast.sim.",
+    "abreast.terms.buffers.",
+    "abreast.terms.context.",
+    "abreast.terms.stateful.state_of",
 )
 """Our own functions that terms call. Their caches change, but never what they give."""
 
@@ -122,12 +127,10 @@ class Env(Context):
         self.steps_before = 0
         """What `total_steps` starts from when rows are seeded."""
 
-        params = [
-            name for term in task.randomise.values() if not isinstance(term, Event) for name in term.params
-        ]
-        sensors = task.every_sensor()
-        outputs = task.bodies, sensors, [*params, *task.params]
-        sim = Sim(task.scene, num_envs, backend, device, threads, *outputs, worker, bridge, for_task=True)
+        variations = [term for term in task.randomise.values() if not isinstance(term, Event)]
+        params = [name for variation in variations for name in variation.params] + list(task.params)
+        asked_for = task.bodies, task.every_sensor(), params
+        sim = Sim(task.scene, num_envs, backend, device, threads, *asked_for, worker, bridge, for_task=True)
         try:
             super().__init__(sim, task.substeps, task.episode_seconds, task.action.size)
             self._build(dumps, compile and (task.pure is None or bool(task.pure)), seed)
@@ -165,6 +168,7 @@ class Env(Context):
             self.compiler.phase(parts.after_physics()),
             self.compiler.phase(parts.reset(), is_masked=True),
         )
+        # What a term has put into an `env.buffer` as it was first called stays there.
         self._start_over(self.every_row, seed, ["start"])
         try_partial_draws(self, task)
 
@@ -177,7 +181,7 @@ class Env(Context):
         """
         rows = Selection(ids, self.num_envs, self.device).rows
         if seed is None:
-            self._restart(torch.zeros_like(self.terminating).index_fill_(0, rows, True))
+            self.phases.reset(torch.zeros_like(self.terminating).index_fill_(0, rows, True))
         else:
             self._start_over(rows, seed, ["start", ON_DEMAND])
         return self.observe()
@@ -207,20 +211,22 @@ class Env(Context):
 
         self.phases.after_physics()
         self.guard.dump(parts.controls.given, [*parts.scores.readings, *self.observer.readings])
-        results = parts.scores.reward.clone(), endings.terminated.clone(), endings.truncated.clone()
+        reward = parts.scores.reward.clone()
+        terminated = endings.terminated.clone()
+        truncated = endings.truncated.clone()
         final_obs = self.observe()
         info = Outcomes.of(parts).info(self.task, endings.names, is_lazy=self.compiler.is_on_warps)
         watch.lap("terms")
 
         if self.autoreset:
-            self._restart(endings.is_over)
+            self.phases.reset(endings.is_over)
         else:
             self.sim.pause(endings.finished)
         obs = self.observe()
         watch.lap("reset")
         if self.timing:
             info["timing"] = watch.report(self.sim.engine_seconds - engine_seconds)
-        return Step(obs, *results, final_obs, info)
+        return Step(obs, reward, terminated, truncated, final_obs, info)
 
     @_on_device
     def stagger(self) -> None:
@@ -239,7 +245,7 @@ class Env(Context):
         self.sim.restore(snapshot.sim)
         self.buffers.load(snapshot.buffers)
         if self.guard.recorder is not None:
-            self.guard.recorder.forget(slice(None))
+            self.guard.recorder.forget()
 
     @property
     def action_names(self) -> list[str]:
@@ -257,13 +263,11 @@ class Env(Context):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _restart(self, mask: Tensor) -> None:
-        if self.guard.recorder is not None:
-            self.guard.recorder.forget(mask.cpu())
-        self.phases.reset(mask)
-
     def _start_over(self, rows: Tensor, seed: int, moments: list[str]) -> None:
-        """This is rare, so it runs in torch, where a mistake in a new task has a plain traceback."""
+        """Seeds some rows, clears the buffers of these `moments` in them, and starts new episodes.
+
+        This is rare, so it runs in torch, where a mistake in a new task has a plain traceback.
+        """
         seed = checks.count("seed", seed, 0, MAX_SEED)
 
         def reseed(ids: Tensor) -> None:
@@ -272,7 +276,5 @@ class Env(Context):
             self.streams.seed(seed, ids)
             self.total_steps[ids] = self.steps_before
 
-        if self.guard.recorder is not None:
-            self.guard.recorder.forget(rows.cpu())
         for stage in self.parts.reset([fuse.Stage("seeding", reseed)]):
             stage.run_in_torch(rows)

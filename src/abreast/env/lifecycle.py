@@ -41,6 +41,7 @@ class Lifecycle:
         self._task = task
         env.scores = self.scores = Scores(env, task)
         self._judged = env.buffers.result(dtype=torch.bool)
+        """Where an episode has just ended other than by diverging, so that the curricula move."""
         self._levels = {
             name: TermState(Level(curriculum, self._judged), env, f"levels/{name}")
             for name, curriculum in task.curricula.items()
@@ -73,13 +74,14 @@ class Lifecycle:
             gathered = [sensor for sensor in task.every_sensor() if isinstance(sensor, tuple)]
             self._sensors = OverSubsteps(env, gathered, task.substeps)
 
-        recorder = None if dumps is None else Recorder(env, dumps, self.substeps_a_call, self.engine_calls)
+        recorder = None
+        if dumps is not None:
+            recorder = Recorder(env, dumps, self.scores.lengths, self.substeps_a_call, self.engine_calls)
         env.guard = self.guard = Guard(env, recorder)
         env.observer = self.observer = Observer(env, task.observations)
         self.scores.add_terms()
         self.endings = Endings(env, task.terminations, task.truncations)
         self.controls = Controls(env, task.action)
-        self._raw_observations = [reading.values for reading in self.observer.readings]
         self._distributions = [(entry.spec.noise, entry.spec.bias) for entry in self.observer.entries]
 
     def before_physics(self) -> list[Stage]:
@@ -141,7 +143,7 @@ class Lifecycle:
             *(seeding or []),
             *self._starts.stages(is_seeded),
             *self._new_goals,
-            Stage("action.bias", self._draw_delays, [self._task.action.bias]),
+            Stage("action.bias", self._restart_action_and_timers, [self._task.action.bias]),
             *([] if motors is None else [Stage("the motors' draws", self._env.motors.restart, [motors])]),
             *(self._schedule.at["start"] if is_seeded else []),
             *self._schedule.at["reset"],
@@ -183,7 +185,8 @@ class Lifecycle:
         """A row that has gone bad ends, with no reward and its last good observation."""
         running = self.endings.running
         scores = self.scores.table()
-        self.guard.check(running, [self.controls.given, scores, *self._raw_observations])
+        observations = [reading.values for reading in self.observer.readings]
+        self.guard.check(running, [self.controls.given, scores, *observations])
         healthy = running & ~self.guard.diverged
         self.scores.add(torch.where(healthy[:, None], scores, 0.0), running)
         self.observer.advance(healthy)
@@ -193,7 +196,7 @@ class Lifecycle:
     def _ask_success(self, _: Tensor) -> None:
         self.scores.ask_success(self.endings.finished)
 
-    def _draw_delays(self, ids: Tensor) -> None:
+    def _restart_action_and_timers(self, ids: Tensor) -> None:
         draw = self._env.draw(ids)
         self.controls.channel.restart(draw)
         self._schedule.restart_timers(draw)

@@ -1,6 +1,6 @@
 """Groups of observation terms, each joined into one tensor."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -23,17 +23,22 @@ class Entry(NamedTuple):
     group: str
     name: str
     spec: Observation
-    size: int
-    """Of one step's values."""
+    raw: Tensor
+    """The term's values in this step, which its `Reading` writes."""
+    channel: Channel
+
+    @property
+    def size(self) -> int:
+        """How many values the term gives in one step."""
+        return self.raw.shape[1]
 
 
 class Observer:
-    """Takes the terms' raw values through their channels, into `latest`."""
+    """`env.observer`. An observation goes from its term's `Reading`, through its `Channel`, into `latest`."""
 
     def __init__(self, env: Context, groups: Mapping[str, Mapping[str, Term | Observation]]) -> None:
         self._env = env
         self.entries: list[Entry] = []
-        self._channels: list[tuple[str, Tensor, Channel]] = []
         shared: dict[int, Reading] = {}  # A term that several groups have is worked out once.
         for group, terms in groups.items():
             if not terms:
@@ -41,16 +46,16 @@ class Observer:
             for name, term in terms.items():
                 spec = term if isinstance(term, Observation) else Observation(term)
                 if id(spec.term) not in shared:
-                    shared[id(spec.term)] = Reading(
-                        env, f"observations.{group}.{name}", spec.term, columns=True
-                    )
+                    place = f"observations.{group}.{name}"
+                    shared[id(spec.term)] = Reading(env, place, spec.term, columns=True)
                 raw = shared[id(spec.term)].values
-                self.entries.append(Entry(group, name, spec, raw.shape[1]))
                 channel = Channel(env, f"observations/{group}/{name}", spec, raw.shape[1], spec.history)
-                self._channels.append((group, raw, channel))
+                self.entries.append(Entry(group, name, spec, raw, channel))
         self.readings = list(shared.values())
-        sizes = {group: sum(layout.values()) for group, layout in self.layout().items()}
-        self.latest = {g: env.buffers.declare(f"obs/{g}", size, when="start") for g, size in sizes.items()}
+        self.latest: Observations = {
+            group: env.buffers.declare(f"obs/{group}", sum(sizes.values()), when="start")
+            for group, sizes in self.layout().items()
+        }
 
     def layout(self) -> dict[str, dict[str, int]]:
         """How many columns each term takes in its group, in order."""
@@ -61,26 +66,27 @@ class Observer:
 
     def advance(self, healthy: Tensor) -> None:
         """One more step. A row that is not `healthy` keeps its last good observation."""
-        parts: dict[str, list[Tensor]] = {group: [] for group in self.latest}
-        for group, raw, channel, uniforms in self._with_noise(self._env.draw()):
-            parts[group].append(channel.push(raw, uniforms))
+        noisy = self._with_uniforms(self._env.draw())
+        shown = [entry.channel.push(entry.raw, uniforms) for entry, uniforms in noisy]
         for group, latest in self.latest.items():
-            torch.where(healthy[:, None], torch.cat(parts[group], 1).float(), latest, out=latest)
+            torch.where(healthy[:, None], self._joined(shown, group), latest, out=latest)
 
     def restart(self, ids: Tensor) -> None:
         """The first observation of new episodes."""
         draw = self._env.draw(ids)
-        for *_, channel in self._channels:
-            channel.restart(draw)
-        parts: dict[str, list[Tensor]] = {group: [] for group in self.latest}
-        for group, raw, channel, uniforms in self._with_noise(draw):
-            parts[group].append(channel.push_first(raw[ids], uniforms, ids))
+        for entry in self.entries:
+            entry.channel.restart(draw)
+        noisy = self._with_uniforms(draw)
+        shown = [entry.channel.push_first(entry.raw[ids], uniforms, ids) for entry, uniforms in noisy]
         for group, latest in self.latest.items():
-            latest[ids] = sanitised(torch.cat(parts[group], 1).float())
+            latest[ids] = sanitised(self._joined(shown, group))
 
-    def _with_noise(self, draw: Draw) -> Iterator[tuple[str, Tensor, Channel, Tensor]]:
-        sizes = [channel.noise_size for *_, channel in self._channels]
-        for (group, raw, channel), uniforms in zip(
-            self._channels, draw.uniforms(sum(sizes)).split(sizes, 1), strict=True
-        ):
-            yield group, raw, channel, uniforms
+    def _with_uniforms(self, draw: Draw) -> list[tuple[Entry, Tensor]]:
+        """Each entry, and its part of one draw for all the noise."""
+        sizes = [entry.channel.noise_size for entry in self.entries]
+        return list(zip(self.entries, draw.uniforms(sum(sizes)).split(sizes, 1), strict=True))
+
+    def _joined(self, shown: list[Tensor], group: str) -> Tensor:
+        """One group's values side by side. `shown` has a tensor for each entry."""
+        own = [values for entry, values in zip(self.entries, shown, strict=True) if entry.group == group]
+        return torch.cat(own, 1).float()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -24,50 +25,61 @@ from abreast.terms.randomise import COMBINE, Change
 _LEAST_SHARE = 1e-3
 
 
+class _Placed(NamedTuple):
+    """One change by one variation, and the columns that it sets in the row of values."""
+
+    variation: str
+    change: Change
+    columns: Tensor
+
+
 class Parameters:
     """The values that vary lie side by side in one row, as do all draws, so a reset takes few operations."""
 
     def __init__(self, env: Context, task: Task) -> None:
         model = env.sim.model
         self._sim = env.sim
-        self.variations = {name: term for name, term in task.randomise.items() if not isinstance(term, Event)}
-        self.uses = [variation.values for variation in self.variations.values()]
+        self._variations = {name: x for name, x in task.randomise.items() if not isinstance(x, Event)}
+        self.uses = [variation.values for variation in self._variations.values()]
         """For a stage that draws any."""
-        changes = {name: variation.changes(model) for name, variation in self.variations.items()}
+        changes = {name: variation.changes(model) for name, variation in self._variations.items()}
         every_change = list(itertools.chain(*changes.values()))
         self._own = {name: torch.tensor(_own_values(model, name, every_change)) for name in env.sim.params}
-        self.places = {name: _varied_places(name, every_change) for name in self._own}
-        """Where each parameter varies, counted along its flattened values."""
-        self.columns = _spans({name: len(places) for name, places in self.places.items()})
-        """Where the values for those places lie in the row."""
-        self._indices = {name: torch.tensor(places, dtype=torch.long) for name, places in self.places.items()}
-        varied = [self._own[name].flatten()[indices] for name, indices in self._indices.items()]
+
+        # The row of values. `places` says where each parameter varies, counted along its flattened values.
+        places = {param: _varied_places(param, every_change) for param in self._own}
+        self._places = {param: torch.tensor(own, dtype=torch.long) for param, own in places.items()}
+        self._columns = _spans({param: len(own) for param, own in places.items()})
+        varied = [self._own[param].flatten()[own] for param, own in self._places.items()]
         self._nominal = torch.cat([torch.zeros(0), *varied])
         self.size = len(self._nominal)
         self._not_negative = torch.zeros(self.size, dtype=torch.bool)
-        for name in self._own.keys() & NOT_NEGATIVE:
-            self._not_negative[self.columns[name]] = True
+        for param in self._own.keys() & NOT_NEGATIVE:
+            self._not_negative[self._columns[param]] = True
         self._least = _LEAST_SHARE * self._nominal
 
-        shapes = {name: variation.draw_shape(changes[name]) for name, variation in self.variations.items()}
-        self._draws = _spans({name: math.prod(shape) for name, shape in shapes.items()})
-        count = sum(map(math.prod, shapes.values()))
-        self._uniforms = env.buffers.declare("randomise/shares", count, when="start")
-        changes = {name: [change for change in changes[name] if change.places.size] for name in changes}
-        self._changes = [
-            (name, shapes[name], change, self._columns_of(change))
-            for name in changes
-            for change in changes[name]
-        ]
-        check_terms(env, task.randomise, task.start is not None, self._own, changes, shapes)
+        # The row of draws.
+        self._shapes = {name: x.draw_shape(changes[name]) for name, x in self._variations.items()}
+        counts = {name: math.prod(shape) for name, shape in self._shapes.items()}
+        self._draws = _spans(counts)
+        self._uniforms = env.buffers.declare("randomise/shares", sum(counts.values()), when="start")
+
+        changes = {name: [change for change in own if change.places.size] for name, own in changes.items()}
+        self._placed: list[_Placed] = []
+        for name, own in changes.items():
+            for change in own:
+                within = np.searchsorted(places[change.param], change.places)
+                columns = torch.tensor(self._columns[change.param].start + within)
+                self._placed.append(_Placed(name, change, columns))
+        check_terms(env, task.randomise, task.start is not None, self._own, changes, self._shapes)
 
     def due(self, is_seeded: bool) -> list[str]:
         """The variations that a reset draws anew."""
-        return [name for name, variation in self.variations.items() if is_seeded or variation.when != "start"]
+        return [name for name, x in self._variations.items() if is_seeded or x.when != "start"]
 
     def changed_by(self, names: Collection[str]) -> list[str]:
         """The parameters that some variations change."""
-        return list(dict.fromkeys(change.param for name, _, change, _ in self._changes if name in names))
+        return list(dict.fromkeys(x.change.param for x in self._placed if x.variation in names))
 
     def vary(self, name: str, draw: Draw) -> None:
         """Draws one variation anew in mid-episode."""
@@ -82,8 +94,9 @@ class Parameters:
         self._uniforms.index_copy_(0, draw.ids, uniforms)
 
         values = self._nominal.repeat(len(uniforms), 1)
-        for name, shape, change, columns in self._changes:
-            drawn = self.variations[name].values(uniforms[:, self._draws[name]].reshape(-1, *shape), change)
+        for name, change, columns in self._placed:
+            own = uniforms[:, self._draws[name]].reshape(-1, *self._shapes[name])
+            drawn = self._variations[name].values(own, change)
             values[:, columns] = COMBINE[change.how](values[:, columns], drawn.double())
         # A normal distribution's tail would otherwise, now and then, give a negative mass.
         return torch.where((values < 0) & self._not_negative, self._least, values)
@@ -92,12 +105,8 @@ class Parameters:
         """Some parameters as `Sim` takes them: the model's own values, but for those that vary."""
         whole = {name: self._own[name].expand(len(varied), *self._own[name].shape).clone() for name in params}
         for name, values in whole.items():
-            values.flatten(1)[:, self._indices[name]] = varied[:, self.columns[name]]
+            values.flatten(1)[:, self._places[name]] = varied[:, self._columns[name]]
         return whole
-
-    def _columns_of(self, change: Change) -> Tensor:
-        within = np.searchsorted(self.places[change.param], change.places)
-        return torch.tensor(self.columns[change.param].start + within)
 
 
 def _varied_places(param: str, changes: list[Change]) -> list[int]:

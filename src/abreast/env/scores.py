@@ -15,13 +15,10 @@ class Scores:
         if taken := task.metrics.keys() & {"return", "length", "success", "diverged"}:
             raise ValueError(f"every episode reports its {min(taken)!r}: give that metric another name")
         self._env = env
-        self._reward_names = list(task.rewards)
-        self._metric_names = list(task.metrics)
         self._task = task
-        columns = len(task.rewards) + len(task.metrics)
-        self.sums = env.buffers.declare("scores/sums", columns, dtype=torch.float64)
+        self._names = (*task.rewards, *task.metrics)
+        self.sums = env.buffers.declare("scores/sums", len(self._names), dtype=torch.float64)
         self.lengths = env.buffers.declare("scores/lengths", dtype=torch.long)
-        self._success_term = task.success
         self.succeeded = env.buffers.result(dtype=torch.bool)
         self.reward = env.buffers.result()
         """This step's."""
@@ -32,29 +29,30 @@ class Scores:
         terms = {f"rewards.{name}": _weighted(name, reward) for name, reward in self._task.rewards.items()}
         terms |= {f"metrics.{name}": term for name, term in self._task.metrics.items()}
         self.readings = [Reading(env, name, term) for name, term in terms.items()]
-        self._columns = [reading.values for reading in self.readings]
-        if self._success_term is not None:
+        if self._task.success is not None:
             with env.declaring("success"):
-                env.checked("success", self._success_term(env))
+                env.checked("success", self._task.success(env))
 
     def table(self) -> Tensor:
         """This step's value in each column."""
-        return torch.stack(self._columns, 1) if self._columns else self.reward[:, None][:, :0]
+        if not self.readings:
+            return self.reward[:, None][:, :0]
+        return torch.stack([reading.values for reading in self.readings], 1)
 
     def add(self, table: Tensor, running: Tensor) -> None:
         """Counts one more step in the rows that are running."""
         self.sums.add_(table)
         self.lengths.add_(running)
-        self.reward.copy_(table[:, : len(self._reward_names)].sum(1))
+        self.reward.copy_(table[:, : len(self._task.rewards)].sum(1))
 
     def ask_success(self, finished: Tensor) -> None:
         """Notes whether the episodes in this mask have succeeded."""
-        if self._success_term is not None:
-            self.succeeded.copy_(torch.where(finished, self._success_term(self._env).bool(), self.succeeded))
+        if self._task.success is not None:
+            self.succeeded.copy_(torch.where(finished, self._task.success(self._env).bool(), self.succeeded))
 
     def so_far(self, name: str) -> Tensor:
         """The mean for each step of the running episodes, of a weighted reward or a metric."""
-        names = [*self._reward_names, *self._metric_names]
+        names = self._names
         if name not in names:
             raise ValueError(f"the task has no reward or metric named {name!r}; it has {', '.join(names)}")
         return (self.sums[:, names.index(name)] / self.lengths.clamp(min=1)).float()

@@ -20,10 +20,9 @@ class Starts:
         self._start = start
         self._parameters = parameters
         initial = initial_state(env.sim.model)
-        self._defaults = {
-            name: torch.tensor(initial[name], device=env.device) for name in ("qpos", "qvel") if start
-        }
-        self._state = {n: env.buffers.result(len(x), dtype=torch.float64) for n, x in self._defaults.items()}
+        drawn = () if start is None else ("qpos", "qvel")  # Otherwise the engine takes the keyframe's.
+        self._defaults = {name: torch.tensor(initial[name], device=env.device) for name in drawn}
+        self._state = {name: env.buffers.result(len(initial[name]), dtype=torch.float64) for name in drawn}
         self._varied = env.buffers.result(parameters.size, dtype=torch.float64)
 
     def stages(self, is_seeded: bool) -> list[Stage]:
