@@ -10,7 +10,9 @@ import torch
 from tasks import age, counting, idle
 
 from abreast import Env, terms
-from abreast.env import Action, Buffer, Command, Curriculum, Mirror, Observation, Reward, Task
+from abreast.env import Action, Buffer, Command, Curriculum, Mirror, Observation, Recipe, Reward, Task
+
+GAINS = terms.randomise.pd_gains(terms.Uniform(1, 2), terms.Uniform(1, 2))
 
 
 def scaled(env, std):
@@ -45,12 +47,21 @@ def build(**changes):
         ({"contacts": {"foot": "touch"}}, "contacts.foot must be a list of names"),
         ({"action": Action(scale={"hip": 1})}, "action.scale must be a number, or a list"),
         ({"commands": {"c": Command(age)}}, "commands.c must be a function of (env, draw), not of (env)"),
+        ({"commands": {"c": age}}, "commands.c must be a Command(sample), not function"),
+        ({"curricula": {"c": age}}, "curricula.c must be a Curriculum(update)"),
+        ({"randomise": {"gains": GAINS}}, "randomise.gains must be a Randomise ... **pd_gains(...)"),
         ({"start": lambda env, draw: env.sim.qpos[draw.ids]}, "start must give a pair, (qpos, qvel)"),
     ],
 )
 def test_a_mistake_is_named_with_its_fix(changes, message):
     with pytest.raises(TypeError, match=".*".join(map(re.escape, message.split(" ... ")))):
         build(**changes)
+
+
+def test_a_recipes_layers_may_be_a_list_but_not_a_number():
+    assert Recipe(actor_layers=[8, 4]) == Recipe(actor_layers=(8, 4))
+    with pytest.raises(ValueError, match="critic_layers needs at least one size"):
+        Recipe(critic_layers=64)
 
 
 def test_a_decorator_may_supply_a_terms_arguments():

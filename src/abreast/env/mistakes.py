@@ -11,6 +11,13 @@ from abreast.terms.options import unconfigured
 from abreast.terms.random import require_distribution
 from abreast.terms.stateful import Stateful
 
+_ENTRIES = {
+    "commands": ("sample", "a Command(sample)"),
+    "curricula": ("update", "a Curriculum(update)"),
+    "randomise": ("when", "a Randomise, Variants or an Event (unpack several, as in **pd_gains(...))"),
+}
+"""For a field of `Task`: an attribute that each of its entries has, and what an entry should be."""
+
 
 def check_task(task: Task) -> None:
     """Refuses what is of the wrong kind. What terms give is checked later, as they are tried."""
@@ -36,6 +43,10 @@ def check_task(task: Task) -> None:
             _check_function(f"{field}.{name}", term)
     if task.success is not None:
         _check_function("success", task.success)
+    for field, (attribute, wanted) in _ENTRIES.items():
+        for name, entry in getattr(task, field).items():
+            if not hasattr(entry, attribute):
+                raise TypeError(f"{field}.{name} must be {wanted}, not {type(entry).__name__}")
     for place, sample in _samplers(task):
         _check_function(place, sample, ("env", "draw"))
 

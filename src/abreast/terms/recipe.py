@@ -80,18 +80,18 @@ class Recipe:
     def __post_init__(self) -> None:
         for setting in fields(self):
             value = getattr(self, setting.name)
-            choices = get_args(setting.type)
-            if isinstance(setting.default, str) and value not in choices:
-                raise ValueError(f"{setting.name} must be one of {', '.join(choices)}, not {value!r}")
-        for name, value in vars(self).items():
-            may_be_zero = name in _MAY_BE_ZERO
-            for number in value if isinstance(value, tuple) else () if isinstance(value, str) else (value,):
-                if not (0 < number < float("inf") or (number == 0 and may_be_zero)):
-                    raise ValueError(f"{name} must be {'zero or ' * may_be_zero}above zero, not {number}")
+            if isinstance(setting.default, str):
+                _check_choice(setting.name, value, get_args(setting.type))
+            elif isinstance(setting.default, tuple):
+                if not isinstance(value, tuple | list) or not value:
+                    raise ValueError(f"{setting.name} needs at least one size, as in (64, 64), not {value!r}")
+                for size in value:
+                    _check_number(setting.name, size)
+                object.__setattr__(self, setting.name, tuple(value))
+            else:
+                _check_number(setting.name, value)
         if max(self.gamma, self.gae_lambda, self.tau) > 1:
             raise ValueError("gamma, gae_lambda and tau cannot be above one")
-        if not (self.actor_layers and self.critic_layers):
-            raise ValueError("actor_layers and critic_layers each need at least one size")
         if self.minibatches > self.num_envs * self.rollout_steps:
             raise ValueError("minibatches cannot be more than num_envs times rollout_steps")
         if self.memory and self.algo == "sac":
@@ -106,3 +106,14 @@ class Recipe:
         if not self.kl_decay_iterations:
             return self.kl
         return self.kl * (1 - 0.9 * min(iteration / self.kl_decay_iterations, 1))
+
+
+def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def _check_number(name: str, number: float) -> None:
+    may_be_zero = name in _MAY_BE_ZERO
+    if not (0 < number < float("inf") or (number == 0 and may_be_zero)):
+        raise ValueError(f"{name} must be {'zero or ' * may_be_zero}above zero, not {number}")
