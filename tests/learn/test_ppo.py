@@ -16,6 +16,7 @@ from abreast.env import Recipe
 from abreast.jit.codegen import Target
 from abreast.learn import algorithms, quick
 from abreast.learn.ppo import PPO, Batch, stages, state
+from abreast.learn.ppo.networks import views
 from abreast.learn.ppo.update import Workers
 from abreast.policy.activations import ACTIVATIONS
 from abreast.terms.mirror import Shuffle
@@ -43,9 +44,7 @@ class Case:
 
     def oracle(self):
         env = types.SimpleNamespace(
-            env=types.SimpleNamespace(
-                mirror=self.mirror, task=types.SimpleNamespace(observations=self.batch.obs, network=None)
-            ),
+            env=types.SimpleNamespace(mirror=self.mirror, task=types.SimpleNamespace(network=None)),
             get_observations=lambda: self.obs(0),
             num_envs=self.recipe.num_envs,
             num_actions=self.batch.actions.shape[-1],
@@ -117,11 +116,12 @@ def assert_learns_as_rsl_rl_does(case, updates=2):
         assert case.update() == pytest.approx(expected_losses, rel=1e-4, abs=1e-6)
 
         last = dict(gradients)
-        for ours, theirs in ((case.ppo.actor, oracle.actor), (case.ppo.critic, oracle.critic)):
-            for layer, linear in zip(ours.layers, list(theirs.mlp)[::2], strict=True):
-                assert_near(layer.weight_gradient.t(), last[linear.weight])
-                assert_near(layer.bias_gradient, last[linear.bias])
-        assert_near(case.ppo.actor.log_std_gradient, last[oracle.actor.distribution.log_std_param])
+        gradient, layout = case.ppo.arrays.gradient, case.ppo.layout
+        for ours, theirs in ((layout.actor, oracle.actor), (layout.critic, oracle.critic)):
+            for layer, linear in zip(ours, list(theirs.mlp)[::2], strict=True):
+                assert_near(views(gradient, layer).weight.t(), last[linear.weight])
+                assert_near(views(gradient, layer).bias, last[linear.bias])
+        assert_near(gradient[layout.log_std], last[oracle.actor.distribution.log_std_param])
 
         actual = state.save(case.ppo)
         expected = oracle.save()
@@ -261,7 +261,7 @@ def test_moments_that_decay_skip_the_subnormal_numbers():
     case = Case()
     moments = case.ppo.arrays.first_moment, case.ppo.arrays.second_moment
     for values in moments:
-        case.ppo.actor.log_std_gradient.fill_(1e-20)
+        case.ppo.arrays.gradient[case.ppo.layout.log_std] = 1e-20
         values[case.ppo.layout.log_std] = torch.finfo().tiny
     case.ppo.optimiser.step()
     case.ppo.optimiser.stages.finish()
@@ -270,7 +270,7 @@ def test_moments_that_decay_skip_the_subnormal_numbers():
 
 def test_loading_keeps_the_actors_addresses_and_brings_them_up_to_date():
     def exposed(actor):
-        return [actor.std, actor.normaliser.mean, actor.normaliser.divisor, *(x[:2] for x in actor.layers)]
+        return [actor.std, actor.normaliser.mean, actor.normaliser.divisor, *actor.layers]
 
     trained = Case()
     trained.fill()

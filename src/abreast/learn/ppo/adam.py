@@ -6,7 +6,6 @@ weights -= rate * (m / (1 - b1^t)) / (sqrt(v / (1 - b2^t)) + EPSILON)      at st
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from torch import Tensor
 
@@ -22,13 +21,6 @@ from abreast.learn.ppo.stages import Stages
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
 MAX_NORM = 1.0
-
-
-class AdamStep(NamedTuple):
-    """For step t, 1 / (1 - b1^t) and 1 / sqrt(1 - b2^t)."""
-
-    first_correction: Scalar
-    root_correction: Scalar
 
 
 class Adam:
@@ -55,12 +47,12 @@ class Adam:
     def step(self) -> None:
         """Queues one step, which leaves the gradient as it is."""
         self.steps += 1
-        step = AdamStep(1 / (1 - BETAS[0] ** self.steps), (1 - BETAS[1] ** self.steps) ** -0.5)
-        self.stages.queue(measure_gradient, step, self._parts)
-        self.stages.queue(adam_step, step, self._parts)
+        corrections = 1 / (1 - BETAS[0] ** self.steps), (1 - BETAS[1] ** self.steps) ** -0.5
+        self.stages.queue(measure_gradient, (), self._parts)
+        self.stages.queue(adam_step, corrections, self._parts)
 
 
-def measure_gradient(scope: Scope, _: AdamStep, part: Index) -> None:
+def measure_gradient(scope: Scope, part: Index) -> None:
     """The stage that sums the squares in one part of each network's gradient."""
     layout = scope.layout
     for network, span in enumerate((layout.actor_span, layout.critic_span)):
@@ -71,17 +63,20 @@ def measure_gradient(scope: Scope, _: AdamStep, part: Index) -> None:
         (scope.arrays.squared_norms + network * MAX_PARTS + part).store_first(across_lanes(total.value))
 
 
-def adam_step(scope: Scope, step: AdamStep, part: Index) -> None:
-    """The stage that moves one part of each network's parameters."""
+def adam_step(scope: Scope, part: Index, first_correction: Scalar, root_correction: Scalar) -> None:
+    """The stage that moves one part of each network's parameters.
+
+    At step t, the corrections are 1 / (1 - b1^t) and 1 / sqrt(1 - b2^t).
+    """
     layout, arrays, _ = scope
-    rate = learning_rate(scope) * step.first_correction
+    rate = learning_rate(scope) * first_correction
     for network, span in enumerate((layout.actor_span, layout.critic_span)):
         scale = clipping(scope, network)
         for place in _vectors(span, part, layout.parts):
             g = flushed(scale * (arrays.gradient + place).load(), 1e-17)
             m = flushed(BETAS[0] * (arrays.first_moment + place).load() + (1 - BETAS[0]) * g, 1e-25)
             v = flushed(BETAS[1] * (arrays.second_moment + place).load() + (1 - BETAS[1]) * g * g, 1e-37)
-            move = quotient(rate * m, sqrt(v) * step.root_correction + EPSILON)
+            move = quotient(rate * m, sqrt(v) * root_correction + EPSILON)
             move *= (arrays.moved_by_adam + place).load()
             (arrays.first_moment + place).store(m)
             (arrays.second_moment + place).store(v)

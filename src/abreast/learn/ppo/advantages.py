@@ -20,13 +20,6 @@ from abreast.learn.ppo.layout import pitch
 from abreast.learn.ppo.passes import Tile
 
 
-class Survey(NamedTuple):
-    """How many samples the batch has, and how many of the critic's rows need a value."""
-
-    samples: Count
-    valued_rows: Count
-
-
 class Discounting(NamedTuple):
     """How the work is cut, the batch's shape, and the numbers in an advantage."""
 
@@ -38,27 +31,30 @@ class Discounting(NamedTuple):
     gae_lambda: Scalar
 
 
-def survey(scope: Scope, sizes: Survey, chunk: Index) -> None:
-    """The critic's values for one chunk of the batch, and the sums from which the normalisers learn."""
+def survey(scope: Scope, chunk: Index, samples: Count, valued_rows: Count) -> None:
+    """The critic's values for one chunk of the batch, and the sums from which the normalisers learn.
+
+    The batch has so many `samples`, and so many of the critic's rows need a value.
+    """
     layout, arrays, _ = scope
     tile = Tile(scope, layout.critic, arrays.critic, is_mirrored=False)
-    first_tile, tiles = share((sizes.valued_rows + tile.rows - 1) // tile.rows, chunk, SURVEY_CHUNKS)
+    first_tile, tiles = share((valued_rows + tile.rows - 1) // tile.rows, chunk, SURVEY_CHUNKS)
     with loop(tiles) as number:
         first = (first_tile + number) * tile.rows
 
         def sample_in(row: Index) -> Index:
-            return (arrays.valued_rows + (first + row).at_most(sizes.valued_rows - 1)).index()
+            return (arrays.valued_rows + (first + row).at_most(valued_rows - 1)).index()
 
         tile.read(sample_in)
         tile.forward()
         with loop(tile.rows) as row:
             (arrays.values + sample_in(row)).store_first(tile.outputs.at(row).broadcast())
 
-    _sum_moments(arrays.critic, layout.critic[0].inputs, sizes.samples, chunk)
-    _sum_moments(arrays.actor, layout.actor[0].inputs, sizes.samples, chunk)
+    _sum_moments(arrays.critic, layout.critic[0].inputs, samples, chunk)
+    _sum_moments(arrays.actor, layout.actor[0].inputs, samples, chunk)
 
 
-def estimate_advantages(scope: Scope, discounting: Discounting, chunk: Index) -> None:
+def estimate_advantages(scope: Scope, chunk: Index, discounting: Discounting) -> None:
     """The advantages of one chunk of the environments, and the sums by which they will be normalised."""
     width = current().width
     first, count = share((discounting.envs + width - 1) // width, chunk, discounting.chunks)

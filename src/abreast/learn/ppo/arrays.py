@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from abreast.jit.pointers import Pointer
-from abreast.learn.ppo.batch import Batch
+from abreast.learn.ppo.batch import Batch, zeros
 from abreast.learn.ppo.layout import LINE, MAX_PARTS, STATISTICS, Layout, pitch
 
 T = TypeVar("T")
@@ -93,10 +93,10 @@ def allocate(layout: Layout, batch: Batch, images: Mapping[str, Tensor], spare: 
         size = batch.obs[group].shape[-1]
         return Inputs(
             obs=batch.obs[group],
-            mean=_zeros(pitch(size)),
-            divisor=_zeros(pitch(size)).fill_(1),
+            mean=zeros(pitch(size)),
+            divisor=zeros(pitch(size)).fill_(1),
             image=_image(images.get(group), size),
-            moments=_zeros(SURVEY_CHUNKS, 2, pitch(size), dtype=torch.float64),
+            moments=zeros(SURVEY_CHUNKS, 2, pitch(size), dtype=torch.float64),
         )
 
     return Arrays(
@@ -109,32 +109,28 @@ def allocate(layout: Layout, batch: Batch, images: Mapping[str, Tensor], spare: 
         truncated=batch.truncated,
         action_image=_image(images.get("actions"), layout.actions),
         valued_rows=torch.arange((2 * steps + 1) * envs, device="cpu"),
-        values=_zeros(2 * steps + 1, envs),
-        advantages=_zeros(steps, envs),
-        advantage_moments=_zeros(2, envs, dtype=torch.float64),
+        values=zeros(2 * steps + 1, envs),
+        advantages=zeros(steps, envs),
+        advantage_moments=zeros(2, envs, dtype=torch.float64),
         order=torch.arange(steps * envs, device="cpu"),
-        parameters=_zeros(layout.size),
-        old_log_std=_zeros(pitch(layout.actions)),
-        transposed=_zeros(layout.critic[-1].transposed_stop),
-        no_gradient=_zeros(layout.size),
-        chunk_gradients=_zeros(MAX_CHUNKS, layout.size),
-        gradient=_zeros(layout.size + spare),
-        statistic_totals=_zeros(len(STATISTICS), dtype=torch.float64),
-        learning_rate=_zeros(1, dtype=torch.float64),
-        squared_norms=_zeros(2, MAX_PARTS),
-        first_moment=_zeros(layout.size),
-        second_moment=_zeros(layout.size),
-        moved_by_adam=_zeros(layout.size).fill_(1),
+        parameters=zeros(layout.size),
+        old_log_std=zeros(pitch(layout.actions)),
+        transposed=zeros(layout.critic[-1].transposed_stop),
+        no_gradient=zeros(layout.size),
+        chunk_gradients=zeros(MAX_CHUNKS, layout.size),
+        gradient=zeros(layout.size + spare),
+        statistic_totals=zeros(len(STATISTICS), dtype=torch.float64),
+        learning_rate=zeros(1, dtype=torch.float64),
+        squared_norms=zeros(2, MAX_PARTS),
+        first_moment=zeros(layout.size),
+        second_moment=zeros(layout.size),
+        moved_by_adam=zeros(layout.size).fill_(1),
     )
 
 
 def _image(mirrored: Tensor | None, size: int) -> Image[Tensor]:
-    image = Image(_zeros(size + LINE, dtype=torch.int32), _zeros(size + LINE))
+    image = Image(zeros(size + LINE, dtype=torch.int32), zeros(size + LINE))
     if mirrored is not None:
         image.sources[:size] = mirrored.abs() - 1
         image.signs[:size] = mirrored.sign()
     return image
-
-
-def _zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    return torch.zeros(shape, dtype=dtype, device="cpu")

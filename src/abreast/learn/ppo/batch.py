@@ -40,18 +40,18 @@ class Batch:
         """Zeros. `sizes` has the size of each of the task's groups of observations."""
         group = _critic_group(sizes)
         # In one block, so that a row's number is enough for the critic to find either kind of observation.
-        critic_rows = _zeros(2 * steps + 1, envs, sizes[group])
+        critic_rows = zeros(2 * steps + 1, envs, sizes[group])
         obs = {group: critic_rows[: steps + 1]}
         if group != "actor":
-            obs["actor"] = _zeros(steps + 1, envs, sizes["actor"])
+            obs["actor"] = zeros(steps + 1, envs, sizes["actor"])
         return Batch(
             obs=obs,
             final_obs=critic_rows[steps + 1 :],
-            actions=_zeros(steps, envs, actions),
-            means=_zeros(steps, envs, actions),
-            rewards=_zeros(steps, envs),
-            terminated=_zeros(steps, envs).bool(),
-            truncated=_zeros(steps, envs).bool(),
+            actions=zeros(steps, envs, actions),
+            means=zeros(steps, envs, actions),
+            rewards=zeros(steps, envs),
+            terminated=zeros(steps, envs).bool(),
+            truncated=zeros(steps, envs).bool(),
         )
 
 
@@ -59,5 +59,6 @@ def _critic_group(groups: Mapping[str, object]) -> str:
     return "critic" if "critic" in groups else "actor"
 
 
-def _zeros(*shape: int) -> Tensor:
-    return torch.zeros(shape, dtype=torch.float32, device="cpu")
+def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """For the kernel, whatever torch's default device and type are."""
+    return torch.zeros(shape, dtype=dtype, device="cpu")

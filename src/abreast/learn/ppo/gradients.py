@@ -4,8 +4,6 @@ The minibatch is cut into chunks by its size alone. Each chunk gets a gradient o
 in a fixed order. So the bits of the sum do not depend on which thread took which chunk, or on how many did.
 """
 
-from typing import NamedTuple
-
 from abreast.jit.flow import Index, loop, when
 from abreast.jit.memory import Variable
 from abreast.jit.pointers import Count, holds, share
@@ -17,13 +15,7 @@ from abreast.learn.ppo.layout import LINE, pitch
 from abreast.learn.ppo.losses import ActorLoss, CriticLoss, Minibatch
 
 
-class Summation(NamedTuple):
-    """How many chunks' gradients there are to add."""
-
-    chunks: Count
-
-
-def transpose_weights(scope: Scope, _summation: Summation, part: Index) -> None:
+def transpose_weights(scope: Scope, part: Index) -> None:
     """Copies the weights into the form that the backward pass reads. It never reaches a first layer's."""
     layout, arrays, _ = scope
     for layer in (*layout.actor[1:], *layout.critic[1:]):
@@ -34,7 +26,7 @@ def transpose_weights(scope: Scope, _summation: Summation, part: Index) -> None:
             target.at(first + j, i).store_first(source.at(i, first + j).broadcast())
 
 
-def chunk_gradients(scope: Scope, minibatch: Minibatch, job: Index) -> None:
+def chunk_gradients(scope: Scope, job: Index, minibatch: Minibatch) -> None:
     """One network's gradient over one chunk. The actor's jobs come first, since they are the longer."""
     with when(holds("slt", job, minibatch.chunks)):
         _chunk_gradient(scope, minibatch, job, ActorLoss(scope, minibatch))
@@ -43,7 +35,7 @@ def chunk_gradients(scope: Scope, minibatch: Minibatch, job: Index) -> None:
         _chunk_gradient(scope, minibatch, chunk, CriticLoss(scope))
 
 
-def sum_gradients(scope: Scope, summation: Summation, part: Index) -> None:
+def sum_gradients(scope: Scope, part: Index, chunks: Count) -> None:
     """Adds up the chunks' gradients and statistics, for one part of the vector."""
     layout, arrays, _ = scope
     columns = range(0, LINE, current().width)
@@ -51,7 +43,7 @@ def sum_gradients(scope: Scope, summation: Summation, part: Index) -> None:
     with loop(count) as line:
         start = (first + line) * LINE
         totals = Variable([0.0 for _ in columns])
-        with loop(summation.chunks) as chunk:
+        with loop(chunks) as chunk:
             own = arrays.chunk_gradients + chunk * layout.size + start
             totals.value = [
                 x + (own + column).load() for x, column in zip(totals.value, columns, strict=True)

@@ -19,7 +19,7 @@ from abreast.jit.pointers import Pointer, across_lanes, holds
 from abreast.jit.products import Matrix, multiply
 from abreast.jit.trace import current
 from abreast.jit.values import Scalar, sqrt
-from abreast.learn.ppo.adam import BETAS, Adam, AdamStep, clipping, flushed, learning_rate
+from abreast.learn.ppo.adam import BETAS, Adam, clipping, flushed, learning_rate
 from abreast.learn.ppo.arrays import Arrays, Scope
 from abreast.learn.ppo.layout import LayerLayout, Layout, pitch
 from abreast.learn.ppo.stages import Stages
@@ -43,10 +43,10 @@ class Muon(Adam):
     def step(self) -> None:
         """Queues one step, which leaves the gradient as it is."""
         super().step()
-        self.stages.queue(muon_step, AdamStep(1.0, 1.0), len(self._matrices))
+        self.stages.queue(muon_step, (), len(self._matrices))
 
 
-def muon_step(scope: Scope, _: AdamStep, job: Index) -> None:
+def muon_step(scope: Scope, job: Index) -> None:
     """The stage that moves one matrix. It follows `adam_step`, which has updated the moments."""
     for number, (network, layer) in enumerate(_matrices(scope.layout)):
         with when(holds("eq", job, number)):

@@ -18,19 +18,17 @@ _STD_MARGIN = 0.01
 
 
 class Layer(NamedTuple):
-    """Computes `x @ weight + bias`. The gradients are those of the latest minibatch, before clipping."""
+    """Computes `x @ weight + bias`."""
 
     weight: Tensor
     """(inputs, outputs). Its rows are contiguous, and `stride(0)` apart, with zeros in between."""
     bias: Tensor
-    weight_gradient: Tensor
-    bias_gradient: Tensor
 
 
-def views(vector: Tensor, layer: LayerLayout) -> tuple[Tensor, Tensor]:
+def views(vector: Tensor, layer: LayerLayout) -> Layer:
     """A layer's weights and biases, in any vector that is laid out as the parameters are."""
     rows = vector[layer.start : layer.stop].view(-1, pitch(layer.outputs))[:, : layer.outputs]
-    return rows[:-1], rows[-1]
+    return Layer(rows[:-1], rows[-1])
 
 
 class Normaliser:
@@ -67,7 +65,7 @@ class Network:
         self, layers: Layers, activation: str, inputs: Inputs[Tensor], arrays: Arrays[Tensor]
     ) -> None:
         self.normaliser = Normaliser(inputs)
-        self.layers = [Layer(*views(arrays.parameters, own), *views(arrays.gradient, own)) for own in layers]
+        self.layers = [views(arrays.parameters, own) for own in layers]
         self.activation = activation
 
     def __call__(self, obs: Tensor) -> Tensor:
@@ -91,7 +89,6 @@ class Actor(Network):
     def __init__(self, layout: Layout, arrays: Arrays[Tensor]) -> None:
         super().__init__(layout.actor, layout.activation, arrays.actor, arrays)
         self.log_std = arrays.parameters[layout.log_std]
-        self.log_std_gradient = arrays.gradient[layout.log_std]
         self.std = torch.ones_like(self.log_std)
 
     def refresh(self) -> None:

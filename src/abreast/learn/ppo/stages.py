@@ -1,8 +1,9 @@
 """Compiles the learner's stages into one kernel, and runs them one after another on all threads."""
 
 import hashlib
+import itertools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -18,12 +19,13 @@ from abreast.jit.memory import leaves_of, shaped_like
 from abreast.jit.phases import Phases, parameters
 from abreast.jit.pointers import Count, Pointer, chunk, holds
 from abreast.jit.products import vector_registers
+from abreast.jit.values import Scalar
 from abreast.learn.ppo.arrays import Arrays, Scope
 from abreast.learn.ppo.layout import Layout
 
-Stage = Callable[[Scope, Any, Index], None]
-"""Traces the work on one chunk. Its second parameter is a named tuple of `Count`s and `Scalar`s, which it
-gets at run time, and its third the chunk's number.
+Stage = Callable[..., None]
+"""`stage(scope, chunk, ...)` traces the work on one chunk. It gets its further arguments at run time, each as
+the `Count`, the `Scalar` or the named tuple of those that its annotation asks for.
 """
 
 _SOURCES = ("jit/*.py", "learn/ppo/*.py", "policy/activations.py")
@@ -50,7 +52,7 @@ class Stages:
             scope = Scope(layout, shaped_like(arrays, pointers), vector_registers(target))
             for own, stage in enumerate(stages):
                 with when(holds("eq", number, own)):
-                    stage(scope, _read_arguments(stage, argument), chunk())
+                    stage(scope, chunk(), *_read_arguments(stage, argument))
 
         def build() -> bytes:
             with compiling("the learner for these networks"):
@@ -61,10 +63,13 @@ class Stages:
         self._arrays = arrays  # The kernel has only their addresses.
         self._phases = Phases(kernel, target.width, threads)
         self._numbers = {stage: number for number, stage in enumerate(stages)}
-        self._formats = {stage: "".join(["q", *_codes(_arguments_type(stage))]) for stage in stages}
+        self._formats = {stage: "q" + "".join(map(_code, _argument_types(stage))) for stage in stages}
 
     def queue(self, stage: Stage, arguments: tuple, chunks: int) -> None:
-        """Has a stage's work on so many chunks done, after all that is queued already."""
+        """Has a stage's work on so many chunks done, after all that is queued already.
+
+        `arguments` are the numbers in its further arguments, in order.
+        """
         self._phases.add(chunks, struct.pack(self._formats[stage], self._numbers[stage], *arguments))
 
     def finish(self) -> None:
@@ -72,24 +77,30 @@ class Stages:
         self._phases.finish()
 
 
-def _arguments_type(stage: Stage) -> Any:
-    return list(get_type_hints(stage).values())[1]
+def _argument_types(stage: Stage) -> list[Any]:
+    _scope, _chunk, *further, _result = get_type_hints(stage).values()
+    return further
 
 
-def _codes(arguments_type: Any) -> list[str]:
-    """How `struct` packs each argument into eight bytes."""
-    return ["q" if hint == Count else "f4x" for hint in get_type_hints(arguments_type).values()]
+def _code(kind: Any) -> str:
+    """How `struct` packs an argument, with eight bytes for each number."""
+    if kind in (Count, Scalar):
+        return "q" if kind == Count else "f4x"
+    return "".join(map(_code, get_type_hints(kind).values()))
 
 
-def _read_arguments(stage: Stage, argument: Index) -> Any:
+def _read_arguments(stage: Stage, argument: Index) -> Iterator[Any]:
     """They follow the stage's number."""
-    arguments_type = _arguments_type(stage)
-    counts = parameters(argument, "i64")
-    floats = parameters(argument, "float")
-    codes = enumerate(_codes(arguments_type), start=1)
-    return arguments_type(
-        *((counts + i).index() if code == "q" else (floats + 2 * i).broadcast() for i, code in codes)
-    )
+    places = itertools.count(1)
+
+    def read(kind: Any) -> Any:
+        if kind == Count:
+            return (parameters(argument, "i64") + next(places)).index()
+        if kind == Scalar:
+            return (parameters(argument, "float") + 2 * next(places)).broadcast()
+        return kind(*map(read, get_type_hints(kind).values()))
+
+    return map(read, _argument_types(stage))
 
 
 def _key(settings: object) -> str:

@@ -12,18 +12,18 @@ from abreast.env import Recipe
 from abreast.env.symmetry import Symmetry
 from abreast.jit.codegen import Target
 from abreast.learn.ppo.adam import Adam, adam_step, measure_gradient
-from abreast.learn.ppo.advantages import Discounting, Survey, estimate_advantages, survey
+from abreast.learn.ppo.advantages import Discounting, estimate_advantages, survey
 from abreast.learn.ppo.arrays import MAX_CHUNKS, SURVEY_CHUNKS, allocate
 from abreast.learn.ppo.batch import Batch
-from abreast.learn.ppo.gradients import Summation, chunk_gradients, sum_gradients, transpose_weights
+from abreast.learn.ppo.gradients import chunk_gradients, sum_gradients, transpose_weights
 from abreast.learn.ppo.layout import STATISTICS, Layout
 from abreast.learn.ppo.losses import Minibatch
 from abreast.learn.ppo.muon import Muon, muon_step
 from abreast.learn.ppo.networks import Actor, Network
-from abreast.learn.ppo.schedule import Review, review_step
-from abreast.learn.ppo.stages import Stages
+from abreast.learn.ppo.schedule import review_step
+from abreast.learn.ppo.stages import Stage, Stages
 
-_STAGES = (
+_STAGES: tuple[Stage, ...] = (
     survey,
     estimate_advantages,
     transpose_weights,
@@ -80,9 +80,8 @@ class PPO:
         images = _images(mirror, batch) if mirror and recipe.symmetry != "off" else {}
         self.arrays = arrays = allocate(layout, batch, images, math.prod(moments_shape))
         uses_muon = recipe.optimiser == "muon"
-        self._stages = Stages(
-            [*_STAGES, *[muon_step] * uses_muon], layout, arrays, threads, target or Target.host()
-        )
+        stages = (*_STAGES, muon_step) if uses_muon else _STAGES
+        self._stages = Stages(stages, layout, arrays, threads, target or Target.host())
         self._obs_moments = arrays.gradient.numpy()[layout.size :].reshape(moments_shape)
 
         self.actor = Actor(layout, arrays)
@@ -111,14 +110,14 @@ class PPO:
             self._queue_gradient(minibatch)
             if self._workers.size > 1:
                 self._exchange(with_obs_moments=step == 0)
-            self._stages.queue(review_step, Review(step, recipe.kl), 1)
+            self._stages.queue(review_step, (step, recipe.kl), 1)
             self.optimiser.step()
         self._stages.finish()
 
         self._update_normalisers()
         self.actor.refresh()
         totals = dict(zip(STATISTICS, self.arrays.statistic_totals.tolist(), strict=True))
-        names = ["value", "surrogate", "entropy", *["symmetry"] * (recipe.symmetry != "off")]
+        names = ["value", "surrogate", "entropy"] + ([] if recipe.symmetry == "off" else ["symmetry"])
         return {name: totals[name] / len(steps) for name in names}
 
     def _estimate_advantages(self) -> tuple[float, float]:
@@ -129,7 +128,7 @@ class PPO:
         observed = samples + envs
         final_rows = observed + np.flatnonzero(self.batch.truncated.numpy())
         self.arrays.valued_rows.numpy()[observed : observed + len(final_rows)] = final_rows
-        self._stages.queue(survey, Survey(samples, observed + len(final_rows)), SURVEY_CHUNKS)
+        self._stages.queue(survey, (samples, observed + len(final_rows)), SURVEY_CHUNKS)
 
         chunks = min(-(-envs // _ENVS_A_CHUNK), SURVEY_CHUNKS)
         discounting = Discounting(chunks, steps, envs, recipe.reward_scale, recipe.gamma, recipe.gae_lambda)
@@ -163,9 +162,9 @@ class PPO:
     def _queue_gradient(self, minibatch: Minibatch) -> None:
         chunks = minibatch.chunks
         assert isinstance(chunks, int)
-        self._stages.queue(transpose_weights, Summation(chunks), self.layout.parts)
+        self._stages.queue(transpose_weights, (), self.layout.parts)
         self._stages.queue(chunk_gradients, minibatch, 2 * chunks)
-        self._stages.queue(sum_gradients, Summation(chunks), self.layout.parts)
+        self._stages.queue(sum_gradients, (chunks,), self.layout.parts)
 
     def _exchange(self, with_obs_moments: bool) -> None:
         """One tensor holds it all: the gradient, the statistics, and then the observations' moments."""
