@@ -1,6 +1,8 @@
-"""Fills a `Batch` with a `Rollout`, in whose kernel the actor runs too."""
+"""Fills a `Batch`: with a `Rollout`, in whose kernel the actor runs too, or else through `Env.step`."""
 
 import functools
+import logging
+from collections import defaultdict
 
 import numpy as np
 import torch
@@ -15,10 +17,13 @@ from abreast.jit.pointers import Pointer
 from abreast.jit.products import Matrix, multiply, vector_registers
 from abreast.jit.trace import current
 from abreast.jit.values import Array
+from abreast.learn.levels import NoteLevels
 from abreast.learn.ppo import Actor, Batch
 from abreast.learn.rollout import Record, Rollout
 from abreast.policy.activations import ACTIVATIONS
 from abreast.terms.random import Draw, Normal, Streams
+
+log = logging.getLogger(__name__)
 
 
 class Collector:
@@ -26,9 +31,11 @@ class Collector:
 
     def __init__(self, env: Env, actor: Actor, batch: Batch) -> None:
         self._env = env
+        self._actor = actor
         self._batch = batch
+        self._has_told_why_slow = False
         self._streams = Streams(env.buffers.result(dtype=torch.long))
-        self.levels = {
+        self._levels = {
             name: now.new_zeros(len(batch.rewards), *now.shape) for name, now in env.levels.items()
         }
         """Each curriculum's levels after each step."""
@@ -49,22 +56,65 @@ class Collector:
             Record(endings.terminated, batch.terminated),
             Record(endings.truncated, batch.truncated),
             Record(obs[batch.critic_group], batch.final_obs, where=endings.truncated),
-            *(Record(env.levels[name], stored) for name, stored in self.levels.items()),
+            *(Record(env.levels[name], stored) for name, stored in self._levels.items()),
         ]
         self.rollout = Rollout(env, len(batch.rewards), fuse.Stage("the policy", act), before, after)
 
-    def __call__(self) -> dict[str, float]:
+    def __call__(self, note_levels: NoteLevels) -> dict[str, float]:
         """Gives a point on each curve; those about episodes only if some ended.
 
-        The noise is seeded from torch's global generator.
+        The noise follows from torch's global generator.
         """
+        reason = _why_no_rollout(self._env)
+        if reason and not self._has_told_why_slow:
+            log.info("Training goes through Env.step, which is slower, since %s.", reason)
+            self._has_told_why_slow = True
+        logged = self._through_env_step(note_levels) if reason else self._as_rollout(note_levels)
+        return {name: x.mean().item() for name, x in {"step/reward": self._batch.rewards, **logged}.items()}
+
+    def _as_rollout(self, note_levels: NoteLevels) -> dict[str, Tensor]:
         env = self._env
         self._streams.seed(int(torch.randint(2**62, ())), env.every_row)
         info = self.rollout()
         for group, stored in self._batch.obs.items():
             stored[-1] = env.observer.latest[group]
-        logged = episode_log(info) if len(info["episodes"]["ids"]) else {}
-        return {name: x.mean().item() for name, x in {"step/reward": self._batch.rewards, **logged}.items()}
+        note_levels(self._levels)
+        return episode_log(info) if len(info["episodes"]["ids"]) else {}
+
+    @torch.no_grad()
+    def _through_env_step(self, note_levels: NoteLevels) -> dict[str, Tensor]:
+        env = self._env
+        batch = self._batch
+        logged = defaultdict(list)
+        first = env.observe()
+        for group, stored in batch.obs.items():
+            stored[0] = first[group]
+
+        for t in range(len(batch.actions)):
+            means = self._actor(batch.obs["actor"][t])
+            actions = torch.randn_like(means).mul_(self._actor.std).add_(means)
+            batch.means[t] = means
+            batch.actions[t] = actions
+            step = env.step(actions)
+            for group, stored in batch.obs.items():
+                stored[t + 1] = step.obs[group]
+            batch.final_obs[t] = step.final_obs[batch.critic_group]
+            batch.rewards[t] = step.reward
+            batch.terminated[t] = step.terminated
+            batch.truncated[t] = step.truncated
+            if len(step.info["episodes"]["ids"]):
+                for name, values in episode_log(step.info).items():
+                    logged[name].append(values)
+                note_levels(env.levels)
+        return {name: torch.cat(values) for name, values in logged.items()}
+
+
+def _why_no_rollout(env: Env) -> str | None:
+    if getattr(env.step, "__func__", None) is not Env.step:
+        return "this environment has a step of its own"
+    if env.guard.recorder is not None:
+        return "it keeps dumps"
+    return None if env.autoreset else "it does not restart its episodes"
 
 
 def _means(actor: Actor, obs: Tensor) -> Tensor:

@@ -3,17 +3,16 @@
 import contextlib
 import io
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import torch
 from rsl_rl.algorithms import SAC, Distillation
 from rsl_rl.models import MLPModel, QMLPModel, RNNModel
 from rsl_rl.modules import GaussianDistribution, SquashedGaussianDistribution
+from torch.utils._pytree import tree_leaves
 
 from abreast.adapters.rsl_rl import PPO, RslRlEnv, with_mirrored
 from abreast.env import Env, Recipe
-from abreast.learn.learner import check_trainable
 from abreast.learn.levels import NoteLevels
 from abreast.learn.modules import OwnNetwork, Teacher
 from abreast.learn.quick import Muon, QuickGaussian, QuickPPO
@@ -67,7 +66,7 @@ class RslRlLearner:
     @torch.no_grad()
     def diverged_part(self) -> str | None:
         """Weights can be finite and yet so large that the actions are not."""
-        if not all(values.isfinite().all() for values in _tensors(self.save())):
+        if not all(x.isfinite().all() for x in tree_leaves(self.save()) if isinstance(x, torch.Tensor)):
             return "weights"
         actor = self.algorithm.get_policy()
         memory = actor.get_hidden_state()
@@ -108,11 +107,9 @@ class RslRlLearner:
 def build_algorithm(
     env: RslRlEnv, recipe: Recipe, group: dict[str, int] | None, teacher: Policy | None = None
 ) -> Algorithm:
-    """One of RSL-RL's, with the recipe's networks. `group` and `teacher` are `Trainer`'s."""
-    check_trainable(env.env.task, recipe, teacher is not None)
+    """One of RSL-RL's, for a task that `check_trainable` takes. `group` and `teacher` are `Trainer`'s."""
     obs = env.get_observations()
-    kinds = {"ppo": _ppo, "sac": _sac, "distill": _distillation}
-    algorithm, distribution, critic_type = kinds[recipe.algo](env, recipe)
+    algorithm = _algorithm_config(recipe, env.num_envs)
     if recipe.symmetry != "off":
         algorithm["symmetry_cfg"] = {
             "data_augmentation_func": with_mirrored,
@@ -123,18 +120,22 @@ def build_algorithm(
     activation = _ACTIVATION_NAMES.get(recipe.activation, recipe.activation)
     network = {"activation": activation, "obs_normalization": True}
     actor = {**network, "class_name": MLPModel, "hidden_dims": recipe.actor_layers}
-    actor["distribution_cfg"] = distribution
+    actor["distribution_cfg"] = _distribution_config(env, recipe)
     if recipe.memory:
         actor |= {"class_name": RNNModel, "rnn_type": "gru", "rnn_hidden_dim": recipe.memory}
     if make := env.env.task.network:
         actor["network_cfg"] = {"class_name": OwnNetwork, "make": make}
-    config: dict[str, Any] = {"algorithm": {**algorithm, "gamma": recipe.gamma}}
-    config |= {"num_steps_per_env": recipe.rollout_steps, "multi_gpu": group}
+    config: dict[str, Any] = {
+        "algorithm": {**algorithm, "gamma": recipe.gamma},
+        "num_steps_per_env": recipe.rollout_steps,
+        "multi_gpu": group,
+    }
     if recipe.algo == "distill":
         config["student"] = actor
         config["teacher"] = {"class_name": Teacher, "policy": teacher}
         config["obs_groups"] = {"student": ["actor"], "teacher": ["teacher"]}
     else:
+        critic_type = QMLPModel if recipe.algo == "sac" else MLPModel
         config["actor"] = actor
         config["critic"] = {**network, "class_name": critic_type, "hidden_dims": recipe.critic_layers}
         config["obs_groups"] = {"actor": ["actor"], "critic": ["critic" if "critic" in obs else "actor"]}
@@ -146,48 +147,47 @@ def build_algorithm(
     return built
 
 
-def _ppo(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any], type]:
-    algorithm = {
-        "class_name": QuickPPO,
-        "num_learning_epochs": recipe.epochs,
-        "num_mini_batches": recipe.minibatches,
-        "lam": recipe.gae_lambda,
-        "entropy_coef": recipe.entropy,
-        "learning_rate": recipe.learning_rate,
-        "desired_kl": recipe.kl,
-        "use_clipped_value_loss": False,
-        "uses_muon": recipe.optimiser == "muon",
-    }
-    # The quick one takes rows, and a recurrent policy learns from sequences of them.
-    gaussian = GaussianDistribution if recipe.memory else QuickGaussian
-    return algorithm, {"class_name": gaussian, "init_std": recipe.action_std, "std_type": "log"}, MLPModel
-
-
-def _distillation(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any], type]:
-    algorithm = {
-        "class_name": Distillation,
-        "num_learning_epochs": recipe.epochs,
-        "gradient_length": recipe.rollout_steps // recipe.minibatches,
-        "learning_rate": recipe.learning_rate,
-        "max_grad_norm": 1.0,
-        "loss_type": "huber",
-    }
-    return algorithm, _ppo(env, recipe)[1], MLPModel
-
-
-def _sac(env: RslRlEnv, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any], type]:
-    limit = env.env.task.action.clip
-    assert limit
-    algorithm = {
+def _algorithm_config(recipe: Recipe, num_envs: int) -> dict[str, Any]:
+    if recipe.algo == "ppo":
+        return {
+            "class_name": QuickPPO,
+            "num_learning_epochs": recipe.epochs,
+            "num_mini_batches": recipe.minibatches,
+            "lam": recipe.gae_lambda,
+            "entropy_coef": recipe.entropy,
+            "learning_rate": recipe.learning_rate,
+            "desired_kl": recipe.kl,
+            "use_clipped_value_loss": False,
+            "uses_muon": recipe.optimiser == "muon",
+        }
+    if recipe.algo == "distill":
+        return {
+            "class_name": Distillation,
+            "num_learning_epochs": recipe.epochs,
+            "gradient_length": recipe.rollout_steps // recipe.minibatches,
+            "learning_rate": recipe.learning_rate,
+            "max_grad_norm": 1.0,
+            "loss_type": "huber",
+        }
+    return {
         "class_name": SAC,
         "num_updates": recipe.updates,
         "batch_size": recipe.batch_size,
         "tau": recipe.tau,
         "replay_buffer_capacity": recipe.replay_steps,
-        "num_warmup_transitions": env.num_envs * recipe.rollout_steps,
+        "num_warmup_transitions": num_envs * recipe.rollout_steps,
         **{f"{part}_learning_rate": recipe.learning_rate for part in ("actor", "critic", "alpha")},
     }
-    return algorithm, {"class_name": SquashedGaussianDistribution, "action_range": (-limit, limit)}, QMLPModel
+
+
+def _distribution_config(env: RslRlEnv, recipe: Recipe) -> dict[str, Any]:
+    if recipe.algo == "sac":
+        limit = env.env.task.action.clip
+        assert limit
+        return {"class_name": SquashedGaussianDistribution, "action_range": (-limit, limit)}
+    # The quick one takes rows, and a recurrent policy learns from sequences of them.
+    gaussian = GaussianDistribution if recipe.memory else QuickGaussian
+    return {"class_name": gaussian, "init_std": recipe.action_std, "std_type": "log"}
 
 
 def policy_of(algorithm: Algorithm, activation: str = "relu") -> Policy:
@@ -208,12 +208,3 @@ def policy_of(algorithm: Algorithm, activation: str = "relu") -> Policy:
         rows = slice(actions if layer is layers[-1] else None)
         tensors |= {f"layers.{i}.weight": layer.weight[rows], f"layers.{i}.bias": layer.bias[rows]}
     return Policy(tensors | activation_entry(activation))
-
-
-def _tensors(state: Any) -> Iterator[torch.Tensor]:
-    """Every tensor in nested dictionaries."""
-    if isinstance(state, torch.Tensor):
-        yield state
-    elif isinstance(state, dict):
-        for part in state.values():
-            yield from _tensors(part)

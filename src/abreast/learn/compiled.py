@@ -1,7 +1,6 @@
 """The compiled PPO as a `Learner`."""
 
 import dataclasses
-import logging
 import math
 from typing import Any
 
@@ -10,37 +9,25 @@ from torch import Tensor
 
 from abreast.env import Env, Recipe
 from abreast.learn.acting import Collector
-from abreast.learn.collect import collect
 from abreast.learn.levels import NoteLevels
 from abreast.learn.ppo import PPO, Batch, state
 from abreast.learn.ppo.update import Workers
 from abreast.policy import Policy
-
-log = logging.getLogger(__name__)
 
 
 class CompiledLearner:
     """It draws from torch's global generator. `group` is `Trainer`'s."""
 
     def __init__(self, env: Env, recipe: Recipe, group: dict[str, int] | None) -> None:
-        self._env = env
         sizes = {name: values.shape[1] for name, values in env.observe().items()}
         self.batch = Batch.allocate(recipe.rollout_steps, env.num_envs, sizes, env.num_actions)
         workers = Workers(group["global_rank"], group["world_size"], _add_up) if group else None
         self.ppo = PPO(recipe, self.batch, torch.default_generator, env.mirror, env.sim.threads, workers)
         self._collector = Collector(env, self.ppo.actor, self.batch)
-        self._has_told = False
 
     def collect(self, note_levels: NoteLevels) -> dict[str, float]:
         """Fills `batch`, and gives its curves."""
-        if reason := _need_of_steps(self._env):
-            if not self._has_told:
-                log.info("Training goes through Env.step, which is slower, since %s.", reason)
-            self._has_told = True
-            return collect(self._env, self.ppo.actor, self.batch, note_levels)
-        curves = self._collector()
-        note_levels(self._collector.levels)
-        return curves
+        return self._collector(note_levels)
 
     def update(self, kl: float | None) -> tuple[dict[str, float], dict[str, float]]:
         """Learns from `batch`. Gives the losses, and the learning rate and the actions' deviation."""
@@ -86,15 +73,6 @@ class CompiledLearner:
     def policy(self) -> Policy:
         """The actor as it is now, without exploration."""
         return self.ppo.actor.policy()
-
-
-def _need_of_steps(env: Env) -> str | None:
-    """Why a `Rollout` will not do, if it will not."""
-    if getattr(env.step, "__func__", None) is not Env.step:
-        return "this environment has a step of its own"
-    if env.guard.recorder is not None:
-        return "it keeps dumps"
-    return None if env.autoreset else "it does not restart its episodes"
 
 
 def _add_up(values: Tensor) -> None:

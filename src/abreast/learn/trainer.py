@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -179,14 +179,25 @@ class Trainer:
                 f"{part}. Train anew with a lower --learning-rate, or smaller rewards and observations"
             )
 
-    def _own_threads(self) -> AbstractContextManager[None]:
-        """Torch's idle threads spin, and would take the cores from the kernels' threads."""
-        is_wasteful = self.learner == "compiled" and torch.get_num_threads() > 1
-        return _one_torch_thread() if is_wasteful else nullcontext()
+    @contextmanager
+    def _own_threads(self) -> Iterator[None]:
+        """Torch's idle threads spin, and would take the cores from the compiled learner's."""
+        before = torch.get_num_threads()
+        if self.learner != "compiled" or before == 1:
+            yield
+            return
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
 
     @contextmanager
     def _training_episodes(self) -> Iterator[None]:
-        """Only for the while, since the environment is the caller's."""
+        """Sets `is_training`, and cuts every other row's episodes short if the recipe says so.
+
+        Both are undone afterwards, since the environment is the caller's.
+        """
         limits = self._env.parts.endings.step_limit[1::2]
         before = limits.clone()
         limits.clamp_(max=self._recipe.short_episode_steps or math.inf)
@@ -207,16 +218,6 @@ class Trainer:
             if device.type == "cuda":
                 torch.cuda.default_generators[device.index].manual_seed(seed)
             yield
-
-
-@contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _shapes(snapshot: Snapshot) -> tuple[str, list[dict[str, tuple[int, ...]]]]:
