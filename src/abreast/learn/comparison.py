@@ -36,20 +36,22 @@ class Band(NamedTuple):
 def grouped(runs: Sequence[Run]) -> list[Group]:
     """In the order of their first runs. Between different tasks, their many settings are left out."""
     options = [run.options() for run in runs]
-    same: dict[str, list[int]] = {}
-    for i, own in enumerate(options):
-        same.setdefault(json.dumps(own, sort_keys=True), []).append(i)
+    shown = _differing(options)
+    groups: dict[str, Group] = {}
+    for run, own in zip(runs, options, strict=True):
+        group = Group({name: own.get(name) for name in shown}, [])
+        groups.setdefault(json.dumps(own, sort_keys=True), group).runs.append(run)
+    return list(groups.values())
 
-    def differ(name: str, among: list[dict[str, Any]]) -> bool:
-        return any(own.get(name) != among[0].get(name) for own in among)
 
-    by_task = [[own for own in options if own["task"] == task] for task in {own["task"] for own in options}]
-    names = dict.fromkeys(name for own in options for name in own)
-    shown = ["task"] * (len(by_task) > 1) + [x for x in names if any(differ(x, among) for among in by_task)]
-    return [
-        Group({name: options[members[0]].get(name) for name in shown}, [runs[i] for i in members])
-        for members in same.values()
-    ]
+def _differing(options: list[dict[str, Any]]) -> list[str]:
+    """Their "task", if they have several, and each option in which two runs of one task differ."""
+    of_task = {own["task"]: own for own in options}
+    shown = ["task"] if len(of_task) > 1 else []
+    for name in dict.fromkeys(name for own in options for name in own):
+        if any(own.get(name) != of_task[own["task"]].get(name) for own in options):
+            shown.append(name)
+    return shown
 
 
 def over_seeds(figures: Sequence[dict[str, Estimate]]) -> dict[str, Estimate]:

@@ -11,8 +11,8 @@ from torch import Tensor
 from abreast import storage, terms
 from abreast.env import Env, Recipe
 from abreast.learn import checkpoint
-from abreast.policy import Run
-from abreast.policy.network import Policy
+from abreast.learn.ppo.networks import STD_MARGIN
+from abreast.policy import Policy, Run
 
 FILE = "start.safetensors"
 _BATCHES_SEEN = 10
@@ -117,7 +117,7 @@ def _stored_networks(source: Run) -> dict[str, Any]:
 def _actor_of(policy: Policy) -> Weights:
     weights = {
         "obs_normalizer._mean": policy.mean[None],
-        "obs_normalizer._var": (policy.std[None] - 0.01).square(),
+        "obs_normalizer._var": (policy.std[None] - STD_MARGIN).square(),
     }
     for i, layer in enumerate(policy.layers):
         weights |= {f"mlp.{2 * i}.{name}": values for name, values in layer.state_dict().items()}
@@ -153,14 +153,12 @@ class _Matching:
         if first is None:
             raise ValueError("a task's own network can be taken over only with the very same observations")
         is_kept = columns >= 0
+        mean = weights["obs_normalizer._mean"][:, columns] * growth
+        variance = weights["obs_normalizer._var"][:, columns] * growth**2
         return weights | {
             first: weights[first][:, columns] * is_kept,
-            "obs_normalizer._mean": (weights["obs_normalizer._mean"][:, columns] * growth).where(
-                is_kept, math.nan
-            ),
-            "obs_normalizer._var": (weights["obs_normalizer._var"][:, columns] * growth**2).where(
-                is_kept, math.nan
-            ),
+            "obs_normalizer._mean": mean.where(is_kept, math.nan),
+            "obs_normalizer._var": variance.where(is_kept, math.nan),
         }
 
     def with_new_actions(self, weights: Weights) -> Weights:

@@ -93,6 +93,7 @@ class _Actuator:
             name = f"{name}/{input_ or index}"
         ctrl_range = self._ctrl_range(address)
         gain = self._ctrl_gain(input_)
+        # Adding zero turns -0.0 into 0.0.
         kp, ki, kd = (None if x is None else x * self._ratio**2 + 0 for x in self._servo_gains())
         low, high = self._force_range(ctrl_range)
         return _Control(
@@ -169,15 +170,9 @@ class _Actuator:
         if self._transmission == "tendon" and model.tendon_actfrclimited[self._target]:
             force = force.clip(*model.tendon_actfrcrange[self._target])
         if model.actuator_forcelimited[actuator]:
-            most = model.actuator_forcerange[actuator, 1]
+            least, most = model.actuator_forcerange[actuator]
             # An orientation servo limits the size of its torque, in any direction.
-            force = force.clip(
-                *(
-                    (-most, most)
-                    if self._transmission == "orientation"
-                    else model.actuator_forcerange[actuator]
-                )
-            )
+            force = force.clip(-most if self._transmission == "orientation" else least, most)
         force = force * self._ratio if self._ratio else np.zeros(2)
         if self._on_scalar_joint and model.jnt_actfrclimited[self._target]:
             force = force.clip(*model.jnt_actfrcrange[self._target])

@@ -44,7 +44,7 @@ def evaluate(env: Env, policy: Callable[[Observations], Tensor], episodes: int =
     """
     if env.task.curricula:
         log.warning("This judges from the environment's present levels only: see evaluate_levels.")
-    return estimates(_row_means(env, policy, episodes, {}))
+    return estimates(row_means(env, policy, episodes, {}))
 
 
 def evaluate_levels(
@@ -63,16 +63,19 @@ def evaluate_levels(
     means = []
     for held in levels:
         env.reset(seed=seed)
-        means.append(_row_means(env, policy, episodes, held))
+        means.append(row_means(env, policy, episodes, held))
     overall = {name: torch.stack([own[name] for own in means]).mean(0) for name in means[0]}
     by_level = [(dict(held), estimates(own)) for held, own in zip(levels, means, strict=True)]
     return Evaluation(estimates(overall), by_level)
 
 
-def _row_means(
+def row_means(
     env: Env, policy: Callable[[Observations], Tensor], episodes: int, held: Mapping[str, float]
 ) -> dict[str, Tensor]:
-    """For each figure, each environment's mean over its episodes."""
+    """For each figure, each environment's mean over its episodes, at the levels that are `held`.
+
+    It leaves each environment where its last episode ended.
+    """
     checks.count("episodes", episodes, 1, 10**6)
     sums: dict[str, Tensor] = defaultdict(
         lambda: torch.zeros(env.num_envs, dtype=torch.float64, device=env.device)
@@ -106,9 +109,9 @@ def _row_means(
     return {name: total / episodes for name, total in sums.items()}
 
 
-def estimates(row_means: Mapping[str, Tensor]) -> dict[str, Estimate]:
+def estimates(by_row: Mapping[str, Tensor]) -> dict[str, Estimate]:
     """An environment's episodes may share its parameters, so the environments are what is independent."""
-    return {name: (_share if name in SHARES else _mean)(values) for name, values in row_means.items()}
+    return {name: (_share if name in SHARES else _mean)(values) for name, values in by_row.items()}
 
 
 def _mean(values: Tensor) -> Estimate:

@@ -1,6 +1,5 @@
 """How well a policy performs each clip of a tracking task."""
 
-import statistics
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from torch import Tensor
 from abreast.env import Env
 from abreast.env.observations import Observations
 from abreast.motion import Playhead
-from abreast.policy.network import forget
+from abreast.policy.evaluate import row_means
 
 
 class Performance(NamedTuple):
@@ -35,44 +34,23 @@ def performances(
     count = len(reference.names)
     rounds = max(episodes, -(-count // env.num_envs))
     clips = (torch.arange(rounds * env.num_envs, device=env.device) % count).view(rounds, -1)
-    trials = [trial for own in clips for trial in _trials(env, policy, playhead, own)]
+    played = []
+    fell = []
+    try:
+        for own in clips:
+            playhead.cue(env, own)
+            played.append(row_means(env, policy, 1, {}))
+            fell.append(env.parts.endings.terminated.clone())
+    finally:
+        playhead.cue(env, -1)
+    figures = {name: torch.stack([own[name] for own in played]) for name in played[0]}
+
     results = []
     for clip, (name, seconds) in enumerate(zip(reference.names, reference.seconds(), strict=True)):
-        own = [trial for trial in trials if trial.clip == clip]
-        completed = statistics.fmean(trial.seconds for trial in own) / seconds
-        metrics = {metric: statistics.fmean(x.metrics[metric] for x in own) for metric in env.task.metrics}
-        falls = sorted(round(trial.seconds, 2) for trial in own if trial.fell)
-        results.append(Performance(name, seconds, len(own), completed, metrics, falls))
+        own = clips == clip
+        reached = (env.dt * figures["length"]).clamp(max=seconds)
+        completed = (reached[own] / seconds).mean().item()
+        metrics = {metric: figures[metric][own].mean().item() for metric in env.task.metrics}
+        falls = sorted(round(second, 2) for second in reached[own & torch.stack(fell)].tolist())
+        results.append(Performance(name, seconds, int(own.sum()), completed, metrics, falls))
     return results
-
-
-class _Trial(NamedTuple):
-    clip: int
-    seconds: float
-    fell: bool
-    metrics: dict[str, float]
-
-
-def _trials(
-    env: Env, policy: Callable[[Observations], Tensor], playhead: Playhead, clips: Tensor
-) -> list[_Trial]:
-    """One episode in each environment."""
-    trials: list[_Trial] = []
-    autoreset = env.autoreset
-    env.autoreset = False
-    try:
-        playhead.cue(env, clips)
-        obs = env.reset()
-        forget(policy)
-        while len(trials) < env.num_envs:
-            step = env.step(policy(obs))
-            obs = step.obs
-            ended = step.info["episodes"]
-            for i, row in enumerate(ended["ids"].tolist()):
-                metrics = {name: float(values[i]) for name, values in ended["metrics"].items()}
-                seconds = env.dt * int(playhead.place(env)[1][row])
-                trials.append(_Trial(int(clips[row]), seconds, bool(step.terminated[row]), metrics))
-    finally:
-        env.autoreset = autoreset
-        playhead.cue(env, -1)
-    return trials

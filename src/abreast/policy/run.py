@@ -6,7 +6,7 @@ import importlib
 import json
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -96,7 +96,8 @@ class Run:
     ) -> "Run":
         """A new run for `env`. `task` is its task's name or file, and `recording` what built that.
 
-        `lineage` names the runs that it builds on, and `files` are what it holds of them.
+        `learner` is for a --resume that comes before any training, as in a sweep. `lineage` names the runs
+        that it builds on, and `files` are what it holds of them.
         """
         Run.check_free(folder)
         if recording is None:
@@ -174,15 +175,14 @@ class Run:
         """All that was chosen for it but the seed, by name: its task, options, settings and recipe."""
         chosen = {"task": self.facts["task"], **self.facts.get("lineage", {})}
         if source := self._source:
-            with storage.parsing(path := self.folder / _SETTINGS_FILE):
-                stored = dict(json.loads(path.read_bytes()))
+            stored = self._stored_settings()
             chosen |= source.options | {
                 name: x for name, x in stored.items() if not name.startswith("recipe.")
             }
         return chosen | {f"recipe.{name}": x for name, x in dataclasses.asdict(self.recipe).items()}
 
     def save_iterations(self, iterations: int, learner: str | None = None) -> None:
-        """How many a later --resume aims for, and with which learner."""
+        """How many a later --resume aims for, and with which learner, since a resume may change both."""
         changes = {"recipe": self.facts["recipe"] | {"iterations": iterations}}
         FORMAT.write(self.folder, self.facts | changes | ({"learner": learner} if learner else {}))
 
@@ -224,7 +224,7 @@ class Run:
             return self._task_of_version_1()
         source.report_changes(self.folder)
         task = with_settings(self._built_from(source), source.overrides)
-        task = _with_stored_settings(self.folder / _SETTINGS_FILE, task)
+        task = _with_stored_settings(task, self._stored_settings())
         return dataclasses.replace(task, scene=saved_scene(self.folder))
 
     def with_own_eyes(self, task: Task) -> Task:
@@ -245,16 +245,16 @@ class Run:
     def make_env(self, num_envs: int, task: Task | None = None, **options: Any) -> Env:
         """For the run's own task, or another that the policy fits, with schedules as training left them."""
         task = task or self.task()
-        is_own = self._source is not None and task.scene == saved_scene(self.folder)
-        # A term may read its data only when it is first called.
-        with (
-            self._source.reading_copies(self.folder) if self._source and is_own else contextlib.nullcontext()
-        ):
+        with contextlib.ExitStack() as stack:
+            # A term of the run's own task may read its data only when it is first called.
+            if (source := self._source) and task.scene == saved_scene(self.folder):
+                stack.enter_context(source.reading_copies(self.folder))
             env = Env(task, num_envs, **options)
         if faults := differences(self.facts, _interface(env)):
             env.close()
             raise ValueError(f"the policy does not fit the task: {'; '.join(faults)}")
-        if steps := self._steps_each():
+        notes = checkpoints.metadata(self.policy_path) if self.has_policy else {}
+        if steps := int(notes.get("steps_each", 0)):
             env.steps_before = steps
             env.reset(seed=options.get("seed", 0))
         return env
@@ -263,22 +263,14 @@ class Run:
     def _source(self) -> Source | None:
         return msgspec.convert(self.facts.get("source"), Source | None)
 
-    def _steps_each(self) -> int:
-        return int(checkpoints.metadata(self.policy_path).get("steps_each", 0)) if self.has_policy else 0
+    def _stored_settings(self) -> dict[str, Any]:
+        with storage.parsing(path := self.folder / _SETTINGS_FILE):
+            return dict(json.loads(path.read_bytes()))
 
     def _built_from(self, source: Source) -> Task:
         name = self.facts["task"]
-        if name == "walk":
-            # The run has the robot as it was prepared, and needs none of its files.
-            given = saved_scene(self.folder.resolve()), self._walker()
-            return source.build(
-                self.folder, lambda: importlib.import_module("abreast.tasks.walk").trotting(*given)
-            )
-        if name in ("track", "g1-track"):
-            parts = saved_scene(self.folder.resolve()), self._walker(), saved_clips(self.folder)
-            return source.build(
-                self.folder, lambda: importlib.import_module("abreast.tasks.track").tracking(*parts)
-            )
+        if name in ("walk", "track", "g1-track"):
+            return source.build(self.folder, self._from_prepared_robot())
         try:
             return source.build(self.folder)
         except (OSError, ValueError, ImportError) as error:
@@ -290,6 +282,17 @@ class Run:
             )
             function = task_function(name)
             return built(function, name, from_stored(source.options, function))
+
+    def _from_prepared_robot(self) -> Callable[[], Task]:
+        """The run has the robot and any clips as they were prepared, and needs none of their files.
+
+        The task's module is imported only within the function, by when the run's copy may stand in for it.
+        """
+        robot = saved_scene(self.folder.resolve()), self._walker()
+        if self.facts["task"] == "walk":
+            return lambda: importlib.import_module("abreast.tasks.walk").trotting(*robot)
+        clips = saved_clips(self.folder)
+        return lambda: importlib.import_module("abreast.tasks.track").tracking(*robot, clips)
 
     def _walker(self) -> Walker:
         with storage.parsing(self.folder / "run.json"):
@@ -342,10 +345,8 @@ def _write_settings(path: Path, values: dict[str, Any]) -> None:
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def _with_stored_settings(path: Path, task: Task) -> Task:
+def _with_stored_settings(task: Task, stored: dict[str, Any]) -> Task:
     """A number may have come from something that no copy holds, such as an environment variable."""
-    with storage.parsing(path):
-        stored = dict(json.loads(path.read_bytes()))
     changed = {name: stored[name] for name, now in settings(task).items() if stored.get(name, now) != now}
     if changed:
         log.warning("The task now gives other values for %s. The run keeps its own.", ", ".join(changed))

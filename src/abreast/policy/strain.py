@@ -62,12 +62,11 @@ class Record:
         """Takes in the step that the environment has just made."""
         self._add_motion()
         ended = step.info["episodes"]
-        is_first = self.is_running[ended["ids"]]
-        rows = ended["ids"][is_first]
+        rows = ended["ids"]
         for name, values in ended["metrics"].items():
-            self._metrics[name][rows] = values[is_first]
+            self._metrics[name][rows] = values
         if "success" in ended:
-            self._figures["success"][rows] = ended["success"][is_first].float()
+            self._figures["success"][rows] = ended["success"].float()
         self._figures["terminated"][rows] = step.terminated[rows].float()
         self.is_running[rows] = False
 
@@ -79,7 +78,9 @@ class Record:
         if success is not None and "robot" in self._env.task.metadata:
             for name in self._metrics.keys() & _TRACKING_ERRORS:
                 success *= self._metrics[name] <= MOST_ERROR
-        has_failed = figures["terminated"] > (0 if success is None else success)
+        has_failed = figures["terminated"].bool()
+        if success is not None:
+            has_failed &= success == 0
         whole = rows[~has_failed[rows]]
 
         def peak(name: str) -> float | None:

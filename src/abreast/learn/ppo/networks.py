@@ -13,7 +13,7 @@ from abreast.learn.ppo.losses import MAX_LOG_STD
 from abreast.policy.activations import ACTIVATIONS
 from abreast.policy.network import Policy, activation_entry
 
-_STD_MARGIN = 0.01
+STD_MARGIN = 0.01
 """Added to an observation's standard deviation, so that a constant one can be divided by it."""
 
 
@@ -55,7 +55,7 @@ class Normaliser:
 
     def refresh(self) -> None:
         """Brings `divisor` up to date with `variance`."""
-        torch.add(self.variance.sqrt(), _STD_MARGIN, out=self.divisor)
+        torch.add(self.variance.sqrt(), STD_MARGIN, out=self.divisor)
 
 
 class Network:
