@@ -83,6 +83,29 @@ def test_without_its_checkpoint_a_run_is_left_as_it_is(tmp_path):
     assert [(folder / name).read_bytes() for name in ("run.json", "policy.safetensors")] == before
 
 
+@pytest.mark.parametrize(
+    ("returns", "lengths", "best"),
+    [
+        ([-5, -20, -90], [5, 100, 100], 20),
+        ([5, 100, 60], [5, 100, 30], 20),
+        ([-1, 0.1, -1], [100, 100, 100], 20),
+        ([-10, -6.9999999, -3.0000001], [100, 70, 30], 30),
+    ],
+)
+def test_failing_sooner_does_not_make_a_checkpoint_the_best(tmp_path, returns, lengths, best):
+    trainer, env = new_trainer("mujoco")
+
+    def iterate():
+        part = trainer.iteration // 10
+        trainer.iteration += 1
+        return {"episode/return": returns[part], "episode/length": lengths[part]}
+
+    trainer.iterate = iterate
+    run = Run.create(tmp_path / "run", "cartpole", env, RECIPE, 3)
+    train(trainer, run, 30, lambda _: None, checkpoint_every=10)
+    assert run.at("best").checkpoint == best
+
+
 def test_a_recipe_names_a_known_algorithm():
     with pytest.raises(ValueError, match="one of ppo, sac"):
         Recipe(algo="PPO")

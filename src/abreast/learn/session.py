@@ -102,4 +102,9 @@ def _score(points: Sequence[dict[str, float]]) -> Score:
     if not points:
         return ()
     levels = [value // 1 for name, value in points[-1].items() if name.startswith("curriculum/")]
-    return (*levels, statistics.fmean(point["episode/return"] for point in points))
+    mean_return = statistics.fmean(point["episode/return"] for point in points)
+    if mean_return >= 0:
+        return (*levels, mean_return)
+    mean_length = statistics.fmean(point["episode/length"] for point in points)
+    # Rounded, so that where each step costs the same, all are equal and the latest is the best.
+    return (*levels, float(f"{mean_return / mean_length:.4g}"))

@@ -7,7 +7,10 @@ import safetensors
 
 FOLDER = "checkpoints"
 Score = tuple[float, ...]
-"""The whole levels of a task's curricula that training had reached, and then its mean return."""
+"""The whole levels of a task's curricula that training had reached, and then its mean return.
+
+A return below zero is divided by the episodes' length, or else to fail sooner would score higher.
+"""
 
 
 def path_of(run: Path, iteration: int) -> Path:
