@@ -48,6 +48,8 @@ def test_python_json_lines_and_yaml_give_the_same_episodes(tmp_path):
             r".*lidar\.beams: there is no such option; there are: rays",
         ),
         (trip(1, controllers={"move_to": {"via": "wings"}}), r".*move_to\.via: there is no other controller"),
+        (trip(1, controllers={"move_to": {"via": "follow_path"}}), r".*via: .* circle: move_to, follow_path"),
+        (trip(1, controllers={"move_to": {"sped": 1}}), r".*sped: there is no such option; there are: speed"),
         (trip(1, metrics=["mine.py:Joy"]), r"metrics\..*there is no file"),
         (trip(1, objects=[{"shape": "box", "size": [1], "pos": [0, 0]}]), r"objects\.0: a box's size has 3"),
         (trip(1, objects=[{"shape": "cube"}]), r"objects\.0\.shape: .*there are: box, sphere"),

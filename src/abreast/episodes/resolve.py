@@ -32,16 +32,13 @@ BUILT_IN: dict[type, dict[str, type]] = {
         "follow_path": controllers.FollowPath,
     },
     Sensor: {
-        c.__name__.lower(): c
-        for c in (
-            sensors.Pose,
-            sensors.Joints,
-            sensors.Imu,
-            sensors.Contact,
-            sensors.Lidar,
-            sensors.Depth,
-            sensors.Camera,
-        )
+        "pose": sensors.Pose,
+        "joints": sensors.Joints,
+        "imu": sensors.Imu,
+        "contact": sensors.Contact,
+        "lidar": sensors.Lidar,
+        "depth": sensors.Depth,
+        "camera": sensors.Camera,
     },
     Metric: {
         "success": metrics.Success,
@@ -85,21 +82,19 @@ class Resolver:
     def job(self, episode: Episode) -> Job:
         """The episode with its parts made and its scene read. Raises `FieldError` for a mistake in it."""
         with _At("scene"):
-            scene = self._archive(episode.scene)
+            digest, archive, geoms = self._archive(episode.scene)
         setups = {}
         for name, robot in episode.robots.items():
             with _At("robots", name):
                 setups[name] = self._once(self._robot, robot.type, robot.controllers, robot.sensors)
         with _At("metrics"):
             chosen = self._once(self._metrics, episode.metrics)
-        digest, archive, geoms = scene
         varies_sizes = geoms <= MOST_GEOMS_TO_VARY and any(each.mass is None for each in episode.objects)
         objects = pool(episode.objects) if varies_sizes else episode.objects
         shapes = [(each.shape, each.size, each.mass, each.rgba) for each in objects]
         described = repr((digest, shapes, [(name, setup.key) for name, setup in setups.items()]))
-        return Job(
-            episode, Setup(_digest(described.encode()), archive, objects, setups, varies_sizes), chosen
-        )
+        key = _digest(described.encode())
+        return Job(episode, Setup(key, archive, objects, setups, varies_sizes), chosen)
 
     def _once(self, make: Any, *arguments: Any) -> Any:
         """A long list repeats a few robots over and over."""
@@ -112,13 +107,13 @@ class Resolver:
 
     def _robot(self, kind: Any, asked: Parts | None, sensed: Parts | None) -> RobotSetup:
         with _At("type"):
-            type_ = self._part(RobotType, kind)
+            type_ = self._part(RobotType, kind, {})
         own = type_.controllers()
         with _At("controllers"):
             offered = self._parts(Controller, list(own) if asked is None else asked, own)
-            for name, controller in offered.items():
-                if (via := getattr(controller, "via", None)) and (via == name or via not in own | offered):
-                    raise FieldError([name, "via"], f"there is no other controller {via!r}")
+            for name in offered:
+                with _At(name, "via"):
+                    _check_via(name, own | offered)
         with _At("sensors"):
             senses = self._parts(Sensor, ["pose"] if sensed is None else sensed, {})
         key = _digest(repr(_described((type_, own | offered, list(offered), senses))).encode())
@@ -131,18 +126,17 @@ class Resolver:
         parts = {}
         for name, options in (given if isinstance(given, dict) else dict.fromkeys(given)).items():
             with _At(name):
-                is_plain = options is None or isinstance(options, dict)
-                parts[name] = self._part(
-                    kind, {"type": name, **(options or {})} if is_plain else options, own
-                )
+                if options is None or isinstance(options, dict):
+                    options = {"type": name, **(options or {})}
+                parts[name] = self._part(kind, options, own)
         return parts
 
-    def _part(self, kind: type, given: Any, own: Mapping[str, Any] | None = None) -> Any:
+    def _part(self, kind: type, given: Any, own: Mapping[str, Any]) -> Any:
+        """`given` is the part, its name, or its options. A name may be one of the robot's `own` parts."""
         if isinstance(given, kind):
             return given
         options = dict(given) if isinstance(given, dict) else {"type": given}
         name = str(options.pop("type", ""))
-        own = own or {}
         if name in own and not options:
             return own[name]
         if name in own:
@@ -160,7 +154,8 @@ class Resolver:
             raise ValueError(f"{name} is not a subclass of abreast.episodes.{kind.__name__}")
         if not dataclasses.is_dataclass(class_):
             return class_(**options)
-        types = typing.get_type_hints(class_, include_extras=True)
+        hints = typing.get_type_hints(class_, include_extras=True)
+        types = {field.name: hints[field.name] for field in dataclasses.fields(class_)}
         for option, value in options.items():
             with _At(option):
                 if option not in types:
@@ -185,6 +180,17 @@ class Resolver:
         with tempfile.TemporaryDirectory() as folder:
             spec.encode(str(path := Path(folder, "scene.mjz")), model)
             return _digest(binary(model).tobytes()), path.read_bytes(), model.ngeom
+
+
+def _check_via(name: str, known: Mapping[str, Controller]) -> None:
+    """Follows `via` from one controller to the next, which must come to an end."""
+    chain = [name]
+    while via := getattr(known[chain[-1]], "via", None):
+        if via == chain[-1] or via not in known:
+            raise ValueError(f"there is no other controller {via!r}")
+        if via in chain:
+            raise ValueError(f"these controllers drive one another in a circle: {', '.join(chain)}")
+        chain.append(via)
 
 
 def _described(value: Any) -> Any:
