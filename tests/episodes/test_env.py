@@ -349,6 +349,26 @@ def test_an_agents_mistake_fails_only_its_episode():
     assert "ZeroDivisionError" in results[1]["error"] and "test_env.py, line" in results[1]["error"]
 
 
+def test_a_sensor_that_raises_as_its_episode_starts_fails_only_that():
+    class Unplugged(Sensor):
+        def read(self, robots, rows, name):
+            raise OSError("no signal")
+
+    results = by_id(run_episodes([trip(0, sensors={"own": Unplugged()}), trip(1)]))
+    assert "OSError: no signal" in results[0]["error"] and results[1]["end"] == "success"
+
+
+def test_episodes_run_with_one_torch_thread_and_the_caller_keeps_its_own():
+    within = set()
+
+    def agent(observations, episode):
+        within.add(torch.get_num_threads())
+
+    torch.set_num_threads(3)
+    between = {torch.get_num_threads() for _ in run_episodes([trip(0, time_limit=0.1)], agent)}
+    assert (within, between, torch.get_num_threads()) == ({1}, {3}, 3)
+
+
 @pytest.mark.filterwarnings("error")
 def test_pettingzoos_own_tests_pass():
     robots = {

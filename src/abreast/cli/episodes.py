@@ -3,7 +3,6 @@
 import sys
 from pathlib import Path
 
-import torch
 from rich.progress import MofNCompleteColumn, Progress
 from tyro.conf import OmitArgPrefixes
 
@@ -38,8 +37,6 @@ def episodes(
         backend: The physics engine. With auto, lanes runs the models that many episodes share, if it can.
         videos: A folder to write a video of each episode into.
     """
-    # Torch's idle threads spin, and would starve the physics.
-    torch.set_num_threads(1)
     load_engine("lanes" if backend == "auto" else backend)
     listed = EpisodeList(file, backend)
     chosen = load_object(agent)

@@ -30,9 +30,7 @@ class Paired(NamedTuple):
 def paired(paths: Sequence[Path]) -> Paired:
     """Raises if an id stands for different episodes in two files."""
     files = [_read(path) for path in paths]
-    shared = [
-        id_ for id_ in files[0] if all(own.get(id_, {"end": "error"})["end"] != "error" for own in files)
-    ]
+    shared = [id_ for id_ in files[0] if all(id_ in own and own[id_]["end"] != "error" for own in files)]
     for id_ in shared:
         if len({own[id_].get("digest") for own in files} - {None}) > 1:
             raise ValueError(f"the files have different episodes under the id {id_!r}")

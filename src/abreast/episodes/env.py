@@ -46,7 +46,7 @@ class EpisodeEnv:
         self._waiting = len(listed)
         self._episodes: list[Episode | None] = [None] * num_envs
         self._last = [Outcome(None)] * num_envs
-        self._unreported: dict[int, Outcome] = {}
+        """Each slot's latest outcome. Its reward and its result stay only until `step` has given them."""
         count = max(1, placement.workers)
         self._is_remote = placement.workers > 0
         with contextlib.ExitStack() as stack:
@@ -77,7 +77,7 @@ class EpisodeEnv:
         self._waiting -= sum(job is not None for job in jobs.values())
         for slot, job in jobs.items():
             self._episodes[slot] = job and job.episode
-            self._unreported.pop(slot, None)
+            self._last[slot] = Outcome(None)
         self._each_shard(Shard.start, jobs)
         return self.observations(ids), [self._episodes[slot] for slot in ids]
 
@@ -95,22 +95,19 @@ class EpisodeEnv:
         # One worker's refusal must come before another has moved.
         if self._is_remote:
             self._each_shard(Shard.verify, dict(enumerate(actions)))
-        self._each_shard(lambda shard, own: shard.step(own, scored=True), dict(enumerate(actions)))
-        outcomes = [
-            self._unreported.pop(slot, last._replace(reward=0.0, result=None))
-            for slot, last in enumerate(self._last)
-        ]
-        for slot in (slot for slot, outcome in enumerate(outcomes) if outcome.result):
-            self._episodes[slot] = None
+        self._each_shard(Shard.step, dict(enumerate(actions)), scored=True)
+        outcomes = self._last
+        self._last = [outcome._replace(reward=0.0, result=None) for outcome in outcomes]
+        for slot, outcome in enumerate(outcomes):
+            if outcome.result:
+                self._episodes[slot] = None
         observations, rewards, terminated, truncated, results = map(list, zip(*outcomes, strict=True))
         return observations, rewards, terminated, truncated, [result or {} for result in results]
 
     def warm_up(self, steps: int = 10) -> list[Observations | None]:
         """Lets the running episodes settle, in steps that count towards neither time nor metrics."""
         for _ in range(checks.count("steps", steps, 0, 10**6)):
-            self._each_shard(
-                lambda shard, _: shard.step({}, scored=False), dict.fromkeys(range(self.num_envs))
-            )
+            self._each_shard(Shard.step, dict.fromkeys(range(self.num_envs)), scored=False)
         return self.observations()
 
     def observations(self, env_ids: Sequence[int] | None = None) -> list[Observations | None]:
@@ -137,15 +134,15 @@ class EpisodeEnv:
             raise ValueError(f"a slot is given twice in {ids}")
         return ids
 
-    def _each_shard(
-        self, call: Callable[[Shard, Any], Callable[[], dict[int, Outcome]]], by_slot: Mapping[int, Any]
-    ) -> None:
-        """All work at once. Slot `i` is in shard `i % count`."""
+    def _each_shard(self, method: Callable[..., Any], by_slot: Mapping[int, Any], **options: Any) -> None:
+        """Calls a method of each `Shard` with its part of `by_slot`. Slot `i` is in shard `i % count`."""
         if not (count := len(self._shards)):
             raise RuntimeError("this EpisodeEnv is closed")
-        shares = [
-            {slot // count: x for slot, x in by_slot.items() if slot % count == i} for i in range(count)
-        ]
-        for i, wait in [(i, call(self._shards[i], share)) for i, share in enumerate(shares) if share]:
+        # All are set to work before any is waited for.
+        waits = {}
+        for i, shard in enumerate(self._shards):
+            if share := {slot // count: x for slot, x in by_slot.items() if slot % count == i}:
+                waits[i] = method(shard, share, **options)
+        for i, wait in waits.items():
             for own, outcome in wait().items():
-                self._last[own * count + i] = self._unreported[own * count + i] = outcome
+                self._last[own * count + i] = outcome

@@ -1,14 +1,16 @@
 """An agent playing episodes in one process's slots. This is what a worker of `run_episodes` runs."""
 
+import contextlib
 import tempfile
 import time
 import traceback
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from abreast.env import Ball
 from abreast.episodes.agents import Agent, Many, is_batched
@@ -19,7 +21,7 @@ from abreast.trials.batch import Batch
 from abreast.trials.parts import DT
 
 _MOST_MODELS = 32
-"""That run at once. Each has a row for every slot, so a scene for each episode would exhaust the memory."""
+"""How many models run at once. Each is an `Env`, with its own engine, kernels and threads."""
 _TURN_SECONDS = 1.0
 _STEPS_A_FRAME = 4
 
@@ -46,6 +48,8 @@ class Player:
     def __init__(self, count: int, threads: int | None, agent: Agent, films: bool) -> None:
         self._count = count
         self._slots = Slots(count, threads)
+        # A worker has set torch to its own share of the CPUs.
+        self._torch_threads = _one_torch_thread if threads is None else contextlib.nullcontext
         self._agent = agent
         self._films = films
         self._is_batched = is_batched(agent)
@@ -58,13 +62,14 @@ class Player:
         self._waiting += jobs
         self._reports = []
         deadline = time.monotonic() + _TURN_SECONDS
-        while (self._playing or self._waiting) and time.monotonic() < deadline:
-            if self._waiting and len(self._playing) < self._count:
-                self._start()
-            for batch in self._slots.running:
-                self._step(batch)
-            if self._reports and not self._waiting:
-                break
+        with self._torch_threads():
+            while (self._playing or self._waiting) and time.monotonic() < deadline:
+                if self._waiting and len(self._playing) < self._count:
+                    self._start()
+                for batch in self._slots.running:
+                    self._step(batch)
+                if self._reports and not self._waiting:
+                    break
         return self._reports
 
     def close(self) -> None:
@@ -92,12 +97,15 @@ class Player:
                 self._fail(dict.fromkeys(jobs, error))
 
     def _step(self, batch: Batch) -> None:
-        rows = batch.rows
-        for slot in rows[batch.steps[rows] % _STEPS_A_FRAME == 0].tolist() if self._films else ():
-            job, _, states = self._playing[slot]
-            states.append(batch.state(slot)._replace(overlays=_goal_markers(job)))
+        if self._films:
+            rows = batch.rows
+            for slot in rows[batch.steps[rows] % _STEPS_A_FRAME == 0].tolist():
+                job, _, states = self._playing[slot]
+                states.append(batch.state(slot)._replace(overlays=_goal_markers(job)))
         self._fail(self._ask_at_once(batch) if self._is_batched else self._ask_each(batch))
-        for slot, result in self._slots.move(batch).items() if len(batch.rows) else ():
+        if not len(batch.rows):
+            return
+        for slot, result in self._slots.move(batch).items():
             states = self._playing.pop(slot).states
             self._reports.append(Report(result, _film(batch.sim.model, states) if states else None))
 
@@ -127,6 +135,17 @@ class Player:
         if errors:
             self._slots.fill(dict.fromkeys(errors))
             self._reports += [_failure(self._playing.pop(slot).job, error) for slot, error in errors.items()]
+
+
+@contextlib.contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    """Torch's idle threads spin, and would starve the physics."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _failure(job: Job, error: BaseException) -> Report:

@@ -5,8 +5,6 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from abreast.cluster import Cluster, WorkerLostError, answer, ask, dismiss, wait_for_room
 from abreast.episodes.resolve import Job
 from abreast.episodes.slots import Outcome, Slots, failure
@@ -21,10 +19,11 @@ _History = list[tuple[Action | None, bool]]
 
 
 class _RemoteSlots(Slots):
+    """`Slots` whose calls all answer alike, with the outcomes of the slots that they changed."""
+
     def start_all(self, jobs: Mapping[int, Job | None]) -> dict[int, Outcome]:
         self.fill(jobs)
-        seen = {slot: self.runs[slot].batch.observe(np.array([slot]))[0] for slot, job in jobs.items() if job}
-        return {slot: Outcome(seen.get(slot)) for slot in jobs}
+        return {slot: Outcome(job and self.runs[slot].observe()) for slot, job in jobs.items()}
 
     def verify(self, actions: Mapping[int, Action | None]) -> dict[int, Outcome]:
         self.parse(actions)
@@ -34,16 +33,12 @@ class _RemoteSlots(Slots):
         """The histories all end now, so the longest begins first."""
         outcomes: dict[int, Outcome] = {}
         for ago in range(max(map(len, histories.values()), default=0), -1, -1):
-            outcomes |= self.start_all(
-                {slot: job for slot, job in jobs.items() if len(histories[slot]) == ago}
-            )
-            if steps := {
-                slot: history[-ago] for slot, history in histories.items() if 0 < ago <= len(history)
-            }:
-                outcomes |= self.step(
-                    {slot: action for slot, (action, _) in steps.items()},
-                    all(scored for _, scored in steps.values()),
-                )
+            starting = {slot: job for slot, job in jobs.items() if len(histories[slot]) == ago}
+            outcomes |= self.start_all(starting)
+            steps = {slot: history[-ago] for slot, history in histories.items() if 0 < ago <= len(history)}
+            if steps:
+                actions = {slot: action for slot, (action, _) in steps.items()}
+                outcomes |= self.step(actions, all(scored for _, scored in steps.values()))
         return outcomes
 
 
@@ -76,8 +71,9 @@ class Shard:
 
     def step(self, actions: Mapping[int, Action | None], scored: bool) -> Callable[[], dict[int, Outcome]]:
         """Steps every running slot. The actions must have been verified, or a replay would stumble."""
-        for slot, history in self._histories.items() if self._actor else ():
-            history.append((copy.deepcopy(actions.get(slot)), scored))
+        if self._actor:
+            for slot, history in self._histories.items():
+                history.append((copy.deepcopy(actions.get(slot)), scored))
         return self._call("step", actions, scored)
 
     def close(self) -> None:
@@ -86,15 +82,13 @@ class Shard:
         self._local.close()
 
     def _call(self, method: str, *arguments: Any) -> Callable[[], dict[int, Outcome]]:
-        future = self._actor and ask(self._actor, method, *arguments)
+        if not self._actor:
+            return lambda: getattr(self._local, method)(*arguments)
+        future = ask(self._actor, method, *arguments)
 
         def wait() -> dict[int, Outcome]:
             try:
-                outcomes = (
-                    answer(future, self._cluster.deadline)
-                    if future
-                    else getattr(self._local, method)(*arguments)
-                )
+                outcomes = answer(future, self._cluster.deadline)
             except WorkerLostError:
                 outcomes = self._recover()
                 if method == "verify":

@@ -14,7 +14,6 @@ from abreast.episodes.results import FORMAT
 from abreast.trials.batch import Batch, Command
 from abreast.trials.parts import DT, Action, Metric, Observations, Progress
 
-RESULT = FORMAT.header
 IDLE_MODELS = 8
 """How many models that no slot is using are kept."""
 
@@ -32,7 +31,7 @@ class Outcome(NamedTuple):
 
 def failure(job: Job, error: str) -> dict[str, Any]:
     """The result of an episode that could not run to its end."""
-    return {**RESULT, "id": job.episode.id, "end": "error", "error": error, "metrics": {}}
+    return {**FORMAT.header, "id": job.episode.id, "end": "error", "error": error, "metrics": {}}
 
 
 class _Run:
@@ -49,6 +48,10 @@ class _Run:
     def _geodesics(self) -> dict[str, float]:
         return self.batch.shortest_paths(self.job.episode)
 
+    def observe(self) -> Observations:
+        """Its latest observations."""
+        return self.batch.observe(np.array([self._row]))[0]
+
     def score(self, end: str | None) -> dict[str, Any] | None:
         """Tells the metrics of a step. With an `end`, gives the result."""
         progress = self._progress(end == "success")
@@ -57,7 +60,7 @@ class _Run:
         if end is None:
             return None
         metrics = {name: float(metric.result(progress)) for name, metric in self._metrics.items()}
-        result = {**RESULT, "id": self.job.episode.id, "end": end, "backend": self.batch.sim.backend}
+        result = {**FORMAT.header, "id": self.job.episode.id, "end": end, "backend": self.batch.sim.backend}
         if unreachable := [name for name, length in self._geodesics.items() if length == math.inf]:
             result["unreachable"] = unreachable
         return result | {"metrics": metrics}
@@ -80,7 +83,7 @@ class _Run:
             episode=episode,
             seconds=round(int(journey.steps[row]) * DT, 9),
             success=success,
-            observations=self.batch.observe(np.array([row]))[0],
+            observations=self.observe(),
             path_lengths=by_robot(journey.lengths),
             shortest_paths=shortest,
             collisions={name: int(count) for name, count in by_robot(journey.collisions).items()},
@@ -103,7 +106,7 @@ class Slots:
     def start(self, slot: int, job: Job | None) -> Observations | None:
         """Starts `job` in the slot, in the place of its episode, and gives the first observations."""
         self.fill({slot: job})
-        return job and self.runs[slot].batch.observe(np.array([slot]))[0]
+        return job and self.runs[slot].observe()
 
     def fill(self, jobs: Mapping[int, Job | None]) -> None:
         """Starts jobs in several slots, or with None empties them."""
@@ -119,11 +122,13 @@ class Slots:
             batch.stop(slots)
         for key, own in by_model.items():
             if key not in self.batches:
-                self.batches[key] = Batch(next(iter(own.values())).setup, self._count, key[1], self._threads)
+                first = next(iter(own.values()))
+                self.batches[key] = Batch(first.setup, self._count, first.backend, self._threads)
             batch = self.batches[key] = self.batches.pop(key)
-            batch.start({slot: job.episode for slot, job in own.items()})
+            # Noted first, so that their rows can be stopped if a sensor raises as they start.
             self.runs |= {slot: _Run(job, batch, slot) for slot, job in own.items()}
             self._watched.update(slot for slot in own if self.runs[slot].has_running_metrics)
+            batch.start({slot: job.episode for slot, job in own.items()})
         for idle in [key for key, batch in self.batches.items() if not len(batch.rows)][:-IDLE_MODELS]:
             self.batches.pop(idle).close()
 
@@ -133,7 +138,7 @@ class Slots:
         return [batch for batch in self.batches.values() if len(batch.rows)]
 
     def parse(self, actions: Mapping[int, Action | None]) -> dict[int, dict[str, Command]]:
-        """Checks the running slots' actions, and gives their commands for `advance`."""
+        """Checks the running slots' actions, and gives their commands."""
         commands = {}
         for slot, action in actions.items():
             if (run := self.runs.get(slot)) and action is not None:
@@ -144,12 +149,11 @@ class Slots:
         return commands
 
     def step(self, actions: Mapping[int, Action | None], scored: bool = True) -> dict[int, Outcome]:
-        """`parse`, and then `advance`. Unless `scored`, the step counts towards neither time nor metrics."""
-        return self.advance(self.parse(actions), scored)
+        """Every running slot moves. One that finishes then stands still until its next `start`.
 
-    def advance(self, commands: Mapping[int, dict[str, Command]], scored: bool = True) -> dict[int, Outcome]:
-        """Every running slot moves. One that finishes then stands still until its next `start`."""
-        for slot, own in commands.items():
+        Unless `scored`, the step counts towards neither time nor metrics.
+        """
+        for slot, own in self.parse(actions).items():
             self.runs[slot].batch.command(slot, own)
         outcomes = {}
         for batch in self.running:
@@ -157,17 +161,20 @@ class Slots:
             results = self.move(batch, scored)
             for slot, observations in zip(rows.tolist(), batch.observe(rows), strict=True):
                 end = results[slot]["end"] if slot in results else None
-                flags = end not in (None, "time_limit"), end == "time_limit"
                 outcomes[slot] = Outcome(
-                    observations, float(batch.rewards[slot]) * scored, *flags, results.get(slot)
+                    observations,
+                    reward=float(batch.rewards[slot]) * scored,
+                    terminated=end not in (None, "time_limit"),
+                    truncated=end == "time_limit",
+                    result=results.get(slot),
                 )
         return outcomes
 
     def move(self, batch: Batch, scored: bool = True) -> dict[int, dict[str, Any]]:
         """Steps one batch under the commands that it has. Gives the results of the episodes that end."""
         ends = batch.step(scored)
-        for slot in self._watched - ends.keys() if scored else ():
-            if self.runs[slot].batch is batch:
+        for slot in self._watched - ends.keys():
+            if scored and self.runs[slot].batch is batch:
                 self.runs[slot].score(None)
         results: dict[int, Any] = {slot: self.runs[slot].score(end) for slot, end in ends.items()}
         if results:
