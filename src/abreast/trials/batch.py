@@ -9,17 +9,43 @@ import mujoco
 import numpy as np
 import torch
 
-from abreast.terms.stateful import state_of
 from abreast.trials.data import Episode
 from abreast.trials.geodesic import FloorPlan, Size, size_of
 from abreast.trials.parts import DT, Action, Observations, TermController, TermSensor
 from abreast.trials.robot_batch import RobotBatch
-from abreast.trials.setup import PARKED, Setup, object_name, places_in_pool, scene_of
+from abreast.trials.setup import PARKED, Setup, object_name, places_in_pool, scene_of, sensor_name
 from abreast.trials.task import IN_PYTHON, TrialEnv
 from abreast.trials.world import World
 
 Command = tuple[str, Any]
 """A controller's name, and its parsed arguments."""
+
+
+class _Readings:
+    """What one of a robot's sensors last read, in every row."""
+
+    def __init__(self, robots: RobotBatch, label: str, sensor: Any) -> None:
+        self._robots = robots
+        self._sensor = sensor
+        self._name = sensor_name(robots.placed.prefix, label)
+        self._is_term = type(sensor).read is TermSensor.read
+        self._kept: dict[int, Any] = {}
+
+    def refresh(self, rows: np.ndarray) -> None:
+        """A sensor in Python is read once a step, since it may draw noise or keep count."""
+        if not self._is_term:
+            readings = self._sensor.read(self._robots, rows, self._name)
+            self._kept.update(zip(rows.tolist(), readings, strict=True))
+
+    def of_each(self, rows: np.ndarray) -> Sequence[Any]:
+        if self._is_term:
+            return self._sensor.read(self._robots, rows, self._name)
+        return [self._kept[row] for row in rows]
+
+    def at_once(self, rows: np.ndarray) -> Any:
+        if self._is_term:
+            return self._sensor.readings(self._robots, rows, self._name)
+        return stacked(self.of_each(rows))
 
 
 class Batch(World):
@@ -36,16 +62,12 @@ class Batch(World):
         self.robots = {name: RobotBatch(self, setup.robots[name], view) for name, view in env.robots.items()}
         self.rewards = np.zeros(slots)
         """Of the last step."""
-        self._pilots = {
-            name: {key: values.numpy() for key, values in vars(state_of(pilot, env)).items()}
-            for name, pilot in env.pilots.items()
-        }
         self._in_python: dict[str, dict[int, Command]] = {name: {} for name in self.robots}
-        self._read_in_python: dict[tuple[str, str], dict[int, Any]] = {
-            (name, label): {}
+        """By robot and by row, the latest command for a controller that is not compiled."""
+        self._readings = {
+            (name, label): _Readings(self.robots[name], label, sensor)
             for name, robot in setup.robots.items()
             for label, sensor in robot.sensors.items()
-            if type(sensor).read is not TermSensor.read
         }
         self._is_running = env.is_running.numpy()
         self.stop(list(range(slots)))
@@ -67,13 +89,12 @@ class Batch(World):
         env.reset(rows)
         self._is_running[rows] = True
         for name, robots in self.robots.items():
-            robots.refresh()
             rests_in_python = "velocity" in robots.setup.controllers.keys() - env.pilots[name].compiled
             for row in rows:
                 robots.forget(row)
                 if rests_in_python:
                     self.command(row, {name: ("velocity", np.zeros(3))})
-        self._read_sensors(np.array(rows))
+        self._refresh(np.array(rows))
 
     def stop(self, rows: list[int]) -> None:
         """Pauses these rows until their next `start`."""
@@ -95,17 +116,15 @@ class Batch(World):
                 raise ValueError(f"robot {name!r}, controller {controller!r}: {error}") from None
         return commands
 
-    def command(self, rows: Any, commands: Mapping[str, Command]) -> None:
+    def command(self, row: int, commands: Mapping[str, Command]) -> None:
         """Gives a row what `parse` made. It holds until that robot's next command."""
         for name, (controller, arguments) in commands.items():
-            compiled = self.env.pilots[name].compiled
-            pilot = self._pilots[name]
-            if controller in compiled:
-                pilot["chosen"][rows] = number = compiled.index(controller)
-                pilot[f"arguments{number}"][rows] = arguments
+            pilot = self.env.pilots[name]
+            if controller in pilot.compiled:
+                pilot.command(row, controller, arguments)
             else:
-                pilot["chosen"][rows] = IN_PYTHON
-                self._in_python[name][rows] = controller, arguments
+                pilot.chosen.numpy()[row] = IN_PYTHON
+                self._in_python[name][row] = controller, arguments
 
     def command_many(self, rows: np.ndarray, action: Action) -> dict[int, ValueError]:
         """Takes an action whose arguments have an entry for each of `rows`. Gives why any was refused."""
@@ -114,12 +133,15 @@ class Batch(World):
             if not hasattr(given, "__len__") or len(given) != len(rows):
                 raise ValueError(f"robot {name!r}, controller {controller!r}: it takes {len(rows)} entries")
             own = self.setup.robots[name].controllers[controller]
+            pilot = self.env.pilots[name]
+            # An array of the right shape goes in at once. What is left is parsed row by row.
             is_left = np.ones(len(rows), bool)
-            if controller in self.env.pilots[name].compiled and type(own).parse is TermController.parse:
+            if controller in pilot.compiled and type(own).parse is TermController.parse:
                 size = own.arguments_for(self.robots[name].view)[0]  # type: ignore[attr-defined]
                 if getattr(given, "shape", None) == (len(rows), size):
-                    is_left = ~np.isfinite(values := np.asarray(given, float)).all(1)
-                    self.command(rows[~is_left], {name: (controller, values[~is_left])})
+                    values = np.asarray(given, float)
+                    is_left = ~np.isfinite(values).all(1)
+                    pilot.command(rows[~is_left], controller, values[~is_left])
             for i in np.flatnonzero(is_left):
                 try:
                     if given[i] is not None:
@@ -132,40 +154,28 @@ class Batch(World):
         """Moves every running row on by `DT`. Gives the end of each episode that is over."""
         env = self.env
         rows = self.rows
-        actions = [
-            brain.think(env.observer.latest[f"{prefix}policy"], torch.from_numpy(rows))
-            for prefix, brain in env.brains.items()
-        ]
+        actions = env.policy_actions(torch.from_numpy(rows))
         self._control_in_python()
         env.is_scored.fill_(scored)
-        step = env.step(torch.cat(actions, 1) if actions else env.actions)
+        step = env.step(actions)
         self.rewards = step.reward.numpy()
-        for robots in self.robots.values():
-            robots.refresh()
-        self._read_sensors(rows)
+        self._refresh(rows)
         is_over = (step.terminated | step.truncated).numpy() & self._is_running & scored
         return {row: self._end(row) for row in np.flatnonzero(is_over).tolist()}
 
     def observe(self, rows: np.ndarray) -> list[Observations]:
         """The latest observations of each of `rows`."""
         observations: list[Observations] = [{name: {} for name in self.robots} for _ in rows]
-        for name, label, sensor, full_name in self._sensors():
-            kept = self._read_in_python.get((name, label))
-            readings = (
-                sensor.read(self.robots[name], rows, full_name) if kept is None else map(kept.get, rows)
-            )
-            for own, reading in zip(observations, readings, strict=True):
+        for (name, label), readings in self._readings.items():
+            for own, reading in zip(observations, readings.of_each(rows), strict=True):
                 own[name][label] = reading
         return observations
 
     def observe_at_once(self, rows: np.ndarray) -> Observations:
         """The same as one observation, whose arrays have an entry for each of `rows`."""
         observations: Observations = {name: {} for name in self.robots}
-        for name, label, sensor, full_name in self._sensors():
-            if (kept := self._read_in_python.get((name, label))) is None:
-                observations[name][label] = sensor.readings(self.robots[name], rows, full_name)
-            else:
-                observations[name][label] = stacked([kept[row] for row in rows])
+        for (name, label), readings in self._readings.items():
+            observations[name][label] = readings.at_once(rows)
         return observations
 
     def shortest_paths(self, episode: Episode) -> dict[str, float]:
@@ -182,29 +192,24 @@ class Batch(World):
         sizes = {name: size_of(own.placed.model, own.placed.start) for name, own in self.robots.items()}
         return FloorPlan(scene_of(self.setup.scene).compile()), sizes
 
-    def _sensors(self) -> list[tuple[str, str, Any, str]]:
-        return [
-            (name, label, sensor, f"{robots.placed.prefix}sensor/{label}")
-            for name, robots in self.robots.items()
-            for label, sensor in self.setup.robots[name].sensors.items()
-        ]
-
-    def _read_sensors(self, rows: np.ndarray) -> None:
-        """Once a step, since a user's sensor may draw noise or keep count."""
-        for name, label, sensor, full_name in self._sensors() if self._read_in_python else ():
-            if (kept := self._read_in_python.get((name, label))) is not None:
-                kept.update(zip(rows.tolist(), sensor.read(self.robots[name], rows, full_name), strict=True))
+    def _refresh(self, rows: np.ndarray) -> None:
+        for robots in self.robots.values():
+            robots.refresh()
+        for readings in self._readings.values():
+            readings.refresh(rows)
 
     def _control_in_python(self) -> None:
         for name, commands in self._in_python.items():
-            pilot = self._pilots[name]
+            pilot = self.env.pilots[name]
+            chosen = pilot.chosen.numpy()
             by_controller: dict[str, dict[int, Any]] = defaultdict(dict)
             for row, (controller, arguments) in commands.items():
-                if pilot["chosen"][row] == IN_PYTHON:
+                if chosen[row] == IN_PYTHON:
                     by_controller[controller][row] = arguments
             for controller, own in by_controller.items():
                 rows = np.array(list(own))
-                pilot["in_python"][rows] = self.robots[name].control(controller, rows, list(own.values()))
+                ctrl = self.robots[name].control(controller, rows, list(own.values()))
+                pilot.ctrl_from_python.numpy()[rows] = ctrl
 
     def _entries(self, action: Action) -> list[tuple[str, str, Any]]:
         """Each robot's name, controller and arguments."""

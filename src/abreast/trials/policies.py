@@ -8,9 +8,9 @@ import gc
 import hashlib
 import tempfile
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -61,7 +61,10 @@ class RunFiles:
             _unpacked[self.digest] = tempfile.TemporaryDirectory()
             for name, content in self._files.items():
                 path = Path(_unpacked[self.digest].name, name)
-                path.mkdir(exist_ok=True) if content is None else storage.write_atomically(path, content)
+                if content is None:
+                    path.mkdir(exist_ok=True)
+                else:
+                    storage.write_atomically(path, content)
         return Run.open(_unpacked[self.digest].name)
 
     def spec(self) -> mujoco.MjSpec:
@@ -100,37 +103,34 @@ def _holds_a_scan(term: object, depth: int = 6) -> bool:
     return any(_holds_a_scan(own, depth - 1) for own in inner)
 
 
-class _Steering(NamedTuple):
-    """What the compiled step needs of a policy."""
-
-    command: Tensor
-    low: Tensor
-    high: Tensor
-    actions: Tensor
-    scale: Tensor
-    to_ctrl: Callable[[Any, Tensor], Tensor] | None
-
-
-class Brain:
+class RobotPolicy:
     """One robot's policy in one environment. It acts on the command of the step before, as in its task."""
 
     def __init__(self, files: RunFiles) -> None:
         self._name = files.name
         self._run = files.run()
         self.task: Task = self._run.task()
-        self.policy = self._run.policy(self.task)
+        self._network = self._run.policy(self.task)
+        self.num_actions = self._network.num_actions
 
     def connect(self, robot: RobotView, columns: slice) -> dict[str, Observation]:
         """Gives the robot its command and its `columns` of the actions. Returns what the policy sees."""
-        [(name, command)] = self.task.commands.items()
-        robot.commands[name] = robot.buffer("command", 3)
-        self._memory = robot.buffer("policy's memory", self.policy.memory_size or 1)
-        self._chosen = robot.buffer("policy's actions", self.policy.num_actions)
-        action = self.task.action
-        low, high = map(robot.constant, zip(*command.axes.values(), strict=True))
-        scale = robot.constant(tuple(np.broadcast_to(action.scale, self.policy.num_actions).tolist()))
-        robot.steering = _Steering(robot.commands[name], low, high, self._chosen, scale, action.to_ctrl)
-        robot.num_actions = self.policy.num_actions
+        [(name, trained_for)] = self.task.commands.items()
+        command = robot.commands[name] = robot.buffer("command", 3)
+        self._memory = robot.buffer("policy's memory", self._network.memory_size or 1)
+        chosen = self._chosen = robot.buffer("policy's actions", self.num_actions)
+        to_ctrl = self.task.action.to_ctrl
+        low, high = map(robot.constant, zip(*trained_for.axes.values(), strict=True))
+        scale = robot.constant(tuple(np.broadcast_to(self.task.action.scale, self.num_actions).tolist()))
+
+        # It is compiled, so it holds only what it needs, and not `self` with the network.
+        def follow(velocity: Tensor, is_on: Tensor) -> Tensor:
+            command.copy_(torch.where(is_on[:, None], velocity.clamp(low, high), command))
+            scaled = chosen * scale
+            return robot.default_ctrl + scaled if to_ctrl is None else to_ctrl(robot, scaled)
+
+        robot.follow = follow
+        robot.num_actions = self.num_actions
         robot.actions = robot.host.actions[:, columns]
         robot.previous_actions = robot.host.previous_actions[:, columns]
         return {name: _as_seen_by(robot, term) for name, term in self.task.observations["actor"].items()}
@@ -140,13 +140,13 @@ class Brain:
         if faults := differences(self._run.facts, self._run.facts | {"observations": layout}):
             raise ValueError(f"the policy of {self._name} does not fit this robot: {'; '.join(faults)}")
 
-    def think(self, obs: Tensor, rows: Tensor) -> Tensor:
+    def act(self, obs: Tensor, rows: Tensor) -> Tensor:
         """Chooses the actions of some rows, and gives those of all."""
         limit = self.task.action.clip or torch.inf
         for own in rows.split(_BATCH):
             padded = _padded(own)
-            memory = self._memory[padded] if self.policy.memory_size else None
-            actions, memory = self.policy.act(obs[padded], memory)
+            memory = self._memory[padded] if self._network.memory_size else None
+            actions, memory = self._network.act(obs[padded], memory)
             self._chosen[own] = actions[: len(own)].clamp(-limit, limit)
             if memory is not None:
                 self._memory[own] = memory[: len(own)]
@@ -162,9 +162,8 @@ def _as_seen_by(robot: RobotView, given: Any) -> Observation:
     spec = given if isinstance(given, Observation) else Observation(given)
     term: Any = spec.term
     if isinstance(term, Depth):
-        names = {
-            x: robot.placed.prefix + own for x in ("body", "camera") if (own := getattr(term.sensor, x, None))
-        }
+        mounts = {field: getattr(term.sensor, field, None) for field in ("body", "camera")}
+        names = {field: robot.placed.prefix + name for field, name in mounts.items() if name}
         term = dataclasses.replace(term, sensor=dataclasses.replace(term.sensor, **names))
     else:
         term = functools.partial(_of_robot, term=term, robot=robot)
@@ -188,10 +187,7 @@ class RunsPolicy(TermController):
 
     def drive(self, robot: RobotView, arguments: Tensor, is_on: Tensor, via: Via) -> Tensor:
         """Notes the command for the next step, within those of training, and gives this step's controls."""
-        own: _Steering = robot.steering
-        own.command.copy_(torch.where(is_on[:, None], arguments.clamp(own.low, own.high), own.command))
-        scaled = own.actions * own.scale
-        return robot.default_ctrl + scaled if own.to_ctrl is None else own.to_ctrl(robot, scaled)
+        return robot.follow(arguments, is_on)
 
 
 @functools.cache
@@ -218,7 +214,7 @@ class Go2Trot(RunsPolicy):
 
     def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray:
         """If only a user's controller calls it, the task has no terms for it, so it observes by itself."""
-        if robots.view.steering is not None:
+        if robots.view.follow is not None:
             return super().control(robots, rows, arguments)
         last_action = robots.memory("last_action", 12)
         commands = np.clip(arguments, (-0.6, -0.4, -0.8), (1, 0.4, 0.8))

@@ -2,33 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Any
 
 import mujoco
 import numpy as np
+import torch
 
+from abreast.terms.rotations import rotate
 from abreast.trials.robot_view import Placed, RobotView  # noqa: F401 (Programs import `Placed` from here.)
 from abreast.trials.world import World
 
 _OWN_GROUP = 5
 _SEEN_GROUPS = np.array([1, 1, 1, 1, 0, 0], np.uint8)
-
-
-class _Controls(Protocol):
-    def control(self, robots: RobotBatch, rows: np.ndarray, arguments: Sequence[Any]) -> np.ndarray: ...
-
-
-class RobotParts(Protocol):
-    """What a `RobotBatch` needs of a robot's parts. A `RobotSetup` has it."""
-
-    @property
-    def type(self) -> object:
-        """The robot's `RobotType`."""
-
-    @property
-    def controllers(self) -> Mapping[str, _Controls]:
-        """Its controllers by name, so that one can drive another."""
 
 
 class RobotBatch:
@@ -41,6 +27,7 @@ class RobotBatch:
         on_ground, colliding: Whether it touched the ground, and anything else, in the last step.
         steps: How many steps each episode has taken.
         rest: The controls at which it stands still. These are the same for all slots.
+        setup: Its `RobotSetup`, with its type, its controllers and its sensors.
         batch: The `World` that it is in, with the `Sim`.
         view: The same robot, as terms see it.
     """
@@ -57,7 +44,7 @@ class RobotBatch:
     on_ground: np.ndarray
     colliding: np.ndarray
 
-    def __init__(self, batch: World, setup: RobotParts, view: RobotView) -> None:
+    def __init__(self, batch: World, setup: Any, view: RobotView) -> None:
         model = batch.sim.model
         self.batch = batch
         self.setup = setup
@@ -67,7 +54,7 @@ class RobotBatch:
         self.base = model.body(placed.base).id
         self.steps = batch.steps
         self.qpos = np.arange(model.nq)[view.sim.qpos_columns]
-        self.is_mounted = model.body_mocapid[self.base] >= 0
+        self.is_mounted = view.is_mounted
         self.actuators = placed.first_actuator + np.arange(len(placed.rest))
         self._geoms = model.body_rootid[model.geom_bodyid] == self.base
         self._memory: dict[str, np.ndarray] = {}
@@ -87,19 +74,13 @@ class RobotBatch:
 
     def _read(self) -> None:
         self.pos, self.quat, linear, angular = (values.numpy().astype(float) for values in self.view.frame)
-        w, x, y, z = self.quat.T
-        self.rot = 2 * np.array(
-            [
-                [0.5 - y * y - z * z, x * y - w * z, x * z + w * y],
-                [x * y + w * z, 0.5 - x * x - z * z, y * z - w * x],
-                [x * z - w * y, y * z + w * x, 0.5 - x * x - y * y],
-            ]
-        ).transpose(2, 0, 1)
+        axes = rotate(torch.from_numpy(self.quat)[:, None], torch.eye(3, dtype=torch.float64))
+        self.rot = axes.numpy().transpose(0, 2, 1)
         self.lin_vel, self.ang_vel = ((self.rot * values[:, :, None]).sum(1) for values in (linear, angular))
         self.up = self.rot[:, 2]
         self.yaw = np.arctan2(self.rot[:, 1, 0].copy(), self.rot[:, 0, 0].copy())
-        self.joint_pos = self.view.sim.qpos.numpy()[:, 0 if self.is_mounted else 7 :].copy()
-        self.joint_vel = self.view.sim.qvel.numpy()[:, 0 if self.is_mounted else 6 :].copy()
+        self.joint_pos = self.view.joint_pos.numpy().copy()
+        self.joint_vel = self.view.joint_vel.numpy().copy()
         self.on_ground, self.colliding = (flags.numpy() for flags in self.view.touches())
 
     def control(self, controller: str, rows: np.ndarray, arguments: Sequence[Any] | np.ndarray) -> np.ndarray:

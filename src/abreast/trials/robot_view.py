@@ -37,6 +37,7 @@ class _OwnPart:
         model = sim.model
         joints = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == model.body(placed.base).id)
         dofs = np.flatnonzero(np.isin(model.dof_jntid, joints))
+        # The sum of at most one address is zero for a robot without joints.
         first = int(model.jnt_qposadr[joints[:1]].sum())
         self.qpos_columns = slice(first, first + len(placed.start))
         self.qpos = sim.qpos[:, self.qpos_columns]
@@ -57,8 +58,14 @@ class RobotView(Context):
     """Its clocks, its random numbers and its terms' state are those of `host`, the whole environment."""
 
     def __init__(self, host: Context, placed: Placed) -> None:
-        for shared in "num_envs device dt max_episode_steps buffers every_row streams term_states".split():  # noqa: SIM905
-            setattr(self, shared, getattr(host, shared))
+        self.num_envs = host.num_envs
+        self.device = host.device
+        self.dt = host.dt
+        self.max_episode_steps = host.max_episode_steps
+        self.buffers = host.buffers
+        self.every_row = host.every_row
+        self.streams = host.streams
+        self.term_states = host.term_states
         self.age = host.age
         self.total_steps = host.total_steps
         self.is_training = host.is_training
@@ -70,8 +77,12 @@ class RobotView(Context):
         self.ctrl = host.ctrl[:, placed.first_actuator :][:, : len(placed.rest)]
         self.frame = host.sim.body(placed.base)
         """The pose and the velocity of its base."""
-        self.steering: Any = None
-        """What its policy's controller needs, if it has one."""
+        self.is_mounted = host.sim.model.body(placed.base).mocapid[0] >= 0
+        """Whether its base stays where the episode puts it. If not, that has a free joint."""
+        self.joint_pos = self.sim.qpos[:, 0 if self.is_mounted else 7 :]
+        self.joint_vel = self.sim.qvel[:, 0 if self.is_mounted else 6 :]
+        self.follow: Any = None
+        """If it has a policy: the function from a velocity, in the rows that are on, to the controls."""
         self.commands = {}
         self.levels = {}
         self.contacts = {}

@@ -56,11 +56,7 @@ class Joints(TermSensor):
 
     def terms(self, robot: RobotView, name: str) -> dict[str, Observation]:
         """`pos` and `vel`, in the model's order of joints."""
-        is_free = int(robot.host.sim.model.body(robot.placed.base).mocapid[0] < 0)
-        return {
-            "pos": Observation(lambda _: robot.sim.qpos[:, 7 * is_free :]),
-            "vel": Observation(lambda _: robot.sim.qvel[:, 6 * is_free :]),
-        }
+        return {"pos": Observation(lambda _: robot.joint_pos), "vel": Observation(lambda _: robot.joint_vel)}
 
     def shaped(self, field: str, values: np.ndarray) -> np.ndarray:
         """They stay float32."""

@@ -110,6 +110,11 @@ def object_name(number: int) -> str:
     return f"episode object {number}"
 
 
+def sensor_name(prefix: str, label: str) -> str:
+    """What a robot's sensor calls the things that it adds to the scene. `label` is the episode's for it."""
+    return f"{prefix}sensor/{label}"
+
+
 def _ground(spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
     """Planes, height fields, and floors that are made of solids."""
     model = spec.compile()
@@ -137,9 +142,13 @@ def scene_of(archive: bytes | None) -> mujoco.MjSpec:
             spec = mujoco.MjSpec.from_file(str(path))
     for key in spec.keys:
         spec.delete(key)
-    spec.option.timestep = DT / max(2, round(DT / spec.option.timestep))
+    spec.option.timestep = _timestep_near(spec.option.timestep)
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     return spec
+
+
+def _timestep_near(wanted: float) -> float:
+    return DT / max(2, round(DT / wanted))
 
 
 def _add_robot(spec: mujoco.MjSpec, robot: RobotSetup, number: int, count: int, ground: list[str]) -> Placed:
@@ -148,7 +157,7 @@ def _add_robot(spec: mujoco.MjSpec, robot: RobotSetup, number: int, count: int, 
     first_actuator = len(spec.actuators)
     if robot.policy:
         robot.policy.prepare(own)
-        spec.option.timestep = min(spec.option.timestep, DT / max(2, round(DT / own.option.timestep)))
+        spec.option.timestep = min(spec.option.timestep, _timestep_near(own.option.timestep))
     model = own.compile()
     base = base_of(own)
     if [joint.type for joint in base.joints] not in ([], [mujoco.mjtJoint.mjJNT_FREE]):
@@ -161,10 +170,6 @@ def _add_robot(spec: mujoco.MjSpec, robot: RobotSetup, number: int, count: int, 
     needless = [x for x in own.sensors if not robot.policy or x.type == mujoco.mjtSensor.mjSENS_CONTACT]
     for element in [*needless, *own.keys]:
         own.delete(element)
-    of_world = [x for x in own.sensors if x.objname == "world"]
-    in_world = [(prefix + x.name, x.type, x.objtype, x.reftype, prefix + x.refname) for x in of_world]
-    for sensor in of_world:
-        own.delete(sensor)
     own.option = spec.option
     own.nkey = spec.nkey  # MuJoCo warns if they differ.
     # A bit for each robot lets it collide with the others, and leaves it as it was with itself.
@@ -174,19 +179,19 @@ def _add_robot(spec: mujoco.MjSpec, robot: RobotSetup, number: int, count: int, 
             geom.contype |= bits[number]
             geom.conaffinity |= sum(bits) - bits[number]
     base = spec.worldbody.add_frame().attach_body(base, prefix)
-    for name, kind, objtype, reftype, refname in in_world:
-        spec.add_sensor(
-            name=name, type=kind, objtype=objtype, objname="world", reftype=reftype, refname=refname
-        )
-    for name, sensor in robot.sensors.items():
-        sensor.attach(spec, base, f"{prefix}sensor/{name}")
-
-    others = [{}, {"reftype": mjtObj.mjOBJ_XBODY, "refname": base.name}]
-    others += [{"reftype": mjtObj.mjOBJ_GEOM, "refname": name} for name in ground]
-    counter = {"type": mujoco.mjtSensor.mjSENS_CONTACT, "objtype": mjtObj.mjOBJ_XBODY, "intprm": (1, 0, 1)}
-    touches = [
-        spec.add_sensor(name=f"{prefix}touch {i}", objname=base.name, **counter, **other).name
-        for i, other in enumerate(others)
-    ]
+    for label, sensor in robot.sensors.items():
+        sensor.attach(spec, base, sensor_name(prefix, label))
+    touches = _add_touch_sensors(spec, prefix, base.name, ground)
     rest = model.key_ctrl[0].copy() if model.nkey else np.zeros(model.nu)
     return Placed(prefix, base.name, start.copy(), rest, first_actuator, touches, model)
+
+
+def _add_touch_sensors(spec: mujoco.MjSpec, prefix: str, base: str, ground: list[str]) -> list[str]:
+    """Those of `Placed.touches`."""
+    others = [{}, {"reftype": mjtObj.mjOBJ_XBODY, "refname": base}]
+    others += [{"reftype": mjtObj.mjOBJ_GEOM, "refname": name} for name in ground]
+    counter = {"type": mujoco.mjtSensor.mjSENS_CONTACT, "objtype": mjtObj.mjOBJ_XBODY, "intprm": (1, 0, 1)}
+    return [
+        spec.add_sensor(name=f"{prefix}touch {i}", objname=base, **counter, **other).name
+        for i, other in enumerate(others)
+    ]

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from abreast.env import Action, Draw, Env, Event, Observation, Reward, Task
+from abreast.env import Action, Draw, Env, Event, Reward, Task
 from abreast.terms.buffers import Buffer
 from abreast.terms.rotations import rotate
 from abreast.terms.stateful import State, Stateful, state_of
-from abreast.trials.parts import DT, Controller, TermController, TermSensor
-from abreast.trials.policies import Brain, Go2Trot, RunsPolicy
+from abreast.trials.parts import DT, TermController, TermSensor
+from abreast.trials.policies import Go2Trot, RobotPolicy
 from abreast.trials.robot_view import RobotView
-from abreast.trials.setup import RobotSetup, Setup, build
+from abreast.trials.setup import RobotSetup, Setup, build, sensor_name
 
 _FREE_SECONDS = 0.5
 """A touch is a new collision after this long without one, since a scrape is many touches."""
@@ -27,55 +26,49 @@ RESTING, IN_PYTHON = -1, -2
 """Values of a pilot's `chosen`, besides a controller's number."""
 
 
-class Pilot(Stateful):
+class Pilot:
     """One robot's controllers: which is in charge of each row, and what that was told."""
 
     def __init__(self, robot: RobotView, setup: RobotSetup) -> None:
         self._robot = robot
-        self._controllers: Mapping[str, Any] = setup.controllers
-        named = dict.fromkeys([*setup.offered, *{"velocity"} & setup.controllers.keys()])
-        self.compiled = [name for name in named if self._is_compiled(name, [])]
+        self._controllers: dict[str, Any] = dict(setup.controllers)
+        # The robot rests under "velocity", even if no action may name that.
+        names = dict.fromkeys([*setup.offered, "velocity"])
+        self.compiled = [name for name in names if name in setup.controllers and self._is_compiled(name)]
         """The controllers that are terms, as is all that they drive. The others run in Python."""
-
-    def buffers(self, env: Env) -> dict[str, Buffer]:  # type: ignore[override]
-        """`in_python` has the controls that such a controller has worked out."""
-        sizes = (self._controllers[name].arguments_for(self._robot)[0] for name in self.compiled)
         first = self.compiled.index("velocity") if "velocity" in self.compiled else RESTING
-        return {
-            "chosen": Buffer(reset=first, dtype=torch.long),
-            "in_python": Buffer(len(self._robot.placed.rest)),
-            **{f"arguments{number}": Buffer(size) for number, size in enumerate(sizes)},
-        }
+        self.chosen = robot.buffers.declare(f"{robot.placed.prefix}controller", dtype=torch.long, fill=first)
+        """The number in `compiled` of the one in charge, or `RESTING`, or `IN_PYTHON`."""
+        self.ctrl_from_python = robot.buffer("ctrl from Python", len(robot.placed.rest))
+        self._arguments = [
+            robot.buffer(f"arguments of {name}", self._controllers[name].arguments_for(robot)[0])
+            for name in self.compiled
+        ]
 
-    def update(self, env: Env, state: State) -> None:  # type: ignore[override]
-        """A command lasts until the next."""
+    def command(self, rows: int | np.ndarray, controller: str, arguments: np.ndarray) -> None:
+        """Puts a compiled controller in charge of some rows, until their next command."""
+        number = self.compiled.index(controller)
+        self.chosen.numpy()[rows] = number
+        self._arguments[number].numpy()[rows] = arguments
 
-    def value(self, env: Env, state: State) -> Tensor:  # type: ignore[override]
-        """The number of the controller in charge."""
-        return state.chosen
-
-    def controls(self, env: Env) -> Tensor:
+    def controls(self) -> Tensor:
         """Drives the robot for one step."""
-        state = state_of(self, env)
-        ctrl = torch.where((state.chosen == IN_PYTHON)[:, None], state.in_python, self._robot.default_ctrl)
+        is_in_python = self.chosen == IN_PYTHON
+        ctrl = torch.where(is_in_python[:, None], self.ctrl_from_python, self._robot.default_ctrl)
         for number, name in enumerate(self.compiled):
-            is_on = state.chosen == number
-            own = self._drive(is_on, name, getattr(state, f"arguments{number}"))
-            ctrl = torch.where(is_on[:, None], own, ctrl)
+            is_on = self.chosen == number
+            ctrl = torch.where(is_on[:, None], self._drive(is_on, name, self._arguments[number]), ctrl)
         return ctrl
 
     def _drive(self, is_on: Tensor, name: str, arguments: Tensor) -> Tensor:
-        return self._controllers[name].drive(
-            self._robot, arguments, is_on, functools.partial(self._drive, is_on)
-        )
+        via = functools.partial(self._drive, is_on)
+        return self._controllers[name].drive(self._robot, arguments, is_on, via)
 
-    def _is_compiled(self, name: str, callers: list[str]) -> bool:
-        controller: Controller = self._controllers[name]
+    def _is_compiled(self, name: str) -> bool:
+        controller = self._controllers[name]
         via = getattr(controller, "via", None)
-        is_term = (
-            type(controller).control in (TermController.control, Go2Trot.control) and name not in callers
-        )
-        return is_term and (not via or self._is_compiled(via, [*callers, name]))
+        is_term = type(controller).control in (TermController.control, Go2Trot.control)
+        return is_term and (not via or self._is_compiled(via))
 
 
 class Journey(Stateful):
@@ -152,9 +145,13 @@ def _place_fixed_things(env: TrialEnv, draw: Draw) -> None:
 
 def _controls(env: TrialEnv, _: Tensor) -> Tensor:
     """The scene's own actuators, which come first, stay at zero."""
-    own = [pilot.controls(env) for pilot in env.pilots.values()]
+    own = [pilot.controls() for pilot in env.pilots.values()]
     of_scene = env.sim.model.nu - sum(ctrl.shape[1] for ctrl in own)
     return torch.cat([0 * env.ctrl[:, :of_scene].nan_to_num(), *own], 1)
+
+
+def _policy_group(robot: str) -> str:
+    return f"policy of {robot}"
 
 
 class TrialEnv(Env):
@@ -167,22 +164,20 @@ class TrialEnv(Env):
     def __init__(self, setup: Setup, slots: int, backend: str, threads: int | None) -> None:
         self._setups = setup.robots
         spec, self._placed = build(setup)
-        self.brains = {
-            placed.prefix: Brain(policy.files)
-            for name, placed in self._placed.items()
-            if isinstance(policy := setup.robots[name].policy, RunsPolicy)
+        self.policies = {
+            name: RobotPolicy(robot.policy.files) for name, robot in setup.robots.items() if robot.policy
         }
-        """By their robots' prefixes."""
+        """Of the robots that have one."""
         present = {sensor.name for sensor in spec.sensors}
         sensors: list[Any] = [name for name in sorted(present) if "/sensor/" in name]
         sensors += [(name, "mean") for placed in self._placed.values() for name in placed.touches]
         bodies = [placed.base for placed in self._placed.values()]
-        for prefix, brain in self.brains.items():
-            sensors += [
-                prefix + x for x in brain.task.sensors if isinstance(x, str) and prefix + x in present
-            ]
-            bodies += [prefix + name for name in brain.task.bodies if spec.body(prefix + name)]
-        actions = sum(brain.policy.num_actions for brain in self.brains.values())
+        for name, policy in self.policies.items():
+            prefix = self._placed[name].prefix
+            named = [prefix + own for own in policy.task.sensors if isinstance(own, str)]
+            sensors += [own for own in named if own in present]
+            bodies += [prefix + own for own in policy.task.bodies if spec.body(prefix + own)]
+        actions = sum(policy.num_actions for policy in self.policies.values())
         has_mocap = any(body.mocap for body in spec.bodies)
         task = Task(
             scene=spec,
@@ -204,8 +199,14 @@ class TrialEnv(Env):
         self.journey = state_of(_JOURNEY, self)
         self.sensed = {group: self._columns_of(group) for group in self.observer.layout()}
         """Live arrays, by a sensor's full name and then by its reading's."""
-        for prefix, brain in self.brains.items():
-            brain.check_fits(self.observer.layout()[f"{prefix}policy"])
+        for name, policy in self.policies.items():
+            policy.check_fits(self.observer.layout()[_policy_group(name)])
+
+    def policy_actions(self, rows: Tensor) -> Tensor:
+        """The actions for the next step, in which the robots' policies have chosen those of `rows`."""
+        latest = self.observer.latest
+        actions = [policy.act(latest[_policy_group(name)], rows) for name, policy in self.policies.items()]
+        return torch.cat(actions, 1) if actions else self.actions
 
     def _columns_of(self, group: str) -> dict[str, np.ndarray]:
         sizes = self.observer.layout()[group]
@@ -226,20 +227,19 @@ class TrialEnv(Env):
         self.is_running = self.buffers.result(dtype=torch.bool)
         self.is_scored = self.buffers.result(dtype=torch.bool)
 
-        groups: dict[str, Mapping[str, Observation | Stateful]] = {"episode": {"progress": _JOURNEY}}
+        groups = dict(self.task.observations)
         self.sensors: dict[str, TermSensor] = {}
         """Those whose terms are in the task, by their full names."""
         first_action = 0
         for name, robot in self.robots.items():
-            prefix = robot.placed.prefix
             for label, sensor in self._setups[name].sensors.items():
                 if isinstance(sensor, TermSensor):
-                    full_name = f"{prefix}sensor/{label}"
+                    full_name = sensor_name(robot.placed.prefix, label)
                     self.sensors[full_name] = sensor
                     groups[full_name] = sensor.terms(robot, full_name)
-            if brain := self.brains.get(prefix):
-                columns = slice(first_action, first_action + brain.policy.num_actions)
-                groups[f"{prefix}policy"] = brain.connect(robot, columns)
+            if policy := self.policies.get(name):
+                columns = slice(first_action, first_action + policy.num_actions)
+                groups[_policy_group(name)] = policy.connect(robot, columns)
                 first_action = columns.stop
         self.task = dataclasses.replace(self.task, observations=groups)
         super()._build(*arguments)
