@@ -26,7 +26,7 @@ class ParallelEpisodeEnv(ParallelEnv):
         self._list = EpisodeList(episodes)
         self._slots = Slots(1, threads=1)
         self._controller = controller
-        self._jobs = iter(self._list.jobs())
+        self._jobs = self._list.jobs()
         self.observation_spaces = dict[str, spaces.Space]()
         self.action_spaces = dict[str, spaces.Space]()
         seen: set[tuple[str, str]] = set()
@@ -76,12 +76,11 @@ class ParallelEpisodeEnv(ParallelEnv):
         action = {name: {self._controller: given} for name, given in actions.items()}
         outcome = self._slots.step({0: action})[0]
         self.agents = [] if outcome.result else agents
-        rewards, terminated, truncated = (dict.fromkeys(agents, value) for value in outcome[1:4])
         return (
             _arrays(outcome.observations),
-            rewards,
-            terminated,
-            truncated,
+            dict.fromkeys(agents, outcome.reward),
+            dict.fromkeys(agents, outcome.terminated),
+            dict.fromkeys(agents, outcome.truncated),
             {name: dict(outcome.result or {}) for name in agents},
         )
 
@@ -91,11 +90,9 @@ class ParallelEpisodeEnv(ParallelEnv):
 
 
 def _arrays(value: Any) -> Any:
-    return (
-        {name: _arrays(item) for name, item in value.items()}
-        if isinstance(value, dict)
-        else np.asarray(value)
-    )
+    if isinstance(value, dict):
+        return {name: _arrays(item) for name, item in value.items()}
+    return np.asarray(value)
 
 
 def _space_of(value: Any) -> spaces.Space:

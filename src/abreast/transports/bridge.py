@@ -18,27 +18,30 @@ class Bridge:
     """A `Transport` that keeps a copy of the arena on `device`, in step with that of `host` on the CPU."""
 
     def __init__(self, host: Transport, layout: Layout, device: torch.device) -> None:
-        self._host, self._layout, self._cleanup = host, layout, contextlib.ExitStack()
+        self._host = host
+        self._layout = layout
+        self._cleanup = contextlib.ExitStack()
         self._cleanup.callback(host.close)
         # Also if dropped unclosed: memory that is freed while pinned would spoil its next user's transfers.
         weakref.finalize(self, self._cleanup.close).atexit = False
-        self.buffer, self.stats = aligned_bytes(layout.nbytes, device), TransferStats()
+        self.buffer = aligned_bytes(layout.nbytes, device)
+        self.stats = TransferStats()
         self._stream: Any = None
         self._ids = layout.view(host.buffer, "reset_ids")
         self._host_rows = torch.zeros(layout.num_envs, dtype=torch.long, device="cpu")
         # The rows of a reset are packed here, table after table.
-        self._packed, self._host_packed = (
-            aligned_bytes(layout.nbytes, device),
-            aligned_bytes(layout.nbytes, "cpu"),
-        )
+        self._packed = aligned_bytes(layout.nbytes, device)
+        self._host_packed = aligned_bytes(layout.nbytes, "cpu")
         if device.type == "cuda":
             for buffer in (host.buffer, self._host_packed):
                 self._cleanup.enter_context(_pinned(buffer, device))
-        self._tables, self._host_tables = (_tables(layout, buffer) for buffer in (self.buffer, host.buffer))
+        self._tables = _tables(layout, self.buffer)
+        self._host_tables = _tables(layout, host.buffer)
 
     def step(self, substeps: int, last_input: str) -> float:
         """Copies the inputs up to `last_input` to the host, steps there, and copies the outputs back."""
-        inputs, outputs = self._span("inputs", last_input), self._span("outputs", "diverged")
+        inputs = self._span("inputs", last_input)
+        outputs = self._span("outputs", "diverged")
         self._to_host(self._host.buffer[inputs], self.buffer[inputs])
         seconds = self._host.step(substeps, last_input)
         self._to_device(self.buffer[outputs], self._host.buffer[outputs])
@@ -46,10 +49,11 @@ class Bridge:
 
     def set_rows(self, rows: Tensor, fields: Sequence[str], restart: bool) -> None:
         """As `step`, but only these rows cross, packed into one transfer each way."""
-        count, host_rows = len(rows), self._host_rows[: len(rows)]
-        sent, host_sent = (
-            [*tables["reset"], *tables["inputs"]] for tables in (self._tables, self._host_tables)
-        )
+        count = len(rows)
+        host_rows = self._host_rows[:count]
+        # The reset block has these rows as its first, and tells the host their numbers.
+        sent = [*self._tables["reset"], *self._tables["inputs"]]
+        host_sent = [*self._host_tables["reset"], *self._host_tables["inputs"]]
         size = count * sum(table.shape[1] for table in sent)
         first, *others = _slots(self._packed, sent, count)
         first.copy_(sent[0][:count])
@@ -64,7 +68,8 @@ class Bridge:
 
         self._host.set_rows(host_rows, fields, restart)
 
-        outputs, host_outputs = self._tables["outputs"], self._host_tables["outputs"]
+        outputs = self._tables["outputs"]
+        host_outputs = self._host_tables["outputs"]
         size = count * sum(table.shape[1] for table in outputs)
         for table, slot in zip(host_outputs, _slots(self._host_packed, outputs, count), strict=True):
             torch.index_select(table, 0, host_rows, out=slot)
@@ -124,19 +129,20 @@ def _pinned(buffer: Tensor, device: torch.device) -> Iterator[None]:
 
 def _tables(layout: Layout, buffer: Tensor) -> dict[str, list[Tensor]]:
     """Each block's tables, as rows of bytes. The reset block is one, and elsewhere each field is."""
-    firsts = {block: layout.names_in(block)[: 1 if block == "reset" else None] for block in layout.blocks}
-    fields = {block: [layout.fields[name] for name in names] for block, names in firsts.items()}
-    return {
-        block: [
-            buffer[f.offset :][: layout.num_envs * f.row_stride].view(-1, f.row_stride)
-            for f in own
-            if f.row_stride
+    tables = {}
+    for block in layout.blocks:
+        names = layout.names_in(block)
+        fields = [layout.fields[name] for name in (names[:1] if block == "reset" else names)]
+        tables[block] = [
+            buffer[field.offset :][: layout.num_envs * field.row_stride].view(-1, field.row_stride)
+            for field in fields
+            if field.row_stride
         ]
-        for block, own in fields.items()
-    }
+    return tables
 
 
 def _slots(packed: Tensor, tables: list[Tensor], count: int) -> Iterator[Tensor]:
+    """Room in `packed` for `count` rows of each table."""
     for table in tables:
         slot, packed = packed.tensor_split([count * table.shape[1]])
         yield slot.view(count, -1)

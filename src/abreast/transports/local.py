@@ -24,7 +24,8 @@ class LocalTransport:
     """A `Transport` whose methods call the engine directly. Nothing is copied."""
 
     def __init__(self, launch: Launch, device: torch.device) -> None:
-        self.buffer, self.stats = aligned_bytes(launch.layout.nbytes, device), TransferStats()
+        self.buffer = aligned_bytes(launch.layout.nbytes, device)
+        self.stats = TransferStats()
         self.engine = launch.start(
             Arena(launch.layout, self.buffer if launch.engine.on_device else self.buffer.numpy())
         )

@@ -49,7 +49,10 @@ class Process:
                 start_new_session=True,
             )
             _kill_on_hang_up(their_lifeline.fileno(), self._process.pid)
-        self.pid, self.fault, self._number = self._process.pid, "", 0
+        self.pid = self._process.pid
+        self.fault = ""
+        """Why the worker can no longer be called, if it cannot."""
+        self._number = 0
         self._verbs: set[str] = set()
         self._ends: list[Any] = [self._channel, lifeline]
         self._stop = weakref.finalize(self, _stop, self._process, self._ends)

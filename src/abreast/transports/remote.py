@@ -33,7 +33,9 @@ class RemoteTransport:
 
     def __init__(self, launch: Launch, python: str, gpu: tuple[type[Driver], str] | None = None) -> None:
         """`gpu` is a driver and its device, for an arena that lives there."""
-        self.stats, self._cleanup, nbytes = TransferStats(), Cleanup(), launch.layout.nbytes
+        self.stats = TransferStats()
+        self._cleanup = Cleanup()
+        nbytes = launch.layout.nbytes
         try:
             self._ipc = _Owner(*gpu, nbytes, self._cleanup) if gpu else None
             with _shared_file(0 if gpu else nbytes) as file:
@@ -74,7 +76,8 @@ class RemoteTransport:
         hello, _ = self.process.call(
             "hello", path=[os.fspath(entry) for entry in sys.path] if python == sys.executable else []
         )
-        theirs, ours = hello["versions"].get("mujoco"), importlib.metadata.version("mujoco")
+        theirs = hello["mujoco"]
+        ours = importlib.metadata.version("mujoco")
         if launch.engine.takes == "MjModel" and (theirs != ours or hello["python"] < [3, 11]):
             if launch.engine is not MujocoEngine or theirs is None:
                 has = "Python {}.{} and MuJoCo {}".format(*hello["python"], theirs or "not at all")
@@ -111,7 +114,8 @@ class _Owner:
 
     def __init__(self, driver_type: type[Driver], device: str, nbytes: int, cleanup: Cleanup) -> None:
         self.driver = driver = driver_type(device)
-        (address, memory), lease = driver.allocate(nbytes), _Lease()
+        address, memory = driver.allocate(nbytes)
+        lease = _Lease()
         weakref.finalize(lease, driver.free, address).atexit = False
         self.buffer = driver.tensor(address, nbytes, lease).zero_()
         self.ready, ready = driver.create_event()
@@ -123,7 +127,7 @@ class _Owner:
 
 
 class _Lease:
-    pass
+    """Tensors keep it alive, and the memory is freed as it goes."""
 
 
 def _whereabouts(class_: type) -> list[str]:

@@ -63,7 +63,8 @@ class Guest:
     ) -> None:
         if driver.uuid() != uuid:
             raise ValueError(f"the worker sees GPU {driver.uuid()} where its parent sees {uuid}")
-        self._driver, self._address = driver, driver.open_memory(memory)
+        self._driver = driver
+        self._address = driver.open_memory(memory)
         cleanup.add(driver.close_memory, self._address)
         self._ready = driver.open_event(ready)
         cleanup.add(driver.destroy_event, self._ready)

@@ -35,17 +35,21 @@ def serve(channel_fd: int, memory_fd: int, lifeline_fd: int) -> None:
     for fd in (channel_fd, memory_fd, lifeline_fd):
         os.set_inheritable(fd, False)
     threading.Thread(target=_end_with_parent, args=(lifeline_fd,), daemon=True).start()
-    channel, host = socket.socket(fileno=channel_fd), _Host(memory_fd)
+    channel = socket.socket(fileno=channel_fd)
+    host = _Host(memory_fd)
     while True:
         try:
             command, arrays = messages.receive(channel)
         except (EOFError, ConnectionError):
             return
-        number, verb, began = command.pop("number"), command.pop("verb"), time.perf_counter()
+        number = command.pop("number")
+        verb = command.pop("verb")
+        if arrays:
+            command["arrays"] = arrays
+        began = time.perf_counter()
         try:
-            answer = getattr(host, verb)(**command, **({"arrays": arrays} if arrays else {}))
-            reply: dict[str, Any] = answer[0] if answer else {}
-            arrays = answer[1] if answer else {}
+            answer: Reply = getattr(host, verb)(**command) or ({}, {})
+            reply, arrays = answer
         except Exception as error:
             kinds = [kind.__name__ for kind in type(error).__mro__]
             reply = {"error": str(error), "kinds": kinds, "traceback": traceback.format_exc()}
@@ -65,17 +69,17 @@ class _Host:
     """Each public method is a command."""
 
     def __init__(self, memory_fd: int) -> None:
-        self._memory_fd, self._cleanup = memory_fd, Cleanup()
+        self._memory_fd = memory_fd
+        self._cleanup = Cleanup()
         self._in_turn: Any = contextlib.nullcontext
         self._engine: Engine
 
     def hello(self, path: list[str]) -> Reply:
         sys.path[:] = path or sys.path
-        versions = {}
-        for name in ("mujoco", "llvmlite"):
-            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-                versions[name] = importlib.metadata.version(name)
-        return {"python": sys.version_info[:2], "versions": versions}, {}
+        version = None
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            version = importlib.metadata.version("mujoco")
+        return {"python": sys.version_info[:2], "mujoco": version}, {}
 
     def start(
         self,
@@ -90,14 +94,16 @@ class _Host:
         asked = Request(
             tuple(bodies), tuple(Reading(*reading) for reading in readings), tuple(params), precision
         )
-        model, given = _model(arrays), Layout.from_json(layout)
+        model = _model(arrays)
+        given = Layout.from_json(layout)
         if plan(model, asked, given.num_envs) != given:
             raise ValueError("the worker lays the arena out differently from its parent")
         if ipc is None:
             arena = Arena(given, np.frombuffer(mmap.mmap(self._memory_fd, given.nbytes), np.uint8))
         else:
             guest = Guest(_load(*ipc.pop("driver"))(ipc.pop("device")), self._cleanup, **ipc)
-            arena, self._in_turn = Arena(given, guest.tensor(given.nbytes)), guest.turn
+            arena = Arena(given, guest.tensor(given.nbytes))
+            self._in_turn = guest.turn
         engine_type = _load(*engine)
         if engine_type.on_device and ipc is None:
             arena = Arena(given, importlib.import_module("torch").from_numpy(arena.buffer))
