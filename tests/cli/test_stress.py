@@ -3,6 +3,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
+
+from abreast.policy import stress
 
 RELEASED = Path(__file__).parents[1] / "stored" / "release-0.1" / "trained"
 
@@ -28,6 +31,39 @@ def test_a_policy_that_only_stays_up_does_not_succeed(run):
     shutil.copytree(RELEASED / "ppo", "old")
     report = json.loads(run("eval old --stress --trials 8 --json --set episode_seconds=0.5"))
     assert report["outcomes"][0]["terminated"] == 0 and report["outcomes"][0]["success"] < 0.5
+
+
+@pytest.mark.parametrize("is_relative", [False, True])
+def test_a_run_that_was_trained_around_a_fit_is_stressed_on_the_fitted_robot(run, monkeypatch, is_relative):
+    values = {"armature": 0.07, "mass": 1.5, "strength": 0.8, "offset": 0.03}
+    found = [(quantity, "FL_hip", value, True) for quantity, value in values.items()]
+    found += [("delay", "", 0.02, True), ("strength", "FL_thigh", 0.5, False)]
+    keys = "quantity", "of", "value", "is_determined"
+    facts = {"version": 1, "estimates": [dict(zip(keys, x, strict=True), uncertainty=0.001) for x in found]}
+    file = Path("fitted.xml") if is_relative else Path("fitted.xml").resolve()
+    file.write_text(
+        f"<mujoco><custom><text name='abreast_fit' data='{json.dumps(facts)}'/></custom></mujoco>"
+    )
+    briefly = "--iterations 1 --num-envs 4 --backend mujoco --no-compile"
+    run(f"train go2-walk --fitted {file.as_posix()} {briefly} --out a")
+    file.unlink()
+
+    envs = []
+    record = stress.Record
+    monkeypatch.setattr(stress, "Record", lambda env: (envs.append(env), record(env))[1])
+    report = json.loads(run("eval a --stress --trials 1 --json --set episode_seconds=0.1"))
+    rows = [(row["sweep"], row["value"]) for row in report["outcomes"]]
+    [env] = envs
+    model = env.sim.model
+    hip = model.joint("FL_hip")
+    for drawn, expected in [
+        (env.sim.param("dof_armature")[:, hip.dofadr[0]], 0.07),
+        (env.sim.param("body_mass")[:, hip.bodyid[0]], 1.5 * model.body_mass[hip.bodyid[0]]),
+        (env.motors.encoder_offset[:, :2], [0.03, 0]),
+        (env.motors.strength[[0, rows.index(("strength", 25))], :2], [[0.8, 1], [0.2, 0.25]]),
+        (env.motors.delay[[0, rows.index(("latency", 40))]] * model.opt.timestep, [0.02, 0.06]),
+    ]:
+        torch.testing.assert_close(drawn, torch.tensor(expected).to(drawn).expand_as(drawn))
 
 
 def test_a_robot_with_no_free_base_is_spared_what_needs_one(run, caplog):

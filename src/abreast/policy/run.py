@@ -171,6 +171,11 @@ class Run:
         """Whether training has saved one yet."""
         return self.policy_path.is_file()
 
+    @property
+    def fitted_file(self) -> Path | None:
+        """Its copy of the file from `abreast fit` that it was trained around, if there was one."""
+        return self._source.file_named_by("fitted", self.folder) if self._source else None
+
     def options(self) -> dict[str, Any]:
         """All that was chosen for it but the seed, by name: its task, options, settings and recipe."""
         chosen = {"task": self.facts["task"], **self.facts.get("lineage", {})}

@@ -116,6 +116,14 @@ class Source:
                 stack.enter_context(reads.redirecting(copies))
             yield
 
+    def file_named_by(self, option: str, folder: Path) -> Path | None:
+        """The run's copy of the file that one of the task's options names, if it names any."""
+        value = _copy_of(self.options.get(option), self._copies(folder.resolve()))
+        if not isinstance(value, str):
+            return None
+        file = Path(folder, self.working_folder or "", value)
+        return file if reads.is_file(file) else None
+
     def _copies(self, folder: Path) -> dict[str, str]:
         return {file.original: str(folder / file.copy) for file in self.files if file.copy}
 

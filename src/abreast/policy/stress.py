@@ -5,6 +5,7 @@ import logging
 import math
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import mujoco
@@ -51,13 +52,18 @@ SWEEPS = {
 def stress_test(run: Run, task: Task | None = None, trials: int = 16, **options: Any) -> list[Outcome]:
     """Gives a run's policy `trials` episodes under each condition of `SWEEPS`, after some under none.
 
-    The task's own randomisation is off meanwhile. `options` are those of `Env`.
+    The task's own randomisation is off meanwhile. If the run was trained around a fit, the robot has the
+    fitted values, and latency and weakness come on top of those. `options` are those of `Env`.
     """
     checks.count("trials", trials, 1, 1000)
     task = task or run.task()
     model = load_model(task.scene)
     conditions = _conditions(task, model)
     levels = {name: _levels(name, conditions).repeat_interleave(trials) for name in SWEEPS}
+    task = _without_randomisation(task, model)
+    if fitted := run.fitted_file:
+        task, delay = _as_fitted(task, fitted)
+        levels["latency"] += 1000 * delay
     count = trials * len(conditions)
     options |= {"backend": "mujoco", "compile": False}
     with run.make_env(count, _under_stress(task, model, levels), **options) as env:
@@ -114,6 +120,46 @@ class _Scaled(NamedTuple):
         return self.distribution.quantile(share) * self.factors.view(-1, *[1] * (share.dim() - 1))
 
 
+class _Median(NamedTuple):
+    """Always draws the middle of a distribution."""
+
+    distribution: Distribution
+
+    def quantile(self, share: Tensor) -> Tensor:
+        return self.distribution.quantile(torch.full_like(share, 0.5))
+
+
+def _without_randomisation(task: Task, model: mujoco.MjModel) -> Task:
+    """And with motors, for the sweeps to act on."""
+    plain = model.actuator_trnid[are_plain(model), 0]
+    joints = None if len(plain) == model.nu else "|".join(re.escape(model.joint(x).name) for x in plain)
+    motors = task.motors or Motors(joints=joints)
+    ideal = dataclasses.replace(motors, encoder_offset=None, strength=None, noise=None)
+    return dataclasses.replace(task, motors=ideal, randomise={})
+
+
+def _as_fitted(task: Task, file: Path) -> tuple[Task, float]:
+    """A task without randomisation, given the values that a fit determined. Also their delay, in seconds."""
+    # Here, since `abreast train` imports this module, and should start without loading the fit.
+    from abreast.fit.result import read_estimates
+    from abreast.tasks.fitted import centred_on
+
+    task = centred_on(file, task)
+    values = {
+        name: dataclasses.replace(term, distribution=_Median(term.distribution))
+        for name, term in task.randomise.items()
+        if isinstance(term, Randomise)
+    }
+    assert task.motors is not None
+    motors = dataclasses.replace(
+        task.motors,
+        strength=task.motors.strength and _Median(task.motors.strength),
+        encoder_offset=task.motors.encoder_offset and _Median(task.motors.encoder_offset),
+    )
+    delay = sum(x.value for x in read_estimates(file) if x.quantity == "delay" and x.is_determined)
+    return dataclasses.replace(task, motors=motors, randomise=values), delay
+
+
 def _under_stress(task: Task, model: mujoco.MjModel, levels: Mapping[str, Tensor]) -> Task:
     actor = {
         name: dataclasses.replace(term, noise=_Scaled(term.noise, levels["noise"]))
@@ -121,20 +167,16 @@ def _under_stress(task: Task, model: mujoco.MjModel, levels: Mapping[str, Tensor
         else term
         for name, term in task.observations["actor"].items()
     }
-    plain = model.actuator_trnid[are_plain(model), 0]
-    joints = None if len(plain) == model.nu else "|".join(re.escape(model.joint(x).name) for x in plain)
-    motors = dataclasses.replace(
-        task.motors or Motors(joints=joints),
-        delay=(0, int(_substeps(levels["latency"], model).max())),
-        encoder_offset=None,
-        strength=None,
-        noise=None,
-    )
+    assert task.motors is not None
+    motors = dataclasses.replace(task.motors, delay=(0, int(_substeps(levels["latency"], model).max())))
     # These change nothing, and let each environment have values of its own.
     fields = ["geom_friction", "body_mass", *["pair_friction"] * bool(model.npair)]
     varied = {field: Randomise(field, "scale", Uniform(1, 1), when="start") for field in fields}
     observations = {**task.observations, "actor": actor}
-    return dataclasses.replace(task, observations=observations, motors=motors, randomise=varied, mirror=None)
+    randomise = {**task.randomise, **varied}
+    return dataclasses.replace(
+        task, observations=observations, motors=motors, randomise=randomise, mirror=None
+    )
 
 
 def _substeps(milliseconds: Tensor, model: mujoco.MjModel) -> Tensor:
@@ -145,7 +187,7 @@ def _hinder(env: Env, levels: Mapping[str, Tensor]) -> None:
     model = env.sim.model
     assert env.motors is not None
     env.motors.delay[:] = _substeps(levels["latency"], model)
-    env.motors.strength[:] = levels["strength"][:, None] / 100
+    env.motors.strength.mul_(levels["strength"][:, None] / 100)
     params = {name: env.sim.param(name).clone() for name in env.sim.params}
     slippery = ~levels["friction"].isnan()
     params["geom_friction"][slippery, :, 0] = levels["friction"][slippery, None]
