@@ -37,7 +37,7 @@ def bend_error(env: Env, /, swing: terms.Term, bends: tuple[tuple[float, ...], .
 
     `bends` has a row for each foot, with what each joint should do at the top of the swing.
     """
-    table = env.constant(tuple(x for row in bends for x in row)).view(len(bends), -1)
+    table = env.constant(bends)
     wanted = (swing(env).clamp(min=0)[..., None] * table).sum(1)
     return ((terms.joint_pos(env) - wanted) * table.abs().sum(0)).abs().sum(1) / _KNEE_BEND
 

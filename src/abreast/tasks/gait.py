@@ -139,7 +139,7 @@ def at_rest(env: Env, /, term: Term, stepping: Term) -> Tensor:
     return term(env) * (stepping(env) == 0)
 
 
-def any_of(names: Sequence[str]) -> str:
+def pattern_for(names: Sequence[str]) -> str:
     """A regular expression that matches just these."""
     return "|".join(map(re.escape, names))
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from abreast import terms
 from abreast.env import Env, Event, Every, Motors, Randomise, Uniform, randomise
 from abreast.scene.walker import Walker
-from abreast.tasks.gait import Gait, any_of, driven_joints
+from abreast.tasks.gait import Gait, driven_joints, pattern_for
 
 LONGEST_LATENCY = 0.03
 """In seconds, from a reading to the moment that a servo has the target that follows from it."""
@@ -65,12 +65,12 @@ def variations(model: mujoco.MjModel, robot: Walker, gait: Gait) -> dict[str, Ra
 def physical_variations(model: mujoco.MjModel, robot: Walker) -> dict[str, Randomise]:
     """Floors from slippery to grippy, loads, gains, and gears from new to worn."""
     is_biped = len(robot.feet) == 2
-    legs = any_of([name for name in driven_joints(model) if name not in {*robot.upper, *robot.wheels}])
+    legs = pattern_for([name for name in driven_joints(model) if name not in {*robot.upper, *robot.wheels}])
     load = robot.mass * (0.15 if is_biped else 0.3)
     worn = min(robot.strength, robot.strength**0.25)
-    servos = any_of([name for name in driven_joints(model) if name not in robot.wheels])
+    servos = pattern_for([name for name in driven_joints(model) if name not in robot.wheels])
     return {
-        "friction": randomise.friction(Uniform(0.3, 1.2), any_of(robot.feet)),
+        "friction": randomise.friction(Uniform(0.3, 1.2), pattern_for(robot.feet)),
         "payload": randomise.payload(Uniform(-0.1 * load, load), re.escape(robot.base)),
         **randomise.pd_gains(kp=Uniform(0.9, 1.1), kd=Uniform(0.8, 1.2), actuators=servos),
         "joint_friction": Randomise("dof_frictionloss", "set", Uniform(0, 0.6 * worn), legs),

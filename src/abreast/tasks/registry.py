@@ -52,7 +52,8 @@ def make(task: str | os.PathLike[str] | Task, num_envs: int = 1024, *arguments: 
 def task_entries() -> dict[str, EntryPoint]:
     """Where each task that has a name is defined."""
     built_in = {name: EntryPoint(name, value, _GROUP) for name, value in _BUILT_IN.items()}
-    return {**built_in, **{entry.name: entry for entry in entry_points(group=_GROUP)}, **built_in}
+    others = {entry.name: entry for entry in entry_points(group=_GROUP) if entry.name not in built_in}
+    return built_in | others
 
 
 def task_summaries() -> dict[str, str]:

@@ -67,7 +67,7 @@ def with_settings(task: Task, changes: Mapping[str, Any]) -> Task:
         for path, value in waiting.items():
             part = _find(task, path)
             try:
-                task = part.replaced(_fitted(value, part))
+                task = part.replaced(_converted(value, part))
             except (ValueError, TypeError) as error:
                 errors[path] = ValueError(f"{path} cannot be {value}: {error}")
         if len(errors) == len(waiting):
@@ -93,14 +93,14 @@ def _items(leaf: _Part) -> dict[str, _Part]:
     values = _plain(leaf.value)
 
     def replaced(index: int, new: Any) -> Any:
-        return leaf.replaced(_fitted([*values[:index], new, *values[index + 1 :]], leaf))
+        return leaf.replaced(_converted([*values[:index], new, *values[index + 1 :]], leaf))
 
     items = enumerate(values if isinstance(values, list) else [])
     return {str(i): _Part(value, functools.partial(replaced, i), "float") for i, value in items}
 
 
-def _fitted(value: Any, part: _Part) -> Any:
-    """The new value, in the form of the old."""
+def _converted(value: Any, part: _Part) -> Any:
+    """The new value, in the form of the old. `kinds` are the words in its annotation, such as "int"."""
     old = part.value
     kinds = set(re.findall(r"\w+", part.hint)) - {"class", "None", "Optional", "typing"}
     if value is None and (old is None or "None" in part.hint):
@@ -125,7 +125,9 @@ def _fitted(value: Any, part: _Part) -> Any:
 
 def _leaves(whole: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], _Part]]:
     """Each setting within `whole`. Its `replaced` gives a copy of `whole`."""
-    for name, part in _parts(whole, path).items() if len(path) < _DEEPEST else ():
+    if len(path) == _DEEPEST:
+        return
+    for name, part in _parts(whole, path).items():
         if _is_numbers(part.value) or (part.value is None and re.search(r"\b(float|int)\b", part.hint)):
             yield (*path, name), part
         else:
@@ -138,8 +140,9 @@ def _within(outer: _Part, inner: _Part) -> _Part:
 
 
 def _parts(whole: Any, path: tuple[str, ...]) -> dict[str, _Part]:
+    """The values directly within `whole`, which lies at `path`, by their names."""
     if len(path) == 3 and path[0] == "observations" and not isinstance(whole, Observation):
-        whole = Observation(whole)
+        whole = Observation(whole)  # So that a bare term can be given a delay, and the like.
     if isinstance(whole, Mapping):
         return {str(key): _Part(x, functools.partial(_with_key, whole, key)) for key, x in whole.items()}
     if type(whole) in (tuple, list):

@@ -27,7 +27,7 @@ from abreast.scene.legged import RobotOptions, prepare
 from abreast.scene.walker import Walker
 from abreast.tasks import hardware
 from abreast.tasks.biped import on_two_legs
-from abreast.tasks.gait import any_of, at_rest, gait_of, scrapes
+from abreast.tasks.gait import at_rest, gait_of, pattern_for, scrapes
 
 # For programs written against version 0.1.
 from abreast.tasks.version1.walk import Trot, walking  # noqa: F401
@@ -96,7 +96,7 @@ def trotting(
         "tilt": Reward(tilt, -3.0),
         "wobble": Reward(terms.wobble(0.05, velocity, gyro), -0.5),
         "crouch": Reward(terms.base_height_l2(robot.height, height), -30.0 / robot.size**2),
-        "splay": Reward(terms.joint_deviation_l2(any_of(robot.steady)), -0.2),
+        "splay": Reward(terms.joint_deviation_l2(pattern_for(robot.steady)), -0.2),
         "scrapes": Reward(scrapes(foot_contacts), -0.5),
         "action_rate": Reward(terms.action_rate, -0.005),
         "jitter": Reward(terms.action_acc_l2, -0.015),

@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 import torch
 from mujoco import mjtJoint, mjtObj
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from abreast.scene import describe, initial_state, matching
@@ -19,6 +20,8 @@ from abreast.terms.random import Draw, Streams
 
 Columns = Tensor | slice
 """Some columns of a tensor, as an index."""
+
+_ASSIGNED_IN_PLACE = ("age", "total_steps", "actions", "previous_actions", "ctrl")
 
 
 class Actuated(NamedTuple):
@@ -106,9 +109,7 @@ class Context:
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Assigning to `age` or `actions` writes into the buffer, which kernels and snapshots know."""
-        if name not in ("age", "total_steps", "actions", "previous_actions", "ctrl") or not hasattr(
-            self, name
-        ):
+        if name not in _ASSIGNED_IN_PLACE or not hasattr(self, name):
             super().__setattr__(name, value)
         elif value is not getattr(self, name):  # After `+=`, it is.
             getattr(self, name)[:] = value
@@ -117,11 +118,13 @@ class Context:
         """State to change in place, which outlasts episodes. It is zero after seeding, and in snapshots."""
         return self.buffers.on_demand(name, shape, dtype)
 
-    def constant(self, values: float | tuple[float, ...]) -> Tensor:
-        """A tensor on the environment's device, which is made only once."""
-        if values not in self._constants:
-            self._constants[values] = self._tensor(values)
-        return self._constants[values]
+    def constant(self, values: ArrayLike) -> Tensor:
+        """A number, a list or an array as float32 on the environment's device. It is made only once."""
+        array = np.asarray(values, float)
+        key = array.shape, array.tobytes()
+        if key not in self._constants:
+            self._constants[key] = self._tensor(array.tolist())
+        return self._constants[key]
 
     def draw(self, ids: Tensor | None = None) -> Draw:
         """Random numbers from these rows' own streams, or from every row's."""

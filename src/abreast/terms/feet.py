@@ -21,7 +21,7 @@ from abreast.terms.rotations import rotate_inverse
 @configurable
 def foot_heights(env: Context, /, pos: Term, soles: Sequence[float]) -> Tensor:
     """Each sole's height above z = 0. `soles` says how far each lies below its foot's position."""
-    return pos(env)[:, :, 2] - env.constant(tuple(soles))
+    return pos(env)[:, :, 2] - env.constant(soles)
 
 
 @configurable
@@ -45,7 +45,7 @@ def swing(env: Context, /, steps: int, sides: Sequence[int]) -> Tensor:
 
     `sides` has 1 or -1 for each foot: which of two sets it swings with.
     """
-    return clock(env, steps)[:, :1] * env.constant(tuple(sides))
+    return clock(env, steps)[:, :1] * env.constant(sides)
 
 
 @configurable

@@ -97,8 +97,8 @@ def joint_pos_limits(env: Context, /, share: float = 0.9, joints: str = ".*") ->
     model = env.sim.model
     driven = model.actuator_trnid[:, 0]
     low, high = model.jnt_range[driven].T
-    reach = _constant(env, np.where(model.jnt_limited[driven], (high - low) / 2, np.inf))
-    from_middle = env.sim.qpos[:, env.actuated.qpos] - _constant(env, (low + high) / 2)
+    reach = env.constant(np.where(model.jnt_limited[driven], (high - low) / 2, np.inf))
+    from_middle = env.sim.qpos[:, env.actuated.qpos] - env.constant((low + high) / 2)
     return (from_middle.abs() - share * reach).clamp(min=0)[:, env.actuators_of(joints)].sum(1)
 
 
@@ -118,7 +118,3 @@ def joint_torque_limits(env: Context, /, limit: float, joints: str = ".*") -> Te
 def joint_effort_limits(env: Context, /, share: float = 0.8, joints: str = ".*") -> Tensor:
     """By how much in all the joints' efforts are above a share of their own torque limits."""
     return (of_joints(env, joint_effort, joints) - share).clamp(min=0).sum(1)
-
-
-def _constant(env: Context, values: np.ndarray) -> Tensor:
-    return env.constant(tuple(values.astype(float).flat)).view(values.shape)

@@ -117,8 +117,8 @@ class Reflection:
         self.flip = 1 - 2 * np.eye(3)["xyz".index(mirror.axis)]
         """The signs of a vector's three parts."""
         self.joint_twins = self.twins(names(model, mjtObj.mjOBJ_JOINT), "joint")
-        self.rest = mujoco.MjData(model)
-        mujoco.mj_kinematics(model, self.rest)
+        self._rest = mujoco.MjData(model)
+        mujoco.mj_kinematics(model, self._rest)
         self._joints = [self._joint(joint) for joint in range(model.njnt)]
         self.qpos = Shuffle.join([position for position, _ in self._joints], self.joint_twins)
         self.qvel = Shuffle.join([velocity for _, velocity in self._joints], self.joint_twins)
@@ -138,9 +138,8 @@ class Reflection:
         driven = model.actuator_trnid[:, 0].tolist()
         for actuator, joint in enumerate(driven):
             on_joint = model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT.value
-            if not (
-                on_joint and len(self._joints[joint][1].signs) == 1 == driven.count(self.joint_twins[joint])
-            ):
+            is_hinge_or_slide = on_joint and len(model.joint(joint).qpos0) == 1
+            if not is_hinge_or_slide or driven.count(self.joint_twins[joint]) != 1:
                 what = describe(model, mjtObj.mjOBJ_ACTUATOR, actuator)
                 raise ValueError(f"the mirror needs {what} on a hinge or slide whose twin has one actuator")
         sources = np.array([driven.index(self.joint_twins[joint]) for joint in driven])
@@ -153,9 +152,9 @@ class Reflection:
         twin = self.joint_twins[joint]
         kind = mjtJoint(model.jnt_type[joint])
         if kind in (mjtJoint.mjJNT_HINGE, mjtJoint.mjJNT_SLIDE):
-            ours, theirs = self.rest.xaxis[[joint, twin], :, None]
+            ours, theirs = self._rest.xaxis[[joint, twin], :, None]
         else:
-            ours, theirs = self.rest.xmat[model.jnt_bodyid[[joint, twin]]].reshape(2, 3, 3)
+            ours, theirs = self._rest.xmat[model.jnt_bodyid[[joint, twin]]].reshape(2, 3, 3)
         flip = self.flip if kind == mjtJoint.mjJNT_SLIDE else -self.flip
         alignment = np.diag(ours.T * flip @ theirs)
         if model.jnt_type[twin] != kind.value or np.abs(alignment).min() < 0.999:

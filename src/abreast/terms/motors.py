@@ -155,9 +155,9 @@ class Drives:
         if motors.torque is not None:
             torque = self._own_torque(torque, servos.target(arrived) - reading, speed)
         low, high = servos.limits()
-        left = ((1 - speed.abs() / self._top_speed) / (1 - motors.full_torque_until)).clamp(0, 1)
         torque = torque.clamp(low, high)
-        if self._has_curve:
+        if self._top_speed is not None:
+            left = ((1 - speed.abs() / self._top_speed) / (1 - motors.full_torque_until)).clamp(0, 1)
             most = torch.where(speed > 0, high * left, high)
             least = torch.where(speed < 0, low * left, low)
             torque = torque.clamp(least, most)
@@ -191,8 +191,8 @@ class Drives:
             raise ValueError(f"motors.torque must give shape (num_envs, {torque.shape[1]}), not {given}")
         return own
 
-    def _top_speeds(self) -> Tensor:
-        """A motor with no limit on its torque has no curve either."""
+    def _top_speeds(self) -> Tensor | None:
+        """Infinite for a motor whose torque does not fall with its speed, and None if that holds for all."""
         model = self._env.sim.model
         given = self._motors.top_speed
         if np.shape(given) not in ((), (model.nu,)):  # type: ignore[arg-type]
@@ -203,5 +203,4 @@ class Drives:
             names = ", ".join(model.joint(joint).name for joint in model.actuator_trnid[unlimited, 0])
             log.warning("These have a top speed, which needs a torque limit to have an effect: %s.", names)
         has_top &= ~unlimited
-        self._has_curve = bool(has_top.any())
-        return self._env.constant(tuple(np.where(has_top, speeds, np.inf).tolist()))
+        return self._env.constant(np.where(has_top, speeds, np.inf)) if has_top.any() else None

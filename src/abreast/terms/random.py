@@ -148,6 +148,8 @@ class Streams:
         floats = _scramble(states).bitwise_and_(_MANTISSAS).bitwise_or_(_ONES).view(torch.float32)
         return floats[:, :count] - _JUST_UNDER_ONE
 
+    shares = uniforms  # Its name in version 0.1.
+
 
 @dataclass(frozen=True)
 class Draw:

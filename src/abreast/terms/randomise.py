@@ -61,7 +61,7 @@ class Randomise:
     """One draw for all the elements, in place of one each."""
 
     def __post_init__(self) -> None:
-        if self.how not in ("set", "add", "scale"):
+        if self.how not in COMBINE:
             raise ValueError(f"a draw can be used to 'set', 'add' or 'scale', not to {self.how!r}")
         require_distribution(f"what is drawn for {self.target}", self.distribution)
 
@@ -178,9 +178,8 @@ class Variants:
     def values(self, uniforms: Tensor, change: Change) -> Tensor:
         """The drawn values for one change, from those random numbers."""
         chosen = (uniforms.double() * len(self.scenes)).long()
-        return torch.tensor(self.presets[change.param].reshape(len(self.scenes), -1)[:, change.places])[
-            chosen
-        ]
+        of_each_scene = self.presets[change.param].reshape(len(self.scenes), -1)[:, change.places]
+        return torch.tensor(of_each_scene)[chosen]
 
 
 Variation = Randomise | Variants

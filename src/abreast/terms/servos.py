@@ -34,25 +34,25 @@ class Servos:
                 f"{what} is no motor or servo on a hinge or slide, so its torque cannot be worked out: "
                 "read an actuatorfrc sensor, or leave it out of Motors.joints"
             )
-        self.chosen = self._constant(is_chosen) > 0
-        self._gear = self._constant(np.where(is_chosen, model.actuator_gear[:, 0], 1))
-        self._has_bias = self._constant(model.actuator_biastype != 0)
+        self.chosen = env.constant(is_chosen) > 0
+        self._gear = env.constant(np.where(is_chosen, model.actuator_gear[:, 0], 1))
+        self._has_bias = env.constant(model.actuator_biastype != 0)
         is_clamped = not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_CLAMPCTRL.value
         has_range = (model.actuator_ctrllimited > 0) & is_clamped
-        self._ctrl_range = self._constant(
+        self._ctrl_range = env.constant(
             np.where(has_range[:, None], model.actuator_ctrlrange, [-np.inf, np.inf])
         )
         self.have_bounded_targets = bool((is_chosen & has_range & (model.actuator_biastype != 0)).any())
         others = other_force_limits(model)
-        self._other_limits = self._constant(others)
+        self._other_limits = env.constant(others)
         self.is_limited = (model.actuator_forcelimited > 0) | np.isfinite(others).all(1)
         """For each actuator, whether anything bounds its force."""
 
     def joint_state(self) -> tuple[Tensor, Tensor]:
         """Each actuator's joint's position and velocity."""
         sim, model = self._env.sim, self._model
-        qpos = self._constant(model.jnt_qposadr[self._joints]).long()
-        dofs = self._constant(model.jnt_dofadr[self._joints]).long()
+        qpos = self._env.constant(model.jnt_qposadr[self._joints]).long()
+        dofs = self._env.constant(model.jnt_dofadr[self._joints]).long()
         return sim.qpos[:, qpos], sim.qvel[:, dofs]
 
     def torque(self, ctrl: Tensor, position: Tensor, speed: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ class Servos:
     def limits(self) -> tuple[Tensor, Tensor]:
         """The least and the most torque."""
         own = self._parameter("actuator_forcerange")
-        has_range = self._constant(self._model.actuator_forcelimited) > 0
+        has_range = self._env.constant(self._model.actuator_forcelimited) > 0
         if "actuator_forcerange" in self._env.sim.params:
             has_range = has_range | (own[..., 0] < own[..., 1])
         least, most = self._other_limits.unbind(1)
@@ -91,10 +91,7 @@ class Servos:
     def _parameter(self, name: str) -> Tensor:
         """Each environment's own, if the task randomises it."""
         sim = self._env.sim
-        return sim.param(name) if name in sim.params else self._constant(getattr(self._model, name))
-
-    def _constant(self, values: np.ndarray) -> Tensor:
-        return self._env.constant(tuple(values.astype(float).flat)).view(values.shape)
+        return sim.param(name) if name in sim.params else self._env.constant(getattr(self._model, name))
 
 
 def are_plain(model: mujoco.MjModel) -> np.ndarray:
