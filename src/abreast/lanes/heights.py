@@ -1,6 +1,6 @@
 """Finds the ground's height at a pattern of points, for one pose in each lane."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -15,10 +15,6 @@ from abreast.lanes.collision.heightfield import HeightField
 from abreast.lanes.collision.solids import NEVER
 from abreast.lanes.core.spatial import TINY, norm, vector
 from abreast.scene.scenery import placements
-
-
-class _Point(NamedTuple):
-    xy: Any
 
 
 class _Frame(NamedTuple):
@@ -46,11 +42,13 @@ def heights_around(
         for type_ in (mjtGeom.mjGEOM_PLANE, mjtGeom.mjGEOM_HFIELD, mjtGeom.mjGEOM_BOX)
     )
     frames = Lookup([_frame(*pose) for pose in poses])
-    pattern = Constants.of_columns(_Point(points))
+    pattern = Constants.of_rows(points)
     heights = Buffer(len(poses) * len(points), 1)
     with loop(len(poses)) as pose, loop(len(points)) as point:
-        (origin, ahead, left), (along, across) = frames[pose], pattern[point].xy
-        xy, highest = origin + ahead * along + left * across, Variable(-NEVER)
+        origin, ahead, left = frames[pose]
+        along, across = pattern[point]
+        xy = origin + ahead * along + left * across
+        highest = Variable(-NEVER)
         for plane in planes[rotations[planes, 2, 2] > 0]:
             up, place = rotations[plane, :, 2], places[plane]
             highest.value = maximum(highest.value, place[2] - (xy - place[:2]) @ up[:2] / up[2])

@@ -153,6 +153,6 @@ def _led_by(axis: Array) -> Array:
 def _within(start: Array, run: Array, extent: Array) -> tuple[Scalar, Scalar]:
     """The part of a segment that is inside a rectangle, as shares of its length."""
     pace, ahead = 1 / maximum(abs(run), 1e-20), start * sign(run)
-    return maximum(maximum(*((-extent - ahead) * pace)), 0.0), minimum(
-        minimum(*((extent - ahead) * pace)), 1.0
-    )
+    enters = maximum(maximum(*((-extent - ahead) * pace)), 0.0)
+    leaves = minimum(minimum(*((extent - ahead) * pace)), 1.0)
+    return enters, leaves

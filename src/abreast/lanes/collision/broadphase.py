@@ -21,14 +21,12 @@ from abreast.scene.pairs import Pair
 
 _ROUNDING = 1e-5
 """In metres. Bounds are this much larger, so that they never decide a contact."""
-
-
 _FEWEST = 4
 """A test that could rule out fewer pairs than this costs more than it saves."""
 
 
 class _Test(NamedTuple):
-    """Of two balls. If they meet in no lane, the tests within it are skipped."""
+    """A test of two balls. If they meet in no lane, the tests within it are skipped."""
 
     first: Any
     second: Any
@@ -36,9 +34,9 @@ class _Test(NamedTuple):
     following: Any
     """The next test that is not within it."""
     group: Any = -1
-    """For a single pair of geoms."""
+    """If the balls are those of a single pair of geoms, its group."""
     row: Any = 0
-    """Within the group."""
+    """That pair's place in its group."""
 
 
 class _Entry(NamedTuple):
@@ -52,8 +50,10 @@ class Broadphase:
     """Finds, for each of several groups of pairs, those whose balls meet in any lane."""
 
     def __init__(self, geoms: Geoms, places: Places, groups: Sequence[Sequence[Pair]]) -> None:
-        self._geoms, self._tests = geoms, list[_Test]()
+        self._geoms = geoms
+        self._tests: list[_Test] = []
         self._numbers = defaultdict[tuple[int, ...], int](itertools.count().__next__)
+        """The number of the ball around each cluster of geoms, given when a test first names it."""
         by_bodies = defaultdict[tuple[tuple[int, ...], ...], list[_Entry]](list)
         for group, pairs in enumerate(groups):
             for row, pair in enumerate(pairs):
@@ -68,7 +68,9 @@ class Broadphase:
         with loop(placed.rows) as number:
             ball = balls[number]
             placed[number] = join(np.add(*places.centre(ball)), ball.radius)
-        self._near, tests, at = Bins(0.0, list(map(len, groups))), Constants(self._tests), Counter()
+        self._near = Bins(0.0, list(map(len, groups)))
+        tests = Constants(self._tests)
+        at = Counter()
         with repeat():
             leave_unless(at.value.real() < len(self._tests))
             test = tests[here := at.value]
@@ -83,27 +85,30 @@ class Broadphase:
     def _plan(self, clusters: list[tuple[int, ...]], entries: list[_Entry], fewest: int = _FEWEST) -> None:
         """Adds the tests for the pairs between two clusters of geoms, halving the wider again and again."""
         if len(entries) < fewest:
-            for (first, second), reach, group, row in entries:
-                numbers = self._numbers[first,], self._numbers[second,]
-                self._tests.append(_Test(*numbers, reach, len(self._tests) + 1, group, row))
+            self._plan_singly(entries)
             return
         place = len(self._tests)
         first, second = (self._numbers[cluster] for cluster in clusters)
         self._tests.append(_Test(first, second, max(entry.reach for entry in entries), 0))
         side = max((0, 1), key=lambda side: self._geoms.halves(clusters[side])[0])
         if len(entries) < 2 * _FEWEST or len(clusters[side]) == 1:
-            self._plan(clusters, entries, fewest=len(entries) + 1)
+            self._plan_singly(entries)
         else:
             for half in self._geoms.halves(clusters[side])[1:]:
                 within = [entry for entry in entries if entry.geoms[side] in half]
                 self._plan([half if i == side else clusters[i] for i in (0, 1)], within)
         self._tests[place] = self._tests[place]._replace(following=len(self._tests))
 
+    def _plan_singly(self, entries: list[_Entry]) -> None:
+        for (first, second), reach, group, row in entries:
+            numbers = self._numbers[first,], self._numbers[second,]
+            self._tests.append(_Test(*numbers, reach, len(self._tests) + 1, group, row))
+
     @contextmanager
-    def each_near(self, group: int) -> Iterator[Scalar]:
+    def each_near(self, group: int) -> Iterator[Index | int]:
         """Loops over the rows of a group's pairs that may touch in some lane."""
         with self._near.each(group) as row:
-            yield row
+            yield Index.of(row)
 
 
 def ball_meets_box(first: Placed, second: Placed, reach: Scalar) -> Condition:

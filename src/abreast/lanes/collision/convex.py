@@ -12,7 +12,7 @@ from abreast.lanes.collision.hulls import Hulls
 from abreast.lanes.collision.patches import MOST_POINTS, Patch, patch
 from abreast.lanes.collision.separation import Separation, separation
 from abreast.lanes.collision.shapes import AnyOf, Convex
-from abreast.lanes.collision.solids import NEVER, Query, Solid, Touch
+from abreast.lanes.collision.solids import NEVER, Collider, Query, Solid, Touch
 from abreast.lanes.core.spatial import zeros
 
 
@@ -34,9 +34,15 @@ class ConvexCollider:
         self._separation = Solo(self._separation_alone)
         self._patch = Solo(functools.partial(patch, hulls))
 
-    def touches(self, first: Convex, second: Convex, query: Query) -> Iterator[Touch]:
-        """The contacts between two shapes: the deepest, or the corners of a patch."""
-        return self.spread(first, second, *self.deepest(first, second, query), query)
+    def between(self, first_kind: type[Convex], second_kind: type[Convex]) -> Collider:
+        """The collider for two classes of shape. It gives the deepest contact, or the corners of a patch."""
+
+        def touches(first: Solid, second: Solid, query: Query) -> Iterator[Touch]:
+            shapes = first_kind(first, self.hulls), second_kind(second, self.hulls)
+            deepest, features = self.deepest(*shapes, query)
+            return self.spread(*shapes, deepest, features, query)
+
+        return Collider(touches, MOST_POINTS)
 
     def deepest(self, first: Convex, second: Convex, query: Query) -> tuple[Touch, Array]:
         """The contact where two shapes are nearest, or deepest in each other, and the features there."""

@@ -4,34 +4,32 @@ Pairs are rows of tables, and those with the same two types of geom share one lo
 types and not with the pairs. Only a few pairs with a plane get code of their own, in which more folds away.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Callable
+from typing import Any
 
 from mujoco import mjtGeom
 
 from abreast.jit.constants import Constants
 from abreast.jit.flow import Index, when
 from abreast.jit.memory import Buffer, Lookup
-from abreast.jit.values import Array, Scalar, double, single, where
+from abreast.jit.values import double, single, where
 from abreast.lanes.collision.broadphase import Broadphase, ball_meets_box, boxes_meet
 from abreast.lanes.collision.colliders import EXACT
 from abreast.lanes.collision.geoms import Geoms
 from abreast.lanes.collision.hints import Hint
-from abreast.lanes.collision.listing import Listing
-from abreast.lanes.collision.places import Placed, Places
+from abreast.lanes.collision.listing import Entry, Listing, grouped
+from abreast.lanes.collision.places import Places
 from abreast.lanes.collision.planes import PRIMITIVES, contact_frame
 from abreast.lanes.collision.shapes import SHAPES
 from abreast.lanes.collision.solids import Query, Touch
 from abreast.lanes.constraints.contacts import Contacts, Tags
 from abreast.lanes.core.model import Tree
-from abreast.lanes.core.spatial import Pose, vector, zeros
+from abreast.lanes.core.spatial import Pose, zeros
 from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.scene.pairs import Pair
 
-T = TypeVar("T")
 _MOST_UNROLLED = 32
-"""Of an island's pairs with a plane."""
+"""If an island has no more pairs with a plane than this, each gets code of its own."""
 
 
 def find_contacts(state: Kinematics, island: Tree, geoms: Geoms, tags: Callable[[Pair], Tags]) -> Contacts:
@@ -53,128 +51,108 @@ def find_contacts(state: Kinematics, island: Tree, geoms: Geoms, tags: Callable[
     def plane_kind(pair: Pair) -> Any:
         return pair if is_unrolled else (pair.first, geoms.types[pair.second], listing.kind(pair))
 
-    for pairs in _grouped(on_planes, plane_kind):
+    for pairs in grouped(on_planes, plane_kind):
         _collide_with_plane(state, geoms, places, listing, pairs)
 
     def terrain_kind(pair: Pair) -> Any:
-        return geoms.terrain_of(pair), *_types(geoms, pair), contacts.own_side(pair)
+        return geoms.terrain_of(pair), geoms.types_of(pair), contacts.own_side(pair)
 
-    for pairs in _grouped((pair for pair in others if geoms.terrain_of(pair) is not None), terrain_kind):
-        _collide_with_terrain(geoms, places, listing, pairs, contacts.own_side(pairs[0]))
+    for pairs in grouped((pair for pair in others if geoms.terrain_of(pair) is not None), terrain_kind):
+        collide = _collide_with_field if pairs[0].first in geoms.fields else _collide_with_grid
+        collide(geoms, places, listing, pairs)
 
-    if groups := _grouped((x for x in others if geoms.terrain_of(x) is None), lambda x: _types(geoms, x)):
+    if groups := grouped((pair for pair in others if geoms.terrain_of(pair) is None), geoms.types_of):
         broadphase = Broadphase(geoms, places, groups)
         for group, pairs in enumerate(groups):
-            rows = Constants([_row(geoms, listing, pair, contacts.own_side(pair)) for pair in pairs])
+            entries = Constants([listing.entry(pair) for pair in pairs])
             hints = Buffer(len(pairs), Hint.SIZE)
             with broadphase.each_near(group) as number:
-                _collide(geoms, places, listing, pairs[0], rows[Index.of(number)], hints, number)
+                _collide(geoms, places, listing, pairs[0], entries[number], hints, number)
     listing.finish()
     return contacts
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
-    groups = defaultdict[Any, list[T]](list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
-
-
-def _types(geoms: Geoms, pair: Pair) -> tuple[mjtGeom, mjtGeom]:
-    return geoms.types[pair.first], geoms.types[pair.second]
-
-
-class _Row(NamedTuple):
-    """Of a pair, in its group's table."""
-
-    shapes: Array
-    """The two geoms' rows in their table."""
-    geoms: Array
-    own_side: Scalar
-    reach: Scalar
-    entry: Array
-    """Where its contacts go: see `Listing.entry`."""
-
-
-def _row(geoms: Geoms, listing: Listing, pair: Pair, own_side: int) -> _Row:
-    both = pair.first, pair.second
-    shapes = vector(*(geoms.rows.get(geom, 0) for geom in both))
-    return _Row(shapes, vector(*both), own_side, pair.margin + pair.gap, listing.entry(pair))
-
-
 def _collide(
-    geoms: Geoms, places: Places, listing: Listing, example: Pair, row: _Row, hints: Buffer, number: Scalar
+    geoms: Geoms,
+    places: Places,
+    listing: Listing,
+    example: Pair,
+    entry: Entry,
+    hints: Buffer,
+    number: Index | int,
 ) -> None:
-    """Contacts are found about the origin of their own body."""
-    both = [places.placed(shape) for shape in row.shapes]
-    home = where(row.own_side > 0, both[1].offset, both[0].offset)
+    """One pair with the same types as `example`. Contacts are found about the origin of their own body."""
+    both = [places.placed(shape) for shape in entry.shapes]
+    home = where(entry.own_side > 0, both[1].offset, both[0].offset)
     first, second = (geom.about(home) for geom in both)
     # A gap that another environment found holds here only if the shapes are the same there.
     hint = Hint(hints, number, None if "geom_size" in geoms.model.varying else second.geom.ball.radius)
-    types, near = _types(geoms, example), True
+    types = geoms.types_of(example)
+    near = True
     for ball, box, type_ in ((first, second, types[1]), (second, first, types[0])):
         if type_ not in (mjtGeom.mjGEOM_SPHERE, mjtGeom.mjGEOM_CAPSULE):
-            near &= ball_meets_box(ball, box, row.reach)
-    with when(near), when(near := near & (types in EXACT or boxes_meet(first, second, row.reach))):
-        for touch in geoms.collider(example).touches(first.solid, second.solid, Query(row.reach, near, hint)):
-            listing.note(row.entry, touch.only_if(near), row.geoms, row.reach)
+            near &= ball_meets_box(ball, box, entry.reach)
+    with when(near):
+        if types not in EXACT:
+            near &= boxes_meet(first, second, entry.reach)
+        with when(near):
+            query = Query(entry.reach, near, hint)
+            for touch in geoms.collider(example).touches(first.solid, second.solid, query):
+                listing.note(entry, touch.only_if(near), entry.geoms)
 
 
-def _collide_with_terrain(
-    geoms: Geoms, places: Places, listing: Listing, pairs: list[Pair], side: int
-) -> None:
-    with Constants([_row(geoms, listing, pair, side) for pair in pairs]).each() as row:
-        own = places.placed(row.shapes[side], is_moving=True)
-        for touch, both in _terrain_touches(geoms, pairs, row, own, double(own.offset) + places.origin):
-            listing.note(row.entry, touch, both, row.reach)
-
-
-def _terrain_touches(
-    geoms: Geoms, pairs: list[Pair], row: _Row, own: Placed, origin: Array
-) -> Iterator[tuple[Touch, Array]]:
-    """Each with its two geoms."""
-    terrain, side = geoms.terrain_of(pairs[0]), int(cast(float, row.own_side))
-    make = SHAPES[_types(geoms, pairs[0])[side]]
-    if terrain in geoms.fields:
-        field = geoms.static_pose(terrain)
-        local = make(
-            own.solid._replace(pos=own.solid.pos @ field.rot, rot=field.rot.T @ own.solid.rot), geoms.hulls
+def _collide_with_field(geoms: Geoms, places: Places, listing: Listing, pairs: list[Pair]) -> None:
+    """The pairs of one height field, which is their first geom, with one type of geom."""
+    field = geoms.fields[pairs[0].first]
+    make_shape = SHAPES[geoms.types[pairs[0].second]]
+    with Constants([listing.entry(pair) for pair in pairs]).each() as entry:
+        own = places.placed(entry.shapes[1], is_moving=True)
+        origin = double(own.offset) + places.origin
+        # The field collides along its own axes.
+        pos, rot, _ = geoms.static_pose(pairs[0].first)
+        shape = make_shape(
+            own.solid._replace(pos=own.solid.pos @ rot, rot=rot.T @ own.solid.rot), geoms.hulls
         )
-        seen = (origin - field.pos) @ field.rot
-        for touch in geoms.fields[terrain].touches(
-            local, own.geom.ball.radius, seen, row.reach, geoms.search
-        ):
-            yield touch._replace(pos=field.rot @ touch.pos, normal=field.rot @ touch.normal), row.geoms
-        return
-
-    assert terrain is not None
-    low, high = make(own.solid, geoms.hulls).bounds()
-    most, order = max(map(geoms.most_boxes, pairs)), slice(None, None, 1 if side else -1)
-    with geoms.grids[terrain].near(low - row.reach, high + row.reach, origin, most) as (has, box, geom):
-        first, second = [box, own.solid][order]
-        for touch in geoms.collider(pairs[0]).touches(first, second, Query(row.reach, has)):
-            yield touch.only_if(has), vector(geom, row.geoms[side])[order]
+        origin = (origin - pos) @ rot
+        for touch in field.touches(shape, own.geom.ball.radius, origin, entry.reach, geoms.search):
+            listing.note(entry, touch._replace(pos=rot @ touch.pos, normal=rot @ touch.normal), entry.geoms)
 
 
-class _Height(NamedTuple):
-    of_origin: Scalar
+def _collide_with_grid(geoms: Geoms, places: Places, listing: Listing, pairs: list[Pair]) -> None:
+    """The pairs of one grid of boxes with one type of geom, which is on the same side in all."""
+    example = pairs[0]
+    side = int(example.first in geoms.grids)
+    grid, moving = (example.first, example.second) if side else (example.second, example.first)
+    make_shape = SHAPES[geoms.types[moving]]
+    most_boxes = max(map(geoms.most_boxes, pairs))
+    with Constants([listing.entry(pair) for pair in pairs]).each() as entry:
+        own = places.placed(entry.shapes[side], is_moving=True)
+        origin = double(own.offset) + places.origin
+        low, high = make_shape(own.solid, geoms.hulls).bounds()
+        boxes = geoms.grids[grid].near(low - entry.reach, high + entry.reach, origin, most_boxes)
+        with boxes as (has, box, box_geom):
+            solids = (box, own.solid) if side else (own.solid, box)
+            both = entry.geoms.copy()
+            both[1 - side] = box_geom
+            for touch in geoms.collider(example).touches(*solids, Query(entry.reach, has)):
+                listing.note(entry, touch.only_if(has), both)
 
 
 def _collide_with_plane(
     state: Kinematics, geoms: Geoms, places: Places, listing: Listing, pairs: list[Pair]
 ) -> None:
-    """Of one plane, with one type of geom. Its contacts skip `note`, to keep their normal a constant."""
+    """The pairs of one plane with one type of geom. They skip `note`, to keep their normal a constant."""
     example = pairs[0]
     plane, type_ = geoms.static_pose(example.first), geoms.types[example.second]
     normal = plane.rot[:, 2]
-    heights = [_Height(single(normal @ (state.origins[body] - plane.pos))) for body in places.bodies]
+    origin_heights = [single(normal @ (state.origins[body] - plane.pos)) for body in places.bodies]
     if len(pairs) > 1:
-        table = Lookup(heights)
+        table = Lookup[Any](origin_heights)
     rows = Constants([listing.row(pair) for pair in pairs])
     with rows.each() as row:
         own = places.placed(row.shapes[1], is_moving=True)
         frame = Index.of(own.geom.ball.frame) - 1
-        height = (heights[frame] if isinstance(frame, int) else table[frame]).of_origin
+        height = origin_heights[frame] if isinstance(frame, int) else table[frame]
         pose = Pose(own.solid.pos, own.solid.rot, zeros(4))
         centre = height + normal @ own.solid.pos
         if type_ in PRIMITIVES:

@@ -10,7 +10,7 @@ from mujoco import mjtDisableBit, mjtGeom
 from abreast.jit.tables import Records
 from abreast.jit.values import Array, Scalar, maximum, rounded
 from abreast.lanes.collision import heightfield
-from abreast.lanes.collision.colliders import EXACT, collider
+from abreast.lanes.collision.colliders import EXACT
 from abreast.lanes.collision.convex import ConvexCollider
 from abreast.lanes.collision.grid import BoxGrid
 from abreast.lanes.collision.heightfield import HeightField
@@ -67,10 +67,9 @@ class Geoms:
         self.mesh_points = MeshPoints(self.hulls)
         self.sensitivity = {geom: conditioning.sensitivity(model.source, geom) for geom in used}
 
-        types = dict.fromkeys((self.types[pair.first], self.types[pair.second]) for pair in model.pairs)
         kinds = [
-            (SHAPES.get(first, Prism), SHAPES[second])
-            for first, second in types
+            (Prism if first == mjtGeom.mjGEOM_HFIELD else SHAPES[first], SHAPES[second])
+            for first, second in dict.fromkeys(map(self.types_of, model.pairs))
             if first != mjtGeom.mjGEOM_PLANE and (first, second) not in EXACT
         ]
         self.search = ConvexCollider(self.hulls, kinds, not model.disabled(mjtDisableBit.mjDSBL_MULTICCD))
@@ -81,7 +80,7 @@ class Geoms:
         }
         """For each island's first body, those of its bodies that have a geom."""
         shapes = [geom for geom in used if self.types[geom] in SHAPES]
-        self.own = {geom: self._geom(geom) for geom in shapes}
+        self.records = {geom: self._geom(geom) for geom in shapes}
         self.rows = {geom: row for row, geom in enumerate(shapes)}
         """Each geom's row in `table`. Planes and height fields have none."""
 
@@ -93,14 +92,19 @@ class Geoms:
         self._rest_positions = placements(model.source)[0]
         self.halves = functools.cache(self._halves)
         if shapes:
-            self.table = Records(list(self.own.values()))
+            self.table = Records(list(self.records.values()))
 
     def _of(self, type_: mjtGeom) -> list[int]:
         return [geom for geom, own in self.types.items() if own == type_]
 
+    def types_of(self, pair: Pair) -> tuple[mjtGeom, mjtGeom]:
+        """The types of a pair's two geoms."""
+        return self.types[pair.first], self.types[pair.second]
+
     def collider(self, pair: Pair) -> Collider:
         """What finds a pair's contacts, if neither geom is a plane or a height field."""
-        return collider((self.types[pair.first], self.types[pair.second]), self.search)
+        first, second = self.types_of(pair)
+        return EXACT.get((first, second)) or self.search.between(SHAPES[first], SHAPES[second])
 
     def terrain_of(self, pair: Pair) -> int | None:
         """The geom that is a height field or stands for a grid of boxes, if either does."""
@@ -115,13 +119,13 @@ class Geoms:
 
     def most_points(self, pair: Pair) -> int:
         """A bound on how many contacts a pair can have at once."""
-        if self.types[pair.first] == mjtGeom.mjGEOM_PLANE:
-            return PRIMITIVES[type_].most_points if (type_ := self.types[pair.second]) in PRIMITIVES else 4
-        if pair.first in self.fields:
+        first, second = self.types_of(pair)
+        if first == mjtGeom.mjGEOM_PLANE:
+            return PRIMITIVES[second].most_points if second in PRIMITIVES else MeshPoints.MOST_POINTS
+        if first == mjtGeom.mjGEOM_HFIELD:
             return heightfield.MOST_POINTS
-        return self.collider(pair).most_points * (
-            1 if self.terrain_of(pair) is None else self.most_boxes(pair)
-        )
+        boxes = 1 if self.terrain_of(pair) is None else self.most_boxes(pair)
+        return boxes * self.collider(pair).most_points
 
     def _halves(self, geoms: tuple[int, ...]) -> tuple[float, tuple[int, ...], tuple[int, ...]]:
         """How far some geoms are spread, and those towards either end. A single one has no spread."""
@@ -135,7 +139,7 @@ class Geoms:
 
     def ball_around(self, geoms: tuple[int, ...]) -> Ball:
         """The ball around some geoms that are rigid with each other."""
-        balls = [self.own[geom].ball for geom in geoms]
+        balls = [self.records[geom].ball for geom in geoms]
         if len(balls) == 1:
             return balls[0]
         places = [ball.centre + ball.remainder for ball in balls]

@@ -39,10 +39,6 @@ class _Square(NamedTuple):
     length: Any
 
 
-class _Number(NamedTuple):
-    box: Any
-
-
 class _Bounds(NamedTuple):
     low: Array
     high: Array
@@ -84,7 +80,7 @@ class BoxGrid:
         np.maximum.at(tops, np.sort(squares), high[boxes, 2])
         self._most, self._count = int(lengths.max()), len(geoms)
         self._squares = Constants.of_columns(_Square(tops, lengths.cumsum() - lengths, lengths))
-        self._listed = Constants.of_columns(_Number(boxes))
+        self._listed = Constants.of_rows(boxes[:, None])
         self._bounds = Constants.of_columns(_Bounds(low, high, first))
         rounded = pos.astype(np.float32)
         self._boxes = Constants.of_columns(_Box(rounded, pos - rounded, rot, size, geoms))
@@ -99,11 +95,11 @@ class BoxGrid:
     ) -> Iterator[tuple[Condition, Solid, Scalar]]:
         """Loops over the boxes whose bounds meet these. Gives the lanes that have one, it, and its geom."""
         low, high, found = single(origin + low), single(origin + high), Pile(0.0, most)
-        first = self._square(low)
-        rows, columns = self._square(high) - first + 1
+        first = self._place(low)
+        rows, columns = self._place(high) - first + 1
         with while_below(rows) as (x, in_rows), while_below(where(in_rows, columns, 0.0)) as (y, has):
             place = first + vector(x.real(), y.real())
-            square = self._squares.at(place[0] * self._shape[1] + place[1])
+            square = self._square(place)
             with (
                 when(is_low := has & (low[2] <= square.top)),
                 self._listed_in(square, is_low) as (listed, box),
@@ -119,11 +115,9 @@ class BoxGrid:
 
     def height(self, xy: Array) -> Scalar:
         """The height of the highest box over `xy`, or minus `NEVER` if there is none."""
-        place, highest = self._square(xy), Variable(-NEVER)
-        with self._listed_in(self._squares.at(place[0] * self._shape[1] + place[1]), True) as (
-            listed,
-            number,
-        ):
+        place = self._place(xy)
+        highest = Variable(-NEVER)
+        with self._listed_in(self._square(place), True) as (listed, number):
             box = self._boxes.at(number)
             start, up = (xy - box.pos[:2]) @ box.rot[:2], box.rot[2]
             pace, ahead = 1 / maximum(abs(up), 1e-9), start * sign(up)
@@ -134,10 +128,14 @@ class BoxGrid:
             )
         return highest.value
 
-    def _square(self, point: Array) -> Array:
+    def _place(self, point: Array) -> Array:
+        """The row and the column of the square under a point, or of the nearest."""
         return clip(floor((point[:2] - self._corner) / self._pitch), 0.0, self._shape - 1.0)
+
+    def _square(self, place: Array) -> _Square:
+        return self._squares.at(place[0] * self._shape[1] + place[1])
 
     @contextmanager
     def _listed_in(self, square: _Square, lanes: Condition) -> Iterator[tuple[Condition, Scalar]]:
         with while_below(where(lanes, square.length, 0.0)) as (i, listed):
-            yield listed, self._listed.at(square.first + i.real()).box
+            yield listed, self._listed.at(square.first + i.real())[0]

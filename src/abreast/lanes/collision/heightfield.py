@@ -1,7 +1,7 @@
 """A height field, which is a prism under each triangle. A shape meets only those within its bounds."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -32,10 +32,6 @@ class _Window(NamedTuple):
     """Where the first is, at height zero."""
 
 
-class _Height(NamedTuple):
-    z: Any
-
-
 class HeightField:
     """A height field geom.
 
@@ -48,8 +44,8 @@ class HeightField:
         self._cells = np.array(field.data.shape[::-1]) - 1
         self._pitch = 2 * self._half / self._cells
         heights = field.data.astype(float) * field.size[2]
-        self._heights = Constants.of_columns(_Height(heights.ravel()))
-        self._tops = Constants.of_columns(_Height(_block_tops(heights).ravel()))
+        self._heights = Constants.of_rows(heights.reshape(-1, 1))
+        self._tops = Constants.of_rows(_block_tops(heights).reshape(-1, 1))
 
     def height(self, xy: Array) -> Scalar:
         """The height of the surface over `xy`, or minus `NEVER` beside the field."""
@@ -70,14 +66,10 @@ class HeightField:
         """The contacts of a shape that are no further apart than `reach`. `radius` bounds its size."""
         low, high = shape.bounds()
         low, high = low - reach, high + reach
-        first, stop = (
-            single(
-                clip(floor((origin[:2] + end[:2] + self._half) / self._pitch) + past, 0.0, self._cells * 1.0)
-            )
-            for end, past in ((low, 0), (high, 1))
-        )
+        first = self._cell(origin[:2] + low[:2])
+        stop = self._cell(origin[:2] + high[:2], further=1)
         block, is_small = floor(first / _BLOCK), maximum(*(stop - first)) <= _BLOCK
-        top = self._tops.at(block[1] * (self._cells[0] // _BLOCK + 1) + block[0]).z
+        [top] = self._tops.at(block[1] * (self._cells[0] // _BLOCK + 1) + block[0])
         with when(near := where(is_small, top, NEVER) >= single(origin[2] + low[2])):
             window = _Window(first, single(join(first * self._pitch - self._half, 0.0) - origin))
             prisms, (columns, rows) = Pile(zeros(3), _MOST_PRISMS), where(near, stop - first, 0.0)
@@ -109,6 +101,10 @@ class HeightField:
             with found.each() as (_, has, touch):
                 yield touch.only_if(has)
 
+    def _cell(self, xy: Array, further: int = 0) -> Array:
+        """The column and the row of the cell under `xy`, or so many `further`, up to one past the last."""
+        return single(clip(floor((xy + self._half) / self._pitch) + further, 0.0, self._cells * 1.0))
+
     def _vertex(self, window: _Window, node: Array) -> Array:
         return window.corner + join(node * self._pitch, self._node(window.first + node))
 
@@ -116,7 +112,7 @@ class HeightField:
         return maximum(*abs(place - self._cells / 2) - self._cells / 2) <= 0
 
     def _node(self, place: Array) -> Scalar:
-        return self._heights.at(place[1] * (self._cells[0] + 1.0) + place[0]).z
+        return self._heights.at(place[1] * (self._cells[0] + 1.0) + place[0])[0]
 
 
 def _block_tops(heights: np.ndarray) -> np.ndarray:

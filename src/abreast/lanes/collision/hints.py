@@ -33,9 +33,11 @@ class Hint:
     SIZE = 7
     """The direction in each of the two frames, and the gap less the distance of the centres along it."""
 
-    def __init__(self, hints: Buffer, pair: Scalar, radius: Scalar | None) -> None:
+    def __init__(self, hints: Buffer, pair: Index | int, radius: Scalar | None) -> None:
         """`hints` has a row for each pair, and starts as zeros."""
-        self._hints, self._row, self._radius = hints, Index.of(pair), radius
+        self._hints = hints
+        self._row = pair
+        self._radius = radius
 
     def direction(self, first: Any) -> Array:
         """A unit vector from the first solid to the second, or zeros."""

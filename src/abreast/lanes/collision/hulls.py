@@ -78,6 +78,7 @@ class Hulls:
         self._outlines = Constants.of_rows(outlines[:, None])
         self._polygons = Constants.of_columns(Polygon(normals, _starts(lengths), lengths))
 
+        # Every corner of every outline, sorted by its vertex.
         polygons = np.repeat(np.arange(len(lengths)), lengths)
         starts = _starts(lengths)[polygons]
         places = np.arange(len(outlines)) - starts
@@ -88,6 +89,7 @@ class Hulls:
         self.longest_outline = int(lengths.max())
         self.most_corners = int(counts.max())
 
+        # The candidates for the furthest vertex, by hull and then by direction.
         maps = [cube_map(shape.points) for shape in shapes.values()]
         counts = np.concatenate([own.counts for own in maps])
         candidates = np.concatenate([own.candidates + first for own, first in zip(maps, firsts, strict=True)])
@@ -132,8 +134,9 @@ class Hulls:
     @contextmanager
     def corners(self, vertex: Scalar) -> Iterator[Corner]:
         """Loops over the corners at a vertex."""
-        with _rows(self._corners_at[Index.of(vertex)]) as row:
-            yield self._corners[row]
+        first, length = map(Index.of, self._corners_at[Index.of(vertex)])
+        with loop(length) as i:
+            yield self._corners[i + first]
 
     def holds(self, polygon: Scalar, vertex: Scalar) -> Condition:
         """Whether a vertex is on a polygon's outline."""
@@ -141,13 +144,6 @@ class Hulls:
         with self.corners(vertex) as corner:
             found.value = where(abs(corner.polygon - polygon) < 0.5, 1.0, found.value)
         return found.value > 0
-
-
-@contextmanager
-def _rows(span: Span) -> Iterator[Index]:
-    first = Index.of(span.first)
-    with loop(Index.of(span.length)) as i:
-        yield i + first
 
 
 def _starts(lengths: Any) -> np.ndarray:

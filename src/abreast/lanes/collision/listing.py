@@ -1,7 +1,7 @@
 """Turns what colliders find into the solver's contacts."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +21,32 @@ from abreast.lanes.core.spatial import vector, zeros
 from abreast.scene.pairs import Pair, deciding_geoms
 
 
+def grouped(pairs: Iterable[Pair], key: Callable[[Pair], Any]) -> list[list[Pair]]:
+    """The pairs in lists, one for each value of `key`."""
+    groups = defaultdict[Any, list[Pair]](list)
+    for pair in pairs:
+        groups[key(pair)].append(pair)
+    return list(groups.values())
+
+
+class Entry(NamedTuple):
+    """What it takes to collide one pair, and to `note` its contacts."""
+
+    shapes: Array
+    """The first and the second geom's rows in the geoms' table."""
+    geoms: Array
+    own_side: Scalar
+    """Whose body the contacts belong to: 0 for the first geom's, and 1 for the second's."""
+    reach: Scalar
+    """The pair's margin and gap. Geoms that are further apart have no contact."""
+    kind: Scalar
+    """The number of its kind of contact."""
+    row: Scalar
+    """Its place among the pairs of that kind."""
+
+
 class Row(NamedTuple):
-    """What the contacts of one pair have in common."""
+    """What the contacts of one pair have in common, for the solver."""
 
     geoms: Array
     shapes: Array
@@ -66,11 +90,8 @@ class Listing:
         self._geoms, self._places, self._contacts, self._tags = geoms, places, contacts, tags
         self._model = geoms.model
         self._materials: dict[Any, Material] = {}
-        kinds = defaultdict[Any, list[Pair]](list)
-        for pair in pairs:
-            kinds[self.kind(pair)].append(pair)
-        self._kinds = list(kinds.values())
-        self._entries = {pair: (i, j) for i, own in enumerate(self._kinds) for j, pair in enumerate(own)}
+        self._kinds = grouped(pairs, self.kind)
+        self._kind_and_row = {pair: (i, j) for i, own in enumerate(self._kinds) for j, pair in enumerate(own)}
         capacities = [sum(map(geoms.most_points, own)) for own in self._kinds]
         self._notes = Bins(_Note(0.0, Touch(0.0, zeros(3), zeros(3)), zeros(2)), capacities)
 
@@ -78,14 +99,17 @@ class Listing:
         """Equal for pairs whose contacts the same code can add."""
         return pair.condim, self._contacts.couples(pair), self._deciding(pair)
 
-    def entry(self, pair: Pair) -> Array:
-        """What stands for a pair in `note`."""
-        return vector(*self._entries[pair])
+    def entry(self, pair: Pair) -> Entry:
+        """The entry for one of `pairs`, in a table of those that share a collider."""
+        both = pair.first, pair.second
+        shapes = vector(*(self._geoms.rows.get(geom, 0) for geom in both))
+        side = self._contacts.own_side(pair)
+        return Entry(shapes, vector(*both), side, pair.margin + pair.gap, *self._kind_and_row[pair])
 
-    def note(self, entry: Array, touch: Touch, geoms: Array, reach: Scalar) -> None:
-        """Keeps a touch if it is within `reach` in any lane. Its position is about its own body's origin."""
-        with when(touch.distance <= reach):
-            self._notes.append(entry[0], _Note(entry[1], touch, geoms))
+    def note(self, entry: Entry, touch: Touch, geoms: Array) -> None:
+        """Keeps a touch if it is within reach in any lane. Its position is about its own body's origin."""
+        with when(touch.distance <= entry.reach):
+            self._notes.append(entry.kind, _Note(entry.row, touch, geoms))
 
     def finish(self) -> None:
         """Adds all that was noted."""

@@ -27,16 +27,16 @@ class Placed(NamedTuple):
 
     solid: Solid
     offset: Array
-    """Of the origin that its position is about, from the island's."""
+    """From the island's origin to the point that the solid's position is measured from."""
     geom: Geom
 
     def about(self, offset: Array) -> "Placed":
-        """The same about the origin at another offset."""
+        """The same geom, with its position measured from another `offset`."""
         return Placed(self.solid._replace(pos=self.solid.pos + (self.offset - offset)), offset, self.geom)
 
     @property
     def middle(self) -> Array:
-        """Of the box that holds it."""
+        """The centre of the box that holds it."""
         return self.solid.pos + self.solid.rot @ self.geom.middle
 
 
@@ -56,7 +56,7 @@ class Places:
             )
             for body in self.bodies
         ]
-        self._has_static = any(is_zero(geom.ball.frame) for geom in geoms.own.values())
+        self._has_static = any(is_zero(geom.ball.frame) for geom in geoms.records.values())
         if by_table:
             self._table = Lookup(self._frames if self._has_static else self._frames[1:])
 

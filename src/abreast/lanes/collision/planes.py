@@ -28,14 +28,14 @@ class Point(NamedTuple):
     exists: Condition = True
 
 
-class Shape(NamedTuple):
-    """How one type of geom meets a plane."""
+class Primitive(NamedTuple):
+    """How one type of geom, other than a mesh, meets a plane."""
 
     points: Callable[[Array, Pose, Array], list[Point]]
     """From the size, the pose and the plane's normal: the points on the surface that may touch."""
     most_points: int
     radius: Callable[[Array], Scalar]
-    """Of a sphere that holds the shape, from its size."""
+    """From the size: the radius of a sphere that holds the shape."""
 
 
 def _sphere(size: Array, pose: Pose, normal: Array) -> list[Point]:
@@ -77,6 +77,8 @@ def _box(size: Array, pose: Pose, normal: Array) -> list[Point]:
 class MeshPoints:
     """Where a mesh may touch a plane: its lowest vertex, and up to three more of its flattest face there."""
 
+    MOST_POINTS = 4
+
     def __init__(self, hulls: Hulls) -> None:
         self._hulls = hulls
         self._search = Solo(self._search_alone)
@@ -112,11 +114,11 @@ class MeshPoints:
 
 
 PRIMITIVES = {
-    mjtGeom.mjGEOM_SPHERE: Shape(_sphere, 1, lambda size: size[0]),
-    mjtGeom.mjGEOM_CAPSULE: Shape(_capsule, 2, lambda size: size[0] + size[1]),
-    mjtGeom.mjGEOM_ELLIPSOID: Shape(_ellipsoid, 1, norm),
-    mjtGeom.mjGEOM_CYLINDER: Shape(_cylinder, 4, lambda size: norm(size[:2])),
-    mjtGeom.mjGEOM_BOX: Shape(_box, 4, norm),
+    mjtGeom.mjGEOM_SPHERE: Primitive(_sphere, 1, lambda size: size[0]),
+    mjtGeom.mjGEOM_CAPSULE: Primitive(_capsule, 2, lambda size: size[0] + size[1]),
+    mjtGeom.mjGEOM_ELLIPSOID: Primitive(_ellipsoid, 1, norm),
+    mjtGeom.mjGEOM_CYLINDER: Primitive(_cylinder, 4, lambda size: norm(size[:2])),
+    mjtGeom.mjGEOM_BOX: Primitive(_box, 4, norm),
 }
 
 

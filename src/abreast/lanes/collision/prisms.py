@@ -37,10 +37,8 @@ def smoothed(touch: Touch, prism: Prism, sides: list[Side], shape: Convex, reach
     """
     a, up, normal = prism.top[0], prism.up, touch.normal
     # The other shape counts as grown by half the reach.
-    ours, theirs = (
-        touch.pos - normal * (touch.distance / 2),
-        touch.pos + normal * ((touch.distance - reach) / 2),
-    )
+    ours = touch.pos - normal * (touch.distance / 2)
+    theirs = touch.pos + normal * ((touch.distance - reach) / 2)
     stays, is_flat, is_within = _same(normal, up), False, True
     for start, end, side in zip(prism.top, np.roll(prism.top, -1, 0), sides, strict=True):
         along, other = unit(end - start, _Z), unit(cross(start - end, side.beyond - end), _Z)

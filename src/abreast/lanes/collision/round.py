@@ -15,7 +15,7 @@ _PARALLEL = 1e-8
 
 
 def _balls(first: Solid, centre: Array, second: Solid, other: Array) -> Touch:
-    """Of the first shape's radius about `centre`, and of the second's about `other`."""
+    """The contact of a ball of the first shape's radius at `centre` with one of the second's at `other`."""
     radii = first.size[0] + second.size[0]
     if_concentric = unit(cross(first.rot[:, 2], second.rot[:, 2]), _X, 1e-4)
     normal = unit(other - centre, if_concentric, 1e-7)
@@ -31,14 +31,8 @@ def sphere_sphere(first: Solid, second: Solid, _: Query) -> list[Touch]:
 def sphere_capsule(sphere: Solid, capsule: Solid, _: Query) -> list[Touch]:
     """The contact between a sphere and a capsule."""
     axis, half = capsule.rot[:, 2], capsule.size[1]
-    return [
-        _balls(
-            sphere,
-            sphere.pos,
-            capsule,
-            capsule.pos + axis * clip(axis @ (sphere.pos - capsule.pos), -half, half),
-        )
-    ]
+    nearest = capsule.pos + axis * clip(axis @ (sphere.pos - capsule.pos), -half, half)
+    return [_balls(sphere, sphere.pos, capsule, nearest)]
 
 
 def capsule_capsule(first: Solid, second: Solid, _: Query) -> Iterator[Touch]:
@@ -74,9 +68,9 @@ def sphere_box(sphere: Solid, box: Solid, _: Query) -> list[Touch]:
     """The contact between a sphere and a box."""
     centre = (sphere.pos - box.pos) @ box.rot
     depth, way_out = NEVER, _X
-    for axis, room, side in zip(
-        np.eye(3), box.size - abs(centre), where(less(0.0, centre), 1.0, -1.0), strict=True
-    ):
+    rooms = box.size - abs(centre)
+    sides = where(less(0.0, centre), 1.0, -1.0)
+    for axis, room, side in zip(np.eye(3), rooms, sides, strict=True):
         depth, way_out = where(room < depth, room, depth), where(room < depth, side * axis, way_out)
     return _sphere_against(sphere, box, centre - clip(centre, -box.size, box.size), depth, way_out)
 

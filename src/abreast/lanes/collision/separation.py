@@ -74,7 +74,7 @@ def separation(first: AnyOf, second: AnyOf, reach: Scalar, hint: Array) -> Separ
 
 
 def _nearest(support: _Support, guess: Array, reach: Scalar, simplex: Buffer, gap: Variable) -> Array:
-    """The vertex nearest to zero, or one whose direction shows that all are further than `reach`.
+    """GJK: the vertex nearest to zero, or one whose direction shows that all are further than `reach`.
 
     It lies on the triangle that is left in `simplex`, some of whose corners may be the same. If
     the vertex is zero, the last row has the vertex that closes a tetrahedron around it, or else one of those.
@@ -93,10 +93,9 @@ def _nearest(support: _Support, guess: Array, reach: Scalar, simplex: Buffer, ga
         leave_unless((length - least > _TOLERANCE) & (least <= reach))
 
         # The least squared distance, the weights of two of the old corners there, and the first one's number.
-        best, volumes = (
-            Variable(vector(np.inf, 0, 0, 0), "double"),
-            Variable(vector(np.inf, -np.inf), "double"),
-        )
+        best = Variable(vector(np.inf, 0, 0, 0), "double")
+        # The least and the greatest signed volume that a side spans with zero.
+        volumes = Variable(vector(np.inf, -np.inf), "double")
         with loop(Index.of(count.value)) as side:
             apex, a, b = new[:3], simplex[side][:3], simplex[side + 1][:3]
             for (s, t), exists in (((_on_edge(apex, a), 0.0), True), _in_triangle(apex, a, b)):
@@ -135,7 +134,7 @@ def _in_triangle(a: Array, b: Array, c: Array) -> tuple[tuple[Scalar, Scalar], C
 
 
 def _deepest(support: _Support, simplex: Buffer) -> Separation:
-    """From a polytope that grows where it is thinnest."""
+    """EPA: the overlap of two cores, from a polytope that grows where it is thinnest."""
     a, b, c = (simplex[i][:3] for i in range(3))
     with when(norm(cross(b - a, c - a)) < 1e-12):
         _span_a_triangle(support, simplex)
