@@ -1,4 +1,4 @@
-"""Casts one sensor's rays in each environment of a `Sim`, with the kernel of `tracing.py`."""
+"""Casts one sensor's rays in each environment of a `Sim`, with the kernel of `ray_kernel.py`."""
 
 import hashlib
 import math
@@ -13,18 +13,18 @@ from abreast.jit.codegen import Target
 from abreast.jit.kernel import Kernel
 from abreast.lanes.build import compiled
 from abreast.scan.patterns import Rays
+from abreast.scan.ray_kernel import Arrays, casting_program
 from abreast.scan.sights import Sights
-from abreast.scan.tracing import Arrays, casting_program
-from abreast.scan.worlds import SHAPING
 from abreast.sim import Sim
 
 NOISE_STARTS = 2**16
 """A reading takes its noise from one long row of factors, beginning at one of so many places."""
 _DROPPED = 1e30
+_SHAPING = ("body_pos", "body_quat", "jnt_pos", "geom_pos", "geom_quat", "geom_size")
 
 
 class Frames(NamedTuple):
-    """The live tensors of a `Caster`, each with a row for every environment. See `tracing.Arrays`."""
+    """The live tensors of a `Caster`, each with a row for every environment. See `ray_kernel.Arrays`."""
 
     pose: Tensor
     is_due: Tensor
@@ -40,6 +40,11 @@ def pose_of(sim: Sim) -> Tensor:
     return torch.cat([sim.qpos, sim.mocap.flatten(1)], 1).float()
 
 
+def shaping_params(sim: Sim) -> list[str]:
+    """Those of a `Sim`'s parameters that can move or resize a geom."""
+    return [name for name in _SHAPING if name in sim.params]
+
+
 class Caster:
     """A call takes a reading in the rows of `frames.is_due`, at `frames.pose`, with the `Sim`'s parameters.
 
@@ -47,7 +52,7 @@ class Caster:
     """
 
     def __init__(self, sim: Sim, rays: Rays, frames: Frames, noise: float = 0, dropout: float = 0) -> None:
-        params = [name for name in SHAPING if name in sim.params]
+        params = shaping_params(sim)
         self._live = [*frames, *map(sim.param, params)]
         self._on_cpu = [x.to("cpu", torch.float32 if x.is_floating_point() else x.dtype) for x in self._live]
         target = Target.host()

@@ -20,9 +20,9 @@ from abreast.jit.values import Array
 from abreast.jit.warp_kernel import WarpKernel, target_for
 from abreast.lanes import heights
 from abreast.lanes.build import compiled
-from abreast.scan.doubts import VariedGroundWatch, warn_of_unclear_ground
+from abreast.scan.caster import shaping_params
+from abreast.scan.ground_warnings import VariedGroundWatch, warn_of_unclear_ground
 from abreast.scan.surface import Surface
-from abreast.scan.worlds import SHAPING
 from abreast.scene import Scene, find, load_model
 from abreast.scene.ground import ground_geoms
 from abreast.scene.scenery import is_fixed
@@ -67,9 +67,9 @@ class HeightScan:
     def __call__(self, pos: Tensor, quat: Tensor | None = None, sim: Sim | None = None) -> Tensor:
         """The heights around each position in `pos`, turned to the heading of `quat`, or else facing along x.
 
-        The two broadcast against each other, and the result has a last axis for the points. With `sim`,
-        the first axis is its environments, and each reads its own ground, as parameters and mocap
-        bodies have it now.
+        Several positions may share one `quat`, by broadcasting. The result has a last axis for the points.
+        With `sim`, the first axis is its environments, and each reads its own ground, as parameters and
+        mocap bodies have it now.
         """
         facing = torch.eye(4, dtype=pos.dtype, device=pos.device)[0] if quat is None else quat
         poses = torch.cat([pos[..., :2], facing.expand(*pos.shape[:-1], 4)], -1).float()
@@ -77,7 +77,7 @@ class HeightScan:
             if poses.shape[:-1][:1] != (sim.num_envs,):
                 raise ValueError(f"with sim, a scan takes a row for each environment, not {tuple(pos.shape)}")
             rows = poses.reshape(sim.num_envs, -1, 6).cpu().numpy()
-            surface.worlds.follow(sim)
+            surface.follow(sim)
             return self._shaped_like(poses, self._on_surface(surface, rows))
         if self._is_on_lanes and (tracer := fuse.active()):
             known = self._traced.setdefault(tracer, {})
@@ -114,7 +114,7 @@ class HeightScan:
         """None if nothing can move the ground, so that the scene's own serves for every row."""
         if sim not in self._surfaces:
             geoms = self._ground_in(sim.model)
-            can_vary = set(SHAPING).intersection(sim.params) or not is_fixed(sim.model)[geoms].all()
+            can_vary = shaping_params(sim) or not is_fixed(sim.model)[geoms].all()
             self._surfaces[sim] = Surface(sim.model, geoms, sim) if can_vary else None
         return self._surfaces[sim]
 

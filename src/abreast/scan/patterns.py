@@ -9,13 +9,12 @@ import numpy as np
 from mujoco import mjtObj
 from numpy.typing import ArrayLike
 
+from abreast.scan.sights import DRAWN_GROUPS, is_drawn
 from abreast.scene import find
 from abreast.sim import checks
 
 MOST_RAYS = 2**22
-"""Of one sensor in one environment."""
-_DRAWN_GROUPS = 3
-_DEFAULT_RGBA = (0.5, 0.5, 0.5, 1)
+"""The most rays that one sensor may have."""
 
 
 class Rays(NamedTuple):
@@ -102,7 +101,7 @@ class Pinhole:
             across = self._through_lens(model, camera, is_parallel)
         aside = across @ axes[:, :2].T
         origins, directions = pos + aside * is_parallel, aside * (not is_parallel) - axes[:, 2]
-        return Rays(body, origins, directions, self.near, self.far, _is_drawn(model))
+        return Rays(body, origins, directions, self.near, self.far, is_drawn(model))
 
     def _axes(self) -> np.ndarray:
         """As MuJoCo has a camera's: columns for right, up and back."""
@@ -141,7 +140,7 @@ class Beams:
     directions: ArrayLike
     origin: ArrayLike = (0.0, 0.0, 0.0)
     reach: float = 10.0
-    groups: int = _DRAWN_GROUPS
+    groups: int = DRAWN_GROUPS
 
     def rays(self, model: mujoco.MjModel) -> Rays:
         """With directions of length one."""
@@ -156,9 +155,8 @@ class Beams:
         root = model.body_rootid[body]
         is_own = (model.body_rootid[model.geom_bodyid] == root) & (root > 0)
         origins = np.broadcast_to(_vector("origin", self.origin), directions.shape)
-        return Rays(
-            body, origins, directions / lengths, 0.0, self.reach, _is_drawn(model, self.groups) & ~is_own
-        )
+        seen = is_drawn(model, self.groups) & ~is_own
+        return Rays(body, origins, directions / lengths, 0.0, self.reach, seen)
 
 
 def fan(rays: int, fov: float = 2 * np.pi, elevations: ArrayLike = (0.0,)) -> np.ndarray:
@@ -172,11 +170,3 @@ def _vector(name: str, values: ArrayLike) -> np.ndarray:
     if len(vector) != 3 or not np.isfinite(vector).all():
         raise ValueError(f"{name} is three finite numbers, not {values!r}")
     return vector
-
-
-def _is_drawn(model: mujoco.MjModel, groups: int = _DRAWN_GROUPS) -> np.ndarray:
-    """A geom has its material's colour, unless it sets one of its own."""
-    opacity = model.geom_rgba[:, 3].copy()
-    by_material = (model.geom_matid >= 0) & (model.geom_rgba == _DEFAULT_RGBA).all(1)
-    opacity[by_material] = model.mat_rgba[model.geom_matid[by_material], 3]
-    return (model.geom_group < groups) & (opacity > 0)

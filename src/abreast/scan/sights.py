@@ -1,4 +1,4 @@
-"""The geoms that rays can meet, arranged for the kernel in `tracing.py`."""
+"""The geoms that rays can meet, arranged for the kernel in `ray_kernel.py`."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -10,7 +10,23 @@ from mujoco import mjtGeom
 from abreast.scene.scenery import is_fixed, placements
 from abreast.scene.triangles import SURFACES, Forest, box_tree
 
+DRAWN_GROUPS = 3
+"""MuJoCo draws so many groups of geoms, unless told otherwise."""
+_DEFAULT_RGBA = (0.5, 0.5, 0.5, 1)
 _ENDLESS = 1e15
+
+
+def colours(model: mujoco.MjModel) -> np.ndarray:
+    """Each geom's rgba as MuJoCo draws it: its material's, unless it sets one of its own."""
+    rgba = model.geom_rgba.copy()
+    by_material = (model.geom_matid >= 0) & (rgba == _DEFAULT_RGBA).all(1)
+    rgba[by_material] = model.mat_rgba[model.geom_matid[by_material]]
+    return rgba
+
+
+def is_drawn(model: mujoco.MjModel, groups: int = DRAWN_GROUPS) -> np.ndarray:
+    """Which geoms are in one of the first so many `groups`, and not wholly transparent."""
+    return (model.geom_group < groups) & (colours(model)[:, 3] > 0)
 
 
 class Shape(NamedTuple):
@@ -19,7 +35,7 @@ class Shape(NamedTuple):
     id: Any
     type: Any
     root: Any
-    """Of its tree of triangles, if it has one."""
+    """The first node of its tree of triangles, if it has one."""
     size: Any
     pos: Any
     rot: Any
@@ -37,7 +53,7 @@ class Mounted(NamedTuple):
     carrier: Any
     """Its body's place in `Sights.carriers`."""
     least_radius: Any
-    """Of a ball around it, whatever its size."""
+    """A ball around it is at least this large, whatever its `size`."""
 
 
 class Sights:

@@ -12,10 +12,10 @@ from mujoco import mjtGeom
 from viser.transforms import SO3
 
 from abreast.render import Stage, State
+from abreast.scan.sights import DRAWN_GROUPS, colours, is_drawn
 from abreast.scene.triangles import SURFACES
 from abreast.view.textures import texture_of, textured
 
-_VISIBLE_GROUPS = 3
 _FLOOR_REACH = 200
 
 
@@ -48,10 +48,10 @@ class Shapes:
         self._batches: dict[Kind, Any] = {}
         self._world = scene.add_frame("/world", show_axes=False)
         model = stage.model
-        self._rgba = np.array([_colour(model, geom) for geom in range(model.ngeom)]).reshape(-1, 4)
+        self._rgba = colours(model)
         self._geoms: dict[Kind, list[int]] = defaultdict(list)
         self._sizes = model.geom_size.copy()
-        for geom in np.flatnonzero((model.geom_group < _VISIBLE_GROUPS) & (self._rgba[:, 3] > 0)).tolist():
+        for geom in np.flatnonzero(is_drawn(model)).tolist():
             type_ = mjtGeom(model.geom_type[geom])
             if type_ == mjtGeom.mjGEOM_PLANE:
                 self._add_plane(geom)
@@ -67,7 +67,7 @@ class Shapes:
         for row in stage.posed(state):
             if row == follow:
                 self._world.position = -stage.data.xpos[stage.subject] * [1, 1, 0]
-            for part, placed in self._placed(stage.model.geom_group < _VISIBLE_GROUPS):
+            for part, placed in self._placed(stage.model.geom_group < DRAWN_GROUPS):
                 copies[part].append(placed)
         moves = stage.model.body_treeid[stage.model.geom_bodyid] >= 0
         for rgba in stage.ghosts(state):
@@ -155,12 +155,6 @@ class Shapes:
         return self._scene.add_batched_meshes_simple(
             name, mesh.vertices, mesh.faces, lod="off", **look, **arrays
         )
-
-
-def _colour(model: mujoco.MjModel, geom: int) -> np.ndarray:
-    """As in MuJoCo, a geom's own colour outranks its material's unless it is the default grey."""
-    has_own = model.geom_matid[geom] < 0 or (model.geom_rgba[geom] != [0.5, 0.5, 0.5, 1]).any()
-    return model.geom_rgba[geom] if has_own else model.mat_rgba[model.geom_matid[geom]]
 
 
 def _half_sizes(kind: Kind, sizes: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Touch and contact sensors, which pick among a step's contacts."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -62,25 +63,28 @@ def _contact_side(model: Model, sensor: int, pair: Pair) -> float:
 
 
 def _visit(step: Forward, sensor: int, visitor: Callable[[_Match], None]) -> None:
+    """Calls `visitor` with each of the step's contacts. Only those within a sensor's site can match."""
+
+    def visit(root: int, contact: Contact, force: Array, velocity: Array) -> None:
+        side = contact.tags[sensor]
+        match = _Match(contact, force, velocity, side, contact.found * side * side > 0, root)
+        if step.smooth.state.model.sensor_objtype[sensor] == mjtObj.mjOBJ_SITE.value:
+            match = match._replace(matches=match.matches & _meets_site(step, sensor, match))
+        visitor(match)
+
     for contacts in step.contacts:
-
-        def visit(
-            contact: Contact, force: Array, velocity: Array, root: int = contacts.island.bodies[0]
-        ) -> None:
-            side = contact.tags[sensor]
-            visitor(_Match(contact, force, velocity, side, contact.found * side * side > 0, root))
-
-        contacts.visit(visit)
+        contacts.visit(functools.partial(visit, contacts.island.bodies[0]))
 
 
-def _meets_site(step: Forward, sensor: int, match: _Match, length: float) -> Condition:
-    """Whether the contact's normal, on its way out of the sensor's body, meets the sensor's site."""
+def _meets_site(step: Forward, sensor: int, match: _Match) -> Condition:
+    """Whether the contact is in the site. For a touch sensor, its normal may meet that on its way out."""
     state, model = step.smooth.state, step.smooth.state.model
     site = model.sensor_objid[sensor]
     body = model.site_bodyid[site]
     pose = state.poses[body] @ Pose.of(model.site_pos[site], model.site_quat[site])
     start = (match.contact.pos + state.offset(match.root, body) - pose.pos) @ pose.rot
     direction = match.side * match.contact.frame[0] @ pose.rot
+    length = math.inf if model.sensor_type[sensor] == mjtSensor.mjSENS_TOUCH.value else 0.0
     return meets(mjtGeom(model.site_type[site]), model.site_size[site], start, direction, length)
 
 
@@ -89,7 +93,7 @@ def touch_sensor(step: Forward, sensor: int) -> Scalar:
     total = Variable(0.0)
 
     def add(match: _Match) -> None:
-        total.value += where(match.matches & _meets_site(step, sensor, match, math.inf), match.force[0], 0.0)
+        total.value += where(match.matches, match.force[0], 0.0)
 
     _visit(step, sensor, add)
     return total.value
@@ -99,32 +103,22 @@ def contact_sensor(step: Forward, sensor: int) -> Array:
     """A contact sensor's reading: its fields for each of its slots, in MuJoCo's layout."""
     model = step.smooth.state.model
     fields, reduction, slots = model.sensor_intprm[sensor, :3]
-
-    def chosen(*values: Array | Scalar) -> Array:
-        """Takes found, force, torque, dist, pos, normal, tangent, linvel and angvel."""
-        return join(*(value for bit, value in enumerate(values) if fields >> bit & 1))
-
-    def visit(visitor: Callable[[_Match], None]) -> None:
-        def within_site(match: _Match) -> None:
-            visitor(match._replace(matches=match.matches & _meets_site(step, sensor, match, 0.0)))
-
-        _visit(
-            step, sensor, within_site if model.sensor_objtype[sensor] == mjtObj.mjOBJ_SITE.value else visitor
-        )
-
     readings = zeros(slots, model.sensor_dim[sensor] // slots)
     if reduction == _NETFORCE:
-        readings[0] = _net(step, visit, chosen)
+        readings[0] = _net(step, sensor, fields)
     else:
-        readings[:], count = _best(step, visit, chosen, reduction, readings)
+        readings[:], count = _best(step, sensor, fields, reduction, readings)
         if fields & 1:
             readings[:, 0] *= count
     return readings.ravel()
 
 
-def _best(
-    step: Forward, visit: Callable[..., None], chosen: Callable[..., Array], reduction: int, empty: Array
-) -> tuple[Array, Scalar]:
+def _chosen(fields: int, *values: Array | Scalar) -> Array:
+    """Those whose bit is set, of found, force, torque, dist, pos, normal, tangent, linvel and angvel."""
+    return join(*(value for bit, value in enumerate(values) if fields >> bit & 1))
+
+
+def _best(step: Forward, sensor: int, fields: int, reduction: int, empty: Array) -> tuple[Array, Scalar]:
     """The readings of the best contacts, by insertion into the sorted slots, and how many matched."""
     slots = [Variable(join(math.inf, math.inf, reading)) for reading in empty]
     count = Variable(0.0)
@@ -136,9 +130,8 @@ def _best(
         flip = vector(1.0, 1.0, side)
         pos = step.smooth.state.origins[root] + contact.pos
         wrench, twist = force.reshape(2, 3) * flip, velocity.reshape(2, 3) * flip
-        entry = join(
-            key, contact.rank, chosen(1.0, *wrench, contact.distance, pos, *side * contact.frame[:2], *twist)
-        )
+        reading = _chosen(fields, 1.0, *wrench, contact.distance, pos, *side * contact.frame[:2], *twist)
+        entry = join(key, contact.rank, reading)
         entry[:2] = where(matches, entry[:2], math.inf)
         for slot in slots:
             held = slot.value
@@ -146,11 +139,11 @@ def _best(
             slot.value, entry = where(better, entry, held), where(better, held, entry)
         count.value += where(matches, 1.0, 0.0)
 
-    visit(insert)
+    _visit(step, sensor, insert)
     return np.array([slot.value[2:] for slot in slots]), count.value
 
 
-def _net(step: Forward, visit: Callable[..., None], chosen: Callable[..., Array]) -> Array:
+def _net(step: Forward, sensor: int, fields: int) -> Array:
     """One contact that stands for them all, at their centre weighted by force, along the world's axes."""
     state = step.smooth.state
     base = step.contacts[0].island.bodies[0] if step.contacts else 0
@@ -164,10 +157,9 @@ def _net(step: Forward, visit: Callable[..., None], chosen: Callable[..., Array]
             match.matches, join(1.0, weight, weight * pos, force, torque + cross(pos, force)), 0.0
         )
 
-    visit(add)
+    _visit(step, sensor, add)
     (count, weight), (moment, force, torque) = sums.value[:2], sums.value[2:].reshape(3, 3)
     centre = moment / maximum(weight, TINY)
     pos = where(weight > 0, state.origins[base] + centre, 0.0)
-    return where(
-        count > 0, chosen(count, force, torque - cross(centre, force), 0.0, pos, *np.eye(3)[:2]), 0.0
-    )
+    reading = _chosen(fields, count, force, torque - cross(centre, force), 0.0, pos, *np.eye(3)[:2])
+    return where(count > 0, reading, 0.0)

@@ -30,7 +30,7 @@ class _Target(NamedTuple):
     rot: Array
     size: Array
     root: Scalar
-    """Of its triangles, if it has any."""
+    """The first node of its tree of triangles, if it has one."""
 
 
 class _Frame(NamedTuple):
@@ -77,7 +77,8 @@ class Rangefinders:
             _Frame(single(pose.pos + state.offset(body, home)), pose.rot)
             for body, pose in enumerate(state.poses)
         ]
-        rays, distances = Buffer(len(sites), 7), Buffer(len(sites), 1)
+        rays = Buffer(len(sites), 7)  # Each one's start, direction and body.
+        distances = Buffer(len(sites), 1)
         for i, (site, body) in enumerate(zip(sites, bodies, strict=True)):
             (pos, rot), own = frames[body], Pose.of(model.site_pos[site], model.site_quat[site])
             rays[i], distances[i] = join(pos + rot @ own.pos, rot @ own.rot[:, 2], float(body)), [NEVER]
@@ -94,14 +95,9 @@ class Rangefinders:
             [distance] = distances[i]
             hits, fields = distance < NEVER / 2, model.sensor_intprm[sensor, 0]
             found = where(hits, distance, -1.0)
-            values = (
-                found,
-                where(hits, direction, 0.0),
-                start,
-                where(hits, start + distance * direction, 0.0),
-                (),
-                found,
-            )
+            direction, point = where(hits, [direction, start + distance * direction], 0.0)
+            # MuJoCo's fields: dist, dir, origin, point, normal and depth.
+            values = found, direction, start, point, (), found
             readings[sensor] = join(*(value for bit, value in enumerate(values) if fields >> bit & 1))
         return readings
 
@@ -112,6 +108,6 @@ class Rangefinders:
             direction = rays[i][3:6] @ rot
             [nearest] = distances[i]
             if type_ in SURFACES:
-                distances[i] = [self._surfaces.distance(target.root, start, direction, nearest, True)]
+                distances[i] = [self._surfaces.distance(target.root, start, direction, nearest)]
             else:
                 distances[i] = [minimum(to_primitive(type_, target.size, start, direction), nearest)]

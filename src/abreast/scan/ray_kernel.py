@@ -5,8 +5,7 @@ ray. Neighbouring rays go down a tree of boxes together, as a packet: a box is o
 """
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import mujoco
@@ -14,7 +13,7 @@ import numpy as np
 from mujoco import mjtGeom
 
 from abreast.jit.constants import Constants
-from abreast.jit.flow import Counter, Index, leave_unless, loop, repeat, when
+from abreast.jit.flow import Counter, Index, loop, when
 from abreast.jit.memory import Table, Variable
 from abreast.jit.pointers import Count, Pointer, for_each_vector, holds, row_in_lane
 from abreast.jit.rows import Flags, Rows
@@ -23,12 +22,11 @@ from abreast.jit.values import Array, Scalar, clip, maximum, minimum, where
 from abreast.lanes.collision.solids import NEVER
 from abreast.lanes.core.model import Model
 from abreast.lanes.core.spatial import Pose, join, norm, normalised_quat, vector, zeros
-from abreast.lanes.sensors.rays import meets_box, to_primitive, to_triangle
-from abreast.lanes.sensors.volumes import pace_of
+from abreast.lanes.sensors.rays import items_met, to_primitive, to_triangle
 from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.scan.patterns import Rays
 from abreast.scan.sights import Shape, Sights
-from abreast.scene.triangles import SURFACES
+from abreast.scene.triangles import SURFACES, Nodes
 
 T = TypeVar("T")
 _FRAME = 12
@@ -200,7 +198,7 @@ class _Hit:
 
     def try_still(self, sights: Sights) -> None:
         shapes = Constants.of_columns(sights.still)
-        with _items_met(sights.still_root, self._ray, self.distance) as item:
+        with items_met(_node, sights.still_root, *self._ray, self.distance) as item:
             self._try(shapes[item], sights.still.type)
 
     def _try(self, shape: Shape, types: np.ndarray) -> None:
@@ -215,28 +213,14 @@ class _Hit:
                 continue
             with when(is_this):
                 nearest.value = minimum(to_primitive(type_, shape.size, *own), before)
-        with when(is_surface), _items_met(Index.of(shape.root), own, nearest) as item:
+        with when(is_surface), items_met(_node, Index.of(shape.root), *own, nearest) as item:
             corners = _read(Pointer.array(_NUMBERS.triangles) + item * 9, 9).reshape(3, 3)
             nearest.value = minimum(to_triangle(corners, *own), nearest.value)
         self.geom.value = where(nearest.value < before, shape.id, self.geom.value)
         self.distance.value = nearest.value
 
 
-@contextmanager
-def _items_met(root: Count, ray: _Ray, nearest: Variable) -> Iterator[Index]:
-    """Loops over the items in those of a tree's leaves that any ray meets before `nearest`."""
-    boxes, links = Pointer.array(_NUMBERS.boxes), Pointer.array(_NUMBERS.links, "i64")
-    pace = pace_of(ray.direction)
-    end = (links + root * 3).index()
-    at = Counter()
-    at.value = root
-    with repeat():
-        node = at.value
-        leave_unless(holds("slt", node, end))
-        following, first, items = (links + node * 3 + i for i in range(3))
-        at.value = following.index()
-        middle, half_size = _read(boxes + node * 6, 6).reshape(2, 3)
-        with when(meets_box(middle, half_size, ray.start, pace, nearest.value)):
-            at.value = node + 1
-            with loop(items.index()) as item:
-                yield first.index() + item
+def _node(number: Count) -> Nodes:
+    middle, half_size = _read(Pointer.array(_NUMBERS.boxes) + number * 6, 6).reshape(2, 3)
+    links = Pointer.array(_NUMBERS.links, "i64") + number * 3
+    return Nodes(middle, half_size, *((links + i).index() for i in range(3)))

@@ -8,7 +8,7 @@ import numpy as np
 from mujoco import mjtObj
 
 from abreast.arena import nominal
-from abreast.scan.worlds import SHAPING
+from abreast.scan.caster import shaping_params
 from abreast.scene import describe
 from abreast.scene.ground import ground_by_root, ground_geoms
 from abreast.scene.scenery import is_fixed
@@ -62,7 +62,7 @@ class VariedGroundWatch:
         if len(self._on_mocap):
             return f"a mocap body may move {_named(self._model, self._on_mocap[0])}"
         for sim in list(OPEN):
-            for name in sorted(set(SHAPING).intersection(sim.params) - {"jnt_pos"}):
+            for name in sorted(set(shaping_params(sim)) - {"jnt_pos"}):
                 if sim not in self._twins:
                     self._twins[sim] = self._same_geoms(sim.model)
                 if (geom := _first_varied(sim, name, self._twins[sim])) is not None:
