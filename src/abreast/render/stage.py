@@ -38,25 +38,24 @@ class State(NamedTuple):
     @staticmethod
     def of(source: Env | Sim, rows: slice | list[int] = slice(None)) -> State:
         """The present state of these rows, as a copy that later steps leave alone."""
-        sim = source
-        overlays = []
-        if isinstance(source, Env):
-            sim = source.sim
-            overlays = [draw(source) for draw in source.task.overlays.values()]
-        assert isinstance(sim, Sim)
 
         def taken(values: Any) -> Any:
             return values[rows].cpu().numpy().copy() if isinstance(values, torch.Tensor) else values
 
-        inputs = sim.inputs()
+        if isinstance(source, Env):
+            overlays = [draw(source) for draw in source.task.overlays.values()]
+            return State.of(source.sim, rows)._replace(
+                overlays=tuple(type(overlay)(*map(taken, overlay)) for overlay in overlays),
+                pictures=camera_pictures(source, rows),
+            )
+        inputs = source.inputs()
+        params = {name: taken(source.param(name)) for name in source.params}
         return State(
-            taken(sim.qpos),
+            taken(source.qpos),
             taken(inputs["mocap"]),
-            {name: taken(sim.param(name)) for name in sim.params},
-            tuple(type(overlay)(*map(taken, overlay)) for overlay in overlays),
-            camera_pictures(source, rows) if isinstance(source, Env) else (),
-            taken(sim.qvel),
-            taken(inputs["ctrl"]),
+            params,
+            qvel=taken(source.qvel),
+            ctrl=taken(inputs["ctrl"]),
         )
 
 
@@ -87,7 +86,7 @@ class Stage:
         self.size = (
             float(((centres + radii).max(0) - (centres - radii).min(0)).max()) if moving.any() else 1.0
         )
-        """Of all that moves in one environment."""
+        """The extent of all that moves in one environment, in metres."""
         self.subject = int(model.tree_bodyadr[model.tree_dofnum.argmax()]) if model.ntree else 0
         """The body for a camera to follow."""
         self.rise = float(centres[:, 2].max() - self.data.xpos[self.subject, 2]) if moving.any() else 0.0
@@ -142,13 +141,14 @@ class Stage:
             data.ctrl = state.ctrl[row]
         mujoco.mj_forward(model, data)
         metres_a_newton = self.size / (9.81 * max(model.body_subtreemass[self.subject], 1e-9))
+        offset = self.offsets(len(state.qpos))[row]
         for i, contact in enumerate(data.contact):
-            pos = contact.pos + self.offsets(len(state.qpos))[row]
+            pos = contact.pos + offset
             yield from _marker(pos, None, 0.035 * self.size, _CONTACT)
             mujoco.mj_contactForce(model, data, i, force := np.zeros(6))
             on_second = force[:3] @ contact.frame.reshape(3, 3) * metres_a_newton * has_forces
-            is_first_moving = contact.geom[1] < 0 or model.body_treeid[model.geom_bodyid[contact.geom[1]]] < 0
-            yield from _marker(pos, -on_second if is_first_moving else on_second, 0.01 * self.size, _CONTACT)
+            is_second_fixed = contact.geom[1] < 0 or model.body_treeid[model.geom_bodyid[contact.geom[1]]] < 0
+            yield from _marker(pos, -on_second if is_second_fixed else on_second, 0.01 * self.size, _CONTACT)
 
     def _pose(self, state: State, row: int) -> None:
         for name, values in state.params.items():

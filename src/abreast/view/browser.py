@@ -13,10 +13,9 @@ import viser
 from abreast.render import Stage
 from abreast.view.address import free_address
 from abreast.view.joystick import Joystick
-from abreast.view.panels import CameraViews, CheckpointChoice, RewardPlots, add_pushes
+from abreast.view.panels import CameraViews, CheckpointChoice, RewardPlots, Timeline, add_pushes
 from abreast.view.players import ClipPlayer, Player, PolicyPlayer
 from abreast.view.shapes import Shapes
-from abreast.view.timeline import Timeline
 
 _FRAME_SECONDS = 1 / 30
 _SPEEDS = {"1/10": 0.1, "1/4": 0.25, "1/2": 0.5, "1": 1.0, "2": 2.0}
@@ -36,8 +35,8 @@ class Viewer:
         """If the port is taken, it uses the next free one."""
         self._player = player
         self._stage = Stage(player.model, spacing)
-        count = len(player.state().qpos)
-        self._stage.offsets(count)
+        self._count = len(player.state().qpos)
+        self._stage.offsets(self._count)  # Refuses too many, before a server is started.
         address, port = free_address(host, port)
         with contextlib.redirect_stdout(io.StringIO()):
             self._server = server = viser.ViserServer(address, port, label="Abreast", verbose=False)
@@ -46,13 +45,14 @@ class Viewer:
         self._shapes = Shapes(server.scene, self._stage)
         # Buttons are pressed on the server's threads, and only `tick` may touch the player.
         self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._seconds = self._owed = 0.0
+        self._seconds = 0.0
+        self._owed = 0.0
+        """The seconds that are due to be played, and do not make a whole step yet."""
 
         self._home = self._stage.size * np.array([[2.2, -2.2, 1.4], [0, 0, 0.3]])
         """Where a camera starts, and what it looks at."""
         server.initial_camera.position, server.initial_camera.look_at = map(tuple, self._home)
         self._has_centred = False
-        self._count = count
         self._add_controls(server.gui)
 
     def _add_controls(self, gui: viser.GuiApi) -> None:
@@ -69,9 +69,9 @@ class Viewer:
         last = max(1, self._count - 1)
         self._robot = gui.add_number("Robot", 0, min=0, max=last, step=1, visible=self._count > 1)
         self._shows_contacts = gui.add_checkbox("Contacts", False)
-        has_clips = isinstance(player, PolicyPlayer | ClipPlayer) and player.clips
-        self._timeline = Timeline(gui, player, request) if has_clips else None  # type: ignore[arg-type]
-        self._checkpoint = self._rewards = None
+        self._timeline = self._checkpoint = self._rewards = None
+        if isinstance(player, PolicyPlayer | ClipPlayer) and player.clips:
+            self._timeline = Timeline(gui, player, request)
         if not isinstance(player, PolicyPlayer):
             return
         if player.axes:

@@ -68,14 +68,14 @@ class PolicyPlayer:
         self.held: dict[str, Any] = {}
         """The commands that it is driven by."""
         commands = {name: _holdable(name, command) for name, command in task.commands.items()}
-        held = {
+        frozen = {
             name: dataclasses.replace(task.curricula[name], update=lambda _, level: level)
             for name in (levels[0] if levels else ())
         }
-        task = dataclasses.replace(task, commands=commands, curricula={**task.curricula, **held})
+        task = dataclasses.replace(task, commands=commands, curricula={**task.curricula, **frozen})
         self.env = run.make_env(num_envs, task, **options)
-        if held:
-            for name in held:
+        if frozen:
+            for name in frozen:
                 self.env.levels[name][:] = torch.tensor([own[name] for own in levels])
             self.env.reset()
         self.model = self.env.sim.model
