@@ -110,6 +110,12 @@ def test_a_weak_robot_stands_taller_and_one_too_weak_is_told_where(tmp_path, cap
         with_torque(1)
 
 
+def test_a_robot_that_is_refused_is_told_what_was_assumed(tmp_path, caplog):
+    with pytest.raises(ValueError, match="cannot hold itself up"):
+        prepared(mjcf(tmp_path, '<default><general gear=".01"/></default>' + key("home", 0.9, -1.8)))
+    assert "stands as in key 'home'" in caplog.text
+
+
 def test_each_thing_can_be_overridden(tmp_path):
     feet = tuple(f"{end}_{side}_wade" for side in ("rechts", "links") for end in ("vorn", "hinten"))
     options = {"base": "trunk", "feet": feet, "pose": {".*wade.*": -1.2}, "kp": 44, "kd": 2, "armature": 0.03}
@@ -198,6 +204,20 @@ def test_the_scenes_defaults_do_not_shape_what_is_added(tmp_path, defaults):
 def test_an_actuators_rotor_outlasts_it(tmp_path):
     model, _ = prepared(mjcf(tmp_path, '<default><general gear="3" armature=".01"/></default>'))
     assert_allclose(model.dof_armature[6:], 0.09)
+
+
+@pytest.mark.parametrize(
+    ("defaults", "limit"),
+    [
+        ('<joint actuatorfrcrange="-7 7"/>', 7),
+        ('<joint actuatorfrcrange="-70 70"/>', 9),
+        ('<general forcerange="-70 70"/>', 9),
+        ('<general forcerange="-8 8" gear="2"/>', 16),
+    ],
+)
+def test_the_tightest_of_a_joints_torque_limits_stays(tmp_path, defaults, limit):
+    model, _ = prepared(mjcf(tmp_path, f"<default>{defaults}</default>"))
+    assert model.jnt_actfrcrange[model.joint("FL_knee").id].tolist() == [-limit, limit]
 
 
 def key(name, hip, knee, quat="1 0 0 0"):

@@ -56,6 +56,18 @@ def test_a_humanoid_walks_on_its_legs_however_it_is_drawn(feet_of, caplog, root,
     assert "hands: l_high2, r_high2" in caplog.text
 
 
+def test_long_arms_with_hands_do_not_hide_which_way_is_up(feet_of):
+    parts = [
+        '<link name="root"/>',
+        link("trunk"),
+        joint("root", "trunk", "fixed", "0 0 0", rpy="-1.5708 0 0"),
+    ]
+    for side, y in {"l": 0.15, "r": -0.15}.items():
+        parts += limb("trunk", f"{side}_low", f"0 {y} -.2", 0.4)
+        parts += limb("trunk", f"{side}_hand", f"0 {y} .4", 0.38, rpy="0 -1.57 0")
+    assert feet_of(parts) == ["l_low2", "r_low2"]
+
+
 def test_hands_that_are_named_as_feet_are_taken_with_a_note(feet_of, caplog):
     feet = ["l_low2", "r_low2", "l_high2", "r_high2"]
     assert feet_of(humanoid("pelvis"), feet=feet) == feet

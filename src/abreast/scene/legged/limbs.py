@@ -37,7 +37,7 @@ def find_legs(
     """
     limbs = [_named_leg(model, data, root, name) for name in feet] or _likely_legs(model, data, root)
     _check_leg_count(model, data, root, limbs)
-    if _turn_upright(model, data, root, _longest(data, limbs)):
+    if _turn_upright(model, data, root, _sure_legs(data, limbs) or limbs):
         spec.bodies[root].quat = data.xquat[root]
         spec.bodies[root].alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
         notes.add("turned the base, so that the legs hang down and swing forwards")
@@ -46,8 +46,8 @@ def find_legs(
     legs = limbs
     if not feet:
         legs = _without_toes(model, data, [limb for limb in limbs if limb.name not in arms])
-        sure = _longest(data, legs)
-        if doubtful := [leg.name for leg in legs if leg not in sure or _SOUNDS_LIKE_A_HAND.search(leg.name)]:
+        sure = _sure_legs(data, legs)
+        if doubtful := [leg.name for leg in legs if leg not in sure]:
             notes.add("took for feet what may be hands", *doubtful)
     if arms:
         notes.add("took for feet, as --feet asks, what look like hands" if feet else "hands", *arms)
@@ -140,10 +140,11 @@ def _by_limb(data: mujoco.MjData, legs: list[Leg]) -> list[list[Leg]]:
     return limbs
 
 
-def _longest(data: mujoco.MjData, limbs: list[Leg]) -> list[Leg]:
-    """Those that are legs for certain, whichever way up the robot is drawn."""
+def _sure_legs(data: mujoco.MjData, limbs: list[Leg]) -> list[Leg]:
+    """The longest limbs, unless they are named as hands: legs, whichever way up the robot is drawn."""
     reaches = [_reach_from_hip(data, limb, limbs) for limb in limbs]
-    return [limb for limb, own in zip(limbs, reaches, strict=True) if own >= _SHORTER * max(reaches)]
+    longest = [limb for limb, own in zip(limbs, reaches, strict=True) if own >= _SHORTER * max(reaches)]
+    return [limb for limb in longest if not _SOUNDS_LIKE_A_HAND.search(limb.name)]
 
 
 def _turn_upright(model: mujoco.MjModel, data: mujoco.MjData, root: int, legs: list[Leg]) -> bool:

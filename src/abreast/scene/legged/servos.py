@@ -63,8 +63,9 @@ def add_servos(
             kp, kd = gains[joint]
             add_servo(spec, element.name, kp, kd)
             notes.add(f"gains: kp {kp:.3g}, kd {kd:.2g}", *[element.name] * (len(legs) == 2))
-        if (effort := _effort(model, joint)) is not None:
-            element.actfrcrange, element.actfrclimited = effort, mujoco.mjtLimited.mjLIMITED_TRUE
+        if np.isfinite(limits := _torque_limits(model, joint)).all():
+            element.actfrcrange = limits
+            element.actfrclimited = mujoco.mjtLimited.mjLIMITED_TRUE
         for own in _actuators(model, joint):
             element.armature += model.actuator_armature[own] * model.actuator_gear[own, 0] ** 2
         if options.armature is not None:
@@ -73,6 +74,7 @@ def add_servos(
             element.armature = rotor
             notes.add(f"armature {rotor:.2g} kg m², where the model has none")
     names = [model.joint(joint).name for joint in joints]
+    # Adding zero turns -0 into 0, for the note.
     pose = {name: 0 if name in walker.wheels else data.joint(name).qpos[0] + 0 for name in names}
     spec.add_key(name="stand", qpos=data.qpos, ctrl=list(pose.values()))
     notes.add("pose: " + " ".join(f"{name} {x:.3g}" for name, x in pose.items() if name not in walker.wheels))
@@ -105,9 +107,7 @@ def most_strained(model: mujoco.MjModel, root: int, torques: np.ndarray) -> tupl
     """The joint that is nearest to its limit under `torques`, what it needs, and what its motor has."""
     rows = []
     for joint in driven(model, root):
-        limits = _effort(model, joint)
-        if limits is None:
-            limits = model.jnt_actfrcrange[joint] if model.jnt_actfrclimited[joint] else np.full(2, np.inf)
+        limits = _torque_limits(model, joint)
         needed = torques[model.jnt_dofadr[joint]]
         rows.append((model.joint(joint).name, abs(needed), abs(limits[int(needed > 0)])))
     return max(rows, key=lambda row: row[1] / max(row[2], 1e-9))
@@ -121,16 +121,22 @@ def _actuators(model: mujoco.MjModel, joint: int) -> np.ndarray:
 def _pulled(model: mujoco.MjModel) -> np.ndarray:
     """The joints of the fixed tendons that actuators drive."""
     tendons = model.actuator_trnid[model.actuator_trntype == mjtTrn.mjTRN_TENDON.value, 0]
-    driven = np.isin(np.repeat(np.arange(model.ntendon), model.tendon_num), tendons)
-    return model.wrap_objid[driven & (model.wrap_type == mujoco.mjtWrap.mjWRAP_JOINT.value)]
+    is_driven = np.isin(np.repeat(np.arange(model.ntendon), model.tendon_num), tendons)
+    return model.wrap_objid[is_driven & (model.wrap_type == mujoco.mjtWrap.mjWRAP_JOINT.value)]
 
 
-def _effort(model: mujoco.MjModel, joint: int) -> np.ndarray | None:
-    """The limit that the model's own actuator puts on a joint's torque."""
+def _torque_limits(model: mujoco.MjModel, joint: int) -> np.ndarray:
+    """The least and the most torque, within the joint's limit and those of its first limited actuator."""
+    ranges = []
     for actuator in _actuators(model, joint):
         gear = model.actuator_gear[actuator, 0]
+        gain = model.actuator_gainprm[actuator, 0]
         if model.actuator_forcelimited[actuator]:
-            return np.sort(gear * model.actuator_forcerange[actuator])
-        if model.actuator_ctrllimited[actuator] and not model.actuator_biastype[actuator]:
-            return np.sort(gear * model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[actuator])
-    return None
+            ranges.append(gear * model.actuator_forcerange[actuator])
+        if model.actuator_ctrllimited[actuator] and gain and not model.actuator_biastype[actuator]:
+            ranges.append(gear * gain * model.actuator_ctrlrange[actuator])
+        if ranges:
+            break
+    ranges.append(model.jnt_actfrcrange[joint] if model.jnt_actfrclimited[joint] else [-np.inf, np.inf])
+    lows, highs = np.sort(ranges).T
+    return np.array([lows.max(), highs.min()])

@@ -97,6 +97,8 @@ def _choose_pose(
     torques = stance.holding_torques(model, data, feet, load=1)
     standing, to_stand, most = servos.most_strained(model, root, torques)
     if to_stand > most:
+        if notes.lines():  # A wrong guess, such as of its feet or its keyframe, may be the cause.
+            notes.log(f"For {options.robot}")
         raise ValueError(
             f"the robot cannot hold itself up: to stand, joint {standing!r} needs {to_stand:.3g} N m and has "
             f"{most:.3g}. Check its masses and torque limits, or give a --pose with straighter legs"
