@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from disks import small_disk
-from oracle import scene
+from oracle import model_of, scene
 from tasks import counting
 
 import abreast
@@ -32,6 +32,13 @@ def test_each_environment_is_drawn_in_its_place_with_its_own_model(backend):
     with Renderer(sim.model, FROM_ABOVE) as renderer:
         columns = where(renderer.frame(state), 0)
     assert (columns < 80).sum() / (columns >= 80).sum() == pytest.approx(4, rel=0.25)
+
+
+def test_a_scene_with_no_geoms_is_drawn():
+    model = model_of("""<mujoco><worldbody><body><joint/><site size=".2" rgba="1 0 0 1"/>
+        <inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/></body></worldbody></mujoco>""")
+    with Renderer(model, FROM_ABOVE) as renderer:
+        assert len(where(renderer.frame(State.of(abreast.Sim(model, 1, "mujoco"))), 0)) > 100
 
 
 def test_a_task_draws_its_overlays():
@@ -74,6 +81,21 @@ def test_a_video_that_ffmpeg_cannot_finish_is_an_error_and_leaves_the_old_one(tm
     with small_disk(3000), pytest.raises(OSError, match=r"could not write .*old\.mp4"):
         write_video(path, noise, 25)
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("frames", "cause"),
+    [
+        ([], "at least one frame"),
+        (np.ones((2, 16, 16, 3)), "is float64"),
+        (np.ones((2, 16, 16, 4), np.uint8), r"of shape \(16, 16, 4\)"),
+        ([np.ones((size, size, 3), np.uint8) for size in (16, 32)], r"of shape \(32, 32, 3\)"),
+    ],
+)
+def test_frames_that_would_make_a_garbled_video_are_refused(tmp_path, frames, cause):
+    with pytest.raises(ValueError, match=cause):
+        write_video(tmp_path / "walk.mp4", frames, 25)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow

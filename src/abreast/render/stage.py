@@ -92,7 +92,8 @@ class Stage:
         self.rise = float(centres[:, 2].max() - self.data.xpos[self.subject, 2]) if moving.any() else 0.0
         """How far above that body the highest part's middle is."""
         # Robots on terrain have places of their own already.
-        has_terrain = model.nhfield or np.ptp(self.data.geom_xpos, axis=0).max() > 10 * self.size
+        span = np.ptp(self.data.geom_xpos, axis=0).max() if model.ngeom else 0.0
+        has_terrain = model.nhfield or span > 10 * self.size
         self.spacing = (0.0 if has_terrain else 1.8 * self.size) if spacing is None else spacing
         if not 0 <= self.spacing < math.inf:
             raise ValueError(f"spacing must be zero or more, not {spacing}")

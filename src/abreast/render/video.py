@@ -23,7 +23,7 @@ def check_video_path(path: Path) -> None:
 
 
 def write_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
-    """Encodes RGB frames as an .mp4 or a .gif. The file appears only once it is whole.
+    """Encodes RGB frames of bytes, all of one size, as an .mp4 or a .gif. It appears only once it is whole.
 
     It runs ffmpeg itself, since imageio-ffmpeg's own writer would not notice if that failed.
     """
@@ -32,7 +32,9 @@ def write_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
     check_video_path(path)
     frames = iter(frames)
     suffix = path.suffix.lower()
-    height, width, _ = (first := next(frames)).shape
+    if (first := next(frames, None)) is None:
+        raise ValueError("a video needs at least one frame")
+    height, width = first.shape[:2]
     if suffix == ".mp4" and (width % 2 or height % 2):
         raise ValueError("an .mp4 needs an even width and height")
     options = f"-v error -f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps} -i - {_ENCODINGS[suffix]}"
@@ -44,6 +46,11 @@ def write_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
         try:
             with contextlib.suppress(BrokenPipeError):
                 for frame in itertools.chain([first], frames):
+                    if frame.shape != (height, width, 3) or frame.dtype != np.uint8:
+                        raise ValueError(
+                            f"each frame must be uint8 of shape {(height, width, 3)}, "
+                            f"and one is {frame.dtype} of shape {frame.shape}"
+                        )
                     ffmpeg.stdin.write(frame.tobytes())
         except BaseException:
             # The file will be thrown away, so ffmpeg need not finish it.
