@@ -74,6 +74,26 @@ def test_a_mesh_gives_its_top_surface(suffix, turn, tmp_path):
     np.testing.assert_allclose(heights(Landscape.read(file), PLACES), HEIGHTS, atol=0.003)
 
 
+@pytest.mark.parametrize(("up", "turn", "guess"), [("z", 0, "y"), ("y", -np.pi / 2, "z")])
+def test_a_tall_and_narrow_mesh_can_be_told_which_way_is_up(up, turn, guess, tmp_path, caplog):
+    mesh = ramp_mesh().apply_scale([1, 1, 8 if up == "z" else 5])
+    mesh.apply_transform(trimesh.transformations.rotation_matrix(turn, [1, 0, 0])).export(
+        tmp_path / "tall.stl"
+    )
+    ground = Landscape.read(tmp_path / "tall.stl", height=0.6, up=up)
+    np.testing.assert_allclose(heights(ground, PLACES), HEIGHTS, atol=0.003)
+    assert "taken to be up" not in caplog.text
+    Landscape.read(tmp_path / "tall.stl")
+    assert f"{guess} is taken to be up. If {up} is" in caplog.text
+
+
+def test_a_collada_mesh_has_the_unit_that_it_states(tmp_path, caplog):
+    text = ramp_mesh().apply_scale(100).export(file_type="dae").decode()
+    (tmp_path / "ramp.dae").write_text(text.replace("</asset>", '<unit name="cm" meter="0.01"/></asset>', 1))
+    np.testing.assert_allclose(heights(Landscape.read(tmp_path / "ramp.dae"), PLACES), HEIGHTS, atol=0.003)
+    assert "taken to be up" not in caplog.text
+
+
 def test_what_cannot_be_ground_is_refused(tmp_path):
     Image.new("RGB", (8, 8), "red").save(tmp_path / "red.png")
     ramp_mesh().apply_scale(1000).export(tmp_path / "millimetres.stl")
@@ -89,6 +109,8 @@ def test_what_cannot_be_ground_is_refused(tmp_path):
         ("red.png", (4, 1), "in colour"),
         ("red.png", (-4, 1), "above zero"),
         ("text.png", (4, 1), "cannot be read as a height image"),
+        ("red.png", (4, 1, 0.05, "y"), "only a mesh has an axis"),
+        ("millimetres.stl", (4, 1, 0.05, "x"), "cannot take 'x'"),
         ("millimetres.stl", (), "4000 by 2000 m"),
     ]:
         with pytest.raises(ValueError, match=why):

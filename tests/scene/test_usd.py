@@ -146,6 +146,17 @@ def test_a_loop_holds_and_a_general_joint_has_its_free_axes(tmp_path):
     )
 
 
+def test_an_articulation_may_not_touch_itself_and_a_taper_is_named(tmp_path, caplog):
+    stage = Usd.Stage.Open(str(export(load_model("go2"), tmp_path / "go2.usdc")))
+    base = stage.GetPrimAtPath("/root/base")
+    base.CreateAttribute("physxArticulation:enabledSelfCollisions", Sdf.ValueTypeNames.Bool).Set(False)
+    UsdPhysics.RigidBodyAPI.Apply((cup := UsdGeom.Cylinder_1.Define(stage, "/root/cup")).GetPrim())
+    cup.CreateRadiusTopAttr(2)
+    stage.Save()
+    assert load_model(tmp_path / "go2.usdc").nexclude == 13 * 12 / 2
+    assert "the larger radius: cup" in caplog.text
+
+
 def l_shaped_room(path, as_solid):
     """From (-1, -1) to (3, 3), without the quarter past x = 1 and below y = 1."""
     outline = np.array([(1, -1), (1, 1), (3, 1), (3, 3), (-1, 3), (-1, -1)])

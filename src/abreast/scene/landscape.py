@@ -7,14 +7,13 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
 from abreast.scene.editing.floor import add_floor
-from abreast.scene.editing.mesh_files import load_mesh_file
 from abreast.scene.terrain import TILE, add_height_field
 
 if TYPE_CHECKING:
@@ -56,6 +55,7 @@ class Landscape:
         length: float | None = None,
         height: float | None = None,
         pitch: float = 0.05,
+        up: Literal["y", "z"] | None = None,
     ) -> Landscape:
         """From an image, in which white is high and the top is +y, or from the top surface of a mesh.
 
@@ -64,17 +64,22 @@ class Landscape:
             length: Its size along x, in metres. An image needs this. A mesh is otherwise in metres.
             height: From its lowest point to its highest. An image needs this, and a mesh is stretched to it.
             pitch: Between the points at which it is sampled. A wall becomes a slope of that width.
+            up: A mesh's axis that points up. By default it is z, or y if the mesh measures less than half as
+                much along y as along z. A warning names the guess, unless the mesh is that flat along z.
         """
         file = Path(path).expanduser()
         for name, size in {"length": length, "height": height, "pitch": pitch}.items():
             if size is not None and not 0 < size < math.inf:
                 raise ValueError(f"a terrain's {name} must be above zero, not {size}")
+        is_mesh = file.suffix.lower() in _MESHES
+        if up is not None and not (is_mesh and up in ("y", "z")):
+            raise ValueError(f'only a mesh has an axis that is up, "y" or "z", so {file} cannot take {up!r}')
         if file.stat().st_size > MOST_BYTES:
             raise ValueError(
                 f"{file} is larger than the {MOST_BYTES // 2**20} MB that a terrain's file may be"
             )
-        if file.suffix.lower() in _MESHES:
-            heights = _from_mesh(file, length, pitch)
+        if is_mesh:
+            heights = _from_mesh(file, length, pitch, up)
         elif length is None or height is None:
             raise ValueError(
                 f"{file} is no mesh ({', '.join(_MESHES)}), and an image has no size: "
@@ -85,9 +90,9 @@ class Landscape:
         heights = heights - heights.min()
         if height is not None and heights.any():
             heights *= height / heights.max()
-        sizes = pitch * (np.array(heights.shape[::-1]) - 1)
-        log.info("The terrain of %s is %.3g by %.3g m, and %.3g m high.", file, *sizes, heights.max())
-        return Landscape(heights, pitch)
+        ground = Landscape(heights, pitch)
+        log.info("The terrain of %s is %.3g by %.3g m, and %.3g m high.", file, *ground._size, heights.max())
+        return ground
 
     @property
     def middles(self) -> np.ndarray:
@@ -154,8 +159,10 @@ def _pixel_heights(image: Image) -> Image:
     return Image.fromarray(values)
 
 
-def _from_mesh(file: Path, length: float | None, pitch: float) -> np.ndarray:
+def _from_mesh(file: Path, length: float | None, pitch: float, up: str | None) -> np.ndarray:
     """Where no part of the mesh lies, the ground is as low as its lowest surface."""
+    from abreast.scene.editing.meshes import load_mesh_file
+
     try:
         mesh = load_mesh_file(file, skip_materials=True).to_mesh()
     except Exception as error:  # Each format's reader has errors of its own.
@@ -163,14 +170,28 @@ def _from_mesh(file: Path, length: float | None, pitch: float) -> np.ndarray:
     if not len(mesh.faces):
         raise ValueError(f"{file} has no triangles")
     corners = np.asarray(mesh.triangles) - mesh.bounds[0]
-    if mesh.extents[1] < mesh.extents[2] / 2:
-        log.info("%s is much flatter along y than along z, so y is taken to be up.", file)
+    if (up or _guess_up(file, mesh.extents)) == "y":
         corners = corners[..., [0, 2, 1]] * [1, -1, 1] + [0, mesh.extents[2], 0]
     if length is not None and corners[..., 0].any():
         corners *= length / corners[..., 0].max()
-    size = corners.max((0, 1))
-    columns, rows = _grid(file, size[:2], pitch)
+    return _top_surface(corners, *_grid(file, corners.max((0, 1))[:2], pitch))
 
+
+def _guess_up(file: Path, size: np.ndarray) -> str:
+    """Most ground is far wider than it is high, but a flight of stairs need not be."""
+    _, along_y, along_z = size
+    up, other = ("y", "z") if along_y < along_z / 2 else ("z", "y")
+    if along_z > along_y / 2:
+        log.warning(
+            f"{file} measures {along_y:.3g} along y and {along_z:.3g} along z, and {up} is taken to be up. "
+            f'If {other} is, give --terrain-up {other}, or up="{other}" to Landscape.read.'
+        )
+    return up
+
+
+def _top_surface(corners: np.ndarray, columns: int, rows: int) -> np.ndarray:
+    """The heights, but for an offset, at which rays from above meet triangles that start at the origin."""
+    size = corners.max((0, 1))
     spec = mujoco.MjSpec()
     # A speck below the rest, since MuJoCo takes no mesh that is flat.
     vertices = np.vstack([corners.reshape(-1, 3), -1e-3 * np.eye(3) - [1e-3, 1e-3, 1]])
@@ -181,9 +202,7 @@ def _from_mesh(file: Path, length: float | None, pitch: float) -> np.ndarray:
         inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL,
     )
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="ground", contype=0, conaffinity=0)
-    places = np.meshgrid(
-        *(np.linspace(1e-4, side - 1e-4, n) for side, n in zip(size, (columns, rows), strict=False))
-    )
+    places = np.meshgrid(np.linspace(1e-4, size[0] - 1e-4, columns), np.linspace(1e-4, size[1] - 1e-4, rows))
     origins = np.stack([*places, np.full((rows, columns), size[2] + 1)], 2).reshape(1, -1, 3)
     depths = Batch(spec.compile(), 1, 1).ray(origins, [0.0, 0, -1])[0].reshape(rows, columns)
     return -np.where(depths < 0, depths.max(), depths)

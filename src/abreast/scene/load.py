@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import mujoco
 
+from abreast.scene.editing.notes import about
 from abreast.scene.g1 import g1
 from abreast.scene.go2 import go2
 from abreast.scene.panda import panda
@@ -36,10 +37,8 @@ def compiled(source: Source, scene: Scene, movable_inertia: bool = False) -> muj
     if movable_inertia:
         for body in source.bodies:
             body.simple = False
-    try:
+    with about(f"MuJoCo cannot load {'the MjSpec' if isinstance(scene, mujoco.MjSpec) else scene}"):
         return source.compile()
-    except ValueError as error:
-        raise _cannot_load(scene, error) from None
 
 
 def read_scene(scene: Scene) -> Source:
@@ -65,10 +64,8 @@ def read_scene(scene: Scene) -> Source:
         return from_usd(path)
     if is_urdf(path):
         return from_urdf(path)
-    try:
+    with about(f"MuJoCo cannot load {scene}"):
         return _read_file(path.resolve())
-    except ValueError as error:
-        raise _cannot_load(scene, error) from None
 
 
 def _read_file(path: Path) -> Source:
@@ -90,8 +87,3 @@ def _from_menagerie(name: str) -> Path:
         return mujoco_menagerie.get(robot).xml(entry or None)
     except mujoco_menagerie.MenagerieError as error:
         raise ValueError(f"{_MENAGERIE}{name} cannot be had: {error}") from None
-
-
-def _cannot_load(scene: Scene, error: ValueError) -> ValueError:
-    what = "the MjSpec" if isinstance(scene, mujoco.MjSpec) else scene
-    return ValueError(f"MuJoCo cannot load {what}: {' '.join(str(error).split())}")

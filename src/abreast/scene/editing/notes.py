@@ -1,6 +1,8 @@
 """What was assumed or changed about a user's robot, to be told to them."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 log = logging.getLogger(__name__)
 
@@ -30,3 +32,13 @@ def listed(names: list[str]) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
     return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+@contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Puts the file or the part that is being read before an error's message, all on one line."""
+    try:
+        yield
+    except (ValueError, FileNotFoundError) as error:
+        kind = ValueError if isinstance(error, ValueError) else FileNotFoundError
+        raise kind(f"{subject}: {' '.join(str(error).split())}") from None

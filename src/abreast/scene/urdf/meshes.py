@@ -1,28 +1,22 @@
 """A URDF's meshes, in whatever format, as assets that MuJoCo reads."""
 
+from __future__ import annotations
+
 import functools
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import mujoco
 import numpy as np
 
-from abreast.scene.editing.mesh_files import load_mesh_file
 from abreast.scene.editing.notes import Notes
 from abreast.scene.urdf.paths import locate
 
 if TYPE_CHECKING:
     from trimesh import Trimesh
 
-Colour = tuple[float, ...] | None
-
-
-class Part(NamedTuple):
-    """A piece of a mesh file, with its colour if the file gives one."""
-
-    mesh: "Trimesh"
-    rgba: Colour
+    from abreast.scene.editing.meshes import Colour, Part
 
 
 class Meshes:
@@ -39,7 +33,7 @@ class Meshes:
         self._mesh_folder = mesh_folder
         self._keeps_pieces = keeps_pieces
         self._notes = notes
-        self._objects = functools.cache(_read)
+        self._objects: dict[Path, list[Part]] = {}
         self._parts = functools.cache(self._divide)
         self._names: dict[tuple[Path, bytes, tuple[float, ...]], str] = {}
 
@@ -59,57 +53,24 @@ class Meshes:
         return added
 
     def _divide(self, path: Path, into_solids: bool) -> list[Part]:
-        from abreast.scene.urdf import pieces  # which loads trimesh
+        from abreast.scene.editing import meshes
 
-        objects = self._objects(path)
-        parts = _by_colour(objects)
+        if path not in self._objects:
+            self._objects[path] = meshes.read_objects(path)
+        objects = self._objects[path]
+        parts = meshes.by_colour(objects)
         if not into_solids:
             return parts
-        if solids := pieces.collision_pieces([part.mesh for part in objects]):
-            parts = [Part(solid, None) for solid in solids]
-        elif not all(pieces.is_solid(part.mesh) for part in parts):
-            parts = _by_colour([Part(part.mesh, None) for part in objects])
-        if not all(pieces.is_convex(part.mesh) for part in parts):
+        if solids := meshes.collision_pieces([part.mesh for part in objects]):
+            parts = [meshes.Part(solid, None) for solid in solids]
+        elif not all(meshes.is_solid(part.mesh) for part in parts):
+            parts = meshes.by_colour([meshes.Part(part.mesh, None) for part in objects])
+        if not all(meshes.is_convex(part.mesh) for part in parts):
             self._notes.add("concave collision meshes collide as their convex hulls", path.name)
         return parts
 
 
-def _read(path: Path) -> list[Part]:
-    """The file's objects."""
-    import trimesh  # slow to load, and most scenes never need it
-
-    try:
-        scene = load_mesh_file(path, split_objects=True, split_groups=True)
-        # COLLADA states its unit. Like ROS, ignore which axis it says is up.
-        if path.suffix.lower() == ".dae" and scene.units:
-            scene = scene.convert_units("meters")
-        pieces = [piece for piece in scene.dump() if isinstance(piece, trimesh.Trimesh)]
-    except Exception as error:  # each format's reader has errors of its own
-        raise ValueError(f"mesh {path} cannot be read: {error}") from None
-    objects = [Part(trimesh.Trimesh(piece.vertices, piece.faces), _colour(piece)) for piece in pieces]
-    objects = [part for part in objects if part.mesh.area]
-    if not _by_colour(objects):
-        raise ValueError(f"mesh {path} has no surface in it")
-    return objects
-
-
-def _by_colour(objects: list[Part]) -> list[Part]:
-    """One part for each colour. MuJoCo takes no mesh of a single triangle."""
-    from abreast.scene.urdf.pieces import joined  # which loads trimesh
-
-    groups: dict[Colour, list[Trimesh]] = {}
-    for mesh, rgba in objects:
-        groups.setdefault(rgba, []).append(mesh)
-    parts = [Part(joined(meshes), rgba) for rgba, meshes in groups.items()]
-    return [part for part in parts if len(part.mesh.vertices) > 3]
-
-
-def _colour(mesh: Any) -> Colour:
-    material = getattr(mesh.visual, "material", None)
-    return None if material is None else (*(material.main_color[:3] / 255), 1.0)
-
-
-def _msh(mesh: "Trimesh") -> bytes:
+def _msh(mesh: Trimesh) -> bytes:
     """MuJoCo's own binary format, which unlike its STL reader has no limit on faces."""
     counts = np.array([len(mesh.vertices), 0, 0, len(mesh.faces)], "<i4")
     return counts.tobytes() + mesh.vertices.astype("<f4").tobytes() + mesh.faces.astype("<i4").tobytes()

@@ -1,8 +1,6 @@
 """Builds the robot, and adds what a URDF leaves out: a free joint, servos, a floor and a starting pose."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -11,7 +9,7 @@ import numpy as np
 from mujoco import mjtJoint
 
 from abreast.scene.editing.floor import add_floor, lowest_point
-from abreast.scene.editing.notes import Notes
+from abreast.scene.editing.notes import Notes, about
 from abreast.scene.urdf import joints
 from abreast.scene.urdf.document import read_document
 from abreast.scene.urdf.links import add_shapes, name_geoms, named_colours, placement, set_inertia
@@ -31,8 +29,8 @@ def from_urdf(path: str | os.PathLike[str], fixed_base: bool | None = None) -> m
     """
     notes = Notes()
     spec = read_robot(Path(path).expanduser(), fixed_base, notes)
-    with _about(str(path)):
-        _drive(spec, notes)
+    with about(path):
+        _add_servos_and_pose(spec, notes)
     notes.log(f"Assumed for {path}")
     return spec
 
@@ -46,16 +44,16 @@ def read_robot(path: Path, fixed_base: bool | None, notes: Notes, keeps_pieces: 
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     mesh_folder = next((element.get("meshdir", "") for element in robot.findall("mujoco/compiler")), "")
     meshes = Meshes(spec, path.absolute(), mesh_folder, keeps_pieces, notes)
-    with _about(str(path)):
-        floated = _add_links(spec, robot, meshes, notes)
+    with about(path):
+        floating = _add_links(spec, robot, meshes, notes)
         for joint in robot.findall("joint"):
             mimic = joint.find("mimic")
             if mimic is not None and _child(spec, joint).joints:
-                with _about(f"joint {joint.get('name')!r}"):
+                with about(f"joint {joint.get('name')!r}"):
                     joints.add_mimic(spec, joint, mimic)
                 notes.add("kept mimic joints as equalities", joint.attrib["name"])
     note_unread(robot, notes)
-    _mount(spec, robot, floated, fixed_base, notes)
+    _mount(spec, robot, floating, fixed_base, notes)
     for body in spec.bodies:
         if body.joints and not _rigid_mass(body):
             body.mass = _TOKEN_MASS
@@ -72,13 +70,13 @@ def _add_links(
     """Adds a body for each link. Gives the parent in the URDF of each link that has a floating joint."""
     colours = named_colours(robot)
     by_name = {joint.get("name", ""): joint for joint in robot.findall("joint")}
-    floated = {}
+    floating = {}
     solids = []
     for parent, joint, link in branches(robot):
         name = link.attrib["name"]
         if joint is None and name == "world":
             if link.find("visual") is not None or link.find("collision") is not None:
-                with _about("link 'world'"):
+                with about("link 'world'"):
                     solids += add_shapes(
                         spec.worldbody.add_body(name=_WORLD_SHAPES), link, meshes, colours, notes
                     )
@@ -86,18 +84,18 @@ def _add_links(
         if joint is None:
             body = spec.worldbody.add_body(name=name)
         else:
-            with _about(f"joint {joint.get('name')!r}"):
-                body = _hang(spec, name, spec.body(parent), joint, by_name, notes)
+            with about(f"joint {joint.get('name')!r}"):
+                body = _add_child(spec, name, spec.body(parent), joint, by_name, notes)
             if joint.get("type") == "floating":
-                floated[name] = spec.body(parent)
-        with _about(f"link {name!r}"):
+                floating[name] = spec.body(parent)
+        with about(f"link {name!r}"):
             set_inertia(body, link, notes)
             solids += add_shapes(body, link, meshes, colours, notes)
     name_geoms(solids)
-    return floated
+    return floating
 
 
-def _hang(
+def _add_child(
     spec: mujoco.MjSpec,
     name: str,
     parent: mujoco.MjsBody,
@@ -129,21 +127,21 @@ def _child(spec: mujoco.MjSpec, joint: Element) -> mujoco.MjsBody:
 def _mount(
     spec: mujoco.MjSpec,
     robot: Element,
-    floated: dict[str, mujoco.MjsBody],
+    floating: dict[str, mujoco.MjsBody],
     fixed_base: bool | None,
     notes: Notes,
 ) -> None:
     """Frees or fixes each body that hangs on the world."""
     has_world = robot.find("link[@name='world']") is not None
-    carriers = [*floated.values(), *(_child(spec, j).parent for j in robot.findall("joint[@type='planar']"))]
+    carriers = [*floating.values(), *(_child(spec, j).parent for j in robot.findall("joint[@type='planar']"))]
     # A root with no mass, such as "odom", that carries a floating or planar joint stands for the world.
     frames = {top.name for body in carriers if (top := _fixed_to(body)) and not _rigid_mass(top)}
     frames |= {"world", _WORLD_SHAPES}
     for base in spec.worldbody.bodies:
         if base.name in frames:
             continue
-        if base.name in floated:
-            carrier = _fixed_to(floated[base.name])
+        if base.name in floating:
+            carrier = _fixed_to(floating[base.name])
             if fixed_base and carrier and carrier.name in frames:
                 spec.delete(base.joints[0])
         elif not base.joints and (fixed_base is False or (fixed_base is None and not has_world)):
@@ -164,7 +162,8 @@ def _rigid_mass(body: mujoco.MjsBody) -> float:
     return body.mass + sum(_rigid_mass(child) for child in body.bodies if not child.joints)
 
 
-def _drive(spec: mujoco.MjSpec, notes: Notes) -> None:
+def _add_servos_and_pose(spec: mujoco.MjSpec, notes: Notes) -> None:
+    """The robot rests with each joint as near to zero as it can be, and stands on a floor if it is free."""
     model = spec.compile()
     data, followers = mujoco.MjData(model), list(model.eq_obj1id)
     limited = np.flatnonzero(model.jnt_limited)
@@ -190,11 +189,3 @@ def _drive(spec: mujoco.MjSpec, notes: Notes) -> None:
             "stood it on a floor" + ", which it has no shapes to touch" * (not model.geom_contype.any())
         )
     spec.add_key(name="rest", qpos=data.qpos, ctrl=data.qpos[model.jnt_qposadr[driven]])
-
-
-@contextmanager
-def _about(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, FileNotFoundError) as error:
-        raise type(error)(f"{what}: {' '.join(str(error).split())}") from None

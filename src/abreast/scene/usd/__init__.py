@@ -9,7 +9,7 @@ from pathlib import Path
 
 import mujoco
 
-from abreast.scene.editing.notes import Notes
+from abreast.scene.editing.notes import Notes, about
 
 SUFFIXES = (".usd", ".usda", ".usdc", ".usdz")
 
@@ -24,13 +24,11 @@ def from_usd(path: str | os.PathLike[str]) -> mujoco.MjSpec:
 
     Its keyframe has the pose that the file has. If things are free and nothing is fixed, it gets a floor.
     """
-    from abreast.scene.usd.assembly import assembled
+    from abreast.scene.usd.assembly import Assembly
 
     notes = Notes()
-    try:
-        spec = assembled(Path(path).expanduser(), notes)
-    except ValueError as error:
-        raise ValueError(f"{path}: {' '.join(str(error).split())}") from None
+    with about(path):
+        spec = Assembly(Path(path).expanduser(), notes).build()
     if notes.lines():
         notes.log(f"For {path}")
     return spec

@@ -11,6 +11,7 @@ from pxr import Gf, UsdPhysics
 
 from abreast.scene.editing.notes import Notes
 from abreast.scene.editing.top_speed import set_top_speed
+from abreast.scene.urdf.joints import servo_gains
 from abreast.scene.usd.stage import Names, Stage, placement, pose_of, rigid, schemas, value
 
 WORLD = "/"
@@ -33,8 +34,8 @@ class Axis(NamedTuple):
     high: float = math.inf
 
 
-class Link(NamedTuple):
-    """A joint: the paths of its two bodies, and its frame on each, as a pose in the world."""
+class Joint(NamedTuple):
+    """One of USD's: the paths of its two bodies, and its frame on each, as a pose in the world."""
 
     prim: Any
     bodies: tuple[str, str]
@@ -42,19 +43,7 @@ class Link(NamedTuple):
     axes: list[Axis]
 
 
-class Drive(NamedTuple):
-    """In SI units, with angles in radians."""
-
-    joint: str
-    stiffness: float
-    damping: float
-    position: float
-    speed: float
-    limit: float
-    is_acceleration: bool
-
-
-def read_link(prim: Any, stage: Stage, body_of: Callable[[Any], str]) -> Link:
+def read_joint(prim: Any, stage: Stage, body_of: Callable[[Any], str]) -> Joint:
     """`body_of` gives the path of the body that a prim is part of."""
     if prim.GetTypeName() not in TYPES:
         raise ValueError(f"MuJoCo has nothing for a {prim.GetTypeName()}")
@@ -71,7 +60,7 @@ def read_link(prim: Any, stage: Stage, body_of: Callable[[Any], str]) -> Link:
         frame[:, 3] = matrix @ local[:, 3]
         bodies.append(body_of(target))
         frames.append(frame)
-    return Link(prim, (bodies[0], bodies[1]), (frames[0], frames[1]), _axes(prim))
+    return Joint(prim, (bodies[0], bodies[1]), (frames[0], frames[1]), _axes(prim))
 
 
 def _axes(prim: Any) -> list[Axis]:
@@ -104,8 +93,8 @@ def _axes(prim: Any) -> list[Axis]:
     return axes
 
 
-class Joints:
-    """Adds joints to a spec. It gathers their `drives`, and the `qpos` that the file has them at."""
+class JointAdder:
+    """Adds joints to a spec, and later their actuators. `qpos` gathers where the file has each joint."""
 
     def __init__(self, spec: mujoco.MjSpec, stage: Stage, notes: Notes) -> None:
         self._spec = spec
@@ -113,64 +102,102 @@ class Joints:
         self._notes = notes
         self._names = Names()
         self._with_one_axis: dict[Any, str] = {}
-        self.actuator_names = Names()
-        self.drives: list[Drive] = []
+        self._actuator_names = Names()
+        self._driven: dict[str, tuple[Any, Axis]] = {}
+        """The prim and the axis of each joint that has a drive."""
         self.qpos: dict[str, Any] = {}
 
-    def add(self, link: Link, side: int, body: mujoco.MjsBody, pose: np.ndarray) -> None:
-        """To `body`, which is the link's body of number `side`, and has this `pose` in the file."""
-        prim = link.prim
-        frame = np.linalg.inv(pose) @ link.frames[side]
-        moved = np.linalg.inv(link.frames[0]) @ link.frames[1]
+    def add(self, joint: Joint, side: int, body: mujoco.MjsBody, pose: np.ndarray) -> None:
+        """To `body`, which is the joint's body of number `side`, and has this `pose` in the file."""
+        prim = joint.prim
+        frame = np.linalg.inv(pose) @ joint.frames[side]
+        moved = np.linalg.inv(joint.frames[0]) @ joint.frames[1]
         # A joint's position is that of its second body against its first, whichever of them is the child.
-        for axis in link.axes[:: 1 if side else -1]:
-            name = self._names.new(prim.GetName() + f"_{axis.token}" * (len(link.axes) > 1))
+        for axis in joint.axes[:: 1 if side else -1]:
+            name = self._names.new(prim.GetName() + f"_{axis.token}" * (len(joint.axes) > 1))
             direction = frame[:3, axis.number] * (1 if side else -1)
-            joint = body.add_joint(name=name, type=axis.type, pos=frame[:3, 3], axis=direction)
-            unit = self._stage.metres if axis.type == mjtJoint.mjJNT_SLIDE else math.pi / 180
-            self._limit(joint, axis, unit)
-            self._read_extensions(prim, joint, axis, unit)
+            added = body.add_joint(name=name, type=axis.type, pos=frame[:3, 3], axis=direction)
+            unit = self._unit(axis)
+            self._limit(added, axis, unit)
+            self._read_extensions(prim, added, axis, unit)
             if axis.type == mjtJoint.mjJNT_BALL:
                 turn = frame[:3, :3] @ (moved[:3, :3] if side else moved[:3, :3].T) @ frame[:3, :3].T
                 self.qpos[name] = placement(np.pad(turn, (0, 1)))["quat"]
                 continue
-            if len(link.axes) == 1:
+            if len(joint.axes) == 1:
                 self._with_one_axis[prim.GetPath()] = name
             stated = value(prim, f"state:{axis.token}:physics:position", 0) * unit
             self.qpos[name] = stated or _position(moved, axis)
             if prim.HasAPI(UsdPhysics.DriveAPI, axis.token):
-                self.drives.append(self._drive(prim, name, axis, unit))
+                self._driven[name] = prim, axis
         if min(value(prim, f"physics:break{kind}", math.inf) for kind in ("Force", "Torque")) < _ENDLESS:
             self._notes.add("made joints unbreakable", prim.GetName())
 
-    def close_loop(self, link: Link, bodies: list[mujoco.MjsBody], poses: list[np.ndarray]) -> None:
+    def close_loop(self, joint: Joint, bodies: list[mujoco.MjsBody], poses: list[np.ndarray]) -> None:
         """Holds two bodies of the tree together, by equalities between sites."""
-        name = link.prim.GetName()
-        kinds = [axis.type for axis in link.axes]
-        shifts = {
-            (): [0.0],
-            (mjtJoint.mjJNT_BALL,): [0.0],
-            (mjtJoint.mjJNT_HINGE,): [-_HINGE_SPAN, _HINGE_SPAN],
-        }
-        if tuple(kinds) not in shifts:
+        name = joint.prim.GetName()
+        kinds = [axis.type for axis in joint.axes]
+        if kinds not in ([], [mjtJoint.mjJNT_BALL], [mjtJoint.mjJNT_HINGE]):
             raise ValueError("it closes a loop, and only a fixed, a revolute or a spherical joint can")
-        for shift in shifts[tuple(kinds)]:
+        for shift in (-_HINGE_SPAN, _HINGE_SPAN) if mjtJoint.mjJNT_HINGE in kinds else (0.0,):
             along = np.eye(4)
-            along[link.axes[0].number if link.axes else 0, 3] = shift / 2
+            along[joint.axes[0].number if joint.axes else 0, 3] = shift / 2
             sites = [
                 body.add_site(
                     name=self._names.new(f"{name}_end"),
                     group=5,
                     **placement(np.linalg.inv(pose) @ frame @ along),
                 )
-                for body, pose, frame in zip(bodies, poses, link.frames, strict=True)
+                for body, pose, frame in zip(bodies, poses, joint.frames, strict=True)
             ]
             kind = mujoco.mjtEq.mjEQ_CONNECT if kinds else mujoco.mjtEq.mjEQ_WELD
             names = {"name1": sites[0].name, "name2": sites[1].name, "objtype": mujoco.mjtObj.mjOBJ_SITE}
             self._spec.add_equality(name=self._names.new(name), type=kind, solref=(0.005, 1), **names)
         self._notes.add("closed loops with equalities, which have no limit and no drive", name)
 
-    def add_mjc_actuator(self, prim: Any) -> str | None:
+    def add_actuators(self, model: mujoco.MjModel) -> list[float]:
+        """Gives the control that each starts with. `model` is the spec so far, compiled."""
+        prims = [prim for prim in self._stage.prims if prim.GetTypeName() == "MjcActuator"]
+        actuated = [joint for prim in prims if (joint := self._add_mjc_actuator(prim))]
+        # A file may describe one actuator in both ways.
+        others = [joint for joint in self._driven if joint not in actuated]
+        return [0.0] * len(actuated) + [self._add_drive(joint, model) for joint in others]
+
+    def _add_drive(self, name: str, model: mujoco.MjModel) -> float:
+        """A position servo, a velocity servo or a motor, by the gains that it has. Gives its control."""
+        prim, axis = self._driven[name]
+        joint = model.joint(name)
+        unit = self._unit(axis)
+        effort = self._stage.kilograms * self._stage.metres ** (1 if axis.type == mjtJoint.mjJNT_SLIDE else 2)
+        inertia = 1 / joint.invweight0[0]
+
+        def setting(key: str) -> Any:
+            return value(prim, f"drive:{axis.token}:physics:{key}")
+
+        if 0 < setting("maxForce") < _ENDLESS:
+            limit = effort * setting("maxForce")
+            self._spec.joint(name).actfrcrange = model.jnt_actfrcrange[joint.id] = -limit, limit
+        # USD's gains for a turn are for each degree.
+        gain = inertia if setting("type") == "acceleration" else effort / unit
+        kp = gain * setting("stiffness")
+        kd = gain * setting("damping")
+        # PhysX takes any stiffness, and importers write millions for a joint that is to follow exactly.
+        if kp * model.opt.timestep**2 > inertia:
+            kp, kd = servo_gains(model, joint.id)
+            self._notes.add("softened drives that are too stiff for MuJoCo's time step", name)
+
+        actuator = self._spec.add_actuator(
+            name=self._actuator_names.new(name), target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT
+        )
+        speed = unit * setting("targetVelocity")
+        if kp:
+            actuator.set_to_position(kp=kp, kv=kd)
+            return unit * setting("targetPosition") + kd * speed / kp
+        if kd:
+            actuator.set_to_velocity(kv=kd)
+        return speed * bool(kd)
+
+    def _add_mjc_actuator(self, prim: Any) -> str | None:
         """An actuator in MuJoCo's own schema, if it is a motor or a servo on a joint. Gives that joint."""
         target = prim.GetRelationship("mjc:target")
         joint = self._with_one_axis.get(next(iter(target.GetTargets() if target else ()), None))
@@ -181,7 +208,7 @@ class Joints:
         if not (joint and is_plain and bias in ("none", "affine")):
             self._notes.add("left out each MjcActuator that is no motor or servo on a joint", prim.GetName())
             return None
-        name = self.actuator_names.new(prim.GetName())
+        name = self._actuator_names.new(prim.GetName())
         actuator = self._spec.add_actuator(name=name, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         actuator.biastype = getattr(mujoco.mjtBias, f"mjBIAS_{bias.upper()}")
         actuator.inheritrange = value(prim, "mjc:inheritRange", 0)
@@ -193,6 +220,10 @@ class Joints:
                 ends = [value(prim, f"mjc:{kind}Range:{end}", 0) for end in ("min", "max")]
                 setattr(actuator, f"{kind}range", ends)
         return joint
+
+    def _unit(self, axis: Axis) -> float:
+        """One of the file's lengths in metres, or a degree in radians."""
+        return self._stage.metres if axis.type == mjtJoint.mjJNT_SLIDE else math.pi / 180
 
     def _limit(self, joint: mujoco.MjsJoint, axis: Axis, unit: float) -> None:
         if axis.low > axis.high:
@@ -225,21 +256,6 @@ class Joints:
             self._notes.add("left out PhysX's joint friction, which is a share of the load", joint.name)
         if axis.type == mjtJoint.mjJNT_BALL and any(x.startswith("PhysicsDriveAPI") for x in schemas(prim)):
             self._notes.add("left out the drives of spherical joints", joint.name)
-
-    def _drive(self, prim: Any, joint: str, axis: Axis, unit: float) -> Drive:
-        """USD's gains for a turn are for each degree."""
-        drive = UsdPhysics.DriveAPI(prim, axis.token)
-        effort = self._stage.kilograms * self._stage.metres ** (1 if axis.type == mjtJoint.mjJNT_SLIDE else 2)
-        is_acceleration = drive.GetTypeAttr().Get() == "acceleration"
-        gain = 1 if is_acceleration else effort / unit
-        own = {
-            x: value(prim, f"drive:{axis.token}:physics:{x}") for x in ("stiffness", "damping", "maxForce")
-        }
-        targets = (
-            unit * value(prim, f"drive:{axis.token}:physics:target{x}") for x in ("Position", "Velocity")
-        )
-        limit = effort * own["maxForce"] if 0 < own["maxForce"] < _ENDLESS else math.inf
-        return Drive(joint, gain * own["stiffness"], gain * own["damping"], *targets, limit, is_acceleration)  # type: ignore[call-arg]
 
 
 def _position(moved: np.ndarray, axis: Axis) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from trimesh import Trimesh
 
-from abreast.scene.urdf.pieces import is_convex, is_solid
+from abreast.scene.editing.meshes import is_convex, is_solid
 
 MOST_TRIANGLES = 20_000
 MOST_COLLIDERS = 10_000

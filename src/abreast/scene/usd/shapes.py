@@ -10,9 +10,9 @@ from mujoco import mjtGeom
 from pxr import UsdGeom, UsdPhysics, UsdShade
 from trimesh import Trimesh
 
+from abreast.scene.editing.meshes import collision_pieces, is_convex, is_solid
 from abreast.scene.editing.notes import Notes
-from abreast.scene.urdf.pieces import collision_pieces, is_convex, is_solid
-from abreast.scene.usd.rooms import Piece, check_colliders, pieces_of
+from abreast.scene.usd.rooms import check_colliders, pieces_of
 from abreast.scene.usd.stage import START, Names, Node, Stage, placement, rigid, value
 
 TYPES = frozenset(
@@ -43,7 +43,7 @@ def is_drawn(prim: Any) -> bool:
     return image.ComputeVisibility(START) != "invisible" and image.ComputePurpose() in ("default", "render")
 
 
-class Shapes:
+class ShapeAdder:
     """Adds geoms to a spec."""
 
     def __init__(self, spec: mujoco.MjSpec, stage: Stage, notes: Notes) -> None:
@@ -64,40 +64,43 @@ class Shapes:
         is_shown = is_drawn(prim)
         if not (is_collider or is_shown):
             return
-        primitive = _primitive(prim, matrix, is_endless=is_collider and not moves)
-        mesh = None if primitive else _mesh(prim, matrix)
-        if mesh is not None and not len(mesh.faces):
+        shape = _primitive(prim, matrix, is_endless=is_collider and not moves) or _mesh(prim, matrix)
+        if isinstance(shape, Trimesh) and not len(shape.faces):
             self._notes.add("left out meshes with no faces", prim.GetName())
             return
-        looks = {"rgba": self._colour(prim)}
-        solids = (
-            ([primitive] if primitive else self._solids(prim, matrix, mesh, moves)) if is_collider else []
-        )
-        shows_itself = is_shown and primitive is not None
+        if value(prim, "radiusTop") != value(prim, "radiusBottom"):
+            self._notes.add("gave both ends of tapered shapes the larger radius", prim.GetName())
+        rgba = self._colour(prim)
+
+        solids = []
+        if is_collider:
+            solids = self._solids(prim, matrix, shape, moves) if isinstance(shape, Trimesh) else [shape]
         self._colliders += len(solids)
         check_colliders(self._colliders)
+        shows_itself = is_shown and is_collider and not isinstance(shape, Trimesh)
+        group = 0 if shows_itself else _HIDDEN if len(solids) == 1 else _PIECE
         for solid in solids:
-            group = 0 if shows_itself else _HIDDEN if len(solids) == 1 else _PIECE
-            own = self._substance(prim, len(solids), moves)
-            body.add_geom(name=self._names.new(prim.GetName()), group=group, **solid, **looks, **own)
-        if is_shown and not (solids and shows_itself):
-            shape = primitive or self._as_mesh(mesh.vertices, mesh.faces)  # type: ignore[union-attr]
-            body.add_geom(contype=0, conaffinity=0, density=0, group=_DRAWN, **shape, **looks)
+            own = self._mass_and_friction(prim, len(solids), moves)
+            body.add_geom(name=self._names.new(prim.GetName()), group=group, rgba=rgba, **solid, **own)
+        if is_shown and not shows_itself:
+            drawn = self._as_mesh(shape.vertices, shape.faces) if isinstance(shape, Trimesh) else shape
+            body.add_geom(contype=0, conaffinity=0, density=0, group=_DRAWN, rgba=rgba, **drawn)
 
-    def _solids(self, prim: Any, matrix: np.ndarray, mesh: Any, moves: bool) -> list[Geom]:
-        way = _inherited(prim, "physics:approximation") or "none"
-        if way in ("boundingCube", "boundingSphere"):
-            frame = rigid(matrix)[:3, :3]
-            box = _box(Piece(mesh.vertices, frame))
+    def _solids(self, prim: Any, matrix: np.ndarray, mesh: Trimesh, moves: bool) -> list[Geom]:
+        """The convex shapes that collide in a mesh's place."""
+        approximation = _inherited(prim, "physics:approximation") or "none"
+        if approximation in ("boundingCube", "boundingSphere"):
+            box = _box(mesh.vertices, rigid(matrix)[:3, :3])
+            if approximation == "boundingCube":
+                return [box]
             radius = np.linalg.norm(mesh.vertices - box["pos"], axis=1).max()
-            return [
-                box
-                if way == "boundingCube"
-                else box | {"type": mjtGeom.mjGEOM_SPHERE, "size": [radius, 0, 0]}
-            ]
-        is_hull = way == "convexHull" or prim.GetTypeName() != "Mesh"
+            return [box | {"type": mjtGeom.mjGEOM_SPHERE, "size": [radius, 0, 0]}]
+        is_hull = approximation == "convexHull" or prim.GetTypeName() != "Mesh"
         if not is_solid(mesh) or not (moves or is_hull):
-            return [self._as_mesh(x.corners) if x.frame is None else _box(x) for x in pieces_of(mesh)]
+            return [
+                self._as_mesh(x.corners) if x.frame is None else _box(x.corners, x.frame)
+                for x in pieces_of(mesh)
+            ]
         parts = None if is_hull else collision_pieces([mesh])
         if not (is_hull or parts or is_convex(mesh)):
             self._notes.add("let concave meshes that move collide as their convex hulls", prim.GetName())
@@ -119,7 +122,7 @@ class Shapes:
                     mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
         return {"type": mjtGeom.mjGEOM_MESH, "meshname": self._meshes[key], "pos": middle}
 
-    def _substance(self, prim: Any, pieces: int, moves: bool) -> Geom:
+    def _mass_and_friction(self, prim: Any, pieces: int, moves: bool) -> Geom:
         """A collider's own mass comes first, and then its density, its body's or its material's."""
         stage = self._stage
         own = {}
@@ -161,11 +164,11 @@ def _inherited(prim: Any, name: str) -> Any:
     return found
 
 
-def _box(piece: Piece) -> Geom:
-    assert piece.frame is not None
-    local = piece.corners @ piece.frame
+def _box(corners: np.ndarray, frame: np.ndarray) -> Geom:
+    """The box around some points, with the columns of `frame` for its axes."""
+    local = corners @ frame
     pose = np.eye(4)
-    pose[:3] = np.column_stack([piece.frame, piece.frame @ (local.min(0) + local.max(0)) / 2])
+    pose[:3] = np.column_stack([frame, frame @ (local.min(0) + local.max(0)) / 2])
     return {"type": mjtGeom.mjGEOM_BOX, "size": np.ptp(local, axis=0).clip(1e-5) / 2, **placement(pose)}
 
 
@@ -232,14 +235,10 @@ def _mesh(prim: Any, matrix: np.ndarray) -> Trimesh:
 
 def _triangulated(prim: Any) -> Trimesh:
     points = np.array(value(prim, "points", []), float).reshape(-1, 3)
-    counts, indices = (
-        np.array(value(prim, name, []), int) for name in ("faceVertexCounts", "faceVertexIndices")
-    )
-    if (
-        counts.sum() != len(indices)
-        or not np.isin(indices, range(len(points))).all()
-        or not np.isfinite(points).all()
-    ):
+    counts = np.array(value(prim, "faceVertexCounts", []), int)
+    indices = np.array(value(prim, "faceVertexIndices", []), int)
+    are_points = (indices >= 0) & (indices < len(points))
+    if counts.sum() != len(indices) or not are_points.all() or not np.isfinite(points).all():
         raise ValueError("its faces do not fit its points")
     firsts = np.cumsum(counts) - counts
     faces = [np.zeros((0, 3), int)]

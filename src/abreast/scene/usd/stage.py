@@ -49,15 +49,14 @@ class Stage:
         self.world = upright @ np.diag([self.metres] * 3 + [1])
         """From the stage's coordinates to ours."""
         self._transforms = UsdGeom.XformCache(START)
-        found = list(itertools.islice(self._below(self.usd.GetPseudoRoot(), None), MOST_PRIMS + 1))
-        if len(found) > MOST_PRIMS:
+        self.nodes = list(itertools.islice(self._below(self.usd.GetPseudoRoot(), None), MOST_PRIMS + 1))
+        if len(self.nodes) > MOST_PRIMS:
             raise ValueError(f"it has more than the {MOST_PRIMS:,} prims that a scene may have")
-        self.nodes = [
-            Node(prim, self.matrix_of(prim))
-            if moved is None
-            else Node(prim, moved @ self.matrix_of(prim), True)
-            for prim, moved in found
-        ]
+        self.prims = [node.prim for node in self.nodes]
+
+    def prims_of(self, schema: type) -> list[Any]:
+        """The prims of one type, such as `UsdPhysics.Joint`."""
+        return [prim for prim in self.prims if prim.IsA(schema)]
 
     def matrix_of(self, prim: Any) -> np.ndarray:
         """From a prim's own coordinates to the world's."""
@@ -66,11 +65,12 @@ class Stage:
             raise ValueError(f"the transform of {prim.GetPath()} is not finite")
         return matrix
 
-    def _below(self, root: Any, moved: np.ndarray | None) -> Iterator[tuple[Any, np.ndarray | None]]:
-        """Each prim, and for a point instancer's copy, the matrix that moves it from its prototype."""
+    def _below(self, root: Any, moved: np.ndarray | None) -> Iterator[Node]:
+        """For a point instancer's copy, `moved` is the matrix that takes it from its prototype."""
         prims = iter(Usd.PrimRange(root, Usd.TraverseInstanceProxies()))
         for prim in prims:
-            yield prim, moved
+            matrix = self.matrix_of(prim)
+            yield Node(prim, matrix) if moved is None else Node(prim, moved @ matrix, is_copy=True)
             if prim.IsA(UsdGeom.PointInstancer):
                 prims.PruneChildren()
                 for prototype, own in self._copies(prim):
