@@ -85,7 +85,7 @@ def _named_leg(model: mujoco.MjModel, data: mujoco.MjData, root: int, name: str)
 
 def _likely_legs(model: mujoco.MjModel, data: mujoco.MjData, root: int) -> list[Leg]:
     """The limbs that are most like legs. A biped's arms may still be among them."""
-    moving = np.flatnonzero((model.body_rootid == root) & (model.body_jntnum > 0))[1:]
+    moving = np.flatnonzero((model.body_rootid == root) & (model.body_jntnum > 0))[1:]  # Less the root.
     tips = set(moving) - set(model.body_weldid[model.body_parentid[moving]])
     limbs = [_limb(model, data, np.flatnonzero(model.body_weldid == tip)) for tip in sorted(tips)]
     limbs = [limb for limb in limbs if len(limb.joints) >= 2]

@@ -11,10 +11,9 @@ from mujoco import mjtJoint
 from abreast.scene.editing.floor import add_floor, lowest_point
 from abreast.scene.editing.notes import Notes, about
 from abreast.scene.urdf import joints
-from abreast.scene.urdf.document import read_document
+from abreast.scene.urdf.document import branches, read_document
 from abreast.scene.urdf.links import add_shapes, name_geoms, named_colours, placement, set_inertia
 from abreast.scene.urdf.meshes import Meshes
-from abreast.scene.urdf.tree import branches
 from abreast.scene.urdf.unread import note_unread
 
 _TOKEN_MASS = 1e-5

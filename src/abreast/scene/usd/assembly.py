@@ -73,9 +73,9 @@ class Assembly:
         return not is_kinematic
 
     def _body_of(self, prim: Any) -> str:
-        return next(
-            (str(path) for path in prim.GetPath().GetAncestorsRange() if str(path) in self._moving), WORLD
-        )
+        """The nearest body at or above a prim."""
+        ancestors = map(str, prim.GetPath().GetAncestorsRange())
+        return next((path for path in ancestors if path in self._moving), WORLD)
 
     def _read_joints(self) -> list[Joint]:
         found = []
@@ -114,10 +114,11 @@ class Assembly:
                         self._add_child(child, parent, own)
                         used.update(map(id, own))
                         waiting.append(child)
-        for joint in (joint for joint in self._joints if id(joint) not in used):
-            with about(joint.prim.GetPath()):
-                ends = [[table[path] for path in joint.bodies] for table in (self._bodies, self._poses)]
-                self._joint_adder.close_loop(joint, *ends)
+        for joint in self._joints:
+            if id(joint) not in used:
+                bodies = [self._bodies[path] for path in joint.bodies]
+                with about(joint.prim.GetPath()):
+                    self._joint_adder.close_loop(joint, bodies, [self._poses[path] for path in joint.bodies])
 
     def _add_body(self, path: str, parent: str, pose: np.ndarray) -> mujoco.MjsBody:
         name = self._names.new(self._moving[path].prim.GetName())
@@ -264,6 +265,7 @@ class Assembly:
             return []
         table = UsdPhysics.CollisionGroup.ComputeCollisionGroupTable(self._stage.usd)
         queries = {x.GetPath(): Usd.CollectionAPI(x, "colliders").ComputeMembershipQuery() for x in prims}
+        # For each body, the sets of groups that its colliders are in.
         groups = {
             body: {
                 tuple(x for x, query in queries.items() if query.IsPathIncluded(prim.GetPath()))
