@@ -161,7 +161,7 @@ class Renderer:
         scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
 
     def _aim(self, subjects: np.ndarray) -> None:
-        """At once for the first frame, and then gently, so that a restart does not jerk the picture."""
+        """Aims at once for the first frame, and then gently, so that a restart does not jerk the picture."""
         camera = self._camera
         distance = self._settings.distance or 2 * self._stage.size + 1.5 * np.ptp(subjects, axis=0).max()
         if not self._aimed:

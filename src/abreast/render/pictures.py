@@ -27,7 +27,7 @@ def camera_pictures(env: Env, rows: slice | list[int]) -> tuple[np.ndarray, ...]
 
 
 def enlarged(picture: np.ndarray, height: int) -> np.ndarray:
-    """At that height, with its pixels still to be seen."""
+    """The picture scaled to that height, with no smoothing."""
     scale = len(picture) / height
     rows, columns = (
         ((np.arange(max(round(n / scale), 1)) + 0.5) * scale).astype(int) for n in picture.shape[:2]

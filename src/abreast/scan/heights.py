@@ -157,7 +157,7 @@ class HeightScan:
         return Surface(self._model, self._geoms)
 
     def _on_surface(self, surface: Surface, poses: np.ndarray) -> np.ndarray:
-        """For poses shaped (worlds, poses, 6). It knows every shape, but tries each geom for each point."""
+        """The heights around poses shaped (worlds, poses, 6), on ground that the kernel cannot read."""
         if not poses.size:
             return np.zeros(0)
         east, north, w, x, y, z = np.moveaxis(poses, 2, 0)[..., None]

@@ -31,7 +31,7 @@ class Rays(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of one environment's reading."""
+        """The shape of one environment's reading."""
         return self.directions.shape[:-1]
 
 
@@ -83,7 +83,7 @@ class Pinhole:
             raise ValueError(f"a camera that looks along {self.ahead} needs an `up` that lies across that")
 
     def rays(self, model: mujoco.MjModel) -> Rays:
-        """One through the middle of each pixel."""
+        """The rays in a model: one through the middle of each pixel."""
         if self.camera is None:
             body = find(model, mjtObj.mjOBJ_BODY, self.body or "")
             pos, axes = _vector("pos", self.pos), self._axes()
@@ -110,7 +110,7 @@ class Pinhole:
         return axes / np.linalg.norm(axes, axis=0)
 
     def _pixels(self, width: int, height: int) -> np.ndarray:
-        """Each one's middle, to the right and upwards, where the top edge is at one."""
+        """Each pixel's middle, to the right and upwards, where the top edge is at one."""
         width = checks.count("width", width if self.width is None else self.width, 1, 2048)
         height = checks.count("height", height if self.height is None else self.height, 1, 2048)
         right, down = np.meshgrid(np.arange(width) + 0.5 - width / 2, np.arange(height) + 0.5 - height / 2)
@@ -143,7 +143,7 @@ class Beams:
     groups: int = DRAWN_GROUPS
 
     def rays(self, model: mujoco.MjModel) -> Rays:
-        """With directions of length one."""
+        """The rays in a model, with directions of length one."""
         directions = np.array(self.directions, float)
         lengths = np.linalg.norm(directions, axis=-1, keepdims=True) if directions.ndim else directions
         if directions.shape[1:] != (3,) or not ((lengths > 0) & (lengths < np.inf)).all():

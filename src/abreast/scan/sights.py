@@ -85,7 +85,7 @@ class Sights:
             still = still[order]
         common = np.arange(model.ngeom), types, roots, model.geom_size
         self.still = Shape(*(column[still] for column in (*common, places, rotations)))
-        """With a row for each, in the order of their tree."""
+        """The geoms that stand still, a row for each, in the order of their tree."""
 
         loose = np.flatnonzero(seen & ~is_still)
         self.carriers: list[int] = list(dict.fromkeys([viewer, *model.geom_bodyid[loose].tolist()]))
@@ -95,4 +95,4 @@ class Sights:
         radii = np.where(is_plane, _ENDLESS, model.geom_rbound * is_surface)
         own = model.geom_pos, model.geom_quat, carriers[model.geom_bodyid], radii
         self.loose = Mounted(*(column[loose] for column in (*common, *own)))
-        """With a row for each."""
+        """The loose geoms, a row for each."""

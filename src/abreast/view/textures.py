@@ -43,7 +43,7 @@ def textured(model: mujoco.MjModel, geom: int, mesh: trimesh.Trimesh, rgba: np.n
 
 
 def _on_sheet(model: mujoco.MjModel, geom: int, corners: np.ndarray) -> np.ndarray:
-    """By a mesh's own coordinates if it has any, and else as seen from above."""
+    """Each corner's place on a flat texture: a mesh's own if it has any, and else as seen from above."""
     mesh = model.geom_dataid[geom]
     material = model.geom_matid[geom]
     if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH.value and model.mesh_texcoordadr[mesh] >= 0:

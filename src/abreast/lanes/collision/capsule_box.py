@@ -33,7 +33,7 @@ def capsule_box(capsule: Solid, box: Solid, query: Query) -> Iterator[Touch]:
 
 
 def _widest_gap(centre: Array, axis: Array, half: Scalar, size: Array) -> tuple[Scalar, Array]:
-    """Between the capsule's axis and the box, along the six directions that could part them."""
+    """The widest gap between axis and box, of the six directions that could part them, and its direction."""
     widest, way_out = -NEVER, zeros(3)
     for direction in [*np.eye(3), *(unit(cross(edge, axis), edge, _ROUNDING) for edge in np.eye(3))]:
         offset = direction @ centre
@@ -43,7 +43,7 @@ def _widest_gap(centre: Array, axis: Array, half: Scalar, size: Array) -> tuple[
 
 
 def _nearest(centre: Array, axis: Array, half: Scalar, size: Array) -> Scalar:
-    """How far along the axis. The squared distance's slope is linear between the planes of the faces."""
+    """The place on the axis nearest to the box. The squared distance's slope is linear between faces."""
 
     def slope(along: Scalar) -> Scalar:
         point = centre + axis * along

@@ -55,7 +55,7 @@ def cube_map(points: np.ndarray) -> CubeMap:
 
 
 def _corner_directions(cells: np.ndarray, resolution: int) -> np.ndarray:
-    """Of shape (cells, 4, 3)."""
+    """The directions to each cell's corners, of shape (cells, 4, 3)."""
     axis, is_behind = np.divmod(cells[:, 0], 2)
     across = (cells[:, None, 1:] + _CORNERS) * 2 / resolution - 1
     rolled = np.dstack([np.repeat(1.0 - 2 * is_behind[:, None], 4, 1), across])

@@ -45,9 +45,9 @@ class Geom(NamedTuple):
     size: Array
     hull: Scalar
     middle: Array
-    """Of a box that holds it, in its own frame."""
+    """The centre of a box that holds it, in its own frame."""
     half_size: Array
-    """Of that box."""
+    """Half of that box's size."""
     inverse_mass: Scalar
     """Its share of the inverse mass that scales a contact's stiffness."""
 

@@ -52,7 +52,7 @@ class Row(NamedTuple):
     shapes: Array
     """Rows of the geoms' table: the other geom's, then the own's. A static geom has the own's row."""
     bodies: Array
-    """Likewise, among the contacts' bodies."""
+    """The two bodies' places among the contacts' bodies, in the same order."""
     side: Scalar
     """Minus one if the contacts belong to the first geom's body, and are turned round."""
     moves: Scalar

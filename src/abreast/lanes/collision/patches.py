@@ -98,7 +98,7 @@ def _differ(row: Scalar, other: Scalar) -> Condition:
 
 
 class _Search:
-    """For a `match` among the faces that hold each shape's feature. What lies on it goes into `subject`."""
+    """Seeks a `match` among the faces that hold each shape's feature. What lies on it is the `subject`."""
 
     def __init__(self, hulls: Hulls, shapes: list[Faceted], features: Array, normal: Array) -> None:
         self._hulls = hulls

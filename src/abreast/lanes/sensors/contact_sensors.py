@@ -114,7 +114,7 @@ def contact_sensor(step: Forward, sensor: int) -> Array:
 
 
 def _chosen(fields: int, *values: Array | Scalar) -> Array:
-    """Those whose bit is set, of found, force, torque, dist, pos, normal, tangent, linvel and angvel."""
+    """What `fields` picks from found, force, torque, dist, pos, normal, tangent, linvel, angvel."""
     return join(*(value for bit, value in enumerate(values) if fields >> bit & 1))
 
 

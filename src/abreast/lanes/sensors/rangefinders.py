@@ -39,7 +39,7 @@ class _Frame(NamedTuple):
 
 
 def visible_geoms(model: mujoco.MjModel) -> list[int]:
-    """Those that a ray can meet: all but the fully transparent."""
+    """The geoms that `mj_ray` can meet: all that are not transparent, by their material if they have one."""
     alphas = np.where(
         model.geom_matid < 0, model.geom_rgba[:, 3], np.append(model.mat_rgba[:, 3], 1)[model.geom_matid]
     )

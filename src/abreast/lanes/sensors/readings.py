@@ -26,7 +26,7 @@ class Instant:
         self._rangefinders = Rangefinders(model, self._rays) if self._rays else None
 
     def of_state(self, state: Kinematics, among: Iterable[int]) -> dict[int, Array]:
-        """Those that are not of forces."""
+        """The values of those `among` the sensors that need no forces."""
         sensors = [i for i in among if not is_force_sensor(self._model, i)]
         ranges = (
             self._rangefinders.read(state) if self._rangefinders and set(sensors) & set(self._rays) else {}
@@ -37,7 +37,7 @@ class Instant:
         }
 
     def read(self, step: Forward) -> dict[int, Array]:
-        """All of them, as after `mj_forward`."""
+        """The values of all the sensors, as after `mj_forward`."""
         values = self.of_state(step.smooth.state, self._sensors)
         return values | {i: read_force_sensor(step, i) for i in self._sensors if i not in values}
 
