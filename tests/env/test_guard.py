@@ -60,6 +60,18 @@ def test_dumps_are_bounded_and_hold_the_steps_before_the_restart(backend, tmp_pa
     ]
 
 
+def test_a_dump_holds_nothing_from_before_a_reset_or_a_restore(tmp_path):
+    env = Env(counting(episode_seconds=1), 2, "mujoco", dumps=Dumps(tmp_path), compile=False)
+    rollout(env, controls(4, 2))
+    snapshot = env.snapshot()
+    env.reset([0])
+    idle(env)
+    env.step(torch.full((2, 1), torch.nan))
+    env.restore(snapshot)
+    env.step([[torch.nan], [0]])
+    assert [len(Dump.read(path).steps["qpos"]) for path in sorted(tmp_path.iterdir())] == [2, 6, 1]
+
+
 @pytest.mark.parametrize("replayed_on", ["lanes", "mujoco"])
 def test_an_explosion_replays_from_its_dump_alone_on_any_engine(backend, replayed_on, tmp_path):
     wheel = '<body><joint name="j"/><geom size=".1" contype="0"/></body>'
