@@ -5,6 +5,7 @@ Its student sees a depth image instead, and remembers what has passed out of vie
 
 import dataclasses
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -142,6 +143,7 @@ def task(
     terrain: Path | None = None,
     terrain_length: float | None = None,
     terrain_height: float | None = None,
+    terrain_up: Literal["y", "z"] | None = None,
 ) -> Task:
     """A Unitree Go2 follows commands over slopes, bumps, blocks, stairs and gaps, with a height scan.
 
@@ -150,16 +152,20 @@ def task(
         terrain: A mesh or a height image of your own ground, to take the place of those.
         terrain_length: Its size along x, in metres. An image needs this, and a mesh is scaled to it.
         terrain_height: From its lowest point to its highest, likewise.
+        terrain_up: A mesh's axis that points up, in the place of a guess from its size.
     """
     if terrain is not None:
-        return rough(Landscape.read(terrain, terrain_length, terrain_height), lift)
-    if terrain_length is not None or terrain_height is not None:
-        raise ValueError("terrain_length and terrain_height are for a terrain of your own")
+        return rough(Landscape.read(terrain, terrain_length, terrain_height, up=terrain_up), lift)
+    if terrain_length is not None or terrain_height is not None or terrain_up is not None:
+        raise ValueError("terrain_length, terrain_height and terrain_up are for a terrain of your own")
     return rough(TERRAIN, lift)
 
 
 def depth_task(
-    terrain: Path | None = None, terrain_length: float | None = None, terrain_height: float | None = None
+    terrain: Path | None = None,
+    terrain_length: float | None = None,
+    terrain_height: float | None = None,
+    terrain_up: Literal["y", "z"] | None = None,
 ) -> Task:
     """A student of go2-rough, which sees a depth image in the place of the height scan.
 
@@ -167,8 +173,11 @@ def depth_task(
         terrain: A mesh or a height image of your own ground, as for go2-rough.
         terrain_length: Its size along x, in metres.
         terrain_height: From its lowest point to its highest.
+        terrain_up: A mesh's axis that points up.
     """
-    plain = task(terrain=terrain, terrain_length=terrain_length, terrain_height=terrain_height)
+    plain = task(
+        terrain=terrain, terrain_length=terrain_length, terrain_height=terrain_height, terrain_up=terrain_up
+    )
     taught = plain.observations["actor"]
     sensed = {name: term for name, term in taught.items() if name not in ("scan", "clearances")}
     depth = terms.Depth(CAMERA, hz=25, delay=(0, 2), noise=0.01, dropout=0.002)
