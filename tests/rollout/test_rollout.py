@@ -13,6 +13,7 @@ from rich_scene import RICH
 
 from abreast import rollout as ours
 from abreast.arena import nominal
+from abreast.lanes.horizon import Settings
 from abreast.rollout import engine, models
 from abreast.scene import load_model
 
@@ -21,12 +22,12 @@ FULL = mjtState.mjSTATE_FULLPHYSICS
 
 @pytest.fixture(autouse=True)
 def compiles(monkeypatch, caplog):
-    """The shapes of the kernels that a test asks for."""
-    shapes, horizon = [], models.Horizon
+    """The settings of the kernels that a test asks for."""
+    asked, horizon = [], models.Horizon
     monkeypatch.setattr(models, "_families", {})
-    monkeypatch.setattr(models, "Horizon", lambda model, shape: shapes.append(shape) or horizon(model, shape))
+    monkeypatch.setattr(models, "Horizon", lambda model, own: asked.append(own) or horizon(model, own))
     engine._tell_once.cache_clear()
-    return shapes
+    return asked
 
 
 @pytest.fixture
@@ -121,10 +122,49 @@ def test_an_edit_between_calls_is_noticed_and_the_next_costs_no_compile(model, c
     for damping in (0.1, 0.5, 1.0, 2.0):
         model.dof_damping[-2] = damping
         results.append(assert_same(model, *given)[0])
-    assert [shape.params for shape in compiles] == [(), ("dof_damping",)]
+    assert [settings.params for settings in compiles] == [(), ("dof_damping",)]
     model.opt.timestep /= 2
     results.append(assert_same(model, *given)[0])
     assert len(np.unique(results, axis=0)) == 5 and "on MuJoCo" not in caplog.text
+
+
+def test_so_is_an_edit_of_any_option_in_any_of_the_models(model):
+    for name in (name for name in dir(model.opt) if not name.startswith("_") and name != "gravity"):
+        other = copy.copy(model)
+        setattr(other.opt, name, getattr(model.opt, name) + 1)
+        with pytest.raises(models.NotCoveredError, match=f"differ in {name}$"):
+            models.kernel_for([model, other], Settings(0, "double"))
+
+
+def test_so_is_a_material_that_turns_transparent_to_a_rangefinder(caplog):
+    model = mujoco.MjModel.from_xml_string("""
+    <mujoco>
+      <asset><material name="pane"/></asset>
+      <worldbody>
+        <geom size="0.5" pos="0 0 2" material="pane" contype="0" conaffinity="0"/>
+        <body><joint type="slide" axis="1 0 0"/><geom size="0.1"/><site name="eye"/></body>
+      </worldbody>
+      <sensor><rangefinder site="eye"/></sensor>
+    </mujoco>""")
+    assert assert_same(model, np.zeros(3), nstep=1)[1].item() == pytest.approx(1.5)
+    model.mat_rgba[0, 3] = 0
+    assert assert_same(model, np.zeros(3), nstep=1)[1].item() == -1 and "on MuJoCo" not in caplog.text
+
+
+def test_each_step_starts_its_solver_from_the_acceleration_of_the_last(model, monkeypatch):
+    """The solver converges from anywhere, so only the last bits of a result tell where it started."""
+    made, make_arrays = [], engine._arrays
+    monkeypatch.setattr(engine, "_arrays", lambda *given: made.append(make_arrays(*given)) or made[-1])
+    (states, control), data = start(model, steps=10), mujoco.MjData(model)
+    whole, _ = ours.rollout(model, data, states, control)
+    last_guess = made[0].final_warmstart
+
+    theirs.rollout(model, data, states, control[:, :-1])
+    np.testing.assert_allclose(last_guess[-1], data.qacc_warmstart, rtol=1e-6, atol=1e-6)
+    warm, _ = ours.rollout(model, data, whole[:, -2], control[:, -1:], initial_warmstart=last_guess)
+    cold, _ = ours.rollout(model, data, whole[:, -2], control[:, -1:])
+    np.testing.assert_array_equal(warm, whole[:, -1:])
+    assert (cold != warm).any()
 
 
 @pytest.mark.parametrize("fault", [np.nan, 1.1e10, 1e11])

@@ -10,10 +10,10 @@ from abreast.arena import Reading
 from abreast.jit.flow import Index, loop, when
 from abreast.jit.memory import Variable
 from abreast.jit.rows import Flags, Rows, StepRows
-from abreast.jit.values import Array, Scalar, maximum, negation, single, where
+from abreast.jit.values import Array, Scalar, negation, single, where
 from abreast.lanes import precision
 from abreast.lanes.core.params import ParamLayout
-from abreast.lanes.core.spatial import TINY, join, norm, zeros
+from abreast.lanes.core.spatial import join, normalised_quat, zeros
 from abreast.lanes.sensors.kinds import cut_off
 from abreast.lanes.sensors.readings import Instant
 from abreast.lanes.solver.solution import Forward
@@ -47,13 +47,13 @@ class Arrays(NamedTuple, Generic[T]):
     """A boolean for each rollout. Where it is set, the other outputs are worthless."""
 
 
-class Shape(NamedTuple):
+class Settings(NamedTuple):
     """All that shapes the kernel, besides the model."""
 
+    control_spec: int
+    precision: str
     params: tuple[str, ...] = ()
     """The model's fields that have a value for each rollout. Nothing is derived from them."""
-    control_spec: int = mjtState.mjSTATE_CTRL.value
-    precision: str = "double"
 
 
 def control_columns(model: mujoco.MjModel, control_spec: int) -> dict[mjtState, slice]:
@@ -74,12 +74,12 @@ def physical_sensors(model: mujoco.MjModel) -> list[int]:
     return np.flatnonzero(~np.isin(model.sensor_type, others)).tolist()
 
 
-def horizon_program(source: mujoco.MjModel, shape: Shape, steps: Index) -> None:
+def horizon_program(source: mujoco.MjModel, settings: Settings, steps: Index) -> None:
     """Traces the kernel."""
     place = Arrays(*range(len(Arrays._fields)))
-    layout = ParamLayout(source, shape.params)
+    layout = ParamLayout(source, settings.params)
     params = layout.fields(Rows(place.params, layout.size, "double"))
-    parts = control_columns(source, shape.control_spec)
+    parts = control_columns(source, settings.control_spec)
     sensors = physical_sensors(source)
     nstate = 1 + source.nq + source.nv + source.na
 
@@ -89,16 +89,16 @@ def horizon_program(source: mujoco.MjModel, shape: Shape, steps: Index) -> None:
     time = Variable(first[0])
     now = Variable(State(qpos, single(qvel), single(act), single(guess)))
     health = Variable(where(bounded(single(first[1:])), 1.0, 0.0))
-    precise = precision.varies_by_row(source, shape.params)
+    precise = precision.varies_by_row(source, settings.params)
+    readings = [Reading(sensor) for sensor in sensors]
 
     with loop(steps) as step:
 
         def of_step(position: int, columns: int) -> Rows:
             return StepRows(position, columns, "double", step, steps)
 
-        control = single(of_step(place.control, mujoco.mj_stateSize(source, shape.control_spec)).read())
+        control = single(of_step(place.control, mujoco.mj_stateSize(source, settings.control_spec)).read())
         given = {part: control[columns] for part, columns in parts.items()}
-        readings = [Reading(sensor) for sensor in sensors]
         physics = Physics(source, readings, params, _mocap(source, params, given), precise, derives=False)
         instant = Instant(physics.model, sensors)
 
@@ -142,8 +142,7 @@ def _mocap(model: mujoco.MjModel, params: dict[str, Array], given: dict[mjtState
     bodies = model.body_mocapid >= 0
     pos = given.get(mjtState.mjSTATE_MOCAP_POS, params.get("body_pos", model.body_pos)[bodies])
     quats = given.get(mjtState.mjSTATE_MOCAP_QUAT, params.get("body_quat", model.body_quat)[bodies])
-    units = [where(norm(x) < TINY, np.eye(4)[0], x / maximum(norm(x), TINY)) for x in quats.reshape(-1, 4)]
-    return np.hstack([pos.reshape(-1, 3), units])
+    return np.hstack([pos.reshape(-1, 3), [normalised_quat(quat) for quat in quats.reshape(-1, 4)]])
 
 
 def _sensordata(physics: Physics, readings: dict[int, Array], time: Scalar) -> Array:

@@ -18,7 +18,7 @@ import numpy as np
 from mujoco import rollout as mujoco_rollout
 from numpy.typing import ArrayLike
 
-from abreast.rollout.engine import Engine
+from abreast.rollout.engine import LanesRollout
 
 __all__ = ["Rollout", "rollout", "shutdown_persistent_pool"]
 
@@ -30,7 +30,8 @@ class Rollout(mujoco_rollout.Rollout):
 
     Args:
         nthread: How many threads to use, and so how many `MjData` a call takes. With none, the caller's.
-        precision: "single" is about twice as fast, with errors near 1e-6 a step. Results are still float64.
+        precision: With "single", the physics is in float32, and a vector holds twice as many rollouts.
+            That is too coarse for finite differences. Results are still float64.
     """
 
     def __init__(self, *, nthread: int | None = None, precision: Precision = "double") -> None:
@@ -38,11 +39,12 @@ class Rollout(mujoco_rollout.Rollout):
             raise ValueError(f"precision is 'double' or 'single', not {precision!r}")
         super().__init__(nthread=nthread)
         # MuJoCo's method checks and tiles the arguments, and hands them to this.
-        self.rollout_: Any = Engine(self.rollout_, self.nthread, precision)
+        self.rollout_: Any = LanesRollout(self.rollout_, self.nthread, precision)
         self.precision = precision
 
 
 _persistent: list[Rollout] = []
+"""The pool that `persistent_pool` has kept, if there is one."""
 
 
 def rollout(

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from mujoco import mjtState
 
 from abreast.cpus import usable_cpus
-from abreast.lanes.horizon import Arrays, Shape, control_columns
+from abreast.lanes.horizon import Arrays, Settings, control_columns
 from abreast.rollout.models import NotCoveredError, kernel_for
 
 log = logging.getLogger(__name__)
@@ -20,8 +21,8 @@ _usable_cpus = functools.cache(usable_cpus)
 """It reads files, which takes as long as a small rollout."""
 
 
-class Engine:
-    """`native` is MuJoCo's own, with `nthread` threads."""
+class LanesRollout:
+    """Stands in for `native`, MuJoCo's own compiled `Rollout`, which has `nthread` threads."""
 
     def __init__(self, native: Any, nthread: int, precision: str) -> None:
         self._native = native
@@ -53,10 +54,10 @@ class Engine:
         on_mujoco(models, 0, initial_state, None, None, None, None)
         models = models[: len(initial_state)]
         try:
-            shape = Shape((), 0 if control is None else int(control_spec), self._precision)
-            arrays = _arrays(models[0], len(models), nstep, shape.control_spec, *given)
-            _check_covered(models, shape.control_spec, arrays.control)
-            horizon, params = kernel_for(models, shape)
+            given_spec = 0 if control is None else int(control_spec)
+            arrays = _arrays(models[0], len(models), nstep, given_spec, *given)
+            _check_covered(models[0], given_spec, arrays.control)
+            horizon, params = kernel_for(models, Settings(given_spec, self._precision))
         except NotCoveredError as reason:
             _tell_once(str(reason))
             return on_mujoco(models, nstep, *given)
@@ -98,7 +99,7 @@ def _arrays(
             array = np.zeros(shape)
         is_plain = isinstance(array, np.ndarray) and array.dtype == np.float64 and array.flags.c_contiguous
         is_fit = is_plain and (array.flags.writeable or name not in ("state", "sensordata"))
-        if not is_fit or array.size != np.prod(shape):
+        if not is_fit or array.size != math.prod(shape):
             raise NotCoveredError(f"{name} is not a C-contiguous array of float64, shaped {shape}")
         arrays[name] = array.reshape(shape)
     unset = np.zeros(0)
@@ -107,12 +108,12 @@ def _arrays(
     )
 
 
-def _check_covered(models: Sequence[mujoco.MjModel], control_spec: int, control: np.ndarray) -> None:
+def _check_covered(model: mujoco.MjModel, control_spec: int, control: np.ndarray) -> None:
     for name in _CALLBACKS:
         if getattr(mujoco, f"get_mjcb_{name}")() is not None:
             raise NotCoveredError(f"the callback mjcb_{name} is set")
-    switches = control_columns(models[0], control_spec).get(mjtState.mjSTATE_EQ_ACTIVE)
-    if switches and (control[..., switches] != models[0].eq_active0).any():
+    switches = control_columns(model, control_spec).get(mjtState.mjSTATE_EQ_ACTIVE)
+    if switches and (control[..., switches] != model.eq_active0).any():
         raise NotCoveredError("the controls switch an equality")
 
 

@@ -3,9 +3,13 @@
 Each call compares the models' bytes with those that the kernels were made from, so no edit goes unnoticed.
 """
 
+import array
 import copy
 import ctypes
+import functools
+import operator
 import threading
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,8 +17,10 @@ import mujoco
 import numpy as np
 
 from abreast.engines.lanes import warn_if_cut_short
-from abreast.lanes.horizon import Shape
-from abreast.rollout.horizon import Horizon, unsupported
+from abreast.jit.codegen import Target
+from abreast.jit.kernel import Kernel
+from abreast.lanes import build, support
+from abreast.lanes.horizon import Arrays, Settings, horizon_program, physical_sensors
 from abreast.scene.params import PARAMS
 
 VARIABLE = frozenset(PARAMS).union(
@@ -43,20 +49,43 @@ class NotCoveredError(Exception):
     """Lanes cannot take a call, for the reason that this holds."""
 
 
+class Horizon:
+    """A model's rollout kernel, for any thread to call. It is compiled on the spot, or found in the cache."""
+
+    def __init__(self, model: mujoco.MjModel, settings: Settings) -> None:
+        self._target = Target.host().in_double() if settings.precision == "double" else Target.host()
+        program = functools.partial(horizon_program, model, settings)
+        self._code = build.compiled(program, model, settings, self._target, "this model's rollouts")
+        self._idle: defaultdict[int, deque[Kernel]] = defaultdict(deque)
+        """By their threads. Each has its own scratch memory, so callers at the same time need one each."""
+
+    def __call__(self, arrays: Arrays[np.ndarray], threads: int) -> None:
+        """Fills the outputs. All arrays must be C-contiguous, and of the right sizes."""
+        addresses = [values.ctypes.data for values in arrays]
+        try:
+            kernel = self._idle[threads].pop()
+        except IndexError:
+            kernel = Kernel(self._code, self._target, addresses, threads)
+        kernel.addresses[:] = [*addresses]
+        rollouts, steps, _ = arrays.state.shape
+        kernel(np.arange(rollouts), steps)
+        self._idle[threads].append(kernel)
+
+
 class _Layout:
     """Where in a model's one block of memory its fields lie. To read them one by one would take too long."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
-        arrays = ((name, getattr(model, name)) for name in dir(model) if not name.startswith(("_", *_UNREAD)))
+        fields = ((name, getattr(model, name)) for name in dir(model) if _is_read(name))
         places = sorted(
             (x.ctypes.data - _start(model), x.nbytes, name)
-            for name, x in arrays
-            if isinstance(x, np.ndarray) and x.size and name not in _DERIVED
+            for name, x in fields
+            if isinstance(x, np.ndarray) and x.size
         )
         places = [place for place in places if 0 <= place[0] < model.nbuffer]
         self._spans: list[list[int]] = []
         self.columns: dict[str, slice] = {}
-        """Of a snapshot, for each field."""
+        """Of a snapshot, for each field and each option."""
         taken = 0
         for offset, size, name in places:
             if not self._spans or offset > self._spans[-1][1] + 4096:
@@ -64,13 +93,23 @@ class _Layout:
             taken += offset + size - self._spans[-1][1]
             self._spans[-1][1] = offset + size
             self.columns[name] = slice(taken - size, taken)
-        self.columns["gravity"] = slice(taken, taken + model.opt.gravity.nbytes)
+
+        # The options lie elsewhere, and `MjOption`'s own `==` takes as long as a small rollout.
+        options = [name for name in dir(model.opt) if not name.startswith("_")]
+        vectors = [name for name in options if np.ndim(getattr(model.opt, name))]
+        numbers = [name for name in options if name not in vectors]
+        self._vectors_of = operator.attrgetter(*vectors)
+        self._numbers_of = operator.attrgetter(*numbers)
+        for name in vectors + numbers:
+            size = np.asarray(getattr(model.opt, name), float).nbytes
+            self.columns[name] = slice(taken, taken + size)
+            taken += size
 
     def snapshot(self, model: mujoco.MjModel) -> bytes:
-        """All of a model's bytes that matter, but for its options."""
+        """All of a model's bytes that matter."""
         start = _start(model)
         spans = [ctypes.string_at(start + first, last - first) for first, last in self._spans]
-        return b"".join([*spans, model.opt.gravity.tobytes()])
+        return b"".join([*spans, *self._vectors_of(model.opt), array.array("d", self._numbers_of(model.opt))])
 
     def differences(self, snapshots: Sequence[bytes]) -> set[str]:
         """The fields in which they are not all the same."""
@@ -81,102 +120,93 @@ class _Layout:
         return {name for name, columns in self.columns.items() if differs[columns].any()}
 
 
+def _is_read(field: str) -> bool:
+    """A material's colour counts, since a rangefinder sees through what is transparent."""
+    return field == "mat_rgba" or not (field.startswith(("_", *_UNREAD)) or field in _DERIVED)
+
+
 def _start(model: mujoco.MjModel) -> int:
     return int(model.qpos0.ctypes.data)
 
 
-def _options(model: mujoco.MjModel) -> mujoco.MjOption:
-    options = copy.copy(model.opt)
-    options.gravity = 0
-    return options
+class _Compiled(NamedTuple):
+    """A model as it was when it was compiled."""
 
-
-class _Kernel(NamedTuple):
-    """A compiled model, or why there is none."""
-
-    shape: Shape
     snapshot: bytes
-    options: mujoco.MjOption
+    params: tuple[str, ...]
     fixed: np.ndarray
     """Which of the snapshot's bytes are compiled in."""
     horizon: Horizon | str
+    """Its kernel, or why there is none."""
+
+    def fits(self, snapshot: bytes) -> bool:
+        if snapshot == self.snapshot:
+            return True
+        differs = np.frombuffer(snapshot, np.uint8) != np.frombuffer(self.snapshot, np.uint8)
+        return not (differs & self.fixed).any()
 
 
 class _Family:
-    """The kernels of models that have the same elements."""
+    """The kernels of models that have the same elements, for one kind of control and one precision."""
 
-    def __init__(self, model: mujoco.MjModel) -> None:
+    def __init__(self, model: mujoco.MjModel, settings: Settings) -> None:
         self._layout = _Layout(model)
-        self._kernels: list[_Kernel] = []
+        self._settings = settings
+        self._compiled: list[_Compiled] = []
 
-    def kernel_for(self, models: Sequence[mujoco.MjModel], wanted: Shape) -> tuple[Horizon, np.ndarray]:
+    def kernel_for(self, models: Sequence[mujoco.MjModel]) -> tuple[Horizon, np.ndarray]:
         """The kernel, and a row of its parameters for each model."""
-        options = _options(models[0])
-        if any(model.opt != models[0].opt and _options(model) != options for model in models[1:]):
-            raise NotCoveredError("the models differ in their options")
         snapshots = [self._layout.snapshot(model) for model in models]
         distinct = list(dict.fromkeys(snapshots)) if len(snapshots) > 1 else snapshots
-        alike = [x for x in self._kernels if x.options == options and x.shape[1:] == wanted[1:]]
-        kernel = next((x for x in reversed(alike) if all(_fits(x, own) for own in distinct)), None)
-        kernel = kernel or self._compile(models[0], distinct, alike, wanted)
-        if isinstance(kernel.horizon, str):
-            raise NotCoveredError(kernel.horizon)
-        columns = [self._layout.columns[name] for name in kernel.shape.params]
+        compiled = next((x for x in reversed(self._compiled) if all(map(x.fits, distinct))), None)
+        compiled = compiled or self._compile(copy.copy(models[0]), distinct)
+        if isinstance(compiled.horizon, str):
+            raise NotCoveredError(compiled.horizon)
+        columns = [self._layout.columns[name] for name in compiled.params]
         values = b"".join(own[place] for own in snapshots for place in columns)
-        return kernel.horizon, np.frombuffer(values).reshape(len(models), -1)
+        return compiled.horizon, np.frombuffer(values).reshape(len(models), -1)
 
-    def _compile(
-        self, model: mujoco.MjModel, snapshots: list[bytes], alike: list[_Kernel], wanted: Shape
-    ) -> _Kernel:
-        params = self._layout.differences(snapshots)
-        if not params <= VARIABLE:
-            raise NotCoveredError(f"the models differ in {', '.join(sorted(params - VARIABLE))}")
-        for earlier in alike[-1:]:
-            # What has been edited once will be again.
-            edited = self._layout.differences([earlier.snapshot, snapshots[0]])
-            params |= {*earlier.shape.params, *edited} & VARIABLE
-        if sum(x.shape[1:] == wanted[1:] for x in self._kernels) >= _MOST_KERNELS:
+    def _compile(self, model: mujoco.MjModel, snapshots: list[bytes]) -> _Compiled:
+        varying = self._layout.differences(snapshots)
+        if not varying <= VARIABLE:
+            raise NotCoveredError(f"the models differ in {', '.join(sorted(varying - VARIABLE))}")
+        if len(self._compiled) >= _MOST_KERNELS:
             raise NotCoveredError(f"this model has been compiled after {_MOST_KERNELS} edits already")
+        if self._compiled:
+            # What has been edited once will be again.
+            last = self._compiled[-1]
+            varying |= {*last.params, *self._layout.differences([last.snapshot, snapshots[0]])} & VARIABLE
 
-        shape = wanted._replace(params=tuple(sorted(params)))
+        params = tuple(sorted(varying))
         fixed = np.zeros(len(snapshots[0]), bool)
         for name, columns in self._layout.columns.items():
             fixed[columns] = name not in params
-        own = copy.copy(model)
-        if not (reasons := unsupported(own, shape)):
-            warn_if_cut_short(own)
-        horizon = "; ".join(reasons) or Horizon(own, shape)
-        self._kernels.append(_Kernel(shape, snapshots[0], _options(own), fixed, horizon))
-        return self._kernels[-1]
-
-
-def _fits(kernel: _Kernel, snapshot: bytes) -> bool:
-    if snapshot == kernel.snapshot:
-        return True
-    differs = np.frombuffer(snapshot, np.uint8) != np.frombuffer(kernel.snapshot, np.uint8)
-    return not (differs & kernel.fixed).any()
+        reasons = support.unsupported(model, physical_sensors(model), params)
+        if model.nhistory and not reasons:
+            reasons = ["a sensor's history"]
+        if not reasons:
+            warn_if_cut_short(model)
+        horizon = "; ".join(reasons) or Horizon(model, self._settings._replace(params=params))
+        self._compiled.append(_Compiled(snapshots[0], params, fixed, horizon))
+        return self._compiled[-1]
 
 
 _families: dict[tuple[object, ...], _Family] = {}
 _lock = threading.Lock()
 
 
-def kernel_for(models: Sequence[mujoco.MjModel], wanted: Shape) -> tuple[Horizon, np.ndarray]:
+def kernel_for(models: Sequence[mujoco.MjModel], settings: Settings) -> tuple[Horizon, np.ndarray]:
     """The kernel for a model for each rollout, and its parameters. It raises `NotCoveredError`."""
     places: dict[int, int] = {}
     rows = [places.setdefault(id(model), len(places)) for model in models]
     distinct = list({id(model): model for model in models}.values())
     if not distinct[0].nv:
         raise NotCoveredError("nothing in the model moves")
-    if len(kinds := set(map(_kind, distinct))) > 1:
+    sizes = {(model.nbuffer, model._sizes.tobytes()) for model in distinct}
+    if len(sizes) > 1:
         raise NotCoveredError("the models differ in their elements")
     with _lock:
-        if (kind := kinds.pop()) not in _families:
-            _families[kind] = _Family(distinct[0])
-        horizon, params = _families[kind].kernel_for(distinct, wanted)
+        if (key := (*sizes, settings)) not in _families:
+            _families[key] = _Family(distinct[0], settings)
+        horizon, params = _families[key].kernel_for(distinct)
     return horizon, params[rows]
-
-
-def _kind(model: mujoco.MjModel) -> tuple[object, ...]:
-    """Equal for models whose fields have the same sizes."""
-    return model.nbuffer, model._sizes.tobytes()
