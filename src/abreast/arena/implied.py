@@ -6,6 +6,8 @@ from typing import Any, Iterator, Mapping
 
 import numpy as np
 
+DERIVES_RELPOSE = 11
+"""The column of MuJoCo 4's `eq_data` that marks a weld with no `relpose` of its own."""
 _FREE_JOINT = 0
 """Its number in every version of MuJoCo."""
 _POSE = {"body_pos": slice(0, 3), "body_quat": slice(3, 7)}

@@ -1,11 +1,12 @@
 """The engine's kernel: load each lane's row, take the substeps, then report state, bodies and sensors."""
 
+import math
 from typing import Generic, NamedTuple, TypeVar
 
 import mujoco
 import numpy as np
 
-from abreast.arena import BODY_COLUMNS, Request
+from abreast.arena import Request, plan
 from abreast.jit.flow import Index, when
 from abreast.jit.memory import Variable
 from abreast.jit.rows import Flags, Rows
@@ -66,27 +67,24 @@ def private_dtype(name: str, request: Request) -> str:
 
 def private_columns(model: mujoco.MjModel, request: Request) -> dict[str, int]:
     """The length of a row in each of the kernel's private arrays, by name."""
-    sizes = (
-        model.nq,
-        model.nv,
-        model.na,
-        model.nv,
-        1,
-        ParamLayout(model, request.params).size,
-        2 * model.nbody + model.nv + model.ntendon,
-        1,
-    )
-    return dict(zip(Arrays._fields, sizes, strict=False))
+    return {
+        "position": model.nq,
+        "velocity": model.nv,
+        "activation": model.na,
+        "warmstart": model.nv,
+        "diverged": 1,
+        "params": ParamLayout(model, request.params).size,
+        "inverse_masses": 2 * model.nbody + model.nv + model.ntendon,
+        "demand": 1,
+    }
 
 
 def _rows(model: mujoco.MjModel, request: Request) -> Arrays[Rows]:
-    private = private_columns(model, request).values()
-    inputs = (model.nu, 1, 6 * model.nbody, 7 * model.nmocap)
-    sensors = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)
-    outputs = (model.nq, model.nv, BODY_COLUMNS * len(request.bodies), sensors)
-    sizes = enumerate([*private, *inputs, *outputs])
+    private = private_columns(model, request)
+    in_arena = {name: math.prod(field.shape) for name, field in plan(model, request, 1).fields.items()}
+    columns = in_arena | private
     kinds = dict.fromkeys(Arrays._fields, current().real) | {"position": "double", "pushed": "float"}
-    return Arrays(*(Rows(i, size, kinds[Arrays._fields[i]], private=i < len(private)) for i, size in sizes))
+    return Arrays(*(Rows(i, columns[x], kinds[x], x in private) for i, x in enumerate(Arrays._fields)))
 
 
 def step_program(source: mujoco.MjModel, request: Request, precise: bool, substeps: Index) -> None:

@@ -109,12 +109,12 @@ _ELEMENTS = {
 def unsupported(model: mujoco.MjModel, sensors: Iterable[int], params: Iterable[str]) -> list[str]:
     """What keeps `model` from running on lanes with these sensors, one line for each kind of thing."""
     sensors, params = set(sensors), set(params)
-    if too_large := _past_limit(
-        {"degrees of freedom": (model.nv, MAX_DOFS), "bodies": (model.nbody, MAX_BODIES)}
-    ):
+    too_large = _past_limit("degrees of freedom", model.nv, MAX_DOFS)
+    too_large += _past_limit("bodies", model.nbody, MAX_BODIES)
+    if too_large:
         return too_large
     pairs = collision_pairs(model, scenery(model, params))
-    elements = defaultdict(dict)  # type: defaultdict[str, dict[str, None]]
+    elements: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for feature, type_, index in (
         *_fields(model, sensors),
         *_collisions(model, pairs),
@@ -126,11 +126,11 @@ def unsupported(model: mujoco.MjModel, sensors: Iterable[int], params: Iterable[
         elements[feature][describe(model, type_, index)] = None
     reasons = [*_options(model), *_counts(model)]
     reasons += [f"{feature} ({', '.join(names)})" for feature, names in elements.items()]
-    return reasons or _past_limit({"pairs of geoms": (len(pairs), MAX_PAIRS)})
+    return reasons or _past_limit("pairs of geoms", len(pairs), MAX_PAIRS)
 
 
-def _past_limit(sizes: dict[str, tuple[int, int]]) -> list[str]:
-    return [f"{size} {what} (the limit is {most})" for what, (size, most) in sizes.items() if size > most]
+def _past_limit(what: str, size: int, most: int) -> list[str]:
+    return [f"{size} {what} (the limit is {most})"] if size > most else []
 
 
 def _options(model: mujoco.MjModel) -> Iterator[str]:
@@ -226,26 +226,30 @@ def _collisions(model: mujoco.MjModel, pairs: list[Pair]) -> Iterator[_Use]:
 def _sensors(model: mujoco.MjModel, sensors: set[int]) -> Iterator[_Use]:
     for sensor in sorted(sensors):
         type_ = mjtSensor(model.sensor_type[sensor])
-        objects = {mjtObj(model.sensor_objtype[sensor]), mjtObj(model.sensor_reftype[sensor])}
-        has_volume = (
-            type_ in (mjtSensor.mjSENS_TOUCH, mjtSensor.mjSENS_CONTACT) and mjtObj.mjOBJ_SITE in objects
-        )
         if type_ == mjtSensor.mjSENS_RANGEFINDER:
             yield from _rangefinder(model, sensor)
-        elif type_ not in STATE_SENSORS and type_ not in FORCE_SENSORS:
-            yield f"{word(type_)} sensor", mjtObj.mjOBJ_SENSOR, sensor
-        elif word(type_) in ("actuatorpos", "actuatorvel") and _is_adhesion(
-            model, model.sensor_objid[sensor]
-        ):
-            yield f"{word(type_)} sensor on adhesion", mjtObj.mjOBJ_SENSOR, sensor
-        elif word(type_).startswith("frame") and (others := objects - {*FRAME_OBJECTS, mjtObj.mjOBJ_UNKNOWN}):
-            yield f"frame sensor on a {word(others.pop())}", mjtObj.mjOBJ_SENSOR, sensor
-        elif word(type_) in ("force", "torque") and not _can_read_wrench(model, sensor):
-            yield f"{word(type_)} sensor on a static body, or beside a weld", mjtObj.mjOBJ_SENSOR, sensor
-        elif type_ == mjtSensor.mjSENS_CONTACT and _sees_static_pair(model, sensor):
-            yield "contact sensor on a pair of two static geoms", mjtObj.mjOBJ_SENSOR, sensor
-        elif has_volume and (shape := mjtGeom(model.site_type[model.sensor_objid[sensor]])) not in VOLUMES:
-            yield f"sensor on a {word(shape)} site", mjtObj.mjOBJ_SENSOR, sensor
+        elif feature := _sensor_feature(model, sensor, type_):
+            yield feature, mjtObj.mjOBJ_SENSOR, sensor
+
+
+def _sensor_feature(model: mujoco.MjModel, sensor: int, type_: mjtSensor) -> str | None:
+    """What lanes lacks to read a sensor, if anything."""
+    kind, target = word(type_), model.sensor_objid[sensor]
+    objects = {mjtObj(model.sensor_objtype[sensor]), mjtObj(model.sensor_reftype[sensor])}
+    if type_ not in STATE_SENSORS and type_ not in FORCE_SENSORS:
+        return f"{kind} sensor"
+    if kind in ("actuatorpos", "actuatorvel") and _is_adhesion(model, target):
+        return f"{kind} sensor on adhesion"
+    if kind.startswith("frame") and (others := objects - {*FRAME_OBJECTS, mjtObj.mjOBJ_UNKNOWN}):
+        return f"frame sensor on a {word(others.pop())}"
+    if kind in ("force", "torque") and not _can_read_wrench(model, sensor):
+        return f"{kind} sensor on a static body, or beside a weld"
+    if kind == "contact" and _sees_static_pair(model, sensor):
+        return "contact sensor on a pair of two static geoms"
+    has_volume = kind in ("touch", "contact") and mjtObj.mjOBJ_SITE in objects
+    if has_volume and (shape := mjtGeom(model.site_type[target])) not in VOLUMES:
+        return f"sensor on a {word(shape)} site"
+    return None
 
 
 def _rangefinder(model: mujoco.MjModel, sensor: int) -> Iterator[_Use]:

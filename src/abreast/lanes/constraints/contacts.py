@@ -28,7 +28,7 @@ from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.scene.pairs import Pair
 
 Tags = Mapping[int, Scalar]
-"""What each sensor makes of a pair of geoms."""
+"""What each contact sensor, and each adhesion actuator, makes of a pair of geoms."""
 
 
 class Round(NamedTuple):
@@ -77,9 +77,11 @@ class Contact(NamedTuple):
     """To its body from the other, if anything needs that."""
     inverse_mass: Scalar
     sensitivity: Scalar
+    """See `conditioning.sensitivity`."""
     material: Material
     tags: Tags
     coupling: Any = ()
+    """A `Coupling` if both bodies move, and else empty."""
 
     def seen_by_other(self) -> "Contact":
         """A coupled contact as if it were on its other body, about that body's origin."""
@@ -152,7 +154,8 @@ class Contacts:
 
     def __init__(self, state: Kinematics, island: Tree, pairs: list[tuple[Pair, int]]) -> None:
         """With room for each pair's most contacts. Every `add` comes before `start`."""
-        self._state, self.island, model = state, island, state.model
+        model = state.model
+        self._state, self.island = state, island
         self.bodies = sorted({body for pair, _ in pairs for body in model.moving_bodies(pair)})
         self.paths = Paths(model, island.dofs.start)
         self._velocities = Buffer(len(self.bodies), 6, model.kind)
@@ -160,7 +163,8 @@ class Contacts:
         self._may_be_stiff = False
 
         self.kind = model.kind
-        capacities, self.on_world = Counter[tuple[bool, int]](), set[int]()
+        capacities = Counter[tuple[bool, int]]()
+        self.on_world = set[int]()
         """The bodies that may touch what is static."""
         for pair, most in pairs:
             capacities[self.couples(pair), pair.condim] += most
@@ -169,12 +173,23 @@ class Contacts:
         self._lists = {key: _List(model, *key, capacity) for key, capacity in sorted(capacities.items())}
         self.lists = list(self._lists.values())
         self.coupled_lists = [own for own in self.lists if own.is_coupled]
-        self.axes = Buffer(island.dofs.stop - island.dofs.start, 6, model.kind)
+        self.axes = Buffer(island.nv, 6, model.kind)
 
     def store_axes(self) -> None:
         """Fills `axes`, which has the motion of each of the island's degrees of freedom."""
         for dof, axis in enumerate(self._state.axes[self.island.dofs]):
             self.axes[dof] = axis
+
+    def joint_forces(self, contact: Contact, on_own: Array, on_other: Array, kind: str) -> Array:
+        """After `store_axes`: the joint forces that equal a contact's wrench, and its reaction.
+
+        `on_own` and `on_other` are that one wrench, about the origins of the contact's two bodies.
+        """
+        forces = Buffer(self.island.nv, 1, kind)
+        forces.write(0, zeros(self.island.nv))
+        with self.paths.along(contact.path) as (dof, side):
+            forces[dof] = [where(side > 0, on_own, -on_other) @ self.axes[dof]]
+        return forces.read(0, self.island.nv)
 
     def couples(self, pair: Pair) -> bool:
         """Whether both of a pair's geoms move."""

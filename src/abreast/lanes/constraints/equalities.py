@@ -111,7 +111,7 @@ def anchor_inverse_masses(model: Model, equality: int) -> tuple[Scalar, Scalar]:
 def _held(state: Kinematics, equality: int, softness: Softness) -> list[Row]:
     """Three rows for a connection, and three more for a weld."""
     model, bodies = state.model, state.model.equality_bodies(equality)
-    first, second = map(_end, [state] * 2, bodies, _anchors(model, equality))
+    first, second = (_end(state, *end) for end in zip(bodies, _anchors(model, equality), strict=True))
     jacobian, drift = first.jacobian - second.jacobian, first.drift - second.drift
     errors = single(first.pose.pos + state.origins[bodies[0]] - (second.pose.pos + state.origins[bodies[1]]))
     inverse_masses = [anchor_inverse_masses(model, equality)[0]] * 3
@@ -127,10 +127,8 @@ def _held(state: Kinematics, equality: int, softness: Softness) -> list[Row]:
                 product = quat_product(product, factor)
             return scale * product[1:]
 
-        errors, drift[3:] = (
-            join(errors, twist()),
-            twist(drift[3:]) + twist(slip, first.spin) - twist(second.spin, slip),
-        )
+        errors = join(errors, twist())
+        drift[3:] = twist(drift[3:]) + twist(slip, first.spin) - twist(second.spin, slip)
         jacobian[:, 3:] = [twist(axis) for axis in jacobian[:, 3:]]
         inverse_masses += [model.body_inverse_inertia[bodies].sum()] * 3
 

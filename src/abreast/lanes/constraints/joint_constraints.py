@@ -97,20 +97,20 @@ def friction_row(state: Kinematics, dof: int) -> Row:
     softness = Softness.of(model, model.dof_solref[dof], model.dof_solimp[dof])
     stiffness, _ = softness.at(0.0, model.dof_invweight0[dof])
     loss = model.dof_frictionloss[dof]
-    return Row(
-        slice(dof, dof + 1), vector(1.0), -softness.damper * state.qvel[dof], stiffness, -loss, loss, True
-    )
+    target = -softness.damper * state.qvel[dof]
+    return Row(slice(dof, dof + 1), vector(1.0), target, stiffness, -loss, loss, is_friction=True)
 
 
 def tendon_rows(state: Kinematics, index: int) -> list[Row]:
     """The constraints of a tendon's friction loss and limits."""
-    model, (dofs, jacobian, length, speed), rows = state.model, tendon(state, index), []
+    model, rows = state.model, []
+    dofs, jacobian, length, speed = tendon(state, index)
     at, inverse_mass = span_or_list(dofs), model.tendon_invweight0[index]
     if loss := model.tendon_frictionloss[index]:
         softness = Softness.of(model, model.tendon_solref_fri[index], model.tendon_solimp_fri[index])
-        rows.append(
-            Row(at, jacobian, -softness.damper * speed, softness.at(0.0, inverse_mass)[0], -loss, loss, True)
-        )
+        target = -softness.damper * speed
+        stiffness, _ = softness.at(0.0, inverse_mass)
+        rows.append(Row(at, jacobian, target, stiffness, -loss, loss, is_friction=True))
     if model.tendon_limited[index]:
         softness = Softness.of(model, model.tendon_solref_lim[index], model.tendon_solimp_lim[index])
         low, high = model.tendon_range[index]

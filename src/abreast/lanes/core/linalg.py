@@ -43,9 +43,16 @@ class Reduced(NamedTuple):
             solution = join(solution, constant - pivot.row @ solution)
         return solution[len(kept) :]
 
+    def solve(self, rhs: Array) -> Array:
+        """The x for which the whole matrix times x is `rhs`, if no unknown was kept."""
+        return self.substitute(self.reduce(rhs)[1] * self.inverse, zeros(0))
 
-def eliminate(matrix: Array, keep: int, symmetric: bool = True) -> Reduced:
-    """Eliminates all but the first `keep` unknowns. Of a symmetric matrix, reads the lower triangle."""
+
+def eliminate(matrix: Array, keep: int = 0, symmetric: bool = True) -> Reduced:
+    """Eliminates all but the first `keep` unknowns. Of a symmetric matrix, reads the lower triangle.
+
+    No rows are exchanged, so the matrix must be positive definite.
+    """
     matrix, pivots = matrix.astype(object), []
     for k in reversed(range(keep, len(matrix))):
         inverse = 1 / maximum(matrix[k, k], TINY)
@@ -56,9 +63,3 @@ def eliminate(matrix: Array, keep: int, symmetric: bool = True) -> Reduced:
                 end = i + 1 if symmetric else k
                 matrix[i, :end] -= factor * pivots[-1].row[:end]
     return Reduced(matrix[:keep, :keep], pivots)
-
-
-def solve(matrix: Array, rhs: Array, symmetric: bool = True) -> Array:
-    """The x for which `matrix @ x` is `rhs`. Nothing is pivoted, so the matrix must be positive definite."""
-    reduced = eliminate(matrix, 0, symmetric)
-    return reduced.substitute(reduced.reduce(rhs.astype(object))[1] * reduced.inverse, zeros(0))

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -13,6 +13,7 @@ from mujoco import mjtEq, mjtGeom, mjtJoint, mjtTrn, mjtWrap
 
 from abreast.jit.constants import Constants
 from abreast.jit.values import Array, Real, Scalar, double, single
+from abreast.lanes.core.spatial import join, zeros
 from abreast.scene.pairs import Pair, collision_pairs
 from abreast.scene.scenery import scenery
 from abreast.scene.typical import Typical, typical
@@ -43,9 +44,10 @@ class Tree:
     joints: list[Joint]
     dofs: slice
 
-
-class _Values(NamedTuple):
-    values: Array
+    @property
+    def nv(self) -> int:
+        """How many degrees of freedom it has."""
+        return self.dofs.stop - self.dofs.start
 
 
 class Model:
@@ -105,6 +107,10 @@ class Model:
         first = self.body_jntadr[body]
         return self.joints[first : first + self.body_jntnum[body]]
 
+    def padded(self, tree: Tree, values: Array) -> Array:
+        """Values for a tree's degrees of freedom, with zeros for all the model's others."""
+        return join(zeros(tree.dofs.start), values, zeros(self.nv - tree.dofs.stop))
+
     def leading_slides(self, tree: Tree) -> list[Joint]:
         """The slides that come before any rotation, and carry all of the tree that follows them."""
         slides: list[Joint] = []
@@ -124,7 +130,7 @@ class Model:
         if not isinstance(index, Real):
             return values[int(index)]
         if isinstance(values, np.ndarray):
-            return Constants.of_columns(_Values(values)).at(index).values
+            return Constants.of_rows(values).at(index)
         return values[index]
 
     def half_size(self, geom: int) -> Array:
@@ -149,16 +155,16 @@ class Model:
         types, objects = self.wrap_type[wraps], self.wrap_objid[wraps]
         if types[0] == mjtWrap.mjWRAP_JOINT.value:
             return np.flatnonzero(np.bincount(self.jnt_dofadr[objects], self.wrap_prm[wraps])).tolist()
-        moving = [
-            None
-            if type_ == mjtWrap.mjWRAP_PULLEY.value
-            else self.dofs_moving(
-                (self.site_bodyid if type_ == mjtWrap.mjWRAP_SITE.value else self.geom_bodyid)[i]
-            )
-            for type_, i in zip(types, objects, strict=True)
-        ]
-        strands = (a ^ b for a, b in itertools.pairwise(moving) if a is not None and b is not None)
-        return sorted(set().union(*strands))
+
+        def moving(wrap: int) -> set[int]:
+            is_site = types[wrap] == mjtWrap.mjWRAP_SITE.value
+            return self.dofs_moving((self.site_bodyid if is_site else self.geom_bodyid)[objects[wrap]])
+
+        dofs: set[int] = set()
+        for start, end in itertools.pairwise(range(len(wraps))):
+            if mjtWrap.mjWRAP_PULLEY.value not in types[[start, end]]:
+                dofs |= moving(start) ^ moving(end)
+        return sorted(dofs)
 
     @functools.cached_property
     def typical(self) -> Typical:
@@ -204,11 +210,9 @@ class Model:
             return [int(self.dof_bodyid[dof]) for tendon in objects for dof in self.tendon_dofs(tendon)]
         if self.eq_type[equality] == mjtEq.mjEQ_JOINT.value:
             return self.jnt_bodyid[objects].tolist()
-        return (
-            self.site_bodyid[objects].tolist()
-            if self.eq_objtype[equality] == mujoco.mjtObj.mjOBJ_SITE.value
-            else objects
-        )
+        if self.eq_objtype[equality] == mujoco.mjtObj.mjOBJ_SITE.value:
+            return self.site_bodyid[objects].tolist()
+        return objects
 
     def dofs_moving(self, body: int) -> set[int]:
         """The degrees of freedom between a body and the world."""
@@ -254,11 +258,8 @@ class Model:
         for number, tree in enumerate(self.trees):
             if number in follows_on:
                 last = islands.pop()
-                bodies, dofs = (
-                    range(last.bodies.start, tree.bodies.stop),
-                    slice(last.dofs.start, tree.dofs.stop),
-                )
-                tree = Tree(bodies, last.joints + tree.joints, dofs)
+                bodies = range(last.bodies.start, tree.bodies.stop)
+                tree = Tree(bodies, last.joints + tree.joints, slice(last.dofs.start, tree.dofs.stop))
             islands.append(tree)
         return islands
 

@@ -1,6 +1,5 @@
 """The model's fields that vary by environment, side by side in one row."""
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,17 +20,18 @@ class ParamLayout:
     def __init__(self, model: mujoco.MjModel, params: tuple[str, ...]) -> None:
         self.size = 0
         self._columns = {}
+        self._spans = {}
         for name in params:
             field = nominal(model, name)
             self._columns[name] = self.size + np.arange(field.size).reshape(field.shape)
+            self._spans[name] = slice(self.size, self.size + field.size)
             self.size += field.size
 
     def views(self, table: Any) -> Mapping[str, Any]:
         """Each field's part of an array or a tensor of rows, shaped (rows, *the field's shape)."""
-        ends = itertools.accumulate(columns.size for columns in self._columns.values())
         return {
-            name: table[:, end - columns.size : end].reshape(len(table), *columns.shape)
-            for (name, columns), end in zip(self._columns.items(), ends, strict=True)
+            name: table[:, self._spans[name]].reshape(len(table), *columns.shape)
+            for name, columns in self._columns.items()
         }
 
     def fields(self, rows: Rows) -> dict[str, Any]:
@@ -41,6 +41,8 @@ class ParamLayout:
 
 
 class _LazyField:
+    """Reads only the elements that are asked for, by an index that may be known only at run time."""
+
     def __init__(self, rows: Rows, columns: np.ndarray) -> None:
         self._read = elementwise(lambda column: single(rows.column(column)))
         self._columns = columns

@@ -15,6 +15,8 @@ from abreast.jit.values import Array, Real, Scalar, elementwise, maximum, sqrt, 
 
 TINY = 1e-15
 """MuJoCo's floor under lengths and divisors."""
+LOWER = np.tril_indices(6)
+"""The 21 entries by which a symmetric 6x6 matrix is stored."""
 
 
 def vector(*elements: Any) -> Array:
@@ -62,6 +64,13 @@ def unit(v: Array, fallback: Any, shortest: float = TINY) -> Array:
 def symmetric(matrix: Array) -> Array:
     """The lower triangle and its mirror image. The upper triangle then never gets computed."""
     return np.where(np.tri(len(matrix), dtype=bool), matrix, matrix.T)
+
+
+def from_lower(entries: Array) -> Array:
+    """The symmetric 6x6 matrix that has these `LOWER` entries."""
+    matrix = zeros(6, 6)
+    matrix[LOWER] = entries
+    return symmetric(matrix)
 
 
 def normalised_quat(quat: Array) -> Array:

@@ -78,19 +78,20 @@ class Articulated:
         return eliminate(np.block([[inertia, coupling.T], [coupling, own]]), keep=6)
 
     def inwards(self, force: Array, wrenches: Array | None = None) -> Array:
-        """What each degree of freedom is left to bear, of forces on the joints and on the bodies.
+        """Forces on the joints and on the bodies, reduced from the leaves inwards to one for each unknown.
 
         In these terms the system is diagonal: its solution is that times `inverse`.
         """
-        model, borne = self._state.model, zeros(self._state.model.nv)
+        model = self._state.model
+        reduced_force = zeros(model.nv)
         carried = zeros(model.nbody, 6) if wrenches is None else wrenches.copy()
         for body in self._order:
             wrench = carried[body]
             for joint in reversed(model.joints_of(body)):
                 rhs = join(wrench, force[joint.dofs] + self._state.axes[joint.dofs] @ wrench)
-                wrench, borne[joint.dofs] = self._eliminated[joint.id].reduce(rhs)
+                wrench, reduced_force[joint.dofs] = self._eliminated[joint.id].reduce(rhs)
             carried[model.body_parentid[body]] += wrench
-        return borne
+        return reduced_force
 
     def outwards(self, solution: Array) -> tuple[Array, Array]:
         """The change in `qacc` and in the bodies' accelerations, from the diagonal system's solution."""

@@ -7,7 +7,7 @@ import numpy as np
 from abreast.jit.values import Array, is_zero
 from abreast.lanes.core.linalg import eliminate
 from abreast.lanes.core.model import Tree
-from abreast.lanes.core.spatial import join, zeros
+from abreast.lanes.core.spatial import zeros
 from abreast.lanes.smooth.articulated import Articulated
 from abreast.lanes.smooth.dynamics import body_inertias, mass_matrix
 from abreast.lanes.smooth.kinematics import Kinematics
@@ -38,19 +38,19 @@ class Mass:
         self, tree: Tree, more: Array | None = None, symmetric: bool = True
     ) -> Callable[[Array], Array]:
         """Factorises a tree's part of M, plus `more`, and gives the function that solves with that."""
-        state, dofs, model = self._state, tree.dofs, self._state.model
+        state, model = self._state, self._state.model
+        dofs = tree.dofs
         added = zeros(model.nv, model.nv)
         added[dofs, dofs] = 0.0 if more is None else more
         joins_joints = not is_zero(added[model.dof_jntid[:, None] != model.dof_jntid])
         if self.matrix is not None or joins_joints or not symmetric:
             matrix = mass_matrix(state, self.inertias) if self.matrix is None else self.matrix
-            reduced = eliminate(matrix[dofs, dofs] + added[dofs, dofs], 0, symmetric)
-            return lambda force: reduced.substitute(reduced.reduce(force)[1] * reduced.inverse, zeros(0))
+            return eliminate(matrix[dofs, dofs] + added[dofs, dofs], symmetric=symmetric).solve
 
         system = Articulated(state, tree, self.inertias.__getitem__, added)
 
         def solve(force: Array) -> Array:
-            borne = system.inwards(join(zeros(dofs.start), force, zeros(model.nv - dofs.stop)))
-            return system.outwards(borne * system.inverse)[0][dofs]
+            reduced_force = system.inwards(model.padded(tree, force))
+            return system.outwards(reduced_force * system.inverse)[0][dofs]
 
         return solve

@@ -2,14 +2,11 @@
 
 from mujoco import mjtEq, mjtObj
 
-from abreast.arena.implied import free_poses
+from abreast.arena.implied import DERIVES_RELPOSE, free_poses
 from abreast.jit.values import Array, single
 from abreast.lanes.core.model import Model
 from abreast.lanes.core.spatial import quat_inverse, quat_product, zeros
 from abreast.lanes.smooth.kinematics import Kinematics
-
-_DERIVES_RELPOSE = 11
-"""The column of `eq_data` that marks a weld with no `relpose` of its own."""
 
 
 def follow_params(model: Model) -> None:
@@ -38,7 +35,7 @@ def _anchor(rest: Kinematics, equality: int) -> None:
     first, second = model.equality_bodies(equality)
     if model.eq_type[equality] == mjtEq.mjEQ_CONNECT.value:
         data[3:6] = _seen_from(rest, second, first, data[:3])
-    elif data[_DERIVES_RELPOSE]:
+    elif data[DERIVES_RELPOSE]:
         data[3:6] = _seen_from(rest, first, second, data[:3])
         data[6:10] = quat_product(quat_inverse(rest.poses[first].quat), rest.poses[second].quat)
 

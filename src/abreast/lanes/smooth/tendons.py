@@ -23,11 +23,11 @@ class Tendon(NamedTuple):
 
 def tendon(state: Kinematics, index: int) -> Tendon:
     """A tendon's Jacobian, length and speed at `state`."""
-    model, dofs, wraps = state.model, state.model.tendon_dofs(index), state.model.wraps_of(index)
+    model = state.model
+    dofs, wraps = model.tendon_dofs(index), model.wraps_of(index)
     if model.wrap_type[wraps[0]] == mjtWrap.mjWRAP_JOINT.value:
-        jacobian = np.bincount(model.jnt_dofadr[model.wrap_objid[wraps]], model.wrap_prm[wraps], model.nv)[
-            dofs
-        ]
+        joints, weights = model.wrap_objid[wraps], model.wrap_prm[wraps]
+        jacobian = np.bincount(model.jnt_dofadr[joints], weights, model.nv)[dofs]
         length = model.cast(jacobian @ state.qpos[model.jnt_qposadr[model.dof_jntid[dofs]]])
     else:
         length, whole = 0.0, zeros(model.nv)
@@ -100,6 +100,5 @@ def _wrapped(state: Kinematics, i: int) -> tuple[Scalar, Array]:
     before = _straight(state, start, meets)
     after = _straight(state, leaves, end)
     direct = _straight(state, start, end)
-    return where(touches, before[0] + arc + after[0], direct[0]), where(
-        touches, before[1] + after[1], direct[1]
-    )
+    length = where(touches, before[0] + arc + after[0], direct[0])
+    return length, where(touches, before[1] + after[1], direct[1])

@@ -13,13 +13,12 @@ from abreast.jit.memory import Buffer, Variable
 from abreast.jit.values import Array, Condition, Scalar
 from abreast.lanes.constraints.contacts import Contact, Contacts, Round
 from abreast.lanes.constraints.paths import Path, Paths
-from abreast.lanes.core.spatial import join, linear_at, symmetric, zeros
+from abreast.lanes.core.spatial import LOWER, from_lower, join, linear_at, zeros
 from abreast.lanes.smooth.kinematics import Kinematics
 from abreast.lanes.smooth.mass import Mass
 from abreast.lanes.solver.sparse import System
 
-_TRIANGLE = np.tril_indices(6)
-_LOAD = 6 + len(_TRIANGLE[0])
+_LOAD = 6 + len(LOWER[0])
 """A load is a spatial force, and then the lower triangle of an inertia or a stiffness."""
 
 
@@ -35,11 +34,13 @@ class Dense:
 
     def __init__(self, state: Kinematics, mass: Mass, contacts: Contacts, lanes: Condition) -> None:
         model, dofs = state.model, contacts.island.dofs
-        self._contacts, self._size = contacts, dofs.stop - dofs.start
+        self._contacts, self._size = contacts, contacts.island.nv
         self._has_patches = bool(contacts.coupled_lists) and model.typical.patch_size > 1.8
-        last_dof = {body: max(model.dofs_moving(body)) - dofs.start for body in _moving(state, contacts)}
+        moving = [body for body in contacts.island.bodies if model.body_treeid[body] >= 0]
+        last_dof = {body: max(model.dofs_moving(body)) - dofs.start for body in moving}
         self._last_dofs = Constants.of_rows(np.array([[last_dof[body]] for body in contacts.bodies] or [[0]]))
-        self._lineages, lineages, rows = Paths(model, dofs.start), {-1: set[int]()}, []
+        self._lineages = Paths(model, dofs.start)
+        lineages, rows = {-1: set[int]()}, []
         for dof, parent in enumerate(model.dof_parentid[dofs], dofs.start):
             lineages[dof] = lineages[parent] | {dof}
             path = self._lineages.through(lineages[dof], set())
@@ -91,14 +92,12 @@ class Dense:
 
         for own in (own for own in contacts.lists if not own.is_coupled):
             with own.each_pressing(round_.lanes) as (row, contact, cone):
-                carry(
-                    self._last_dofs[Index.of(contact.body)][0],
-                    _load(contact, *own.linearise(row, cone, round_)),
-                )
+                [dof_of_body] = self._last_dofs[Index.of(contact.body)]
+                carry(dof_of_body, _load(contact, *own.linearise(row, cone, round_)))
         with loop(self._size) as count, when(is_loaded[dof := self._size - 1 - count][0] > 0):
             load, axis = loads[dof], round_.cast(contacts.axes[dof])
             system.rhs[dof] += axis @ load[:6]
-            self._add_lineage(system, dof, _matrix(load) @ axis)
+            self._add_lineage(system, dof, from_lower(load[6:]) @ axis)
             carry(self._dofs[dof].parent, loads[dof])
 
     def _add_couplings(self, system: System, round_: Round) -> None:
@@ -115,9 +114,8 @@ class Dense:
                     total.value += _load(contact, *own.linearise(row, cone, round_))
                     has_any.value = 1.0
                 with when((has_any.value > 0) & own.ends_pair(row)):
-                    self._add_along_path(
-                        system, contact, np.eye(6), total.value[:6], _matrix(total.value), round_
-                    )
+                    force, rates = total.value[:6], from_lower(total.value[6:])
+                    self._add_along_path(system, contact, np.eye(6), force, rates, round_)
                     total.value, has_any.value = zeros(_LOAD), 0.0
 
     def _add_along_path(
@@ -135,19 +133,9 @@ class Dense:
                 system.add(i, j, _dot(weighted, columns[j]))
 
 
-def _moving(state: Kinematics, contacts: Contacts) -> list[int]:
-    return [body for body in contacts.island.bodies if state.model.body_treeid[body] >= 0]
-
-
 def _load(contact: Contact, force: Array, rates: Array) -> Array:
     jacobian = contact.jacobian(len(force))
-    return join(force @ jacobian, (jacobian.T @ (rates @ jacobian))[_TRIANGLE])
-
-
-def _matrix(load: Array) -> Array:
-    matrix = zeros(6, 6)
-    matrix[_TRIANGLE] = load[6:]
-    return symmetric(matrix)
+    return join(force @ jacobian, (jacobian.T @ (rates @ jacobian))[LOWER])
 
 
 def _dot(force: Array, motion: Array) -> Scalar:

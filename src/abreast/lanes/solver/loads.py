@@ -1,14 +1,10 @@
 """What the contacts do to each body, for a Newton step."""
 
-import numpy as np
-
 from abreast.jit.flow import Index
 from abreast.jit.memory import Buffer
 from abreast.jit.values import Array, Condition, Scalar
 from abreast.lanes.constraints.contacts import Contacts, Round
-from abreast.lanes.core.spatial import symmetric, zeros
-
-_TRIANGLE = np.tril_indices(6)
+from abreast.lanes.core.spatial import LOWER, from_lower, zeros
 
 
 class _Sums:
@@ -42,7 +38,7 @@ class Loads:
     def __init__(self, contacts: Contacts, kind: str) -> None:
         self._contacts, self._bodies = contacts, contacts.bodies
         self._forces = _Sums(len(self._bodies), 6, kind)
-        self._stiffnesses = _Sums(len(self._bodies), len(_TRIANGLE[0]), kind)
+        self._stiffnesses = _Sums(len(self._bodies), len(LOWER[0]), kind)
 
     def gather(self, round_: Round) -> None:
         """Adds up the loads at the current misses."""
@@ -63,7 +59,7 @@ class Loads:
                     self._forces.add(other.body, -force @ other.jacobian(contacts.condim))
                 else:
                     stiffness = jacobian.T @ (hessian @ jacobian)
-                    self._stiffnesses.add(contact.body, stiffness[_TRIANGLE])
+                    self._stiffnesses.add(contact.body, stiffness[LOWER])
 
     def wrenches(self, nbody: int) -> Array:
         """The contacts' spatial force on each of the model's bodies."""
@@ -78,7 +74,6 @@ class Loads:
 
     def stiffness(self, body: int) -> Array:
         """Minus the derivative of the world's force on a body, by its acceleration."""
-        stiffness = zeros(6, 6)
-        if body in self._contacts.on_world:
-            stiffness[_TRIANGLE] = self._stiffnesses[self._bodies.index(body)]
-        return symmetric(stiffness)
+        if body not in self._contacts.on_world:
+            return zeros(6, 6)
+        return from_lower(self._stiffnesses[self._bodies.index(body)])

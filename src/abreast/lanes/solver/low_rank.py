@@ -30,9 +30,7 @@ class Term(NamedTuple):
 
 
 class Terms:
-    """Each lane's own list of terms, packed from the first row on, so that different contacts
-    share a pass.
-    """
+    """Each lane's own list of terms, packed from the first row on, so different contacts share a pass."""
 
     def __init__(self, size: int, kind: str) -> None:
         self.kind = kind
@@ -61,26 +59,21 @@ class Terms:
 
 def coupling_terms(contacts: Contacts, known: list[Term], round_: Round) -> Terms:
     """The `known` terms, followed by those of the contacts between moving bodies."""
-    terms = Terms(size := contacts.island.dofs.stop - contacts.island.dofs.start, round_.kind)
+    terms = Terms(contacts.island.nv, round_.kind)
     for term in known:
         terms.append(term._replace(weight=where(round_.lanes, term.weight, 0.0)))
-    direction = Buffer(size, 1, round_.kind)
     for coupled in contacts.coupled_lists:
         parts = Buffer(coupled.condim, 1 + coupled.condim, round_.kind)
         with coupled.each_pressing(round_.lanes) as (row, contact, cone):
             for i, part in enumerate(_rank_ones(coupled.linearise(row, cone, round_)[1])):
                 parts[i] = part
-            own, other = (
-                contact.jacobian(coupled.condim),
-                contact.seen_by_other().jacobian(coupled.condim),
-            )
+            own = contact.jacobian(coupled.condim)
+            other = contact.seen_by_other().jacobian(coupled.condim)
             with loop(coupled.condim) as part_number:
                 weight, along = parts[part_number][0], parts[part_number][1:]
                 with when(weight > 0):
-                    direction.in_rows_of(size)[0], wrenches = zeros(size), (along @ own, along @ other)
-                    with contacts.paths.along(contact.path) as (dof, side):
-                        direction[dof] = [where(side > 0, wrenches[0], -wrenches[1]) @ contacts.axes[dof]]
-                    terms.append(Term(weight, direction.in_rows_of(size)[0]))
+                    direction = contacts.joint_forces(contact, along @ own, along @ other, round_.kind)
+                    terms.append(Term(weight, direction))
     return terms
 
 

@@ -8,16 +8,7 @@ from typing import Any, NamedTuple
 from abreast.jit.flow import leave_unless, loop, when
 from abreast.jit.memory import Variable
 from abreast.jit.trace import current as current_trace
-from abreast.jit.values import (
-    Array,
-    Condition,
-    Scalar,
-    maximum,
-    minimum,
-    negation,
-    single,
-    where,
-)
+from abreast.jit.values import Array, Condition, Scalar, maximum, minimum, negation, single, where
 from abreast.lanes.constraints.contacts import Contacts, Round
 from abreast.lanes.constraints.joint_constraints import Response, Row, linearise
 from abreast.lanes.core.model import Model, Tree
@@ -49,7 +40,7 @@ class Smooth(NamedTuple):
     force: Array
 
 
-class Step(NamedTuple):
+class NewtonStep(NamedTuple):
     """A Newton step: the change in `qacc` that would reach the minimum if the cost were quadratic."""
 
     qacc: Array
@@ -59,17 +50,14 @@ class Step(NamedTuple):
     """Twice the fall in cost that the step promises."""
 
 
-def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, guess: Array) -> Array:
+def accelerate(smooth: Smooth, island: Tree, rows: list[Row], contacts: Contacts, guess: Array) -> Array:
     """The acceleration of one island's degrees of freedom, starting from the whole model's `guess`."""
-    dofs = tree.dofs
+    model, dofs = smooth.state.model, island.dofs
     if not rows and not contacts.lists:
-        return smooth.mass.solver(tree)(smooth.force[dofs])
+        return smooth.mass.solver(island)(smooth.force[dofs])
 
-    in_model = functools.partial(_in_model, smooth.state, tree)
-    model = smooth.state.model
-    tolerance = (DOUBLE_TOLERANCE if current_trace().real == "double" else TOLERANCE) * _inertia_scale(
-        model, tree
-    )
+    per_inertia = DOUBLE_TOLERANCE if current_trace().real == "double" else TOLERANCE
+    tolerance = per_inertia * _inertia_scale(model, island)
     accelerations = smooth.state.motions(guess)
     qacc = Variable(guess[dofs], model.kind)
     unbalanced = Variable((smooth.force - smooth.mass.times(guess, accelerations))[dofs], model.kind)
@@ -79,12 +67,13 @@ def accelerate(smooth: Smooth, tree: Tree, rows: list[Row], contacts: Contacts, 
     converging = Variable(1.0)
     with loop(ITERATIONS) as number:
         # Lanes that are not converging stay as they are, so a result is the same in any company.
-        current, active = in_model(qacc.value), converging.value > 0
+        current, active = model.padded(island, qacc.value), converging.value > 0
         # Feet come and go, and a guess that they stick beats the warm start. What is held or handled stays.
         is_first = not model.prefers_dense and number.real() < 1
         leave_unless(active)
         responses = [Response(row, *row.respond(row.shortfall(current))) for row in rows]
-        step = _step(smooth, tree, methods, responses, in_model(unbalanced.value), active, is_first)
+        force = model.padded(island, unbalanced.value)
+        step = _step(smooth, island, methods, responses, force, active, is_first)
 
         change = step.qacc[dofs]
         momentum = smooth.mass.times(step.qacc, step.motions)[dofs]
@@ -117,7 +106,7 @@ def _inertia_scale(model: Model, island: Tree) -> Any:
 class _Method(NamedTuple):
     """A way to solve for the Newton step, and the lanes that take it."""
 
-    step: Callable[[list[Response], Array, Round], Step]
+    step: Callable[[list[Response], Array, Round], NewtonStep]
     lanes: Condition
     kind: str
 
@@ -149,25 +138,27 @@ def _step(
     unbalanced: Array,
     active: Condition,
     is_first: Condition,
-) -> Step:
+) -> NewtonStep:
     if len(methods) == 1:
         return methods[0].step(responses, unbalanced, Round(active, is_first, methods[0].kind))
-    found = Variable(zeros(island.dofs.stop - island.dofs.start + 1), smooth.state.model.kind)
+    found = Variable(zeros(1 + island.nv), smooth.state.model.kind)
     for method in methods:
         with when(lanes := active & method.lanes):
             own = method.step(responses, unbalanced, Round(lanes, is_first, method.kind))
             found.value = where(lanes, join(own.decrement, own.qacc[island.dofs]), found.value)
-    change = _in_model(smooth.state, island, found.value[1:])
-    return Step(change, smooth.state.motions(change), single(found.value[0]))
+    change = smooth.state.model.padded(island, found.value[1:])
+    return NewtonStep(change, smooth.state.motions(change), single(found.value[0]))
 
 
 def _articulated_step(
     smooth: Smooth, contacts: Contacts, responses: list[Response], unbalanced: Array, round_: Round
-) -> Step:
-    state, island, model = smooth.state, contacts.island, smooth.state.model
+) -> NewtonStep:
+    state, model = smooth.state, smooth.state.model
+    island = contacts.island
     loads = Loads(contacts, round_.kind)
     loads.gather(round_)
-    local, joining = ([own for own in responses if own.row.joins == joins] for joins in (False, True))
+    local = [own for own in responses if not own.row.joins]
+    joining = [own for own in responses if own.row.joins]
     stale = vector(*(round_.is_first | loads.stiffens(body) for body in range(model.nbody)))
     for row, _, _ in local:
         stale[model.dof_bodyid[row.dofs][0]] |= row.stiffness > 0
@@ -176,33 +167,29 @@ def _articulated_step(
     system = Articulated(
         state, island, lambda i: smooth.mass.inertias[i] + loads.stiffness(i), stiffness, stale
     )
-    borne = system.inwards(force, loads.wrenches(model.nbody))[island.dofs]
-    solution = borne * system.inverse[island.dofs]
+    reduced_force = system.inwards(force, loads.wrenches(model.nbody))[island.dofs]
+    solution = reduced_force * system.inverse[island.dofs]
     if joining or contacts.coupled_lists:
         known = [low_rank.Term(rate, row.direction(model.nv)[island.dofs]) for row, _, rate in joining]
         solution = low_rank.corrected(
             solution,
             system.inverse[island.dofs],
             low_rank.coupling_terms(contacts, known, round_),
-            lambda own: system.inwards(_in_model(state, island, own))[island.dofs],
+            lambda own: system.inwards(model.padded(island, own))[island.dofs],
         )
-    change, motions = system.outwards(_in_model(state, island, solution))
-    decrement = dot(borne, solution)
-    return Step(model.cast(change), model.cast(motions), single(decrement))
+    change, motions = system.outwards(model.padded(island, solution))
+    decrement = dot(reduced_force, solution)
+    return NewtonStep(model.cast(change), model.cast(motions), single(decrement))
 
 
 def _dense_step(
     smooth: Smooth, island: Tree, dense: Dense, responses: list[Response], unbalanced: Array, round_: Round
-) -> Step:
+) -> NewtonStep:
     state, dofs = smooth.state, island.dofs
     force, stiffness = linearise(responses, state.model.nv, round_.cast)
     own, decrement = dense.step(stiffness[dofs, dofs], (force + unbalanced)[dofs], round_)
-    change = _in_model(state, island, state.model.cast(own))
-    return Step(change, state.motions(change), single(decrement))
-
-
-def _in_model(state: Kinematics, island: Tree, values: Array) -> Array:
-    return join(zeros(island.dofs.start), values, zeros(state.model.nv - island.dofs.stop))
+    change = state.model.padded(island, state.model.cast(own))
+    return NewtonStep(change, state.motions(change), single(decrement))
 
 
 def _line(

@@ -61,10 +61,11 @@ class _Frictions:
         self._lists = [own for own in contacts.lists if own.condim > 1]
         self._is_elliptic = model.opt.cone == mjtCone.mjCONE_ELLIPTIC.value
         self.qacc = Variable(qacc[dofs], model.kind)
-        size = dofs.stop - dofs.start
         capacity = len(rows) + sum(x.table.capacity * 5 for x in self._lists)
         self._frictions = Buffer(capacity, len(_Friction._fields), model.kind)
-        self._jacobians, self._responses = (Buffer(capacity, size, model.kind) for _ in range(2))
+        self._jacobians, self._responses = (
+            Buffer(capacity, contacts.island.nv, model.kind) for _ in range(2)
+        )
         self._blocks = Buffer(capacity, 3)
         """Each one's rank, its first direction, and how many it has."""
         self._count, self._block_count = Counter(), Counter()
@@ -94,8 +95,8 @@ class _Frictions:
         self._count.increment()
 
     def _add_contact(self, contact: Contact, forces: Array, limits: Array, misses: Array) -> None:
-        contacts, size = self._contacts, len(self.qacc.value)
-        parts, direction = Buffer(len(forces), 15, self._contacts.kind), Buffer(size, 1, self._contacts.kind)
+        # A row for each direction: its force, limit and miss, and its wrench on either body.
+        parts = Buffer(len(forces), 3 + 6 + 6, self._contacts.kind)
         own, other = (
             x.jacobian()[1:] for x in (contact, contact.seen_by_other() if contact.coupling else contact)
         )
@@ -103,10 +104,7 @@ class _Frictions:
             parts[part] = join(*values)
         with loop(len(forces)) as i:
             (force, limit, miss), on_own, on_other = np.split(parts[i], [3, 9])
-            direction.write(0, zeros(size))
-            with contacts.paths.along(contact.path) as (dof, side):
-                direction[dof] = [where(side > 0, on_own, -on_other) @ contacts.axes[dof]]
-            jacobian = direction.read(0, size)
+            jacobian = self._contacts.joint_forces(contact, on_own, on_other, self._contacts.kind)
             self._add(_Friction(force, limit, dot(jacobian, self.qacc.value) - miss), jacobian)
 
     def _sorted(self) -> Buffer:
@@ -201,11 +199,7 @@ def _within_ball(matrix: Array, pull: Array, radius: Scalar) -> Array:
     shift = Variable(0.0 * pull[0] + 1e-7 * np.trace(matrix))
     going = Variable(1.0)
     with loop(_ITERATIONS):
-        reduced = eliminate(matrix + shift.value * np.eye(len(pull)), 0)
-
-        def solve(rhs: Array) -> Array:
-            return reduced.substitute(reduced.reduce(rhs)[1] * reduced.inverse, zeros(0))
-
+        solve = eliminate(matrix + shift.value * np.eye(len(pull))).solve
         found.value = where(going.value > 0, x := solve(pull), found.value)
         going.value = where(norm(x) > radius * (1 + 1e-6), going.value, 0.0)
         leave_unless(going.value > 0)
