@@ -54,6 +54,11 @@ def initial_state(model: Any) -> dict[str, np.ndarray]:
     return {"qpos": qpos, "qvel": qvel, "mocap": np.hstack([pos, quat])}
 
 
+def initial_activation(model: Any) -> np.ndarray:
+    """The actuators' `act` in the first keyframe, else zeros."""
+    return model.key_act[0] if model.nkey else np.zeros(model.na)
+
+
 def plan(model: Any, request: Request, num_envs: int) -> Layout:
     """The layout of the arena for a request. `model` is an `MjModel`, or anything with the same sizes."""
     sensor_columns = sum(int(model.sensor_dim[reading.sensor]) for reading in request.readings)

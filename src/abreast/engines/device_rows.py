@@ -20,8 +20,8 @@ class DeviceRows:
         self.chosen, taken = source[:-1] >= 0, source[:-1].clamp(min=0)
         self.params = {name: arena[f"reset_{name}"][taken] for name in fields}
         state = {name: self.params.pop(name) for name in ("qpos", "qvel") if name in fields}
-        is_wild = out_of_bounds(arena["qpos"][:, :0], *state.values())
-        self.bad = self.chosen & (is_wild | (arena["reset_refused"][taken] > 0))
+        is_out_of_bounds = out_of_bounds(arena["qpos"][:, :0], *state.values())
+        self.bad = self.chosen & (is_out_of_bounds | (arena["reset_refused"][taken] > 0))
         """These diverge. They take no parameters, and the initial state in place of theirs."""
         self.state = {name: where_rows(self.bad, initial[name], values) for name, values in state.items()}
 

@@ -33,9 +33,8 @@ def why_mujoco_is_quicker(source: mujoco.MjModel, request: Request, job: Job) ->
     model = Model(source, {})
     vectors = math.ceil(job.num_envs / _LANES)
     on_mujoco = 9 + math.ceil(job.num_envs / _THREADS) * _mujoco_step(model)
-    on_lanes = 3 + math.ceil(vectors / _THREADS) * _vector_step(model) * (
-        1.8 if request.precision == "double" else 1
-    )
+    slowdown = 1.8 if request.precision == "double" else 1
+    on_lanes = 3 + math.ceil(vectors / _THREADS) * _vector_step(model) * slowdown
     if _MARGIN * on_lanes > on_mujoco:
         these = "one environment" if job.num_envs == 1 else f"{job.num_envs} environments"
         return f"lanes would be no quicker with {these} of this scene"
@@ -62,8 +61,6 @@ def _vector_step(model: Model) -> float:
     typical = model.typical
     smooth = 0.083 * model.nv + 0.13 * model.nbody
     collision = 0.0044 * len(model.pairs) + 29 * typical.searched_pairs
-    entries = model.prefers_dense * sum(
-        (island.dofs.stop - island.dofs.start) ** 2 for island in model.islands
-    )
+    entries = model.prefers_dense * sum(island.nv**2 for island in model.islands)
     iteration = 0.12 * typical.constraint_rows + 0.18 * typical.joining_rows + 0.0017 * entries
     return _stages(model) * (smooth + collision + iteration * typical.iterations)

@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from abreast.arena import Arena, Request, nominal
+from abreast.arena import Arena, Request, initial_activation, nominal
 from abreast.engines.contract import Engine, ResetRows
 from abreast.jit.codegen import Target
 from abreast.jit.kernel import Kernel, LazyKernel
@@ -88,17 +88,16 @@ class LanesEngine(Engine):
 
     def set_rows(self, count: int, fields: Sequence[str], restart: bool) -> None:
         """Takes on the arena's reset rows, and brings their outputs up to date."""
-        arena = self._arena
         state = self._state
         rows = ResetRows(self._model, self._arena, count, fields)
         ids = rows.ids
         for name, values in rows.state.items():
             state["position" if name == "qpos" else "velocity"][ids] = values
         for name, values in rows.params.items():
-            self._params[name][ids] = arena[name][ids] = values
+            self._params[name][ids] = self._arena[name][ids] = values
         if restart:
             state["warmstart"][ids] = state["diverged"][ids] = 0
-            state["activation"][ids] = self._model.key_act[0] if self._model.nkey else 0
+            state["activation"][ids] = initial_activation(self._model)
         state["diverged"][ids[rows.diverged]] = 1
         self._flags.is_due[ids] = True
         self._flags.is_restarted[ids] = restart

@@ -13,7 +13,7 @@ import mujoco
 import numpy as np
 import torch
 
-from abreast.arena import Arena, Request, initial_state, nominal, plan
+from abreast.arena import Arena, Request, initial_activation, initial_state, nominal, plan
 from abreast.engines.contract import DeviceLostError, Engine, UnsupportedSceneError
 from abreast.engines.device_rows import DeviceRows, set_rows
 from abreast.engines.lanes import LanesEngine, tell_if_precise, warn_if_cut_short, with_demand
@@ -48,15 +48,11 @@ class CudaLanesEngine(Engine):
     ) -> None:
         self._arena, device = arena, arena["qpos"].device
         self._kernel = kernel or _trusted_kernel(model, request, device, threads, arena.num_envs)
-        self._state = {
-            name: torch.zeros(
-                columns,
-                arena.num_envs,
-                dtype=getattr(torch, private_dtype(name, request)),
-                device=device,
-            ).T
-            for name, columns in private_columns(model, request).items()
-        }
+        self._state = {}
+        for name, columns in private_columns(model, request).items():
+            # Column by column, so that a warp's threads read side by side.
+            dtype = getattr(torch, private_dtype(name, request))
+            self._state[name] = torch.zeros(columns, arena.num_envs, dtype=dtype, device=device).T
         self._model = model
         self._request = request
         self._flags = FlagArrays(arena["diverged"], *(torch.zeros_like(arena["diverged"]) for _ in range(3)))
@@ -64,10 +60,7 @@ class CudaLanesEngine(Engine):
         self._params = ParamLayout(model, request.params).views(self._state["params"])
         for name, values in self._params.items():
             values.copy_(torch.tensor(nominal(model, name)))
-        initial = {
-            **initial_state(model),
-            "activation": model.key_act[0] if model.nkey else np.zeros(model.na),
-        }
+        initial = initial_state(model) | {"activation": initial_activation(model)}
         self._initial = {name: torch.tensor(values, device=device) for name, values in initial.items()}
         self._watches_demand = request.precision == "single" and precision.varies_by_row(
             model, request.params

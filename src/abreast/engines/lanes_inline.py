@@ -8,12 +8,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import mujoco
-import numpy as np
 import torch
 from torch import Tensor
 
 from abreast import fuse
-from abreast.arena import Arena, Request, initial_state
+from abreast.arena import Arena, Request, initial_activation, initial_state
 from abreast.engines.device_rows import out_of_bounds, where_rows
 from abreast.jit.chain import Call
 from abreast.jit.kernel import LazyKernel
@@ -79,17 +78,16 @@ class InlineLanes:
         if restart:
             state["warmstart"][ids] = 0
             state["diverged"][ids] = 0
-            state["activation"][ids] = ids.new_tensor(
-                model.key_act[0] if model.nkey else np.zeros(model.na), dtype=state["activation"].dtype
-            )
+            activation = state["activation"]
+            activation[ids] = ids.new_tensor(initial_activation(model), dtype=activation.dtype)
             self._flags.is_restarted[ids] = True
         if given := {name: x.expand(len(ids), -1) for name, x in fields.items() if name in ("qpos", "qvel")}:
-            is_wild = out_of_bounds(*given.values())
+            is_out_of_bounds = out_of_bounds(*given.values())
             for name, values in given.items():
                 target = state["position" if name == "qpos" else "velocity"]
                 initial = values.new_tensor(initial_state(model)[name])
-                target[ids] = where_rows(is_wild, initial, values).to(target.dtype)
-            state["diverged"][ids] = where_rows(is_wild, 1.0, state["diverged"][ids])
+                target[ids] = where_rows(is_out_of_bounds, initial, values).to(target.dtype)
+            state["diverged"][ids] = where_rows(is_out_of_bounds, 1.0, state["diverged"][ids])
         for name in self._params:
             if name in fields:
                 self._params[name][ids] = self._arena[name][ids] = fields[name].to(self._arena[name].dtype)

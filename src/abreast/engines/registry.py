@@ -28,11 +28,9 @@ def engine_names() -> list[str]:
 
 def load_engine(name: str) -> type[Engine]:
     """Imports an engine's class, by its name or as "module:Class"."""
-    if name not in _engines() and ":" not in name:
+    module, colon, class_name = _engines().get(name, name).partition(":")
+    if not colon:
         raise ValueError(f"there is no backend {name!r}; choose from auto, {', '.join(engine_names())}")
-    if name in _engines():
-        return pkgutil.resolve_name(_engines()[name])
-    module, _, class_name = name.partition(":")
     found = pkgutil.resolve_name(f"{module}:")
     for part in class_name.split("."):
         found = getattr(found, part, None)
@@ -42,6 +40,7 @@ def load_engine(name: str) -> type[Engine]:
 
 
 def _engines() -> dict[str, str]:
+    """The built-in engines come first, and no package can take their names."""
     return _BUILT_IN | {entry.name: entry.value for entry in entry_points(group=_GROUP)} | _BUILT_IN
 
 

@@ -43,17 +43,16 @@ class RowwiseEngine(Engine):
         """Calls `advance` for each substep of each running row, and puts back any that explodes."""
         running = ~self.arena["paused"]
         self._diverged |= running & out_of_bounds(self.arena["ctrl"])
-        before, rows, readings = self.save(), np.flatnonzero(running), []
+        before = self.save()
+        rows = np.flatnonzero(running)
+        readings = []
         for substep in range(substeps):
             forces = np.zeros((len(rows), len(self.columns.is_force)))
             for i in np.flatnonzero(~self._diverged[rows]):
                 forces[i] = self.advance(rows[i])
             for row in np.flatnonzero(out_of_bounds(self.qpos, self.qvel)).tolist():
-                self._diverged[row], self.qpos[row], self.qvel[row] = (
-                    True,
-                    before["qpos"][row],
-                    before["qvel"][row],
-                )
+                self._diverged[row] = True
+                self.qpos[row], self.qvel[row] = before["qpos"][row], before["qvel"][row]
                 self.changed(row, params=False)
             if substep == substeps - 1 or self.columns.needs_every_substep:
                 bodies, now = self.observe(rows)
@@ -90,19 +89,11 @@ class RowwiseEngine(Engine):
             self.changed(row, bool(self.params))
 
     def _private(self) -> dict[str, np.ndarray]:
-        return {
-            "qpos": self.qpos,
-            "qvel": self.qvel,
-            "diverged": self._diverged,
-            **self.params,
-            **self.memory,
-        }
+        own = {"qpos": self.qpos, "qvel": self.qvel, "diverged": self._diverged}
+        return {**own, **self.params, **self.memory}
 
     def _report(self, rows: np.ndarray, bodies: np.ndarray, sensors: np.ndarray) -> None:
         arena = self.arena
-        arena["qpos"][rows], arena["qvel"][rows], arena["diverged"][rows] = (
-            self.qpos[rows],
-            self.qvel[rows],
-            self._diverged[rows],
-        )
+        arena["qpos"][rows], arena["qvel"][rows] = self.qpos[rows], self.qvel[rows]
+        arena["diverged"][rows] = self._diverged[rows]
         arena["bodies"][rows], arena["sensors"][rows] = bodies, sensors

@@ -8,9 +8,10 @@ from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
+from mujoco import mjtWarning
 
 from abreast.arena import BODY_COLUMNS, Arena, PlainModel, Request, nominal
-from abreast.arena.implied import implied
+from abreast.arena.implied import DERIVES_RELPOSE, implied
 from abreast.engines.contract import SensorColumns, UnsupportedSceneError
 from abreast.engines.rowwise import RowwiseEngine
 
@@ -18,8 +19,6 @@ _ONLY_FOR_LOOKS = ("light", "camera", "texture", "material", "visual", "statisti
 _EXACT = ("body_", "jnt_", "dof_", "geom_", "site_", "actuator_", "pair_", "eq_", "tendon_", "qpos")
 
 _IN_BOUNDING_BOXES = frozenset(["geom_size", "geom_pos", "geom_quat", "body_ipos", "body_iquat"])
-_DERIVES_RELPOSE = 11
-"""The column of MuJoCo 4's `eq_data` that marks a weld with no `relpose` of its own."""
 
 
 class SerialEngine(RowwiseEngine):
@@ -45,18 +44,15 @@ class SerialEngine(RowwiseEngine):
 
     def advance(self, row: int) -> np.ndarray:
         """One `mj_step` of a row. Gives its sensor columns."""
-        data, warnings = self._load(row), mujoco.mjtWarning
+        data = self._load(row)
         data.ctrl, data.xfrc_applied = self.arena["ctrl"][row], self.arena["wrench"][row]
         data.warning.number[:] = 0
         mujoco.mj_step(self._models[row], data)
-        if any(
-            data.warning[kind].number for kind in (warnings.mjWARN_CONTACTFULL, warnings.mjWARN_CNSTRFULL)
-        ):
+        warned = data.warning.number
+        if warned[int(mjtWarning.mjWARN_CONTACTFULL)] or warned[int(mjtWarning.mjWARN_CNSTRFULL)]:
             raise MemoryError(f'environment {row} has more contacts than fit; raise <size memory="..."/>')
         # MuJoCo restarts an exploding simulation by itself.
-        exploded = any(
-            data.warning[kind].number for kind in (warnings.mjWARN_BADQACC, warnings.mjWARN_BADQVEL)
-        )
+        exploded = warned[int(mjtWarning.mjWARN_BADQACC)] or warned[int(mjtWarning.mjWARN_BADQVEL)]
         self.qpos[row], self.qvel[row] = data.qpos, np.nan if exploded else data.qvel
         for name, values in self.memory.items():
             values[row] = getattr(data, name)
@@ -83,7 +79,7 @@ class SerialEngine(RowwiseEngine):
             for name, [values] in {**own, **implied(self.model, own)}.items():
                 nominal(model, name)[:] = values
             # MuJoCo 3 works out a weld's relative pose only where there is none yet.
-            model.eq_data[self.model.eq_data[:, _DERIVES_RELPOSE] != 0, 6:10] = 0
+            model.eq_data[self.model.eq_data[:, DERIVES_RELPOSE] != 0, 6:10] = 0
             # MuJoCo 3 keeps these as they were compiled.
             model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
             if "geom_size" in self.params:

@@ -12,7 +12,7 @@ import torch
 import warp as wp
 from torch import Tensor
 
-from abreast.arena import Request, initial_state
+from abreast.arena import Request, initial_activation, initial_state
 from abreast.arena.implied import lacks_range
 from abreast.engines.contract import Engine, SensorColumns
 from abreast.engines.device_rows import DeviceRows, out_of_bounds, set_rows, where_rows
@@ -67,18 +67,17 @@ class WarpEngine(Engine):
         self._arena, self._device = arena, arena["qpos"].device
         self._bodies = self._tensor(np.array(request.bodies, int))
         count, columns = arena.num_envs, SensorColumns(model, request)
-        self._columns = {
-            name: self._tensor(x) for name, x in vars(columns).items() if isinstance(x, np.ndarray)
-        }
+        self._addresses = self._tensor(columns.addresses)
+        self._is_force, self._of_last_step = map(self._tensor, (columns.is_force, columns.of_last_step))
+        self._is_peak, self._is_mean = map(self._tensor, (columns.is_peak, columns.is_mean))
         self._reads_every_state = bool((~columns.is_force & columns.of_last_step).any())
         self._initial = {name: self._tensor(x) for name, x in initial_state(model).items()}
-        self._initial["act"] = self._tensor(model.key_act[0] if model.nkey else np.zeros(model.na))
+        self._initial["act"] = self._tensor(initial_activation(model))
         self._roots = self._tensor(model.body_rootid[list(request.bodies)]).long()
         self._timestep = model.opt.timestep
         # A free body's position adds up in double precision, so that slow motion far away is not lost.
-        free = (model.jnt_type == mujoco.mjtJoint.mjJNT_FREE.value) & (
-            word(mujoco.mjtIntegrator(model.opt.integrator)) != "rk4"
-        )
+        is_rk4 = model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4.value
+        free = (model.jnt_type == mujoco.mjtJoint.mjJNT_FREE.value) & (not is_rk4)
         self._places, self._speeds = (
             self._tensor((at[free, None] + np.arange(3)).ravel())
             for at in (model.jnt_qposadr, model.jnt_dofadr)
@@ -115,16 +114,13 @@ class WarpEngine(Engine):
         """Steps every row, and then puts back those that are paused or have diverged."""
         arena = self._arena
         state = self._state
-        columns = self._columns
         running = ~self._arena["paused"]
         self._diverged |= running & out_of_bounds(arena["ctrl"])
         before = {name: values.clone() for name, values in state.items()}
         self._view("ctrl").copy_(where_rows(self._diverged, 0.0, arena["ctrl"]))
         self._view("xfrc_applied").copy_(arena["wrench"])
-        overflow, peak, total = (
-            self._view("overflow").zero_(),
-            *torch.zeros(2, *arena["sensors"].shape, device=self._device),
-        )
+        overflow = self._view("overflow").zero_()
+        peak, total = torch.zeros(2, *arena["sensors"].shape, device=self._device)
         with self._on_stream():
             for _ in range(substeps):
                 self._step()
@@ -133,27 +129,21 @@ class WarpEngine(Engine):
                 last = self._readings()
                 if self._reads_every_state:
                     self._observe()
-                    last = torch.where(columns["is_force"], last, self._readings())
-                peak, total = torch.where(last.abs() > peak.abs(), last, peak), total + last
-            exploded = out_of_bounds(state["qpos"], state["qvel"]) | (
-                overflow & int(mjw.OverflowType.BADQACC) > 0
-            )
-            self._diverged |= running & exploded
+                    last = torch.where(self._is_force, last, self._readings())
+                peak = torch.where(last.abs() > peak.abs(), last, peak)
+                total = total + last
+            has_bad_qacc = overflow & int(mjw.OverflowType.BADQACC) > 0
+            self._diverged |= running & (out_of_bounds(state["qpos"], state["qvel"]) | has_bad_qacc)
             held = self._diverged | ~running
-            self._ever_overflowed.copy_(
-                self._ever_overflowed.maximum(where_rows(held, 0, overflow & ~int(_HARMLESS)).max())
-            )
+            harmful = where_rows(held, 0, overflow & ~int(_HARMLESS))
+            self._ever_overflowed.copy_(self._ever_overflowed.maximum(harmful.max()))
             for name, values in state.items():
-                values.copy_(where_rows(held, before[name], values))
+                set_rows(values, held, before[name])
             self._observe()
         now = self._readings()
-        stepped = torch.where(
-            columns["is_peak"], peak, torch.where(columns["is_mean"], total / substeps, last)
-        )
-        sensors = where_rows(
-            held, now.masked_fill(columns["is_force"], 0), torch.where(columns["of_last_step"], stepped, now)
-        )
-        self._report(running, sensors)
+        reduced = torch.where(self._is_peak, peak, torch.where(self._is_mean, total / substeps, last))
+        stepped = torch.where(self._of_last_step, reduced, now)
+        self._report(running, where_rows(held, now.masked_fill(self._is_force, 0), stepped))
         self._overflowed.copy_(self._ever_overflowed, non_blocking=True)
         if kinds := int(self._overflowed):
             raise MemoryError(overflow_message(mjw.OverflowType(kinds), self._m, self._d))
@@ -175,14 +165,12 @@ class WarpEngine(Engine):
         for name, values in rows.params.items():
             set_rows(self._params[name], rows.chosen & ~rows.bad, values)
             arena[name].copy_(self._params[name])
-        self._settle(bool(rows.params))
-        now, columns = self._readings(), self._columns
-        self._report(
-            rows.chosen,
-            now.masked_fill(columns["is_force"], 0)
-            if restart
-            else torch.where(columns["of_last_step"], arena["sensors"], now),
-        )
+        self._recompute(bool(rows.params))
+        now = self._readings()
+        if restart:
+            self._report(rows.chosen, now.masked_fill(self._is_force, 0))
+        else:
+            self._report(rows.chosen, torch.where(self._of_last_step, arena["sensors"], now))
 
     def save(self) -> dict[str, np.ndarray]:
         """A copy on the host of the state and the parameters."""
@@ -192,7 +180,7 @@ class WarpEngine(Engine):
         """Copies what `save` gave back to the device."""
         for name, values in self._private().items():
             values.copy_(torch.tensor(saved[name]))
-        self._settle(bool(self._params))
+        self._recompute(bool(self._params))
 
     def _put(self, model: mujoco.MjModel, request: Request, count: int) -> None:
         model = copy.copy(model)
@@ -222,11 +210,8 @@ class WarpEngine(Engine):
             word(mujoco.mjtSensor(model.sensor_type[r.sensor])) for r in request.readings if not r.of_forces
         ]
         only_kinematics = all(kind.startswith(_KINEMATIC) for kind in kinds)
-        stages = (
-            [mjw.fwd_kinematics, mjw.com_vel, mjw.sensor_pos, mjw.sensor_vel]
-            if only_kinematics
-            else [mjw.step1]
-        )
+        kinematic_stages = [mjw.fwd_kinematics, mjw.com_vel, mjw.sensor_pos, mjw.sensor_vel]
+        stages = kinematic_stages if only_kinematics else [mjw.step1]
         self._step = self._graph(lambda: mjw.step(m, d))
         self._observe = self._graph(lambda: [stage(m, d) for stage in stages])
 
@@ -251,7 +236,8 @@ class WarpEngine(Engine):
         with scope:
             yield
 
-    def _settle(self, params_changed: bool) -> None:
+    def _recompute(self, params_changed: bool) -> None:
+        """Works out all that follows from a state, mocap poses and parameters that were set from outside."""
         self._view("mocap_pos").copy_(self._arena["mocap"][..., :3])
         self._view("mocap_quat").copy_(self._arena["mocap"][..., 3:])
         if params_changed and "actuator_forcerange" in self._params:
@@ -277,13 +263,13 @@ class WarpEngine(Engine):
             "diverged": self._diverged,
         }
         for name, values in (outputs | {name: self._state[name] for name in ("qpos", "qvel")}).items():
-            self._arena[name].copy_(where_rows(rows, values, self._arena[name]))
+            set_rows(self._arena[name], rows, values)
 
     def _private(self) -> dict[str, Tensor]:
         return {**self._state, **self._params, "diverged": self._diverged}
 
     def _readings(self) -> Tensor:
-        return self._view("sensordata")[:, self._columns["addresses"]]
+        return self._view("sensordata")[:, self._addresses]
 
     def _view(self, name: str) -> Tensor:
         return wp.to_torch(getattr(self._d, name))

@@ -167,7 +167,9 @@ class Sim:
             """The engine, if kernels can drive it. Then `fuse` can compile this class's methods for rows."""
             if isinstance(placed.transport, LocalTransport):
                 self.inline = placed.transport.engine.inline(self._arena)
-        self.transfer_stats, self._last_input = self._transport.stats, "paused"
+        self.transfer_stats = self._transport.stats
+        self._last_input = "paused"
+        """The last of the arena's inputs that may have changed since the last step."""
         self._keeps_masks = placed.is_resident
 
         self.qpos, self.qvel, self.diverged = (self._arena[name] for name in ("qpos", "qvel", "diverged"))
@@ -345,7 +347,7 @@ class Sim:
     def _select(self, ids: Ids) -> Selection:
         if self.inline and (tracer := fuse.active()) and tracer.is_own_rows(ids):
             return TracedRows(tracer.own_rows)
-        _ = self._transport
+        _ = self._transport  # It raises if this is closed, or is being traced.
         if self._keeps_masks and ids is not None and is_mask(ids):
             return DeviceMask(ids, self.num_envs, self.device)
         return Selection(ids, self.num_envs, self.device)
@@ -359,10 +361,10 @@ class Sim:
         self, selection: Selection, qpos: Values | None, qvel: Values | None
     ) -> dict[str, torch.Tensor]:
         """With a mask, a state that is not finite is left for the engine to flag, so that nothing waits."""
-        given = {name: values for name, values in {"qpos": qpos, "qvel": qvel}.items() if values is not None}
-        finite = not selection.is_mask
         return {
-            name: selection.take(name, given[name], self._arena[name].shape[1:], finite) for name in given
+            name: selection.take(name, values, self._arena[name].shape[1:], finite=not selection.is_mask)
+            for name, values in (("qpos", qpos), ("qvel", qvel))
+            if values is not None
         }
 
     def _params(self, selection: Selection, params: Params) -> dict[str, torch.Tensor]:

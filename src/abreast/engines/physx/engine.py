@@ -88,23 +88,17 @@ class PhysxEngine(RowwiseEngine):
         losses = self._value("dof_frictionloss", row)
         forces = np.clip(qvel / -(model.dof_invweight0 * model.opt.timestep), -losses, losses)
         for joint, drive in world.joints.items():
+            dof, rest = model.jnt_dofadr[joint], model.qpos0[model.jnt_qposadr[joint]]
             if drives.stiffness[joint]:
-                drive.set_drive_target(
-                    push[joint] / drives.stiffness[joint] - model.qpos0[model.jnt_qposadr[joint]]
-                )
-            elif drives.damping[joint] > self._value("dof_damping", row)[model.jnt_dofadr[joint]]:
+                drive.set_drive_target(push[joint] / drives.stiffness[joint] - rest)
+            elif drives.damping[joint] > self._value("dof_damping", row)[dof]:
                 drive.set_drive_velocity_target(push[joint] / drives.damping[joint])
             else:
-                forces[model.jnt_dofadr[joint]] += np.clip(
-                    push[joint], -drives.limit[joint], drives.limit[joint]
-                )
+                forces[dof] += np.clip(push[joint], -drives.limit[joint], drives.limit[joint])
 
         kinds = set(self._kinds.values())
-        before = (
-            body_frames(model, qpos[None].copy(), qvel[None].copy())
-            if kinds & {"touch", "accelerometer"}
-            else []
-        )
+        needs_frames = kinds & {"touch", "accelerometer"}
+        before = body_frames(model, qpos[None].copy(), qvel[None].copy()) if needs_frames else []
         # Setting the state drops what PhysX remembers of its contacts, which no snapshot could hold.
         world.set_state(qpos, qvel)
         world.step(forces, self.arena["wrench"][row])
@@ -117,9 +111,8 @@ class PhysxEngine(RowwiseEngine):
             if self._kinds[sensor] == "touch":
                 return sensors.read_touch(model, before, contacts, sensor)
             if self._kinds[sensor] == "accelerometer":
-                return sensors.read_accelerometer(
-                    model, before, body_frames(model, qpos[None], qvel[None]), sensor
-                )
+                after = body_frames(model, qpos[None], qvel[None])
+                return sensors.read_accelerometer(model, before, after, sensor)
             return np.zeros(model.sensor_dim[sensor])
 
         return np.concatenate([[], *(read(reading.sensor) for reading in self.request.readings)])
@@ -143,14 +136,9 @@ class PhysxEngine(RowwiseEngine):
         """Hands a row's new inertias, friction and gains to PhysX. Each substep sets the state."""
         if params:
             model, world = self.model, self._worlds[row]
+            inertial = [self._value(f"body_{name}", row) for name in ("mass", "inertia", "ipos", "iquat")]
             for body in world.links:
-                world.set_inertia(
-                    body,
-                    *(
-                        self._value(f"body_{name}", row)[body]
-                        for name in ("mass", "inertia", "ipos", "iquat")
-                    ),
-                )
+                world.set_inertia(body, *(values[body] for values in inertial))
             for geom, friction in _frictions(model, self._value("geom_friction", row)[:, 0]).items():
                 world.materials[geom].static_friction = world.materials[geom].dynamic_friction = friction
             drives = self._drives[row] = self._joint_drives(row)

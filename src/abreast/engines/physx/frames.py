@@ -74,15 +74,10 @@ def body_frames(model: PlainModel, qpos: np.ndarray, qvel: np.ndarray) -> list[F
             amount = qpos[:, at, None] - model.qpos0[at]
             rate = qvel[:, dof, None] * rotate(frame.quat, axis)
             if model.jnt_kind[joint] == "free":
-                quat = qpos[:, at + 3 : at + 7] / np.linalg.norm(
-                    qpos[:, at + 3 : at + 7], axis=1, keepdims=True
-                )
-                frame = Frame(
-                    qpos[:, at : at + 3],
-                    quat,
-                    qvel[:, dof : dof + 3],
-                    rotate(quat, qvel[:, dof + 3 : dof + 6]),
-                )
+                pos, quat = np.split(qpos[:, at : at + 7], [3], axis=1)
+                linear, angular = np.split(qvel[:, dof : dof + 6], [3], axis=1)
+                quat = quat / np.linalg.norm(quat, axis=1, keepdims=True)
+                frame = Frame(pos, quat, linear, rotate(quat, angular))
             elif model.jnt_kind[joint] == "slide":
                 frame = frame.carrying(amount * axis, _NO_TURN)
                 frame = frame._replace(linear=frame.linear + rate)

@@ -57,12 +57,10 @@ def read_state(
 ) -> np.ndarray:
     """The reading of a position or velocity sensor, with a row for each environment."""
     kind, index = model.sensor_kind[sensor], model.sensor_objid[sensor]
-    if kind in ("jointpos", "jointvel"):
-        return (
-            qpos[:, model.jnt_qposadr[index], None]
-            if kind == "jointpos"
-            else qvel[:, model.jnt_dofadr[index], None]
-        )
+    if kind == "jointpos":
+        return qpos[:, model.jnt_qposadr[index], None]
+    if kind == "jointvel":
+        return qvel[:, model.jnt_dofadr[index], None]
     frame = object_frame(model, frames, sensor)
     if model.sensor_refid[sensor] >= 0:
         frame = frame.seen_from(

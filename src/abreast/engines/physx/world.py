@@ -47,12 +47,9 @@ class World:
         self.materials: dict[int, Any] = {}
         self._geoms: dict[Any, int] = {}
         self._ignored, self._origin = ignored_pairs(model, model.pairs), np.zeros(3)
+        colliding = np.unique(model.pairs).astype(int)
         # On level ground alone, PhysX can work about an origin near the robot, where float32 is fine.
-        static = [
-            geom
-            for geom in np.unique(model.pairs).astype(int)
-            if model.body_treeid[model.geom_bodyid[geom]] < 0
-        ]
+        static = colliding[model.body_treeid[model.geom_bodyid[colliding]] < 0]
         is_level = all(
             model.geom_kind[g] == "plane" and not model.geom_bodyid[g] and not model.geom_quat[g, 1:3].any()
             for g in static
@@ -61,24 +58,20 @@ class World:
             is_level and model.ntree > 0 and all(_is_free(model, root) for root in model.tree_bodyadr)
         )
 
-        entities, self._rests = [], [Pose()]
+        self._rests = [Pose()]
+        """Each body's pose in the world, with all joints at rest."""
+        for body in range(1, model.nbody):
+            local = Pose(model.body_pos[body], model.body_quat[body])
+            self._rests.append(self._rests[model.body_parentid[body]] * local)
+        entities = []
         for body in range(model.nbody):
-            if body:
-                self._rests.append(
-                    self._rests[model.body_parentid[body]] * Pose(model.body_pos[body], model.body_quat[body])
-                )
-            parts = (
-                self._moving(body) if model.body_treeid[body] >= 0 else [physx.PhysxRigidStaticComponent()]
-            )
-            for geom in sorted(
-                set(np.flatnonzero(model.geom_bodyid == body).tolist()) & set(model.pairs.ravel())
-            ):
+            is_static = model.body_treeid[body] < 0
+            parts = [physx.PhysxRigidStaticComponent()] if is_static else self._moving(body)
+            for geom in colliding[model.geom_bodyid[colliding] == body].tolist():
                 parts[-1].attach(self._shape(geom))
             for part in parts:
                 entities.append(sapien.Entity().add_component(part))
-                entities[-1].pose = (
-                    self._rests[body] if model.body_treeid[body] < 0 or _is_free(model, body) else Pose()
-                )
+                entities[-1].pose = self._rests[body] if is_static or _is_free(model, body) else Pose()
         for entity in entities:
             self._scene.add_entity(entity)
         self._trees = [self._tree(root) for root in model.tree_bodyadr]
@@ -131,15 +124,8 @@ class World:
             first, second = (self._geoms[shape] for shape in contact.shapes)
             for point in contact.points:
                 if (impulse := point.impulse).any():
-                    found.append(
-                        Contact(
-                            first,
-                            second,
-                            self._origin + point.position,
-                            impulse / -self._model.opt.timestep,
-                            point.normal,
-                        )
-                    )
+                    force = impulse / -self._model.opt.timestep
+                    found.append(Contact(first, second, self._origin + point.position, force, point.normal))
         return found
 
     def set_inertia(
