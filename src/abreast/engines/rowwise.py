@@ -25,6 +25,8 @@ class RowwiseEngine(Engine):
         self.params = {name: np.repeat([nominal(model, name)], count, 0) for name in request.params}
         self.memory: dict[str, np.ndarray] = {}
         """Further state of the subclass's, with a row for each environment, which a restart zeroes."""
+        self.initial_memory: dict[str, Any] = {}
+        """What a restart sets some of that to, in the place of zeros."""
         self._diverged = np.zeros(count, bool)
 
     @abstractmethod
@@ -69,8 +71,9 @@ class RowwiseEngine(Engine):
         for name, values in rows.params.items():
             self.params[name][ids] = self.arena[name][ids] = values
         if restart:
-            for values in (self._diverged, *self.memory.values()):
-                values[ids] = 0
+            self._diverged[ids] = False
+            for name, values in self.memory.items():
+                values[ids] = self.initial_memory.get(name, 0)
         self._diverged[ids] |= rows.diverged
         for row in ids:
             self.changed(row, bool(rows.params))
@@ -83,6 +86,7 @@ class RowwiseEngine(Engine):
 
     def load(self, saved: Mapping[str, np.ndarray]) -> None:
         """Takes back what `save` gave, and calls `changed` for every row."""
+        saved = {**self.initial_memory, **saved}  # An earlier release may have kept less.
         for name, values in self._private().items():
             values[:] = saved[name]
         for row in range(self.arena.num_envs):

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 from mujoco import mjtWarning
 
-from abreast.arena import BODY_COLUMNS, Arena, PlainModel, Request, nominal
+from abreast.arena import BODY_COLUMNS, Arena, PlainModel, Request, initial_activation, nominal
 from abreast.arena.implied import DERIVES_RELPOSE, implied
 from abreast.engines.contract import SensorColumns, UnsupportedSceneError
 from abreast.engines.rowwise import RowwiseEngine
@@ -34,8 +34,12 @@ class SerialEngine(RowwiseEngine):
         self._addresses = SensorColumns(own, request._replace(readings=renumbered)).addresses
         self._models = [copy.copy(own) if request.params else own for _ in range(arena.num_envs)]
         self._data = mujoco.MjData(own)
-        sizes = {"qacc_warmstart": own.nv, "act": own.na}
-        self.memory = {name: np.zeros((arena.num_envs, size)) for name, size in sizes.items()}
+        self.initial_memory = {
+            "qacc_warmstart": np.zeros(own.nv),
+            "act": initial_activation(model),
+            "time": model.key_time[0] if model.nkey else 0.0,
+        }
+        self.memory = {name: np.repeat([x], arena.num_envs, 0) for name, x in self.initial_memory.items()}
 
     @staticmethod
     def unsupported(model: Any, request: Request) -> list[str]:
@@ -96,7 +100,7 @@ class SerialEngine(RowwiseEngine):
         data.mocap_pos = mocap[:, :3]
         data.mocap_quat = mocap[:, 3:]
         for name, values in self.memory.items():
-            getattr(data, name)[:] = values[row]
+            setattr(data, name, values[row])
         return data
 
 
