@@ -35,7 +35,7 @@ class Request(NamedTuple):
     params: tuple[str, ...] = ()
     """The model's fields that have a value for each environment."""
     precision: str = "single"
-    """With "double", the engine rounds nothing to float32, and the arena's numbers are float64."""
+    """With "double", the engine rounds nothing to float32, and reports state and sensors in float64."""
 
 
 def nominal(model: Any, param: str) -> np.ndarray:

@@ -97,7 +97,8 @@ class Sim:
         params: The fields of the model that get a value for each environment, such as "body_mass".
         worker: Runs the engine in a process of its own: on this Python, or on the one at that path.
         bridge: Keeps the engine on the CPU, and copies to and from `device`, even where it need not.
-        precision: With "double", lanes works in double precision throughout, and the tensors are float64.
+        precision: With "double", lanes works in double precision throughout, and the tensors are float64,
+            but for those of `param`.
         expected_steps: About how many physics steps each environment will take, so that "auto" does not
             compile for a job too short to repay it. By default, a great many.
         for_task: Has "auto" choose as for many environments, whatever their number. A task's terms gain
