@@ -10,7 +10,7 @@ from typing import Any
 
 from abreast import storage
 from abreast.cli.eval import estimate_text
-from abreast.cli.flags import Backend, Checkpoint, NumEnvs, Seed, Threads, parse
+from abreast.cli.flags import Backend, Checkpoint, NumEnvs, Seed, Threads, subcommand
 from abreast.cli.output import say, show_table
 from abreast.episodes.comparison import paired
 from abreast.learn.comparison import Group, bands, grouped, over_seeds
@@ -26,7 +26,8 @@ VERSION = 1
 _PLOTTED = ("episode/", "metrics/", "curriculum/")
 
 
-def compare(
+@subcommand("compare")
+def main(
     runs: tuple[Path, ...],
     /,
     task: str | None = None,
@@ -181,8 +182,3 @@ def _text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(_text, value))
     return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def main(arguments: list[str]) -> None:
-    """Runs the command."""
-    parse(compare, "compare", arguments)

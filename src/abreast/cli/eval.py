@@ -18,9 +18,9 @@ from abreast.cli.flags import (
     Overrides,
     Seed,
     Threads,
-    parse,
     parse_levels,
     parse_overrides,
+    subcommand,
 )
 from abreast.cli.output import say, show_table
 from abreast.cli.performances import show_performances
@@ -43,7 +43,8 @@ _Figures = Mapping[str, Mapping[str, Estimate]]
 """By engine, and then by name."""
 
 
-def eval_(
+@subcommand("eval")
+def main(
     run: Path,
     /,
     backend: tuple[str, ...] = ("auto",),
@@ -191,8 +192,3 @@ def estimate_text(name: str, estimate: Estimate) -> str:
     """Such as "0.13 (0.12 to 0.14)"."""
     mean, low, high = (x is not None and format(x, ".1%" if name in SHARES else ".4g") for x in estimate)
     return f"{mean} ({low} to {high})" if low else f"{mean}"
-
-
-def main(arguments: list[str]) -> None:
-    """Runs the command."""
-    parse(eval_, "eval", arguments)

@@ -9,7 +9,7 @@ import numpy as np
 
 from abreast import shell, storage
 from abreast.cli.fit import FixedBase, Kd, Kp
-from abreast.cli.flags import parse
+from abreast.cli.flags import subcommand
 from abreast.cli.output import say
 from abreast.fit.excitation import safe_sweep
 from abreast.fit.replay import LONGEST_TIMESTEP
@@ -17,7 +17,8 @@ from abreast.fit.rig import held_still, scalar_joints, servo_of, set_servos
 from abreast.scene.editing.notes import listed
 
 
-def excite(
+@subcommand("excite")
+def main(
     scene: str,
     /,
     out: Path = Path("sweep.csv"),
@@ -85,8 +86,3 @@ def _pose(words: tuple[str, ...], joints: list[str]) -> dict[str, float]:
         if name not in joints or not math.isfinite(pose[name]):
             raise ValueError(f"--pose takes JOINT=NUMBER for any of {listed(joints)}, not {word}")
     return pose
-
-
-def main(arguments: list[str]) -> None:
-    """Runs the command."""
-    parse(excite, "excite", arguments)

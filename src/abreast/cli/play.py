@@ -16,9 +16,9 @@ from abreast.cli.flags import (
     Overrides,
     Seed,
     Threads,
-    parse,
     parse_levels,
     parse_overrides,
+    subcommand,
 )
 from abreast.cli.output import say
 from abreast.cli.watching import Watching, watch
@@ -62,7 +62,8 @@ class ClipFlags:
         return ClipPlayer(model, read_clips(self.motion, model, CONTROL_SECONDS, options), CONTROL_SECONDS)
 
 
-def play(
+@subcommand("play")
+def main(
     run: Path | None = None,
     /,
     watching: OmitArgPrefixes[Watching] = Watching(),  # noqa: B008
@@ -135,8 +136,3 @@ def _begin_with(player: ClipPlayer | PolicyPlayer, clip: int | None) -> None:
     if not player.clips:
         raise ValueError("--clip is for a task that follows motion clips")
     player.seek(checks.count("clip", clip, 0, len(player.clips) - 1), 0)
-
-
-def main(arguments: list[str]) -> None:
-    """Runs the command."""
-    parse(play, "play", arguments)
