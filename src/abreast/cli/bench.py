@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import dataclasses
-import importlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +12,7 @@ from tyro.conf import arg
 from abreast import bench, storage
 from abreast.bench.report import Report, leaves
 from abreast.cli.flags import Backend, Device, NumEnvs, Seed, Threads, parse
-from abreast.cli.output import say, show_table
+from abreast.cli.output import check_can_plot, say, show_table
 from abreast.env import Env
 from abreast.learn.learner import LearnerName
 from abreast.policy import Run
@@ -25,9 +24,16 @@ _MODES = {
     "serialized_synchronized": "Synchronised: steps and physics wait for the device, which lowers the rate.",
     "synchronized_blocks": "Timed in blocks, each of which waits for the device.",
 }
-_FIGURES = ("outside_simulation_step_fraction", "success_rate", "episodes_completed", "unfinished_envs")
-_MORE_FIGURES = ("total_wall_time_s", "time_to_score_s", "peak_ram_gb")
-
+_FIGURES = (
+    "outside_simulation_step_fraction",
+    "success_rate",
+    "episodes_completed",
+    "unfinished_envs",
+    "total_wall_time_s",
+    "time_to_score_s",
+    "peak_ram_gb",
+)
+"""The single numbers of a report that are printed below its table."""
 
 Out = Annotated[Path | None, arg(help="A JSON file for the report. It may replace only another report.")]
 Synchronise = Annotated[
@@ -110,9 +116,8 @@ def play(
         policy = opened.policy().to(env.device)
         if env.task.curricula:
             say("These episodes start at the curriculum's initial level. abreast eval judges each level.")
-        _conclude(
-            bench.play(env, policy, episodes, steps, seed=seed, synchronise=synchronise, name=str(run)), out
-        )
+        report = bench.play(env, policy, episodes, steps, seed=seed, synchronise=synchronise, name=str(run))
+    _conclude(report, out)
 
 
 def train(
@@ -175,10 +180,8 @@ def physics(
     _conclude(report, out)
     for name, reasons in report["refused"].items():
         say(f"{name} does not cover: {'; '.join(reasons)}")
-    say(
-        "Against mujoco: "
-        + ", ".join(f"{name} {rate / rates['mujoco']:.3g}x" for name, rate in rates.items())
-    )
+    ratios = (f"{name} {rate / rates['mujoco']:.3g}x" for name, rate in rates.items())
+    say(f"Against mujoco: {', '.join(ratios)}")
 
 
 def sweep(
@@ -203,14 +206,9 @@ def sweep(
         plot: A PNG, SVG or PDF file to draw.
     """
     _check_out(out)
-    importlib.import_module("matplotlib")  # If it is missing, say so before measuring.
-    storage.check_suffix(plot, ".png", ".svg", ".pdf")
-    _conclude(
-        report := bench.sweep(
-            subject, num_envs, threads or sorted({1, usable_cpus()}), backend, steps, device
-        ),
-        out,
-    )
+    check_can_plot(plot)
+    report = bench.sweep(subject, num_envs, threads or sorted({1, usable_cpus()}), backend, steps, device)
+    _conclude(report, out)
     bench.plot(report, plot)
     say(f"The plot is {plot}.")
 
@@ -220,9 +218,9 @@ def compare(first: Path, second: Path, /) -> None:
     ratios, differences = bench.compare(bench.read_report(first), bench.read_report(second))
     rows = []
     for name, (a, b, ratio, noise) in ratios.items():
-        verdict = (
-            "one sample" if noise is None else f"± {noise:.2g}" + ", within noise" * (abs(ratio - 1) <= noise)
-        )
+        verdict = "one sample" if noise is None else f"± {noise:.2g}"
+        if noise is not None and abs(ratio - 1) <= noise:
+            verdict += ", within noise"
         rows.append((_short(name), _number(a), _number(b), f"{ratio:.3g}", verdict))
     show_table(["", "first", "second", "second / first", "95% noise"], rows)
     for name, (a, b) in differences.items():
@@ -246,19 +244,24 @@ def _gymnasium_env(name: str, count: int) -> Any:
 
 
 def _conclude(report: Report, out: Path | None) -> None:
+    """Prints a report, and stores it if asked to."""
     facts = dict(leaves(report))
-    last = {name.rpartition(".")[2]: value for name, value in facts.items()}
+    by_name = {name.rpartition(".")[2]: value for name, value in facts.items()}
     shown = ("num_envs", "threads", "substeps", "instruction_set") if report["kind"] != "sweep" else ()
-    say(", ".join([report["run"]["task"], *(f"{name} {last[name]}" for name in shown if last.get(name))]))
-    say(_MODES.get(last.get("measurement_mode", ""), "") + "\n")
+    say(
+        ", ".join(
+            [report["run"]["task"], *(f"{name} {by_name[name]}" for name in shown if by_name.get(name))]
+        )
+    )
+    say(_MODES.get(by_name.get("measurement_mode", ""), "") + "\n")
     columns = ("mean", "std", "p50", "p99", "peak")
     spreads = {name: figure for name, figure in facts.items() if isinstance(figure, dict)}
     show_table(["", *columns], [(_short(n), *(_number(x[c]) for c in columns)) for n, x in spreads.items()])
-    for name in (*_FIGURES, *_MORE_FIGURES):
-        if last.get(name) is not None:
-            say(f"{name}: {_number(last[name])}")
-    if last.get("score") is not None and last["time_to_score_s"] is None:
-        say(f"{last['curve']} never reached {last['score']:g}.")
+    for name in _FIGURES:
+        if by_name.get(name) is not None:
+            say(f"{name}: {_number(by_name[name])}")
+    if by_name.get("score") is not None and by_name["time_to_score_s"] is None:
+        say(f"{by_name['curve']} never reached {by_name['score']:g}.")
     if out is not None:
         bench.write_report(out, report)
 
@@ -278,8 +281,7 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("abreast bench", description="Measure speed.")
     choices = parser.add_subparsers(required=True, metavar="WHAT")
     for command in commands:
-        choices.add_parser(command.__name__, help=(command.__doc__ or "").partition("\n")[0]).set_defaults(
-            run=command
-        )
+        summary = (command.__doc__ or "").partition("\n")[0]
+        choices.add_parser(command.__name__, help=summary).set_defaults(run=command)
     chosen = parser.parse_args(arguments[:1] or ["--help"]).run
     parse(chosen, f"bench {chosen.__name__}", arguments[1:])

@@ -2,23 +2,19 @@
 
 import logging
 import math
-from importlib import import_module
-from importlib.util import find_spec
-from json import dumps
 from pathlib import Path
 from typing import Any
 
 from abreast import storage
-from abreast.cli.eval import estimate_text
+from abreast.cli.eval import estimate_text, task_for
 from abreast.cli.flags import Backend, Checkpoint, NumEnvs, Seed, Threads, subcommand
-from abreast.cli.output import say, show_table
+from abreast.cli.output import counted, plot_path, say, say_json, setting_text, show_table
 from abreast.episodes.comparison import paired
 from abreast.learn.comparison import Group, bands, grouped, over_seeds
 from abreast.learn.levels import levels_to_judge
 from abreast.policy import Run
 from abreast.policy.evaluate import Estimate, evaluate_levels
 from abreast.policy.run import runs_in
-from abreast.tasks import load_task
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +49,8 @@ def main(
     if any(path.expanduser().is_file() for path in runs):
         if task or plot or checkpoint != "latest":
             raise ValueError("--task, --plot and --checkpoint are for runs, and not for files of results")
-        return _compare_results([path.expanduser() for path in runs], json)
+        _compare_results([path.expanduser() for path in runs], json)
+        return
     folders = []
     for path in runs:
         folders += [run.folder for run in runs_in(path.expanduser())] or [path]
@@ -61,15 +58,11 @@ def main(
     opened = list({run.folder.resolve(): run for run in named}.values())  # Each once.
     if not opened:
         raise ValueError("give some runs, or a folder of them")
-    can_plot = plot or find_spec("matplotlib")
     home = runs[0] if len(runs) == 1 and runs[0] not in folders else Path()
-    picture = (plot or home / "compare.png").expanduser()
-    if can_plot:
-        import_module("matplotlib")  # If it is missing, say so before measuring.
-        storage.check_suffix(picture, ".png", ".svg", ".pdf")
+    plot = plot_path(plot, home / "compare.png")
 
     def judge(run: Run) -> dict[str, Estimate]:
-        built = run.with_own_eyes(load_task(task)) if task else run.task()
+        built = task_for(run, task)
         policy = run.policy(None if task else built)
         with run.make_env(num_envs, built, backend=backend, seed=seed, threads=threads) as env:
             return evaluate_levels(env, policy, levels_to_judge(run, built), seed=seed).overall
@@ -77,50 +70,37 @@ def main(
     groups = grouped(opened)
     scores = [over_seeds([judge(run) for run in group.runs]) for group in groups]
     if json:
-        facts = {"format": "abreast-comparison", "version": VERSION, "num_envs": num_envs, "seed": seed}
-        say(dumps({**facts, "groups": list(map(_plain, groups, scores))}, indent=2))
+        described = [
+            {"runs": [str(run.folder) for run in group.runs], "options": group.options, "results": results}
+            for group, results in zip(groups, scores, strict=True)
+        ]
+        say_json("comparison", VERSION, {"num_envs": num_envs, "seed": seed, "groups": described})
     else:
         _show(groups, scores, has_own_rewards=not task)
-    if not can_plot:
-        log.warning('For a plot as well: pip install "abreast[bench]"')
-    elif _plot(groups, picture) and not json:
-        say(f"Wrote {picture}.")
-    return None
+    if plot and _plot(groups, plot) and not json:
+        say(f"Wrote {plot}.")
 
 
 def _compare_results(paths: list[Path], as_json: bool) -> None:
     if len(paths) < 2 or not all(path.is_file() for path in paths):
         raise ValueError("give two or more files of results, or else only runs")
     found = paired(paths)
-    columns = {str(path): own for path, own in zip(paths, found.means, strict=True)}
-    changes = {str(path): own for path, own in zip(paths[1:], found.differences, strict=True)}
+    names = list(map(str, paths))
     if as_json:
-        facts = {"format": "abreast-paired-comparison", "version": VERSION, "episodes": found.episodes}
-        tables = {"results": columns, "differences": changes}
-        plain = {
-            key: {path: {x: y._asdict() for x, y in own.items()} for path, own in table.items()}
-            for key, table in tables.items()
+        facts = {
+            "episodes": found.episodes,
+            "left_out": found.left_out,
+            "results": dict(zip(names, found.means, strict=True)),
+            "differences": dict(zip(names[1:], found.differences, strict=True)),
         }
-        say(dumps(facts | {"left_out": found.left_out, **plain}, indent=2))
+        say_json("paired-comparison", VERSION, facts)
         return
     say(f"Means and 95% intervals over the same {found.episodes:,} episodes. Differences are from the first.")
-    rows = [
-        [x, *(estimate_text(x, own[x]) for own in [*found.means, *found.differences])] for x in found.means[0]
-    ]
-    show_table(
-        ["", *map(str, paths), *(f"difference of {path}" for path in paths[1:])], rows, fits_terminal=False
-    )
+    columns = [*found.means, *found.differences]
+    rows = [[metric, *(estimate_text(metric, column[metric]) for column in columns)] for metric in columns[0]]
+    show_table(["", *names, *(f"difference of {name}" for name in names[1:])], rows, fits_terminal=False)
     if found.left_out:
         say(f"{found.left_out:,} more are left out: a file lacks them, or has an error for them.")
-
-
-def _plain(group: Group, scores: dict[str, Estimate]) -> dict[str, Any]:
-    runs = [str(run.folder) for run in group.runs]
-    return {
-        "runs": runs,
-        "options": group.options,
-        "results": {x: own._asdict() for x, own in scores.items()},
-    }
 
 
 def _show(groups: list[Group], scores: list[dict[str, Estimate]], has_own_rewards: bool) -> None:
@@ -160,11 +140,8 @@ def _plot(groups: list[Group], path: Path) -> bool:
             axes.grid(alpha=0.3)
             for number, band in enumerate(own.get(name) for own in curves):
                 if band is not None:
-                    style: dict[str, Any] = {
-                        "color": f"C{number}",
-                        "linestyle": ("-", "--", ":")[number // 10 % 3],
-                    }
-                    [lines[number]] = axes.plot(band.steps, band.mean, **style)
+                    dashes = ("-", "--", ":")[number // 10 % 3]  # There are only ten colours.
+                    [lines[number]] = axes.plot(band.steps, band.mean, dashes, color=f"C{number}")
                     axes.fill_between(band.steps, band.low, band.high, color=f"C{number}", alpha=0.2, lw=0)
         labels = [_label(groups[number]) for number in lines]
         figure.legend(lines.values(), labels, loc="outside lower center", frameon=False)
@@ -175,10 +152,8 @@ def _plot(groups: list[Group], path: Path) -> bool:
 
 def _label(group: Group) -> str:
     options = [f"{name}={_text(value)}" for name, value in group.options.items()]
-    return ", ".join([*options, f"{len(group.runs)} seed{'s' * (len(group.runs) > 1)}"])
+    return ", ".join([*options, counted(len(group.runs), "seed")])
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(map(_text, value))
-    return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+    return "-" if value is None else setting_text(value)

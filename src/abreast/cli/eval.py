@@ -1,14 +1,11 @@
 """`abreast eval`."""
 
 import logging
-from collections.abc import Mapping
-from importlib import import_module
-from importlib.util import find_spec
-from json import dumps
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from abreast import storage
 from abreast.cli.flags import (
     Bridge,
     Checkpoint,
@@ -22,22 +19,21 @@ from abreast.cli.flags import (
     parse_overrides,
     subcommand,
 )
-from abreast.cli.output import say, show_table
-from abreast.cli.performances import show_performances
-from abreast.cli.stress import plot_outcomes, show_outcomes
+from abreast.cli.output import counted, say, say_json, show_table
+from abreast.cli.stress import report_stress_test
 from abreast.env import Task
 from abreast.learn.levels import levels_to_judge
 from abreast.motion import playhead_of
 from abreast.policy import Run
 from abreast.policy.evaluate import SHARES, Estimate, Evaluation, evaluate_levels
-from abreast.policy.performances import performances
-from abreast.policy.stress import breaking_points, stress_test
+from abreast.policy.performances import Performance, performances
 from abreast.tasks import load_task
 from abreast.tasks.settings import with_settings
 
 log = logging.getLogger(__name__)
 
 VERSION = 1
+_FALLS_SHOWN = 3
 
 _Figures = Mapping[str, Mapping[str, Estimate]]
 """By engine, and then by name."""
@@ -79,9 +75,7 @@ def main(
         plot: With --stress, where the plot goes. By default that is stress.png in the run folder.
     """
     opened = Run.open(run, checkpoint)
-    built = with_settings(
-        opened.with_own_eyes(load_task(task)) if task else opened.task(), parse_overrides(set)
-    )
+    built = task_for(opened, task, set)
     policy = opened.policy(None if task else built)
     if opened.checkpoint is not None:
         log.info("This is %s.", opened.name)
@@ -90,13 +84,15 @@ def main(
             "--backend": backend not in (("auto",), ("mujoco",)),
             "--levels": levels,
             "--bridge": bridge,
+            "--num-envs": num_envs != 128,
+            "--episodes": episodes != 1,
+            "--device": device != "cpu",
         }
-        unused |= {"--num-envs": num_envs != 128, "--episodes": episodes != 1, "--device": device != "cpu"}
         if flag := next((flag for flag, is_given in unused.items() if is_given), None):
             raise ValueError(
                 f"--stress runs --trials episodes of each condition on MuJoCo, and takes no {flag}"
             )
-        _stress(opened, built, trials, plot, json, seed=seed, threads=threads)
+        report_stress_test(opened, built, trials, plot, json, seed, threads)
         return
     if plot or trials != 16:
         raise ValueError("--plot and --trials go with --stress")
@@ -113,40 +109,27 @@ def main(
         facts = {"run": str(run), "num_envs": num_envs, "episodes": episodes, "seed": seed, "dt": env.dt}
         facts |= {"set": set} if set else {}
         facts |= {} if opened.checkpoint is None else {"checkpoint": opened.checkpoint}
-        if clips:
-            facts["clips"] = {engine: [clip._asdict() for clip in own] for engine, own in clips.items()}
-        say(dumps({"format": "abreast-eval", "version": VERSION, **facts, **_plain(results)}, indent=2))
+        facts |= {"clips": clips} if clips else {}
+        facts["results"] = _overall(results)
+        if judged:
+            facts["by_level"] = [{"levels": held, "results": figures} for held, figures in _by_level(results)]
+        say_json("eval", VERSION, facts)
     else:
         show_results(results, num_envs * episodes, env.max_episode_steps)
         for engine, own in clips.items():
             show_performances(engine, own)
 
 
-def _stress(run: Run, task: Task, trials: int, picture: Path | None, json: bool, **options: Any) -> None:
-    can_plot = picture or find_spec("matplotlib")
-    picture = (picture or (Path() if run.ships_with_package else run.folder) / "stress.png").expanduser()
-    if can_plot:
-        import_module("matplotlib")  # If it is missing, say so before measuring.
-        storage.check_suffix(picture, ".png", ".svg", ".pdf")
-    outcomes = stress_test(run, task, trials, **options)
-    if json:
-        facts = {"format": "abreast-stress", "version": 1, "run": str(run.folder), "trials": trials}
-        results = {"breaks_at": breaking_points(outcomes), "outcomes": [x._asdict() for x in outcomes]}
-        say(dumps({**facts, "seed": options["seed"], **results}, indent=2))
-    else:
-        show_outcomes(outcomes, trials)
-    if not can_plot:
-        log.warning('For a plot as well: pip install "abreast[bench]"')
-        return
-    plot_outcomes(outcomes, picture)
-    if not json:
-        say(f"Wrote {picture}.")
+def task_for(run: Run, other_task: str | None, overrides: Sequence[str] = ()) -> Task:
+    """The task to try a run's policy in: its own or that of --task, changed as --set says."""
+    task = run.with_own_eyes(load_task(other_task)) if other_task else run.task()
+    return with_settings(task, parse_overrides(overrides))
 
 
 def show_results(results: Mapping[str, Evaluation], episodes: int, steps: int) -> None:
     """Prints each engine's evaluation. `episodes` is how many there were at one level."""
     count = len(next(iter(results.values())).by_level)
-    where = f", at each of {count} level{'s' * (count > 1)}" if count else ""
+    where = f", at each of {counted(count, 'level')}" if count else ""
     say(f"\nMeans and 95% intervals over {episodes:,} episodes of up to {steps:,} steps{where}:")
     for levels, figures in _by_level(results):
         say("\n" + level_names(levels))
@@ -154,7 +137,7 @@ def show_results(results: Mapping[str, Evaluation], episodes: int, steps: int) -
     if count > 1:
         say("\nAll these levels together")
     if count != 1:
-        _show_figures({engine: own.overall for engine, own in results.items()})
+        _show_figures(_overall(results))
 
 
 def level_names(levels: Mapping[str, float]) -> str:
@@ -170,14 +153,8 @@ def _by_level(results: Mapping[str, Evaluation]) -> list[tuple[dict[str, float],
     ]
 
 
-def _plain(results: Mapping[str, Evaluation]) -> dict[str, Any]:
-    def plain(figures: _Figures) -> dict[str, Any]:
-        return {engine: {name: x._asdict() for name, x in own.items()} for engine, own in figures.items()}
-
-    facts: dict[str, Any] = {"results": plain({engine: own.overall for engine, own in results.items()})}
-    if by_level := _by_level(results):
-        facts["by_level"] = [{"levels": levels, "results": plain(figures)} for levels, figures in by_level]
-    return facts
+def _overall(results: Mapping[str, Evaluation]) -> _Figures:
+    return {engine: evaluation.overall for engine, evaluation in results.items()}
 
 
 def _show_figures(figures: _Figures) -> None:
@@ -190,5 +167,32 @@ def _show_figures(figures: _Figures) -> None:
 
 def estimate_text(name: str, estimate: Estimate) -> str:
     """Such as "0.13 (0.12 to 0.14)"."""
-    mean, low, high = (x is not None and format(x, ".1%" if name in SHARES else ".4g") for x in estimate)
-    return f"{mean} ({low} to {high})" if low else f"{mean}"
+    style = ".1%" if name in SHARES else ".4g"
+    if estimate.low is None:
+        return f"{estimate.mean:{style}}"
+    return f"{estimate.mean:{style}} ({estimate.low:{style}} to {estimate.high:{style}})"
+
+
+def show_performances(engine: str, clips: Sequence[Performance]) -> None:
+    """Prints a row for each clip of a tracking task."""
+    say(f"\nEach clip from its first frame, on {engine}:")
+    show_table(
+        ["clip", "seconds", "completed", *clips[0].metrics, "fell"],
+        [
+            [
+                clip.clip,
+                f"{clip.seconds:.1f}",
+                f"{clip.completed:.1%}",
+                *(f"{value:.3g}" for value in clip.metrics.values()),
+                _falls(clip),
+            ]
+            for clip in clips
+        ],
+    )
+
+
+def _falls(clip: Performance) -> str:
+    """How many trials fell, and the half seconds in which most of them did."""
+    places = Counter(round(2 * second) / 2 for second in clip.falls).most_common(_FALLS_SHOWN)
+    where = ", ".join(f"{count} near {second:g} s" for second, count in places)
+    return f"{len(clip.falls)} of {clip.trials}: {where}" if places else f"0 of {clip.trials}"

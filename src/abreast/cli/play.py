@@ -8,19 +8,9 @@ from typing import Literal
 import numpy as np
 from tyro.conf import OmitArgPrefixes
 
-from abreast.cli.eval import level_names
-from abreast.cli.flags import (
-    Backend,
-    Checkpoint,
-    Levels,
-    Overrides,
-    Seed,
-    Threads,
-    parse_levels,
-    parse_overrides,
-    subcommand,
-)
-from abreast.cli.output import say
+from abreast.cli.eval import level_names, task_for
+from abreast.cli.flags import Backend, Checkpoint, Levels, Overrides, Seed, Threads, parse_levels, subcommand
+from abreast.cli.output import counted, say
 from abreast.cli.watching import Watching, watch
 from abreast.learn.levels import levels_to_judge
 from abreast.motion import ClipOptions, read_clips
@@ -30,12 +20,12 @@ from abreast.render.stage import MAX_SHOWN
 from abreast.scene import load_model
 from abreast.scene.legged import RobotOptions, prepare
 from abreast.sim import checks
-from abreast.tasks import g1_walk, load_task
-from abreast.tasks.settings import with_settings
+from abreast.tasks import g1_walk
 from abreast.tasks.walk import CONTROL_SECONDS
 from abreast.view import ClipPlayer, PolicyPlayer
 
 _LONGEST_FILM = 60
+"""In seconds."""
 
 
 @dataclass(frozen=True)
@@ -104,9 +94,7 @@ def main(
     if file != ClipFlags():
         raise ValueError("a run plays the clips that it was trained on: give the run or --motion, not both")
     opened = Run.open(run, checkpoint)
-    built = with_settings(
-        opened.with_own_eyes(load_task(task)) if task else opened.task(), parse_overrides(set)
-    )
+    built = task_for(opened, task, set)
     if num_envs is None:
         num_envs = min(len(built.metadata.get("clips", ())) or 9, 9)
     checks.count("num_envs", num_envs, 1, MAX_SHOWN)
@@ -117,7 +105,7 @@ def main(
     player = PolicyPlayer(opened, num_envs, built, shown, backend=backend, seed=seed, threads=threads)
     with player.env:
         for name, count in Counter(map(level_names, shown)).items():
-            say(f"{count} robot{'s' * (count > 1)} at {name}")
+            say(f"{counted(count, 'robot')} at {name}")
         if command:
             name, axes = next(iter(player.axes.items()), ("", {}))
             if len(axes) != len(command):

@@ -1,12 +1,15 @@
-"""What `abreast eval --stress` shows: a table, the breaking points, and a plot."""
+"""`abreast eval --stress`: a table, the breaking points, and a plot."""
 
 from pathlib import Path
 
 from abreast import storage
-from abreast.cli.output import say, show_table
+from abreast.cli.output import plot_path, say, say_json, show_table
+from abreast.env import Task
+from abreast.policy import Run
 from abreast.policy.strain import Outcome
-from abreast.policy.stress import NOMINAL, SWEEPS, breaking_points, survival
+from abreast.policy.stress import NOMINAL, SWEEPS, breaking_points, stress_test, survival
 
+VERSION = 1
 _COLUMNS = {
     "peak_torque": ("peak torque", ".3g"),
     "peak_effort": ("of limit", ".0%"),
@@ -16,7 +19,24 @@ _COLUMNS = {
 }
 
 
-def show_outcomes(outcomes: list[Outcome], trials: int) -> None:
+def report_stress_test(
+    run: Run, task: Task, trials: int, plot: Path | None, json: bool, seed: int, threads: int | None
+) -> None:
+    """Tries the policy under each condition, and shows how it did."""
+    plot = plot_path(plot, (Path() if run.ships_with_package else run.folder) / "stress.png")
+    outcomes = stress_test(run, task, trials, seed=seed, threads=threads)
+    if json:
+        facts = {"run": str(run.folder), "trials": trials, "seed": seed}
+        say_json("stress", VERSION, facts | {"breaks_at": breaking_points(outcomes), "outcomes": outcomes})
+    else:
+        _show(outcomes, trials)
+    if plot:
+        _plot(outcomes, plot)
+        if not json:
+            say(f"Wrote {plot}.")
+
+
+def _show(outcomes: list[Outcome], trials: int) -> None:
     """Prints a row for each condition, and then where the policy breaks."""
     say(f"\nOn MuJoCo, over {trials} episodes for each row. Torques are in N m, and speeds in rad/s.")
     headings = ["", "success", "ended early", *(name.replace("_", " ") for name in outcomes[0].metrics)]
@@ -41,7 +61,7 @@ def show_outcomes(outcomes: list[Outcome], trials: int) -> None:
             say(f"It holds through {_label(sweep, [x.value for x in outcomes if x.sweep == sweep][-1])}.")
 
 
-def plot_outcomes(outcomes: list[Outcome], path: Path) -> None:
+def _plot(outcomes: list[Outcome], path: Path) -> None:
     """Draws a panel for each sweep, with things getting worse to the right."""
     from matplotlib.figure import Figure
 
@@ -66,7 +86,7 @@ def _label(sweep: str, value: float | None) -> str:
     if value is None:
         return sweep
     unit = SWEEPS[sweep].unit
-    return f"{sweep} {value:g}{' ' * unit[:1].isalpha()}{unit}"
+    return f"{sweep} {value:g} {unit}" if unit[:1].isalpha() else f"{sweep} {value:g}{unit}"
 
 
 def _cell(value: float | None, style: str) -> str:

@@ -7,14 +7,22 @@ from typing import Any
 
 import torch
 
-from abreast.cli.output import say, show_table
-from abreast.env import Env, Task
+from abreast.cli.output import say, setting_text, show_table
+from abreast.env import Command, Curriculum, Env, Event, Observation, Randomise, Reward, Task
 from abreast.tasks.options import REQUIRED, options_of
 from abreast.tasks.settings import settings
 
 _GROUPS = ("rewards", "terminations", "truncations", "commands", "randomise", "curricula", "metrics")
 _WITHOUT_EFFECT = {"scale": 1, "delay": 0, "history": 1, "lasts": 0, "standing": 0, "shared": False}
 """Settings that the tables leave out at these values."""
+_FUNCTION_FIELDS = {
+    Reward: "term",
+    Observation: "term",
+    Command: "sample",
+    Curriculum: "update",
+    Event: "apply",
+}
+"""Where each kind of part holds its function. A subclass, such as `Push`, is shown by its own name."""
 _TRIAL_ENVS = 37
 """A number that no term is likely to have as a size of its own."""
 
@@ -22,7 +30,7 @@ _TRIAL_ENVS = 37
 def show_settings(task: Task) -> None:
     """Prints every path that `--set` takes, with its value."""
     for path, value in settings(task).items():
-        say(f"{path}={_text(value)}")
+        say(f"{path}={setting_text(value)}")
 
 
 def show_compiled(task: Task) -> None:
@@ -42,7 +50,7 @@ def show_options(name: str, function: Callable[..., Task], flags: Mapping[str, s
     rows = [
         [
             f"--{flags[own].replace('_', '-')}",
-            "needed" if x.default is REQUIRED else _text(x.default),
+            "needed" if x.default is REQUIRED else setting_text(x.default),
             x.help,
         ]
         for own, x in options_of(function).items()
@@ -83,13 +91,11 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def _name(part: Any) -> str:
-    """Of the function that does a part's work."""
-    if hasattr(part, "target") and hasattr(part, "how"):
+    """The name of the function that does a part's work."""
+    if isinstance(part, Randomise):
         return f"{part.how} {getattr(part, 'gain', None) or ', '.join(part.params)}"
-    if type(part).__name__ in ("Reward", "Observation", "Command", "Curriculum", "Event"):
-        return _name(
-            next(getattr(part, x) for x in ("term", "sample", "update", "apply") if hasattr(part, x))
-        )
+    if field := _FUNCTION_FIELDS.get(type(part)):
+        return _name(getattr(part, field))
     if isinstance(part, functools.partial):
         return _name(part.func)
     return getattr(part, "__name__", type(part).__name__).strip("<>")
@@ -99,14 +105,8 @@ def _numbers(values: Mapping[str, Any], prefix: str) -> str:
     """The settings of a part and of what is directly in it."""
     own = {path.removeprefix(f"{prefix}."): x for path, x in values.items() if path.startswith(f"{prefix}.")}
     shown = (
-        f"{path}={_text(value)}"
+        f"{path}={setting_text(value)}"
         for path, value in own.items()
         if path.count(".") < 2 and value is not None and value != _WITHOUT_EFFECT.get(path)
     )
     return " ".join(shown)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(map(_text, value))
-    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -4,9 +4,8 @@ import importlib.util
 import statistics
 
 from abreast import shell
-from abreast.cli.eval import show_results
+from abreast.cli.eval import show_performances, show_results
 from abreast.cli.output import say
-from abreast.cli.performances import show_performances
 from abreast.cli.train_flags import Running
 from abreast.cli.training import backend_again, env_options
 from abreast.env import Env, Task
