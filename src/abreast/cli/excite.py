@@ -9,7 +9,7 @@ import numpy as np
 
 from abreast import shell, storage
 from abreast.cli.fit import FixedBase, Kd, Kp
-from abreast.cli.flags import subcommand
+from abreast.cli.flags import named_numbers, subcommand
 from abreast.cli.output import say
 from abreast.fit.excitation import safe_sweep
 from abreast.fit.replay import LONGEST_TIMESTEP
@@ -78,11 +78,8 @@ def main(
 def _pose(words: tuple[str, ...], joints: list[str]) -> dict[str, float]:
     pose = {}
     for word in words:
-        name, _, number = word.rpartition("=")
-        try:
-            pose[name] = float(number)
-        except ValueError:
-            pose[name] = math.nan
-        if name not in joints or not math.isfinite(pose[name]):
+        name, numbers = named_numbers(word)
+        if name not in joints or len(numbers) != 1:
             raise ValueError(f"--pose takes JOINT=NUMBER for any of {listed(joints)}, not {word}")
+        pose[name] = numbers[0]
     return pose

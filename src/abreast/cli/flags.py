@@ -54,16 +54,27 @@ def parse(
     return call()
 
 
+def spelled(name: str) -> str:
+    """The flag for a field or an argument, such as --num-envs for num_envs."""
+    return "--" + name.replace("_", "-")
+
+
+def named_numbers(word: str) -> tuple[str, list[float]]:
+    """The two sides of NAME=1,2. Unless all the numbers are finite ones, it gives none."""
+    name, _, text = word.rpartition("=")
+    try:
+        numbers = [float(number) for number in text.split(",")]
+    except ValueError:
+        return name, []
+    return name, numbers if all(map(math.isfinite, numbers)) else []
+
+
 def parse_levels(words: tuple[str, ...]) -> dict[str, list[float]]:
     """The levels of each curriculum that --levels names."""
     levels: dict[str, list[float]] = {}
     for word in words:
-        name, _, numbers = word.rpartition("=")
-        try:
-            values = [float(number) for number in numbers.split(",")]
-        except ValueError:
-            values = [math.nan]
-        if not (name and all(map(math.isfinite, values))):
+        name, values = named_numbers(word)
+        if not (name and values):
             raise ValueError(
                 f"--levels takes a curriculum's name and numbers, such as terrain=0,7, not {word}"
             )
@@ -94,7 +105,7 @@ def _value(text: str) -> float | None:
 
 
 def _deferred(target: Callable[..., T], prog: str, arguments: list[str], default: Any) -> Callable[[], T]:
-    """A command's own output must not be taken for the parser's."""
+    """Reads the flags, and leaves the call for later, so that its output is not taken for the parser's."""
     if isinstance(target, type):
         parsed = tyro.cli(target, prog=prog, args=arguments, default=default)
         return lambda: parsed

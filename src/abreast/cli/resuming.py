@@ -9,9 +9,17 @@ from abreast import shell
 from abreast.cli.flags import parse
 from abreast.cli.output import say
 from abreast.cli.train_flags import Resume
-from abreast.cli.training import backend_again, env_options, own_envs, run_training, trainer_for
+from abreast.cli.training import (
+    backend_again,
+    env_options,
+    own_envs,
+    run_training,
+    trainer_for,
+    worker_options,
+)
 from abreast.cli.verdict import conclude
 from abreast.cluster import Cluster
+from abreast.env import Recipe
 from abreast.learn.curves import read_curves
 from abreast.learn.learner import LearnerName
 from abreast.learn.sweep import train_apart
@@ -49,15 +57,13 @@ def resume(flags: Resume) -> None:
 def _resume_one(run: Run, flags: Resume) -> None:
     if run.ships_with_package:
         raise ValueError(f"{flags.resume} is a policy that comes with Abreast, and no run to resume")
-    recipe = run.recipe
+    recipe = _recipe(run, flags)
     task = run.task()
     seed = run.facts["seed"]
-    if flags.iterations is not None:
-        recipe = dataclasses.replace(recipe, iterations=flags.iterations)
     flags = dataclasses.replace(flags, backend=backend_again(flags.backend, run.facts["backend"]))
     teacher = teacher_of(run)
     with run.make_env(own_envs(flags, recipe), task, seed=seed, **env_options(flags, run.folder)) as env:
-        with trainer_for(env, recipe, seed, flags.learner or _learner_again(run), flags, teacher) as trainer:
+        with trainer_for(env, recipe, seed, _learner(run, flags), flags, teacher) as trainer:
             run_training(trainer, run, recipe.iterations, flags)
         conclude(run, task, env, flags)
 
@@ -93,15 +99,12 @@ def _on_workers(runs: list[Run], flags: Resume) -> dict[Path, Exception]:
     def report(run: Run, reached: int, iterations: int) -> None:
         say(f"{run.folder}: {reached}/{iterations}")
 
-    jobs = [
-        (run, flags.iterations or run.recipe.iterations, flags.learner or _learner_again(run)) for run in runs
-    ]
-    backend = backend_again(flags.backend, runs[0].facts["backend"])
-    options = {"backend": backend, "device": flags.device, "bridge": flags.bridge, "compile": flags.compile}
+    jobs = [(run, _recipe(run, flags).iterations, _learner(run, flags)) for run in runs]
+    options = worker_options(flags, runs[0].facts["backend"])
     with flags.cluster.connected():
         failures = train_apart(flags.cluster, jobs, report, flags.checkpoint_every, **options)
 
-    here = dataclasses.replace(flags, cluster=Cluster(), device="cpu", backend=backend)
+    here = dataclasses.replace(flags, cluster=Cluster(), device="cpu", backend=options["backend"])
     for run in (run for run in runs if run.folder not in failures):
         curves = read_curves(run.folder / "tensorboard")
         with wandb_log(flags.wandb, run) as send:
@@ -113,8 +116,18 @@ def _on_workers(runs: list[Run], flags: Resume) -> dict[Path, Exception]:
     return failures
 
 
-def _learner_again(run: Run) -> LearnerName:
-    """The run's own learner, unless that is RSL-RL, which is missing, and the compiled one can go on."""
+def _recipe(run: Run, flags: Resume) -> Recipe:
+    return (
+        run.recipe
+        if flags.iterations is None
+        else dataclasses.replace(run.recipe, iterations=flags.iterations)
+    )
+
+
+def _learner(run: Run, flags: Resume) -> LearnerName:
+    """By default the run's own, unless that is RSL-RL, which is missing, and the compiled one can go on."""
+    if flags.learner:
+        return flags.learner
     learner = run.facts.get("learner", "rsl_rl")
     if learner == "rsl_rl" and run.recipe.algo == "ppo" and not importlib.util.find_spec("rsl_rl"):
         log.warning("RSL-RL trained this run but is not installed, so the compiled learner goes on with it.")

@@ -8,11 +8,14 @@ from typing import Annotated, Any
 
 from tyro.conf import OmitArgPrefixes, arg
 
+from abreast.cli.flags import spelled
 from abreast.tasks.options import REQUIRED, options_of
 from abreast.tasks.registry import is_task_file, task_entries
 
 log = logging.getLogger(__name__)
 
+STAND_INS = {"walk": "go2-walk", "track": "g1-track"}
+"""For each task that needs a user's robot, the same on a built-in one, to show when no robot is given."""
 _TAKE_A_RUN = ("--out", "--from", "--teacher", "--fitted", "--wandb")
 """The value of one of these may look like a task's name."""
 
@@ -35,9 +38,10 @@ class OptionFlags:
 
     def __init__(self, function: Callable[..., Any], command: type, spelled_as: type | None = None) -> None:
         options = options_of(function)
-        self.required = any(option.default is REQUIRED for option in options.values())
         self.names = flag_names(function, command, spelled_as or command)
         """By each option's name, that of its flag."""
+        self.required = [self.names[name] for name, option in options.items() if option.default is REQUIRED]
+        """The names of the flags that have no default."""
         fields = [
             (name, _annotated(x.kind, arg(name=self.names[name], help=x.help)), _field(x.default))
             for name, x in options.items()
@@ -45,7 +49,7 @@ class OptionFlags:
         own = dataclasses.make_dataclass("Options", fields, frozen=True, kw_only=True)
         own.__doc__ = "The task's own options."
         default = REQUIRED if self.required else own()
-        group = _annotated(_annotated(own, OmitArgPrefixes), arg(name="task"))
+        group = _annotated(own, OmitArgPrefixes, arg(name="task"))
         extra = [("task_options", group, _field(default))] if options else []
         self.command: Any = dataclasses.make_dataclass(
             command.__name__, extra, bases=(command,), frozen=True, kw_only=True
@@ -57,8 +61,7 @@ class OptionFlags:
         """The options, from the parsed flags."""
         for name, flag in self.names.items():
             if flag != name:
-                spelled = name.replace("_", "-")
-                log.info("--%s is the command's own, so the task's option is --task-%s.", spelled, spelled)
+                log.info("%s is the command's own, so the task's option is %s.", spelled(name), spelled(flag))
         return {name: getattr(flags.task_options, name) for name in self.names}
 
 
@@ -75,8 +78,8 @@ def _field_names(command: type) -> set[str]:
     return names
 
 
-def _annotated(kind: Any, note: Any) -> Any:
-    return Annotated[kind, note]
+def _annotated(kind: Any, *notes: Any) -> Any:
+    return Annotated[kind, *notes]
 
 
 def _field(default: Any) -> Any:

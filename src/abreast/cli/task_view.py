@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from abreast.cli.flags import spelled
 from abreast.cli.output import say, setting_text, show_table
 from abreast.env import Command, Curriculum, Env, Event, Observation, Randomise, Reward, Task
 from abreast.tasks.options import REQUIRED, options_of
@@ -48,11 +49,7 @@ def show_options(name: str, function: Callable[..., Task], flags: Mapping[str, s
     """Prints a task's summary and its options. `flags` has the name of each one's flag."""
     say(f"{name}: {(inspect.getdoc(function) or 'a task').splitlines()[0]}")
     rows = [
-        [
-            f"--{flags[own].replace('_', '-')}",
-            "needed" if x.default is REQUIRED else setting_text(x.default),
-            x.help,
-        ]
+        [spelled(flags[own]), "needed" if x.default is REQUIRED else setting_text(x.default), x.help]
         for own, x in options_of(function).items()
     ]
     _table(["option", "default", "what it is"], rows)

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from tyro.conf import Positional
 
 from abreast import shell
-from abreast.cli.flags import Overrides, parse, parse_overrides
+from abreast.cli.flags import Overrides, parse, parse_overrides, spelled
 from abreast.cli.output import say, show_table
-from abreast.cli.task_flags import OptionFlags, flag_names, task_named_in
+from abreast.cli.task_flags import STAND_INS, OptionFlags, flag_names, task_named_in
 from abreast.cli.task_view import show_compiled, show_options, show_parts, show_settings
 from abreast.cli.train_flags import Train
 from abreast.tasks import load_task, task_summaries
-from abreast.tasks.options import REQUIRED, options_of
 from abreast.tasks.registry import built, task_function
 from abreast.tasks.settings import with_settings
 
@@ -46,12 +45,13 @@ def _show(name: str, arguments: list[str]) -> None:
     option_flags = OptionFlags(function, Tasks, spelled_as=Train)
     if option_flags.required and arguments == [name]:
         show_options(name, function, flag_names(function, Train))
-        needed = [option_flags.names[own] for own, x in options_of(function).items() if x.default is REQUIRED]
-        say(f"\nTo see its terms, give {', '.join('--' + flag.replace('_', '-') for flag in needed)}.")
+        say(f"\nTo see its terms, give {', '.join(map(spelled, option_flags.required))}.")
         return
 
     flags = parse(option_flags.command, "tasks", arguments)
-    task = load_task("go2-walk") if name == "walk" else built(function, name, option_flags.values(flags))
+    options = option_flags.values(flags)
+    stand_in = None if any(options.values()) else STAND_INS.get(name)
+    task = load_task(stand_in) if stand_in else built(function, name, options)
     task = with_settings(task, parse_overrides(flags.set))
     if flags.settings:
         show_settings(task)
@@ -61,8 +61,8 @@ def _show(name: str, arguments: list[str]) -> None:
         return
 
     show_options(name, function, flag_names(function, Train))
-    if name == "walk":
-        say("\nIts options: abreast train walk --help. This is the task at the Go2's size.")
+    if stand_in:
+        say(f"\nIts options: abreast train {name} --help. With no robot to go by, this shows {stand_in}.")
     show_parts(task)
     quoted = shell.quote(name)
     example = next((f"rewards.{own}.weight=0.5" for own in task.rewards), "episode_seconds=10")

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import torch
 
 from abreast import shell, storage
-from abreast.cli.flags import parse
+from abreast.cli.flags import parse, spelled
 from abreast.cli.output import say
 from abreast.cli.resuming import resume, resume_flags
-from abreast.cli.sweeps import Combination, combinations, split_seeds
-from abreast.cli.task_flags import OptionFlags, task_named_in
+from abreast.cli.sweeps import combinations, split_seeds
+from abreast.cli.task_flags import STAND_INS, OptionFlags, task_named_in
 from abreast.cli.train_flags import Resume, Running, Train, TrainWalk
 from abreast.cli.training import env_options, own_envs, run_training, trainer_for
 from abreast.cli.verdict import conclude
@@ -28,15 +28,14 @@ from abreast.tasks import load_task
 from abreast.tasks.options import options_of
 from abreast.tasks.settings import with_settings
 
-_WITH_BUILT_IN_ROBOT = {"walk": "go2-walk", "track": "g1-track"}
-
 
 class _Plan(NamedTuple):
-    """A run that is about to be made. Its `flags` have its seed, its recipe and its folder."""
+    """A run that is about to be made. Its `flags` have its own seed and recipe."""
 
     recording: Recording
     task: Task
-    flags: Any
+    flags: Train
+    folder: Path
     command: str
 
 
@@ -51,62 +50,67 @@ def main(arguments: list[str]) -> None:
 
 
 def _start(arguments: list[str]) -> None:
-    """The flags are read more than once, since the task gives some of them, and the defaults of others."""
+    """The flags are read twice: for the task's options, and then over the defaults of the task's recipe."""
     command = shell.join(["abreast", "train", *arguments])
     arguments, more_seeds = split_seeds(arguments)
-    plain = [argument for argument in arguments if argument not in ("-h", "--help")]
-    name = task_named_in(plain) or parse(Train, "train", arguments).task
+    name = task_named_in(_without_help(arguments)) or parse(Train, "train", arguments).task
     recording = Recording(name)
     function = recording.function()
-    defaults, flags, options = _first_reading(name, function, plain, arguments)
-
+    flags, options = _flags_and_options(name, function, arguments)
     options |= {"fitted": flags.fitted} if flags.fitted else {}
 
     folder = flags.out or Path("runs", f"{Path(name).stem}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
-    Run.check_free(folder := folder.expanduser())
-    if name in _WITH_BUILT_IN_ROBOT and plain != arguments:  # To show the defaults needs no robot.
-        task = load_task(_WITH_BUILT_IN_ROBOT[name])
+    folder = folder.expanduser()
+    Run.check_free(folder)
+    if name in STAND_INS and _without_help(arguments) != arguments:
+        task = load_task(STAND_INS[name])
     else:
         task = recording.task(function, options, {})
     if flags.checkpoint != "latest" and not (flags.origin or flags.teacher):
         raise ValueError("--checkpoint chooses among the policies of the run that --from or --teacher names")
+    task_with_default_recipe = dataclasses.replace(task, recipe=_default_recipe(task.recipe, flags))
 
-    with_default_recipe = dataclasses.replace(task, recipe=_default_recipe(task.recipe, flags))
+    plans = []
+    for run_name, seed, overrides in combinations(task, [flags.seed, *more_seeds], flags.set):
+        changed = with_settings(task, overrides)
+        default = with_settings(task_with_default_recipe, overrides).recipe
+        recipe = parse(type(flags), "train", arguments, dataclasses.replace(flags, recipe=default)).recipe
+        _check_set_once(default, recipe, overrides)
+        run_flags = dataclasses.replace(flags, seed=seed, recipe=recipe)
+        run_recording = recording.with_overrides(changed, overrides)
+        plans.append(_Plan(run_recording, changed, run_flags, folder / run_name, command))
 
-    def plan(own: Combination) -> _Plan:
-        changed = with_settings(task, own.overrides)
-        recipe = with_settings(with_default_recipe, own.overrides).recipe
-        final = parse(type(defaults), "train", arguments, dataclasses.replace(defaults, recipe=recipe))
-        _check_set_once(recipe, final.recipe, own.overrides)
-        final = dataclasses.replace(final, seed=own.seed, out=folder / own.name)
-        return _Plan(recording.with_overrides(changed, own.overrides), changed, final, command)
-
-    plans = [plan(own) for own in combinations(task, [flags.seed, *more_seeds], flags.set)]
     if plans[0].flags.recipe.algo == "distill" and not flags.teacher:
         teacher = _train_teacher(plans[0], options, folder.with_name(f"{folder.name}-teacher"))
-        plans = [x._replace(flags=dataclasses.replace(x.flags, teacher=teacher)) for x in plans]
+        plans = [plan._replace(flags=dataclasses.replace(plan.flags, teacher=teacher)) for plan in plans]
     if len(plans) == 1:
         _train_one(plans[0])
     else:
         _train_several(plans, folder)
 
 
-def _first_reading(
-    name: str, function: Callable[..., Task], plain: list[str], arguments: list[str]
-) -> tuple[Train, Any, dict[str, Any]]:
-    """The defaults for the later readings, the flags but for the recipe's, and the task's options."""
+def _flags_and_options(
+    name: str, function: Callable[..., Task], arguments: list[str]
+) -> tuple[Train, dict[str, Any]]:
+    """The first reading. It leaves --help to the second, which knows the recipe's defaults."""
+    given = _without_help(arguments)
     if name == "walk":
-        config = parse(TrainWalk, "train", plain).config
-        defaults = TrainWalk(task=name, robot=RobotOptions.read(config) if config else RobotOptions())
-        flags: Any = parse(TrainWalk, "train", plain, defaults)
-        return defaults, flags, dataclasses.asdict(flags.robot)
+        flags = parse(TrainWalk, "train", given)
+        if flags.config:
+            flags = parse(
+                TrainWalk, "train", given, TrainWalk(task=name, robot=RobotOptions.read(flags.config))
+            )
+        return flags, dataclasses.asdict(flags.robot)
     option_flags = OptionFlags(function, Train)
-    if option_flags.required and plain != arguments:
-        parse(option_flags.command, "train", arguments)
-    if "--robot" in (word.partition("=")[0] for word in plain) and "robot" not in option_flags.names:
+    if "--robot" in (word.partition("=")[0] for word in given) and "robot" not in option_flags.names:
         raise ValueError("--robot and its options are for the tasks walk and track")
-    flags = parse(option_flags.command, "train", plain)
-    return flags, flags, option_flags.values(flags)
+    # A task that needs an option cannot be built just to show its defaults, so its help comes now.
+    flags = parse(option_flags.command, "train", arguments if option_flags.required else given)
+    return flags, option_flags.values(flags)
+
+
+def _without_help(arguments: list[str]) -> list[str]:
+    return [argument for argument in arguments if argument not in ("-h", "--help")]
 
 
 def _default_recipe(recipe: Recipe, flags: Train) -> Recipe:
@@ -123,8 +127,7 @@ def _check_set_once(before_flags: Recipe, after_flags: Recipe, overrides: dict[s
     """The flag would win, and the runs of a sweep would then differ only in their names."""
     for name in (path.split(".")[1] for path in overrides if path.startswith("recipe.")):
         if getattr(before_flags, name) != getattr(after_flags, name):
-            flag = "--" + name.replace("_", "-")
-            raise ValueError(f"{flag} and --set recipe.{name} give different values: leave one out")
+            raise ValueError(f"{spelled(name)} and --set recipe.{name} give different values: leave one out")
 
 
 def _train_teacher(student: _Plan, options: dict[str, Any], folder: Path) -> Path:
@@ -143,8 +146,8 @@ def _train_teacher(student: _Plan, options: dict[str, Any], folder: Path) -> Pat
     function = recording.function()
     shared = options.keys() & {*options_of(function), "fitted"}
     task = recording.task(function, {option: options[option] for option in shared}, {})
-    flags = Train(task=name, seed=student.flags.seed, out=folder, recipe=task.recipe, **running)
-    _train_one(_Plan(recording, task, flags, student.command))
+    flags = Train(task=name, seed=student.flags.seed, recipe=task.recipe, **running)
+    _train_one(_Plan(recording, task, flags, folder, student.command))
     say("\nNow the student.")
     return folder
 
@@ -163,21 +166,20 @@ def _train_several(plans: list[_Plan], folder: Path) -> None:
     """All are made before any trains, so that a mistake shows at once, and --resume finds them all."""
     with storage.new_folder(folder) as partial:
         for plan in plans:
-            flags = dataclasses.replace(plan.flags, out=partial / plan.flags.out.name)
+            flags = plan.flags
             check_trainable(plan.task, flags.recipe, flags.teacher is not None)
             with _env_for(plan, 1) as env:
                 with_symmetry_settled(flags.recipe, env)
                 device_type = flags.device.partition(":")[0]
-                learner = choose_learner(
-                    flags.learner, flags.recipe, device_type, plan.task.network is not None
-                )
-                _create(plan._replace(flags=flags), env, learner, _teacher(flags, env))
+                has_network = plan.task.network is not None
+                learner = choose_learner(flags.learner, flags.recipe, device_type, has_network)
+                _create(plan._replace(folder=partial / plan.folder.name), env, learner, _teacher(flags, env))
     resume(Resume(resume=folder, **_running(plans[0].flags)))
 
 
 def _env_for(plan: _Plan, num_envs: int) -> Env:
     with plan.recording.listening():
-        return Env(plan.task, num_envs, seed=plan.flags.seed, **env_options(plan.flags, plan.flags.out))
+        return Env(plan.task, num_envs, seed=plan.flags.seed, **env_options(plan.flags, plan.folder))
 
 
 def _teacher(flags: Train, env: Env) -> Policy | None:
@@ -200,7 +202,7 @@ def _create(plan: _Plan, env: Env, learner: str, teacher: Policy | None) -> Run:
         lineage["from"] = source.name
         files[transfer.FILE] = checkpoint.content(start.networks)
     return Run.create(
-        flags.out,
+        plan.folder,
         flags.task,
         env,
         flags.recipe,

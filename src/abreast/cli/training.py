@@ -27,7 +27,7 @@ def backend_again(asked: str, chosen: str) -> str:
 
 
 def own_envs(flags: Running, recipe: Recipe) -> int:
-    """With workers, this process needs one only to describe the task."""
+    """How many environments this process needs. With workers it has one, only to describe the task."""
     return 1 if flags.cluster.workers else recipe.num_envs
 
 
@@ -47,8 +47,7 @@ def trainer_for(
         raise ValueError("--dumps needs the environments in this process: leave out --workers")
     # The workers may not have the scene's files.
     task = dataclasses.replace(env.task, scene=env.sim.model)
-    backend = backend_again(flags.backend, env.sim.backend)
-    options = {"backend": backend, "device": flags.device, "bridge": flags.bridge, "compile": flags.compile}
+    options = worker_options(flags, env.sim.backend)
     trainer = DistributedTrainer(flags.cluster, task, recipe, seed, learner, **options)
     with flags.cluster.connected(), contextlib.closing(trainer):
         yield trainer
@@ -56,14 +55,21 @@ def trainer_for(
 
 def env_options(flags: Running, folder: Path) -> dict[str, Any]:
     """The arguments of the `Env` that trains into a folder."""
-    dumps = Dumps(folder / "dumps", limit=flags.dumps) if flags.dumps else None
-    placement = {
+    return {
         "backend": flags.backend,
         "device": "cpu" if flags.cluster.workers else flags.device,
         "worker": flags.worker or False,
         "bridge": flags.bridge,
+        "threads": flags.threads,
+        "dumps": Dumps(folder / "dumps", limit=flags.dumps) if flags.dumps else None,
+        "compile": flags.compile,
     }
-    return placement | {"threads": flags.threads, "dumps": dumps, "compile": flags.compile}
+
+
+def worker_options(flags: Running, chosen_backend: str) -> dict[str, Any]:
+    """The arguments of the `Env` on each of Ray's workers."""
+    backend = backend_again(flags.backend, chosen_backend)
+    return {"backend": backend, "device": flags.device, "bridge": flags.bridge, "compile": flags.compile}
 
 
 def run_training(trainer: Trainer | DistributedTrainer, run: Run, iterations: int, flags: Running) -> None:

@@ -25,11 +25,9 @@ _LONGEST_TRIAL_CLIP = 60
 def conclude(run: Run, task: Task, trained_in: Env, flags: Running) -> None:
     """Tries the policy, and says how it does and what may come next."""
     if diverged := int(trained_in.guard.counts.sum()):
-        say(
-            f"{diverged:,} episodes diverged."
-            + " To look into it, add --dumps 5." * (not trained_in.guard.recorder)
-        )
-    seed = run.facts["seed"] ^ 1
+        advice = "" if trained_in.guard.recorder else " To look into it, add --dumps 5."
+        say(f"{diverged:,} episodes diverged.{advice}")
+    seed = run.facts["seed"] ^ 1  # Any but the one that it was trained with.
     levels = levels_to_judge(run, task)
     # A quick look needs only the first and the last.
     del levels[1:-1]
@@ -64,6 +62,7 @@ def _course(curves: dict[str, dict[int, float]], task: Task) -> list[str]:
     """What the end of training was like, and whether more would help."""
 
     def tenths(name: str) -> list[float]:
+        """A curve's mean in each tenth of training, from the last tenth back."""
         values = list(curves[name].values())
         size = max(len(values) // 10, 1)
         return [statistics.fmean(values[max(end - size, 0) : end]) for end in range(len(values), 0, -size)]
