@@ -124,6 +124,8 @@ def test_replay_shows_the_first_bad_step(run):
         ("train typo.py", "typo.py, line 2: NameError"),
         ("train --resume nowhere", "has no run.json"),
         ("train cartpole --num-envs 0", "num_envs must be above zero"),
+        ("excite go2 --fixed-base --kd -1", "--kd must be finite, and not below zero"),
+        ("excite go2 --fixed-base --kp 0", "--kp must be above zero"),
         ("train cartpole --sede 1", "--sede.*--seed"),
         ("eval go2-walk --task cartpole", "does not fit"),
         ("play go2-walk --video a.avi", ".mp4 or .gif"),

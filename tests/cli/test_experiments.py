@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 from abreast import load_policy
+from abreast.cluster import Cluster
 from abreast.learn.comparison import over_seeds
 from abreast.policy.evaluate import Estimate
 
@@ -56,6 +57,13 @@ def test_a_sweep_trains_each_combination_and_compare_sets_them_side_by_side(run)
     assert "own rewards, which differ" in run("compare sweep --num-envs 4")
     colours = {colour[:3] for _, colour in Image.open("sweep/compare.png").getcolors(10**6)}
     assert {(31, 119, 180), (255, 127, 14)} <= colours
+
+
+def test_no_iterations_are_refused_before_any_worker_starts(run, monkeypatch):
+    run(f"{SMALL} --iterations 1 --seed 0 1 --out sweep")
+    monkeypatch.delattr(Cluster, "connected")
+    with pytest.raises(SystemExit, match="iterations must be above zero"):
+        run("train --resume sweep --workers 1 --iterations 0")
 
 
 def test_an_interval_over_seeds_is_students():

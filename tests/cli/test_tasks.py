@@ -14,6 +14,16 @@ def test_a_task_is_shown_with_its_options_sizes_weights_and_ranges(run):
         assert part in shown
 
 
+@pytest.mark.parametrize(("task", "part"), [("walk", "12 actions"), ("track", "29 actions")])
+def test_a_task_that_needs_a_robot_is_shown_on_a_built_in_one(run, task, part):
+    assert part in run(f"tasks {task}")
+
+
+def test_a_second_seed_flag_replaces_all_of_the_first(run):
+    run(f"train cartpole {BRIEFLY} --seed 0 1 --seed 2 3 --out a")
+    assert sorted(path.name for path in Path("a").iterdir()) == ["seed=2", "seed=3"]
+
+
 def test_each_line_of_its_settings_is_what_set_takes(run):
     lines = run("tasks cartpole --settings").split()
     assert "rewards.off_centre.weight=-0.2" in lines

@@ -167,6 +167,11 @@ def test_a_clip_that_cannot_be_followed_is_refused_with_its_frame(save, qpos, to
         read(save(path, qpos()))
 
 
+def test_asking_for_an_order_does_not_hide_that_a_clip_is_for_another_robot(path):
+    with pytest.raises(ValueError, match="19 joints and the robot has 29"):
+        read(motions.kimodo(path, frames(30)[:, :26]), joints=("depth-first",))
+
+
 def test_a_little_beyond_a_limit_is_held_to_it_and_told(path, caplog):
     assert read(motions.kimodo(path, changed(slice(12, 14), 12, 0.3)))[:, 12].max() == pytest.approx(0.262)
     assert "left_ankle_roll (0.04 beyond in frame 12)" in caplog.text

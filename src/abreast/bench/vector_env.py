@@ -14,7 +14,6 @@ from abreast.env import Env, Step
 class Outcome(NamedTuple):
     """A step of any library's environment, with a row for each environment."""
 
-    obs: Any
     reward: np.ndarray
     """Summed over the agents."""
     done: np.ndarray
@@ -79,12 +78,12 @@ class VectorEnv:
             success = np.zeros(self.num_envs, bool)
             success[_array(episodes["ids"])] = _array(episodes.get("success", False))
             done = _array(step.terminated | step.truncated)
-            return Outcome(step.obs, _array(step.reward), done, success if "success" in episodes else None)
+            return Outcome(_array(step.reward), done, success if "success" in episodes else None)
         if len(step) not in (4, 5):
             raise ValueError(f"a step gives four or five values, not {len(step)}")
-        obs, reward, *flags, info = step
+        _, reward, *flags, info = step
         done = np.any([self._by_agent(flag) for flag in flags], 0).all(0)
-        return Outcome(obs, self._by_agent(reward).sum(0), done, _success(info))
+        return Outcome(self._by_agent(reward).sum(0), done, _success(info))
 
     def _by_agent(self, values: Any) -> np.ndarray:
         parts = values.values() if isinstance(values, Mapping) else [values]

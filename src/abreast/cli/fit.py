@@ -1,6 +1,7 @@
 """`abreast fit`."""
 
 import logging
+import math
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
@@ -30,9 +31,10 @@ Kp = Annotated[
 ]
 Kd = Annotated[tuple[float, ...], arg(help="Their damping, likewise. By default both are the scene's.")]
 
-_POOR = 0.25
+_POOR_FIT = 0.25
 """An error, as a share of how much the joints move."""
-_ODD = 0.3
+_ODD_STRENGTH = 0.3
+"""How far from one a motor's strength may be with no warning."""
 _MOST_PANELS = 12
 
 
@@ -121,13 +123,15 @@ def _show(found: Fit, log: Log) -> None:
         before, after = (found.rms(errors, is_held_out) for errors in (found.before, found.after))
         count = (found.is_held_out == is_held_out).sum()
         say(f"In the {count} s {what}, the error was {before:.4f} rad, and is {after:.4f} (RMS).")
-    if odd := [x.of for x in found.estimates if x.quantity == "strength" and abs(x.value - 1) > _ODD]:
+    if odd := [
+        x.of for x in found.estimates if x.quantity == "strength" and abs(x.value - 1) > _ODD_STRENGTH
+    ]:
         logger.warning(
             "The strength of %s is far from one. A log gives it only against the link's weight, so the "
             "scene's mass, or --kp, may be what is wrong.",
             listed(odd),
         )
-    if found.rms(found.after, True) > _POOR * np.sqrt(log.positions.var(0).mean()):
+    if found.rms(found.after, True) > _POOR_FIT * np.sqrt(log.positions.var(0).mean()):
         logger.warning(
             "That is a poor fit. Is the log of this robot, with these gains, and did the robot touch nothing?"
         )
@@ -151,7 +155,7 @@ def _plot(found: Fit, log: Log, path: Path) -> None:
     window = int((sizes.sum(1) * found.is_held_out).argmax())
     joints = np.sort(np.argsort(-sizes[window])[:_MOST_PANELS])
     rows, times = found.rows[window], log.period * found.rows
-    lines = -(-len(joints) // 3)
+    lines = math.ceil(len(joints) / 3)
     with rc_context({"text.parse_math": False, "font.size": 8}):
         figure = Figure((10, 1.8 * lines + 2.2))
         grid = figure.add_gridspec(lines + 1, 3, left=0.07, right=0.98, top=0.93, bottom=0.06, hspace=0.45)

@@ -30,6 +30,8 @@ def split_seeds(arguments: Sequence[str]) -> tuple[list[str], list[int]]:
             seeds.append(int(word))
         else:
             kept.append(word)
+            if word.partition("=")[0] == "--seed":
+                seeds.clear()  # As with any flag that is given twice, the last one counts.
     return kept, seeds
 
 
@@ -56,7 +58,7 @@ def combinations(task: Task, seeds: Sequence[int], words: Sequence[str]) -> list
     for *chosen, seed in itertools.product(*values.values(), seeds):
         overrides = dict(zip(values, chosen, strict=True))
         varied = [f"{path}={x}" for path, x in overrides.items() if len(values[path]) > 1]
-        name = ",".join(varied + [f"seed={seed}"] * (len(seeds) > 1))
+        name = ",".join([*varied, f"seed={seed}"] if len(seeds) > 1 else varied)
         runs.append(Combination(re.sub(r"[^\w.,=+-]+", "_", name), seed, overrides))
     return runs
 

@@ -34,7 +34,7 @@ class Sweep(NamedTuple):
 
 class _Trial(NamedTuple):
     faults: dict[int, str]
-    """By each joint that has a part in one, the first."""
+    """The first thing that went wrong with each joint, by its column."""
     peak_torque: float
     peak_speed: float
 
@@ -58,7 +58,7 @@ def safe_sweep(
     hz = _LOWEST_HZ * np.exp(growth * times)
     phase = 2 * np.pi * (hz - _LOWEST_HZ) / growth
     fade = np.clip(np.minimum(times, times[-1] - times) / _FADE_SECONDS, 0, 1)
-    # Joints that moved as one could not be told apart.
+    # Joints that moved as one could not be told apart, so each leads the last by the golden angle.
     waves = np.sin(phase[:, None] + 2.4 * np.arange(len(joints)))
     waves *= (fade / np.hypot(1, hz / _FULL_SWINGS_HZ))[:, None]
 
@@ -76,8 +76,8 @@ def safe_sweep(
     amplitudes = largest.copy()
     while (trial := _trial(model, joints, times, middle + amplitudes * waves)).faults:
         amplitudes[list(trial.faults)] *= _SHRINKING
-        for joint in np.flatnonzero(amplitudes < _SMALLEST_SHARE * largest).tolist():
-            fault = trial.faults[joint]
+        if too_small := np.flatnonzero(amplitudes < _SMALLEST_SHARE * largest).tolist():
+            fault = trial.faults[too_small[0]]
             raise ValueError(f"even in a small sweep, {fault}. Give another middle, as in --pose JOINT=0.4")
     return Sweep(times, middle + amplitudes * waves, amplitudes, trial.peak_torque, trial.peak_speed)
 

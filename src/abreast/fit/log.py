@@ -68,7 +68,9 @@ def read_log(
         table = read_table(path, least_columns=3, allows_gaps=True)
         time, unit, places = _find_columns(table.header, scalar_joints(model), dict(columns or {}))
         values = np.where(np.isfinite(table.values), table.values, np.nan)
-        log = _resampled(list(places), values[:, time], SECONDS_IN[time_unit or unit], values, places)
+        values = values[~np.isnan(values[:, time])]
+        times = _seconds(values[:, time], SECONDS_IN[time_unit or unit])
+        log = _resampled(times, values, places)
         if degrees:
             scale = np.where(_is_hinge(model, log.joints), np.pi / 180, 1)
             log = log._replace(positions=log.positions * scale, targets=log.targets * scale)
@@ -131,48 +133,53 @@ def _find_columns(
     return time, (suffix and suffix[1]) or "s", dict(sorted(places.items(), key=lambda item: item[1]))
 
 
-def _resampled(
-    joints: list[str], stamps: np.ndarray, unit: float, values: np.ndarray, places: dict[str, list[int]]
-) -> Log:
-    """Rows that have the same time count as their mean, and missing ones are filled in linearly."""
-    values = values[~np.isnan(stamps)]
-    stamps = stamps[~np.isnan(stamps)]
+def _seconds(stamps: np.ndarray, unit: float) -> np.ndarray:
+    """Each row's time since the earliest. Times that no log could have are refused."""
     times = (stamps - stamps.min(initial=np.inf)) * unit
-    distinct, rows = np.unique(times, return_inverse=True)
-    if len(distinct) < 2:
+    steps = np.diff(np.unique(times))
+    if not len(steps):
         raise ValueError("it has fewer than two different times")
-    steps = np.diff(distinct)
-    usual = float(np.median(steps))
+    usual = np.median(steps)
     # Columns that were logged apart may come in bursts, so the median could be tiny in a sound log.
     if usual > _LONGEST_PERIOD or steps.mean() < _SHORTEST_PERIOD:
         raise ValueError(f"its rows are {usual:.3g} s apart. Give the unit of its times with --time-unit")
-    if distinct[-1] > MOST_SECONDS:
-        raise ValueError(f"it lasts {distinct[-1]:.6g} s, and a log may last {MOST_SECONDS}")
+    if times.max() > MOST_SECONDS:
+        raise ValueError(f"it lasts {times.max():.6g} s, and a log may last {MOST_SECONDS}")
     if (jumps := np.diff(times)).min() < -0.5 and jumps.max() > 0:
         row = int(jumps.argmin())
         raise ValueError(f"its time goes back from {stamps[row]:g} to {stamps[row + 1]:g}: it holds two logs")
-    period = max(float(steps[steps < 1.75 * usual].mean()), 5e-4)
+    return times
+
+
+def _period(steps: np.ndarray) -> float:
+    """The logger's own, from the steps between rows. Those that span a dropped row do not count."""
+    period = max(float(steps[steps < 1.75 * np.median(steps)].mean()), 5e-4)
     # A logger's own rate is a round number.
     rounded = float(f"{period:.2g}")
-    if abs(rounded / period - 1) < 0.02:
-        period = rounded
-    grid = period * np.arange(int(distinct[-1] / period + 1e-6) + 1)
+    return rounded if abs(rounded / period - 1) < 0.02 else period
 
+
+def _resampled(times: np.ndarray, values: np.ndarray, places: dict[str, list[int]]) -> Log:
+    """Rows that have the same time count as their mean, and missing ones are filled in linearly."""
+    period = _period(np.diff(np.unique(times)))
+    grid = period * np.arange(int(times.max() / period + 1e-6) + 1)
     is_known = np.ones(len(grid), bool)
-    signals = np.empty((2, len(grid), len(joints)))
-    for (signal, joint), column in np.ndenumerate(np.transpose(list(places.values()))):
-        has_value = ~np.isnan(values[:, column])
-        counts = np.bincount(rows[has_value], minlength=len(distinct))
-        sums = np.bincount(rows[has_value], values[has_value, column], len(distinct))
-        if len(own := distinct[counts > 0]) < 2:
-            raise ValueError(f"it has no {_SIGNALS[signal]}s for {joints[joint]}")
-        signals[signal, :, joint] = np.interp(grid, own, sums[counts > 0] / counts[counts > 0])
-        spans = np.diff(own, prepend=-np.inf, append=np.inf)[np.searchsorted(own, grid)]
-        is_known &= spans <= _GAP_PERIODS * np.median(np.diff(own))
+    signals = np.empty((len(_SIGNALS), len(grid), len(places)))
+    for joint, (name, columns) in enumerate(places.items()):
+        for signal, column in enumerate(columns):
+            has_value = ~np.isnan(values[:, column])
+            logged, which, counts = np.unique(times[has_value], return_inverse=True, return_counts=True)
+            if len(logged) < 2:
+                raise ValueError(f"it has no {_SIGNALS[signal]}s for {name}")
+            means = np.bincount(which, values[has_value, column]) / counts
+            signals[signal, :, joint] = np.interp(grid, logged, means)
+            spans = np.diff(logged, prepend=-np.inf, append=np.inf)[np.searchsorted(logged, grid)]
+            is_known &= spans <= _GAP_PERIODS * np.median(np.diff(logged))
+    # No row comes before the first, which would make that one part of a gap.
     is_known[0] = is_known[1:2].all()
     if (missing := period * (~is_known).sum()) > _GAP_PERIODS * period:
         logger.warning("The log has gaps, of %.2f s in all. They are left out.", missing)
-    return Log(joints, period, signals[0], signals[1], is_known)
+    return Log(list(places), period, signals[0], signals[1], is_known)
 
 
 def _check_fits(log: Log, model: mujoco.MjModel) -> None:

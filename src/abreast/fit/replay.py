@@ -93,11 +93,15 @@ class Replay:
         return positions.reshape(count, *real.shape) - real
 
     def _window_starts(self) -> np.ndarray:
-        starts, row = [], self._settling
+        starts = []
+        row = self._settling
         while row + self._length <= len(self._log.is_known):
-            unknown = np.flatnonzero(~self._log.is_known[row - self._settling : row + self._length])
-            starts += [] if len(unknown) else [row]
-            row += unknown[-1] + 1 if len(unknown) else self._length
+            gaps = np.flatnonzero(~self._log.is_known[row - self._settling : row + self._length])
+            if len(gaps):
+                row += gaps[-1] + 1
+            else:
+                starts.append(row)
+                row += self._length
         return np.array(starts, int)
 
     def _states(self, rows: np.ndarray) -> np.ndarray:

@@ -84,12 +84,14 @@ def set_servos(spec: mujoco.MjSpec, joints: Sequence[str], kp: Sequence[float], 
             for key in spec.keys:
                 key.ctrl = [*key.ctrl, pose[model.joint(joint).qposadr[0]]] if len(key.ctrl) else []
             continue
-        gear, servo = model.actuator_gear[number, 0], spec.actuators[number]
+        servo = spec.actuators[number]
+        gear = model.actuator_gear[number, 0]
         own_kp, own_kd = -(gear**2) * model.actuator_biasprm[number, 1:3]
         limit = limits[number]
         if model.actuator_forcelimited[number]:
             limit = np.clip(model.actuator_forcerange[number], *limit)
         servo.set_to_position(kp=stiffness or own_kp, kv=own_kd if damping is None else damping)
+        # A log's targets are the joint's own angles, so the gear goes, and the joint takes over its effects.
         spec.joint(joint).armature += gear**2 * servo.armature
         spec.joint(joint).damping[0] += gear**2 * servo.damping[0]
         servo.gear[0], servo.armature, servo.damping[0] = 1, 0, 0
@@ -98,13 +100,16 @@ def set_servos(spec: mujoco.MjSpec, joints: Sequence[str], kp: Sequence[float], 
         servo.ctrlrange, servo.ctrllimited = (0, 0), mujoco.mjtLimited.mjLIMITED_FALSE
         if np.isfinite(limit).all():
             servo.forcerange, servo.forcelimited = np.sort(gear * limit), mujoco.mjtLimited.mjLIMITED_TRUE
-        for key in (key for key in spec.keys if len(key.ctrl) and not is_servo):
-            key.ctrl[number] = pose[model.joint(joint).qposadr[0]]
+        for key in spec.keys:
+            if len(key.ctrl) and not is_servo:
+                key.ctrl[number] = pose[model.joint(joint).qposadr[0]]
 
 
 def _for_each(name: str, given: Sequence[float], count: int) -> list[float | None]:
     if len(given) not in (0, 1, count):
         raise ValueError(f"--{name} takes one value, or one for each of the {count} joints, not {len(given)}")
-    if not all(0 <= value < np.inf and (value or name == "kd") for value in given):
-        raise ValueError(f"--{name} must be above zero and finite")
+    if not all(0 <= value < np.inf for value in given):
+        raise ValueError(f"--{name} must be finite, and not below zero")
+    if name == "kp" and 0 in given:
+        raise ValueError("--kp must be above zero")
     return [*given] * (count // len(given)) if len(given) else [None] * count

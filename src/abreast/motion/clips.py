@@ -53,7 +53,8 @@ def read_clips(
 
     What was assumed is logged. A file that the robot could not follow raises a `ValueError`.
     """
-    notes, clips = Notes(), list[Clip]()
+    notes = Notes()
+    clips = []
     path = Path(path).expanduser()
     options = options or ClipOptions()
     seconds_left: float = MOST_SECONDS
@@ -142,13 +143,13 @@ def _frames(
         order = orders.quaternion_order(contents, angles, model, fps)
         if order != contents.usual_quaternion:
             notes.add(f"its quaternions are {order}, as its feet show (--quaternion overrides this)")
-    qpos = resampled(np.hstack([contents.base_pos, orders.as_wxyz(quats, order), angles]), fps * dt)
-    return on_the_floor(model, _from_the_origin(model, qpos), dt, notes)
+    qpos = _resampled(np.hstack([contents.base_pos, orders.as_wxyz(quats, order), angles]), fps * dt)
+    return _on_the_floor(model, _from_the_origin(model, qpos), dt, notes)
 
 
-def resampled(qpos: np.ndarray, stride: float) -> np.ndarray:
+def _resampled(qpos: np.ndarray, stride: float) -> np.ndarray:
     """A frame for every `stride` of the old ones, between which it goes in straight lines."""
-    qpos = qpos.copy()
+    # A quaternion and its negative are one rotation, and the line between them is none.
     flips = np.where((qpos[1:, 3:7] * qpos[:-1, 3:7]).sum(1) < 0, -1, 1)
     qpos[1:, 3:7] *= flips.cumprod()[:, None]
     places = stride * np.arange(math.floor((len(qpos) - 1) / stride + 1e-6) + 1)
@@ -167,7 +168,7 @@ def _from_the_origin(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
     return torch.cat([rotate(back, pos - pos[0] * torch.tensor([1, 1, 0])), quat, joints], 1).numpy()
 
 
-def on_the_floor(model: mujoco.MjModel, qpos: np.ndarray, dt: float, notes: Notes) -> np.ndarray:
+def _on_the_floor(model: mujoco.MjModel, qpos: np.ndarray, dt: float, notes: Notes) -> np.ndarray:
     """Raised or lowered by an amount that changes slowly, so that jumps stay, and nothing is below zero."""
     half = round(_LONGEST_FLIGHT / dt / 2)
 
@@ -185,4 +186,5 @@ def on_the_floor(model: mujoco.MjModel, qpos: np.ndarray, dt: float, notes: Note
         notes.add(
             f"its ground is not level near {frame * dt:.1f} s, and the robot's is, so it may fall there"
         )
-    return qpos - floor[:, None] * np.eye(qpos.shape[1])[2]
+    qpos[:, 2] -= floor
+    return qpos

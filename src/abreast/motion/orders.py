@@ -22,25 +22,8 @@ def joints_in_order(
     contents: Contents, model: mujoco.MjModel, asked: Sequence[str], notes: Notes
 ) -> np.ndarray:
     """A column for each of the model's joints. `asked` is an order's name, the columns' names, or empty."""
-    ours, count = joint_names(model), contents.joint_pos.shape[1]
-    orders = _usual_orders(model, count)
-    if len(asked) == 1 and asked[0] in orders:
-        columns = orders[asked[0]]
-    elif names := list(asked) or contents.joint_names:
-        if len(names) != count:
-            raise ValueError(
-                f"it has {count} joints, so --joints takes that many names, or depth-first or breadth-first"
-            )
-        columns = names
-    elif orders:
-        order = _likeliest_order(contents, model, orders)
-        notes.add(f"its joints are in {order} order (--joints overrides this)")
-        columns = orders[order]
-    else:
-        raise ValueError(
-            f"it has {count} joints and the robot has {len(ours)}, so it is for another robot. "
-            "If it is for some of this one's joints, name them with --joints"
-        )
+    ours = joint_names(model)
+    columns = _column_names(contents, model, asked, notes)
     theirs = list(map(_plain, columns))
     foreign = [name for name in columns if _plain(name) not in map(_plain, ours)]
     missing = [name for name in ours if _plain(name) not in theirs]
@@ -48,12 +31,35 @@ def joints_in_order(
         raise ValueError(f"it is for another robot: it has {listed(foreign)}, and lacks {listed(missing)}")
     if repeated := [name for name in columns if theirs.count(_plain(name)) > 1]:
         raise ValueError(f"it has the joint {repeated[0]} twice")
-    for remark, these in {"left out, since the robot lacks them": foreign, "held at zero": missing}.items():
-        if these:
-            notes.add(remark, *these)
+    if foreign:
+        notes.add("left out, since the robot lacks them", *foreign)
+    if missing:
+        notes.add("held at zero", *missing)
     if contents.body_pos is not None:
         _check_bodies(contents, model, columns)
     return _arranged(contents.joint_pos, columns, ours)
+
+
+def _column_names(contents: Contents, model: mujoco.MjModel, asked: Sequence[str], notes: Notes) -> list[str]:
+    """The name of each of the file's joints: as asked for, as the file says, or as its values show."""
+    count = contents.joint_pos.shape[1]
+    asks_for_order = len(asked) == 1 and asked[0] in ("depth-first", "breadth-first")
+    if not asks_for_order and (names := list(asked) or contents.joint_names):
+        if len(names) != count:
+            raise ValueError(
+                f"it has {count} joints, so --joints takes that many names, or depth-first or breadth-first"
+            )
+        return names
+    if not (orders := _usual_orders(model, count)):
+        raise ValueError(
+            f"it has {count} joints and the robot has {len(joint_names(model))}, so it is for another robot. "
+            "If it is for some of this one's joints, name them with --joints"
+        )
+    if asks_for_order:
+        return orders[asked[0]]
+    order = _likeliest_order(contents, model, orders)
+    notes.add(f"its joints are in {order} order (--joints overrides this)")
+    return orders[order]
 
 
 def quaternion_order(
@@ -61,22 +67,22 @@ def quaternion_order(
 ) -> QuaternionOrder:
     """In the wrong order, a robot is upside down, or hovers, or its feet slide."""
     frames = _sampled(len(joints) - 1)
-    oddness, shapes = {}, []
+    oddness = {}
+    heights = []
     for order in ("wxyz", "xyzw"):
         qpos = np.hstack([contents.base_pos, as_wxyz(contents.base_quat, order), joints])
         now, after = poses_of(model, qpos[frames]), poses_of(model, qpos[frames + 1])
         slide = (after.pos - now.pos)[np.arange(len(frames)), now.lowest_body, :2] * fps
         floor = np.clip(np.median(now.lowest), -0.05, 0.05)
         oddness[order] = np.abs(now.lowest - floor).mean() + 0.1 * np.linalg.norm(slide, axis=1).mean()
-        shapes.append(now.pos[..., 2])
+        heights.append(now.pos[..., 2])
     best: QuaternionOrder = "wxyz" if oddness["wxyz"] <= oddness["xyzw"] else "xyzw"
     if usual := contents.usual_quaternion:
         return best if oddness[usual] > 3 * oddness[best] + 0.02 else usual
     # A base that stays upright and in its place reads the same both ways, but for where it faces.
-    is_moot = (
-        np.abs(np.subtract(*shapes)).max() < 1e-4 and np.ptp(contents.base_pos[:, :2], axis=0).max() < 1e-4
-    )
-    if is_moot or max(oddness.values()) > 1.5 * oddness[best] + 0.002:
+    looks_the_same = np.abs(heights[0] - heights[1]).max() < 1e-4
+    stays_in_place = np.ptp(contents.base_pos[:, :2], axis=0).max() < 1e-4
+    if (looks_the_same and stays_in_place) or max(oddness.values()) > 1.5 * oddness[best] + 0.002:
         return best
     raise ValueError(
         "its values do not show whether its quaternions have w first or last: "
@@ -95,6 +101,7 @@ def _plain(name: str) -> str:
 
 
 def _arranged(values: np.ndarray, columns: list[str], ours: list[str]) -> np.ndarray:
+    """A column for each of `ours`. One that the file lacks is zero."""
     places = {_plain(name): column for column, name in enumerate(columns)}
     return np.pad(values, ((0, 0), (0, 1)))[:, [places.get(_plain(name), -1) for name in ours]]
 
