@@ -12,6 +12,7 @@ from PIL import Image
 from abreast import load_policy
 from abreast.cluster import Cluster
 from abreast.learn.comparison import over_seeds
+from abreast.policy import Run
 from abreast.policy.evaluate import Estimate
 
 SMALL = "train cartpole --num-envs 32 --threads 1"
@@ -88,3 +89,17 @@ def test_the_curves_go_to_weights_and_biases(run, monkeypatch, tmp_path):
     run(f"{SMALL} --iterations 3 --wandb balancing --out a")
     [log] = Path("a/wandb").glob("offline-*/*.wandb")
     assert b"balancing" in log.read_bytes() and log.read_bytes().count(b"step/reward") >= 3
+
+
+def test_a_student_with_no_teacher_has_the_tasks_own_trained_first(run):
+    Path("student.py").write_text(
+        "from dataclasses import replace\n"
+        "from abreast.tasks import load_task\n"
+        "def task():\n"
+        "    plain = load_task('cartpole')\n"
+        "    groups = {**plain.observations, 'teacher': plain.observations['actor']}\n"
+        "    return replace(plain, observations=groups, teacher='cartpole')\n"
+    )
+    run("train student.py --algo distill --num-envs 8 --iterations 2 --threads 1 --seed 4 --out a")
+    assert Run.open("a").facts["lineage"] == {"teacher": "a-teacher"}
+    assert Run.open("a-teacher").facts["seed"] == 4 and Run.open("a-teacher").has_policy
