@@ -14,7 +14,7 @@ _LANES_FOLDERS = {
     "solver": "dense loads low_rank",
 }
 _TASK_PARTS = ("contacts", "mirror", "overlays", "random", "randomise", "recipe")
-_EPISODE_PARTS = "batch controllers data metrics parts robot_batch robots sensors setup world"
+_EPISODE_PARTS = "batch controllers data metrics parts robot_batch robots sensors setup"
 MOVED = {
     **{f"abreast.env.{name}": f"abreast.terms.{name}" for name in _TASK_PARTS},
     "abreast.env.compiler": "abreast.fuse.compiler",

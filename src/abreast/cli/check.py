@@ -7,7 +7,7 @@ from abreast.arena import Request
 from abreast.bench.accuracy import step_errors
 from abreast.bench.costs import costs
 from abreast.bench.workload import SUBSTEPS, converged
-from abreast.cli.flags import subcommand
+from abreast.cli.flags import parse
 from abreast.cli.output import say
 from abreast.engines.estimate import Job, why_mujoco_is_quicker
 from abreast.engines.registry import engine_names, load_engine
@@ -18,8 +18,7 @@ _ROWS = 32
 _STEPS = 40
 
 
-@subcommand("check")
-def main(scene: str, /, backend: tuple[str, ...] = ("lanes", "mujoco"), fixed_base: bool = False) -> None:
+def check(scene: str, /, backend: tuple[str, ...] = ("lanes", "mujoco"), fixed_base: bool = False) -> None:
     """Show which engines cover a scene, why not, their error against MuJoCo, and lanes' speed.
 
     Args:
@@ -81,3 +80,8 @@ def _speed(model: mujoco.MjModel) -> list[str]:
     if reason := why_mujoco_is_quicker(model, Request(), Job()):
         lines.append(f"auto takes MuJoCo, as {reason}")
     return lines
+
+
+def main(arguments: list[str]) -> None:
+    """Runs the command."""
+    parse(check, "check", arguments)

@@ -7,7 +7,7 @@ from typing import Any
 
 from abreast import storage
 from abreast.cli.eval import estimate_text, task_for
-from abreast.cli.flags import Backend, Checkpoint, NumEnvs, Seed, Threads, subcommand
+from abreast.cli.flags import Backend, Checkpoint, NumEnvs, Seed, Threads, parse
 from abreast.cli.output import counted, plot_path, say, say_json, setting_text, show_table
 from abreast.episodes.comparison import paired
 from abreast.learn.comparison import Group, bands, grouped, over_seeds
@@ -22,8 +22,7 @@ VERSION = 1
 _PLOTTED = ("episode/", "metrics/", "curriculum/")
 
 
-@subcommand("compare")
-def main(
+def compare(
     runs: tuple[Path, ...],
     /,
     task: str | None = None,
@@ -157,3 +156,8 @@ def _label(group: Group) -> str:
 
 def _text(value: Any) -> str:
     return "-" if value is None else setting_text(value)
+
+
+def main(arguments: list[str]) -> None:
+    """Runs the command."""
+    parse(compare, "compare", arguments)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from abreast import storage
 from abreast.arena import Request
-from abreast.cli.flags import subcommand
+from abreast.cli.flags import parse
 from abreast.cli.output import say
 from abreast.engines.registry import choose
 from abreast.jit.codegen import Target
@@ -15,8 +15,7 @@ from abreast.lanes.build import step_kernel
 from abreast.scene import load_model
 
 
-@subcommand("compile")
-def main(scene: str, /, target: Literal["cpu", "cuda"] = "cpu", out: Path | None = None) -> None:
+def compile_(scene: str, /, target: Literal["cpu", "cuda"] = "cpu", out: Path | None = None) -> None:
     """Compile a scene for lanes, into the kernel cache.
 
     A Sim that asks for bodies, sensors or parameters has another kernel.
@@ -35,3 +34,8 @@ def main(scene: str, /, target: Literal["cpu", "cuda"] = "cpu", out: Path | None
     if out is not None:
         storage.write_atomically(out.expanduser(), code)
     say(f"{scene}: {len(code) / 1e3:,.0f} kB of code for {target}, in {time.perf_counter() - began:.1f} s")
+
+
+def main(arguments: list[str]) -> None:
+    """Runs the command."""
+    parse(compile_, "compile", arguments)

@@ -2,14 +2,13 @@
 
 import sys
 
-from abreast.cli.flags import Device, subcommand
+from abreast.cli.flags import Device, parse
 from abreast.cli.output import say
 from abreast.conformance import CHECKS, Subject
 from abreast.engines.contract import UnsupportedSceneError
 
 
-@subcommand("conform")
-def main(backend: str, /, device: Device = "cpu", worker: str | None = None, bridge: bool = False) -> None:
+def conform(backend: str, /, device: Device = "cpu", worker: str | None = None, bridge: bool = False) -> None:
     """Run the conformance suite on an engine.
 
     Args:
@@ -36,3 +35,8 @@ def main(backend: str, /, device: Device = "cpu", worker: str | None = None, bri
         say(f"It approximates: {line}")
     if failures:
         sys.exit(f"{failures} of {len(CHECKS)} checks failed")
+
+
+def main(arguments: list[str]) -> None:
+    """Runs the command."""
+    parse(conform, "conform", arguments)

@@ -15,9 +15,9 @@ from abreast.cli.flags import (
     Overrides,
     Seed,
     Threads,
+    parse,
     parse_levels,
     parse_overrides,
-    subcommand,
 )
 from abreast.cli.output import counted, say, say_json, show_table
 from abreast.cli.stress import report_stress_test
@@ -39,8 +39,7 @@ _Figures = Mapping[str, Mapping[str, Estimate]]
 """By engine, and then by name."""
 
 
-@subcommand("eval")
-def main(
+def eval_(
     run: Path,
     /,
     backend: tuple[str, ...] = ("auto",),
@@ -196,3 +195,8 @@ def _falls(clip: Performance) -> str:
     places = Counter(round(2 * second) / 2 for second in clip.falls).most_common(_FALLS_SHOWN)
     where = ", ".join(f"{count} near {second:g} s" for second, count in places)
     return f"{len(clip.falls)} of {clip.trials}: {where}" if places else f"0 of {clip.trials}"
+
+
+def main(arguments: list[str]) -> None:
+    """Runs the command."""
+    parse(eval_, "eval", arguments)

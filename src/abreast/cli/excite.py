@@ -9,7 +9,7 @@ import numpy as np
 
 from abreast import shell, storage
 from abreast.cli.fit import FixedBase, Kd, Kp
-from abreast.cli.flags import named_numbers, subcommand
+from abreast.cli.flags import named_numbers, parse
 from abreast.cli.output import say
 from abreast.fit.excitation import safe_sweep
 from abreast.fit.replay import LONGEST_TIMESTEP
@@ -17,8 +17,7 @@ from abreast.fit.rig import held_still, scalar_joints, servo_of, set_servos
 from abreast.scene.editing.notes import listed
 
 
-@subcommand("excite")
-def main(
+def excite(
     scene: str,
     /,
     out: Path = Path("sweep.csv"),
@@ -83,3 +82,8 @@ def _pose(words: tuple[str, ...], joints: list[str]) -> dict[str, float]:
             raise ValueError(f"--pose takes JOINT=NUMBER for any of {listed(joints)}, not {word}")
         pose[name] = numbers[0]
     return pose
+
+
+def main(arguments: list[str]) -> None:
+    """Runs the command."""
+    parse(excite, "excite", arguments)

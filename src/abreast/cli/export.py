@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from abreast import storage
-from abreast.cli.flags import Checkpoint, subcommand
+from abreast.cli.flags import Checkpoint, parse
 from abreast.cli.output import say
 from abreast.policy import Run
 from abreast.policy.controller import REPLAYED_STEPS, as_deployed, export_controller
@@ -13,8 +13,7 @@ from abreast.policy.export import export
 log = logging.getLogger(__name__)
 
 
-@subcommand("export")
-def main(run: Path, /, out: Path | None = None, checkpoint: Checkpoint = "latest") -> None:
+def export_(run: Path, /, out: Path | None = None, checkpoint: Checkpoint = "latest") -> None:
     """Write a run's controller.onnx, which goes from a robot's readings to its targets, and policy.onnx.
 
     policy.onnx is only the network, with its normaliser.
@@ -48,3 +47,8 @@ def main(run: Path, /, out: Path | None = None, checkpoint: Checkpoint = "latest
         return
     say(f"Wrote {path}, with the inputs {', '.join(exported.inputs)}.")
     say(f"Over {REPLAYED_STEPS} steps it agrees with the environment to {exported.error:.0e}.")
+
+
+def main(arguments: list[str]) -> None:
+    """Runs the command."""
+    parse(export_, "export", arguments)

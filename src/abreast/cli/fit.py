@@ -11,7 +11,7 @@ import numpy as np
 from tyro.conf import arg
 
 from abreast import shell, storage
-from abreast.cli.flags import Threads, subcommand
+from abreast.cli.flags import Threads, parse
 from abreast.cli.output import say, show_table
 from abreast.cpus import usable_cpus
 from abreast.fit import solve
@@ -38,8 +38,7 @@ _ODD_STRENGTH = 0.3
 _MOST_PANELS = 12
 
 
-@subcommand("fit")
-def main(
+def fit(
     scene: str,
     log: Path,
     /,
@@ -179,3 +178,8 @@ def _plot(found: Fit, log: Log, path: Path) -> None:
         axes.set(xlabel="s", ylim=0)
         with storage.new_file(path) as partial:
             figure.savefig(partial, dpi=100)
+
+
+def main(arguments: list[str]) -> None:
+    """Runs the command."""
+    parse(fit, "fit", arguments)

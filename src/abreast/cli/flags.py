@@ -32,11 +32,6 @@ Overrides = Annotated[
 Threads = Annotated[int | None, arg(help="By default, every CPU that this process may use.")]
 
 
-def subcommand(name: str) -> Callable[[Callable[..., None]], Callable[[list[str]], None]]:
-    """A decorator. The function then takes a command line, whose flags are its own arguments."""
-    return lambda function: functools.partial(parse, function, name)
-
-
 def parse(
     target: Callable[..., T], command: str, arguments: list[str], default: Any = tyro.MISSING_NONPROP
 ) -> T:

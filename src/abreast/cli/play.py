@@ -9,7 +9,7 @@ import numpy as np
 from tyro.conf import OmitArgPrefixes
 
 from abreast.cli.eval import level_names, task_for
-from abreast.cli.flags import Backend, Checkpoint, Levels, Overrides, Seed, Threads, parse_levels, subcommand
+from abreast.cli.flags import Backend, Checkpoint, Levels, Overrides, Seed, Threads, parse, parse_levels
 from abreast.cli.output import counted, say
 from abreast.cli.watching import Watching, watch
 from abreast.learn.levels import levels_to_judge
@@ -52,8 +52,7 @@ class ClipFlags:
         return ClipPlayer(model, read_clips(self.motion, model, CONTROL_SECONDS, options), CONTROL_SECONDS)
 
 
-@subcommand("play")
-def main(
+def play(
     run: Path | None = None,
     /,
     watching: OmitArgPrefixes[Watching] = Watching(),  # noqa: B008
@@ -124,3 +123,8 @@ def _begin_with(player: ClipPlayer | PolicyPlayer, clip: int | None) -> None:
     if not player.clips:
         raise ValueError("--clip is for a task that follows motion clips")
     player.seek(checks.count("clip", clip, 0, len(player.clips) - 1), 0)
+
+
+def main(arguments: list[str]) -> None:
+    """Runs the command."""
+    parse(play, "play", arguments)

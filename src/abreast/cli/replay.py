@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tyro.conf import OmitArgPrefixes
 
-from abreast.cli.flags import subcommand
+from abreast.cli.flags import parse
 from abreast.cli.output import say, show_table
 from abreast.cli.watching import Watching, watch
 from abreast.env.dumps import Dump
@@ -13,8 +13,7 @@ from abreast.render import Camera
 from abreast.view import DumpPlayer
 
 
-@subcommand("replay")
-def main(
+def replay_(
     dump: Path,
     /,
     watching: OmitArgPrefixes[Watching],
@@ -43,3 +42,8 @@ def main(
         say(f"\nOn {backend} the physics stays finite. As recorded, the first bad step is {last}.")
     if view or watching.video:
         watch(player := DumpPlayer(opened), watching, picture, player.seconds)
+
+
+def main(arguments: list[str]) -> None:
+    """Runs the command."""
+    parse(replay_, "replay", arguments)

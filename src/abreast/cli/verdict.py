@@ -81,7 +81,8 @@ def _course(curves: dict[str, dict[int, float]], task: Task) -> list[str]:
     spread = max(returns) - min(returns)
     if len(earlier) < 5:
         return sentences
-    if last < max(earlier) - 0.2 * spread and not task.curricula:
+    # A return also falls as a curriculum gets harder, and if it is below zero, as episodes get longer.
+    if last < max(earlier) - 0.2 * spread and not task.curricula and max(returns) >= 0:
         return [*sentences, "Its return has fallen from its peak: try --checkpoint best."]
     if last > earlier[1] + 0.1 * spread:
         return [*sentences, "Its return was still rising, so more iterations should help."]

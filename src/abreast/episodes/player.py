@@ -5,18 +5,18 @@ import tempfile
 import time
 import traceback
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from abreast.env import Ball
 from abreast.episodes.agents import Agent, Many, is_batched
 from abreast.episodes.resolve import Job
 from abreast.episodes.slots import Slots, failure
 from abreast.render import Camera, Renderer, State, write_video
+from abreast.sim.threads import one_torch_thread
 from abreast.trials.batch import Batch
 from abreast.trials.parts import DT
 
@@ -49,7 +49,7 @@ class Player:
         self._count = count
         self._slots = Slots(count, threads)
         # A worker has set torch to its own share of the CPUs.
-        self._torch_threads = _one_torch_thread if threads is None else contextlib.nullcontext
+        self._torch_threads = one_torch_thread if threads is None else contextlib.nullcontext
         self._agent = agent
         self._films = films
         self._is_batched = is_batched(agent)
@@ -135,17 +135,6 @@ class Player:
         if errors:
             self._slots.fill(dict.fromkeys(errors))
             self._reports += [_failure(self._playing.pop(slot).job, error) for slot, error in errors.items()]
-
-
-@contextlib.contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    """Torch's idle threads spin, and would starve the physics."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _failure(job: Job, error: BaseException) -> Report:

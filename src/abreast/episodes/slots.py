@@ -14,6 +14,7 @@ from abreast.episodes.results import FORMAT
 from abreast.trials.batch import Batch, Command
 from abreast.trials.parts import DT, Action, Metric, Observations, Progress
 
+RESULT = FORMAT.header
 IDLE_MODELS = 8
 """How many models that no slot is using are kept."""
 
@@ -31,7 +32,7 @@ class Outcome(NamedTuple):
 
 def failure(job: Job, error: str) -> dict[str, Any]:
     """The result of an episode that could not run to its end."""
-    return {**FORMAT.header, "id": job.episode.id, "end": "error", "error": error, "metrics": {}}
+    return {**RESULT, "id": job.episode.id, "end": "error", "error": error, "metrics": {}}
 
 
 class _Run:
@@ -60,7 +61,7 @@ class _Run:
         if end is None:
             return None
         metrics = {name: float(metric.result(progress)) for name, metric in self._metrics.items()}
-        result = {**FORMAT.header, "id": self.job.episode.id, "end": end, "backend": self.batch.sim.backend}
+        result = {**RESULT, "id": self.job.episode.id, "end": end, "backend": self.batch.sim.backend}
         if unreachable := [name for name, length in self._geodesics.items() if length == math.inf]:
             result["unreachable"] = unreachable
         return result | {"metrics": metrics}
@@ -138,7 +139,7 @@ class Slots:
         return [batch for batch in self.batches.values() if len(batch.rows)]
 
     def parse(self, actions: Mapping[int, Action | None]) -> dict[int, dict[str, Command]]:
-        """Checks the running slots' actions, and gives their commands."""
+        """Checks the running slots' actions, and gives their commands for `advance`."""
         commands = {}
         for slot, action in actions.items():
             if (run := self.runs.get(slot)) and action is not None:
@@ -149,11 +150,12 @@ class Slots:
         return commands
 
     def step(self, actions: Mapping[int, Action | None], scored: bool = True) -> dict[int, Outcome]:
-        """Every running slot moves. One that finishes then stands still until its next `start`.
+        """`parse`, and then `advance`. Unless `scored`, the step counts towards neither time nor metrics."""
+        return self.advance(self.parse(actions), scored)
 
-        Unless `scored`, the step counts towards neither time nor metrics.
-        """
-        for slot, own in self.parse(actions).items():
+    def advance(self, commands: Mapping[int, dict[str, Command]], scored: bool = True) -> dict[int, Outcome]:
+        """Every running slot moves. One that finishes then stands still until its next `start`."""
+        for slot, own in commands.items():
             self.runs[slot].batch.command(slot, own)
         outcomes = {}
         for batch in self.running:

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from abreast.learn.compiled import CompiledLearner
 from abreast.learn.learner import Learner, LearnerName, check_trainable, choose_learner, with_symmetry_settled
 from abreast.policy import Policy
 from abreast.sim import Snapshot, checks
+from abreast.sim.threads import one_torch_thread
 
 log = logging.getLogger(__name__)
 
@@ -179,18 +180,8 @@ class Trainer:
                 f"{part}. Train anew with a lower --learning-rate, or smaller rewards and observations"
             )
 
-    @contextmanager
-    def _own_threads(self) -> Iterator[None]:
-        """Torch's idle threads spin, and would take the cores from the compiled learner's."""
-        before = torch.get_num_threads()
-        if self.learner != "compiled" or before == 1:
-            yield
-            return
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
+    def _own_threads(self) -> AbstractContextManager[None]:
+        return one_torch_thread() if self.learner == "compiled" else nullcontext()
 
     @contextmanager
     def _training_episodes(self) -> Iterator[None]:
