@@ -9,7 +9,7 @@ from abreast.jit.kernel import Kernel
 from abreast.jit.rows import Rows
 
 
-def run_compiled(function, inputs, sizes, width=None):
+def run_compiled(function, inputs, sizes, width=None, in_double=False):
     """`function` takes a row of each input, and gives a dictionary of results with these `sizes`."""
 
     def program(_):
@@ -20,6 +20,7 @@ def run_compiled(function, inputs, sizes, width=None):
 
     count, target = len(inputs[0]), Target.host()
     target = dataclasses.replace(target, width=width or target.width)
+    target = target.in_double() if in_double else target
     outputs = {name: np.zeros((count, size), np.float32) for name, size in sizes.items()}
     arrays = [*map(np.ascontiguousarray, inputs), *outputs.values()]
     kernel = Kernel(target.compile(program), target, [x.ctypes.data for x in arrays], threads=2)

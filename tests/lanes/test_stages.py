@@ -8,10 +8,11 @@ from oracle import assert_close, forwarded, random_states
 from random_models import random_model
 
 from abreast.jit.memory import Variable
-from abreast.jit.values import where
+from abreast.jit.values import maximum, minimum, where
 from abreast.lanes.core.spatial import join, zeros
 from abreast.lanes.smooth import dynamics
 from abreast.lanes.smooth.kinematics import Kinematics
+from abreast.lanes.solver import newton
 from abreast.lanes.substep import Inputs, Physics
 
 
@@ -101,3 +102,22 @@ def test_a_stage_before_the_solver_matches_to_rounding(stages, stage):
 def test_the_solver_matches(stages, stage):
     actual, expected = stages
     assert_close(actual[stage], expected[stage], typical=2e-5)
+
+
+def test_a_line_search_recovers_from_a_newton_step_that_lands_just_above_zero():
+    """Friction loss does that: a joint slides one way at zero and the other at one, and sticks in between."""
+    landings = np.geomspace(1e-16, 1e-3, 16)[:, None]
+
+    def search(row):
+        [landing] = row
+
+        def derivatives(size):
+            force = 100 * (size - 0.5)
+            friction = minimum(maximum(force, -0.5), 0.5)
+            return size - 0.5 - landing + friction, where(abs(force) < 0.5, 101.0, 1.0)
+
+        size, _ = newton._line_search(derivatives, 0.01, landing > 0)
+        return {"size": size}
+
+    found = run_compiled(search, [landings], {"size": 1}, in_double=True)["size"]
+    assert np.abs(found - 0.5).max() < 1e-4

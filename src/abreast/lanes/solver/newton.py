@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from abreast.jit.flow import leave_unless, loop, when
 from abreast.jit.memory import Variable
 from abreast.jit.trace import current as current_trace
-from abreast.jit.values import Array, Condition, Scalar, maximum, minimum, negation, single, where
+from abreast.jit.values import Array, Condition, Scalar, maximum, negation, single, where
 from abreast.lanes.constraints.contacts import Contacts, Round
 from abreast.lanes.constraints.joint_constraints import Response, Row, linearise
 from abreast.lanes.core.model import Model, Tree
@@ -230,7 +230,7 @@ def _line_search(
         low.value = where(slope < 0, size.value, low.value)
         high.value = where(slope < 0, high.value, size.value)
         newton = size.value - slope / maximum(curvature, TINY)
-        halfway = (low.value + minimum(high.value, 4 * size.value)) / 2
+        halfway = where(high.value < math.inf, (low.value + high.value) / 2, 2.5 * size.value)
         inside = (low.value < newton) & (newton < high.value)
         size.value = where(searching, where(inside, newton, halfway), size.value)
     return size.value, at_one.value
