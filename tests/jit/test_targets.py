@@ -14,7 +14,7 @@ from random_models import EXACT, random_model
 import abreast
 from abreast.arena import Request
 from abreast.env import Recipe
-from abreast.jit import elementary, phases
+from abreast.jit import chain, elementary, phases, routines, sleepers
 from abreast.jit.codegen import Target, load
 from abreast.jit.memory import Variable
 from abreast.jit.rows import Rows
@@ -75,9 +75,11 @@ def test_the_learner_calls_nothing_outside_itself(foreign_kernels, tmp_path, mon
     assert [undefined_symbols(code) for code in foreign_kernels] == [[]]
 
 
-def test_the_loop_over_a_kernels_phases_does_not_either(system):
+def test_the_routines_that_steer_kernels_and_threads_do_not_either(system):
     target, _ = system
-    assert undefined_symbols(target.assemble(phases._source(target))) == []
+    steering = phases._run_phases, chain._run_blocks, chain._copy_rows
+    for routine in (*steering, sleepers._lead, sleepers._serve, sleepers._dismiss):
+        assert undefined_symbols(target.assemble(routines.source_of(routine, target))) == []
 
 
 def test_the_physics_calls_nothing_outside_itself(system):

@@ -1,4 +1,5 @@
 import multiprocessing
+import subprocess
 import sys
 import threading
 
@@ -8,7 +9,7 @@ import torch
 from scenes import hopper
 
 import abreast
-from abreast.jit.chain import Call, Chain
+from abreast.jit.chain import Call, Chain, copy_call
 from abreast.jit.codegen import Target
 from abreast.jit.kernel import Kernel
 from abreast.jit.rows import Rows
@@ -51,3 +52,28 @@ def test_sleeping_threads_do_each_job_once_and_end_when_closed():
     np.testing.assert_array_equal(counts, 6000 * is_odd)
     chain.close()
     assert not any(thread.is_alive() for thread in started)
+
+
+def test_threads_that_were_not_closed_end_even_if_collected_under_the_lock_that_they_need_for_that():
+    """The garbage collector can run anywhere, such as within `Thread.start`, which holds that lock."""
+    program = """if True:
+        import threading
+        from abreast.jit.sleepers import Sleepers
+
+        sleepers = Sleepers(2)
+        _, *threads = threading.enumerate()
+        with threading._active_limbo_lock:
+            del sleepers
+        for thread in threads:
+            thread.join()
+    """
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
+
+
+@pytest.mark.parametrize("columns", [1, 37])
+def test_a_chain_copies_the_rows_of_its_mask_and_no_others(columns):
+    source = np.random.default_rng(0).integers(1, 256, (203, columns), np.uint8)
+    target = np.zeros_like(source)
+    mask = np.arange(203) % 3 == 1
+    Chain([copy_call(source, target, mask)], 203, threads=2)()
+    np.testing.assert_array_equal(target, source * mask[:, None])

@@ -1,7 +1,6 @@
 """Compiles what the cache lacks: several kernels at once where that pays, and never in silence."""
 
 import contextlib
-import hashlib
 import logging
 import pickle
 import subprocess
@@ -40,24 +39,21 @@ def compiling(what: str) -> Iterator[None]:
 
 def assembled(what: str, sources: Sequence[str], target: Target, threads: int) -> list[bytes]:
     """The object code for each of LLVM's texts. `what` names them for the user."""
-    keys = [hashlib.sha256(f"{target.signature}{source}".encode()).hexdigest() for source in sources]
-    missing = [source for key, source in zip(keys, sources, strict=True) if not is_cached(key)]
+    missing = sorted((x for x in sources if not is_cached(target.key_of(x))), key=len, reverse=True)
     # LLVM's bindings let one thread in at a time, so all large ones but the largest get a process.
-    elsewhere = [x for x in sorted(missing, key=len)[:-1] if len(x) > _WORTH_A_PROCESS and threads > 1]
+    elsewhere = [x for x in missing[1:] if len(x) > _WORTH_A_PROCESS and threads > 1]
 
-    def code(key: str, source: str) -> bytes:
-        return cached(key, lambda: (_in_a_process if source in elsewhere else _here)(source, target))
+    def code(source: str) -> bytes:
+        def build() -> bytes:
+            return _in_a_process(source, target) if source in elsewhere else target.assemble(source)
 
-    if not missing:
-        return list(map(code, keys, sources))
-    with compiling(what), ThreadPoolExecutor(min(threads, len(elsewhere) + 1)) as pool:
-        longest_first = sorted(zip(keys, sources, strict=True), key=lambda job: -len(job[1]))
-        futures = {key: pool.submit(code, key, source) for key, source in longest_first}
-        return [futures[key].result() for key in keys]
+        return cached(target.key_of(source), build)
 
-
-def _here(source: str, target: Target) -> bytes:
-    return target.assemble(source)
+    built: dict[str, bytes] = {}
+    if missing:
+        with compiling(what), ThreadPoolExecutor(min(threads, len(elsewhere) + 1)) as pool:
+            built = dict(zip(missing, pool.map(code, missing), strict=True))
+    return [built.get(source) or code(source) for source in sources]
 
 
 def _in_a_process(source: str, target: Target) -> bytes:
@@ -66,5 +62,5 @@ def _in_a_process(source: str, target: Target) -> bytes:
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         log.warning("No second process could help to compile: %s", cause)
-        return _here(source, target)
+        return target.assemble(source)
     return done.stdout

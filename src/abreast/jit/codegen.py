@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from abreast.jit.flow import Index
+from abreast.jit.pointers import Count
 from abreast.jit.symbols import undefined_symbols
 from abreast.jit.trace import BYTES, Trace, tracing
 
@@ -19,6 +21,23 @@ Program = Callable[[Index], None]
 
 _SHARES = 64
 """About how many pieces a job is taken in. Threads on neighbouring rows would fight over cache lines."""
+
+
+class Job(NamedTuple):
+    """What a kernel's function is given the address of, as words of 64 bits. Its threads share one."""
+
+    arrays: Count
+    """The address of a list of the arrays' addresses."""
+    rows: Count
+    """The address of a list of row numbers."""
+    length: Count
+    """How many rows that list has."""
+    argument: Count
+    scratch: Count
+    threads: Count = 0
+    """How many threads have come. That tells the next which part of the scratch memory is its own."""
+    claimed: Count = 0
+    """How many of the rows threads have taken."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +71,10 @@ class Target:
     def signature(self) -> str:
         """A text for cache keys: with a program's source, it decides the program's code."""
         return f"{self} {llvmlite.__version__}"
+
+    def key_of(self, source: str) -> str:
+        """The cache's key for what LLVM's text compiles to."""
+        return hashlib.sha256(f"{self.signature}{source}".encode()).hexdigest()
 
     @property
     def can_round(self) -> bool:
@@ -137,10 +160,7 @@ def load(code: bytes, target: Target) -> llvm.ExecutionEngine:
 
 
 def _module(trace: Trace, target: Target) -> str:
-    """Wraps a trace in `run`, which takes groups of rows from a shared counter until none is left.
-
-    Its job is the arrays, the rows, their count, the argument, the scratch memory, and two counters at zero.
-    """
+    """Wraps a trace in `run`, which takes groups of a `Job`'s rows until none is left."""
     declarations, body = "\n".join(trace.declarations), "\n".join(trace.locals + trace.lines)
     scratch_bytes = -(-trace.scratch_bytes // 256) * 256
     fields = "\n".join(

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from abreast.jit.codegen import Target, load
+from abreast.jit.codegen import Job, Target, load
+from abreast.jit.routines import address_of, packed
 from abreast.jit.threads import Team
 
 _ALIGNMENT = 256
 _WORTH_A_THREAD = 5e-5
 """Seconds of work. With less, the job is done by the time that the thread has woken."""
 
-NATIVE = ctypes.CFUNCTYPE(None, c_void_p)
-"""The type of a function that takes a job."""
+_TakesJob = ctypes.CFUNCTYPE(None, c_void_p)
 
 
 class Entry(NamedTuple):
@@ -36,7 +36,7 @@ class Kernel:
     def __init__(self, code: bytes, target: Target, addresses: Sequence[int], threads: int) -> None:
         self._library = load(code, target)
         function = self._library.get_function_address("run")
-        self._run = NATIVE(function)
+        self._run = _TakesJob(function)
         scratch_bytes = ctypes.CFUNCTYPE(c_int64)(self._library.get_function_address("scratch_bytes"))()
 
         self.addresses = (c_void_p * len(addresses))(*addresses)
@@ -55,9 +55,9 @@ class Kernel:
         rows = np.ascontiguousarray(rows, np.int64)
         expected = groups * self._seconds_a_group.get(argument, math.inf)
         threads = max(1, int(min(self._threads, groups, expected / _WORTH_A_THREAD)))
-        job = self.entry.arrays, rows.ctypes.data, len(rows), argument, self.entry.scratch, 0, 0
+        job = Job(self.entry.arrays, rows.ctypes.data, len(rows), argument, self.entry.scratch)
         began = time.perf_counter()
-        self._team.run(self._run, (c_int64 * len(job))(*job), threads)
+        self._team.run(self._run, job, threads)
         self._seconds_a_group[argument] = (time.perf_counter() - began) * threads / groups
 
     def run_where(self, mask: Any, argument: int) -> None:
@@ -77,8 +77,8 @@ class LazyKernel:
         self._kernel: Kernel | None = None
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
-        self._callback = NATIVE(self._called_natively)
-        self.entry = Entry(ctypes.cast(self._callback, c_void_p).value or 0, 0, 0)
+        self._callback = _TakesJob(self._called_natively)
+        self.entry = Entry(address_of(self._callback), 0, 0)
 
     def run_where(self, mask: Any, argument: int) -> None:
         """Runs the program for the rows of a mask, if it has any."""
@@ -102,10 +102,11 @@ class LazyKernel:
         return self._kernel
 
     def _called_natively(self, address: int) -> None:
-        job = (c_int64 * 5).from_address(address)
+        """By a `Chain`, which gives each thread a job of its own."""
+        job = Job(*(c_int64 * len(Job._fields)).from_address(address))
         try:
             if self._failure is None:
-                function, job[0], job[4] = self._loaded(c_int64.from_address(job[1]).value).entry
-                NATIVE(function)(job)
+                entry = self._loaded(c_int64.from_address(job.rows).value).entry
+                _TakesJob(entry.function)(packed(job._replace(arrays=entry.arrays, scratch=entry.scratch)))
         except BaseException as error:
             self._failure = error

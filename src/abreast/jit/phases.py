@@ -5,16 +5,16 @@ left waits for the phase to end, but only for about as long as a chunk takes. Th
 thread that it waits for has probably lost its core, and could have this one.
 """
 
-import ctypes
 import struct
+from typing import NamedTuple
 
 import numpy as np
 
-from abreast.jit.codegen import Target
-from abreast.jit.flow import Index
-from abreast.jit.kernel import NATIVE, Kernel
-from abreast.jit.pointers import Pointer, chunk_rows
-from abreast.jit.routines import address_of
+from abreast.jit.codegen import Job
+from abreast.jit.flow import Index, leave_unless, loop, when
+from abreast.jit.kernel import Kernel
+from abreast.jit.pointers import Pointer, chunk_rows, holds
+from abreast.jit.routines import WORD_BYTES, call, forever, native, on_stack, words_at
 from abreast.jit.threads import Team
 from abreast.jit.trace import current
 
@@ -23,9 +23,31 @@ MAX_CHUNKS = 256
 _CAPACITY = 256
 """How many phases may wait to be run."""
 _COUNTERS = struct.Struct("3q104x")
-"""A phase's chunks, and how many are taken and done. They have their cache lines to themselves."""
+"""A phase's `_Progress`, with its cache lines to itself. The phase's parameters follow it."""
 _PARAMETER_BYTES = 128
 _RECORD_BYTES = _COUNTERS.size + _PARAMETER_BYTES
+
+
+class _Progress(NamedTuple):
+    """How many chunks a phase has, and how many of them are taken and done."""
+
+    chunks: int
+    taken: int = 0
+    done: int = 0
+
+
+class _Queue(NamedTuple):
+    """What the threads share. It begins with the kernel's `Entry`."""
+
+    function: int
+    arrays: int
+    scratch: int
+    rows: int
+    width: int
+    records: int
+    phases: int
+    threads: int = 0
+    has_any_left: int = 0
 
 
 def parameters(argument: Index, kind: str) -> Pointer:
@@ -41,10 +63,8 @@ class Phases:
         self._width = width
         self._threads = threads
         self._team = Team(threads)
-        self._run = NATIVE(address_of("run", _source))
         self._rows = chunk_rows(MAX_CHUNKS, width)
         self._records = np.zeros(_CAPACITY * _RECORD_BYTES, np.uint8)
-        self._addresses = (*kernel.entry, self._rows.ctypes.data, self._records.ctypes.data)
         self._chunks: list[int] = []
 
     def add(self, chunks: int, given: bytes) -> None:
@@ -53,7 +73,7 @@ class Phases:
         if len(self._chunks) == _CAPACITY:
             self.finish()
         start = len(self._chunks) * _RECORD_BYTES
-        record = _COUNTERS.pack(chunks, 0, 0) + given
+        record = _COUNTERS.pack(*_Progress(chunks)) + given
         self._records.data[start : start + len(record)] = record
         self._chunks.append(chunks)
 
@@ -61,89 +81,35 @@ class Phases:
         """Runs all that is queued, in order."""
         chunks = self._chunks
         self._chunks = []
-        last = (len(chunks) - 1) * _RECORD_BYTES
+        queue = _Queue(
+            *self._kernel.entry, self._rows.ctypes.data, self._width, self._records.ctypes.data, len(chunks)
+        )
         # Once a thread has gone to sleep, the others stop at the end of the phase, and all start again.
-        while chunks and _COUNTERS.unpack_from(self._records.data, last)[2] < chunks[-1]:
-            job = (*self._addresses, len(chunks), self._width, 0, 0)
-            self._team.run(self._run, (ctypes.c_int64 * len(job))(*job), min(self._threads, max(chunks)))
+        while chunks and not self._has_ended(len(chunks) - 1):
+            self._team.run(native(_run_phases), queue, min(self._threads, max(chunks)))
+
+    def _has_ended(self, phase: int) -> bool:
+        progress = _Progress(*_COUNTERS.unpack_from(self._records.data, phase * _RECORD_BYTES))
+        return progress.done == progress.chunks
 
 
-def _source(target: Target) -> str:
-    # Either way, the wait lasts some 0.2 ms at most.
-    if target.triple.startswith("x86_64"):
-        declaration = "declare void @llvm.x86.sse2.pause()"
-        pause = "call void @llvm.x86.sse2.pause()"
-        patience = 3_000
-    else:
-        declaration = pause = ""
-        patience = 300_000
-    return f"""
-%Job = type {{ptr, ptr, i64, i64, ptr, i64, i64}} ; A kernel's: see codegen.py.
-%Given = type {{ptr, ptr, ptr, ptr, ptr, i64, i64}} ; Followed by a count of threads, and a flag.
-{declaration}
-
-define {target.convention} void @run(ptr %queue) nounwind {{
-entry:
-  %job = alloca %Job
-  %given = load %Given, ptr %queue
-  %function = extractvalue %Given %given, 0
-  %arrays = extractvalue %Given %given, 1
-  %scratch = extractvalue %Given %given, 2
-  %all_rows = extractvalue %Given %given, 3
-  %records = extractvalue %Given %given, 4
-  %phases = extractvalue %Given %given, 5
-  %width = extractvalue %Given %given, 6
-  %threads = getelementptr i64, ptr %queue, i64 7
-  %any_left = getelementptr i64, ptr %queue, i64 8
-  %thread = atomicrmw add ptr %threads, i64 1 monotonic
-  br label %begin
-begin:
-  %phase = phi i64 [0, %entry], [%next_phase, %ended]
-  %record = getelementptr [{_RECORD_BYTES} x i8], ptr %records, i64 %phase
-  %chunks = load i64, ptr %record
-  %taken = getelementptr i64, ptr %record, i64 1
-  %finished = getelementptr i64, ptr %record, i64 2
-  %parameters = getelementptr i8, ptr %record, i64 {_COUNTERS.size}
-  %argument = ptrtoint ptr %parameters to i64
-  br label %take
-take:
-  %chunk = atomicrmw add ptr %taken, i64 1 monotonic
-  %is_chunk = icmp slt i64 %chunk, %chunks
-  br i1 %is_chunk, label %work, label %look
-work:
-  %first_row = mul i64 %chunk, %width
-  %rows = getelementptr i64, ptr %all_rows, i64 %first_row
-  %job0 = insertvalue %Job zeroinitializer, ptr %arrays, 0
-  %job1 = insertvalue %Job %job0, ptr %rows, 1
-  %job2 = insertvalue %Job %job1, i64 %width, 2
-  %job3 = insertvalue %Job %job2, i64 %argument, 3
-  %job4 = insertvalue %Job %job3, ptr %scratch, 4
-  %job5 = insertvalue %Job %job4, i64 %thread, 5
-  store %Job %job5, ptr %job
-  call {target.convention} void %function(ptr %job)
-  atomicrmw add ptr %finished, i64 1 release
-  br label %take
-look:
-  %looks = phi i64 [0, %take], [%more_looks, %wait]
-  %done = load atomic i64, ptr %finished acquire, align 8
-  %has_ended = icmp eq i64 %done, %chunks
-  br i1 %has_ended, label %ended, label %wait
-wait:
-  {pause}
-  %more_looks = add i64 %looks, 1
-  %is_patient = icmp slt i64 %more_looks, {patience}
-  br i1 %is_patient, label %look, label %give_up
-give_up:
-  store atomic i64 1, ptr %any_left monotonic, align 8
-  ret void
-ended:
-  %next_phase = add i64 %phase, 1
-  %more_phases = icmp slt i64 %next_phase, %phases
-  %flag = load atomic i64, ptr %any_left monotonic, align 8
-  %all_here = icmp eq i64 %flag, 0
-  %go_on = and i1 %more_phases, %all_here
-  br i1 %go_on, label %begin, label %leave
-leave:
-  ret void
-}}
-"""
+def _run_phases(address: Index) -> None:
+    """Each thread's routine. It passes straight through the phases that have ended already."""
+    queue = words_at(address, _Queue)
+    thread = queue.threads.update("add", 1)
+    width = queue.width.value
+    with loop(queue.phases.value) as phase:
+        record = queue.records.value + phase * _RECORD_BYTES
+        progress = words_at(record, _Progress)
+        chunks = progress.chunks.value
+        with forever():
+            chunk = progress.taken.update("add", 1)
+            leave_unless(holds("slt", chunk, chunks))
+            rows = queue.rows.value + chunk * width * WORD_BYTES
+            job = Job(queue.arrays.value, rows, width, record + _COUNTERS.size, queue.scratch.value, thread)
+            call(queue.function.value, on_stack(job))
+            progress.done.update("add", 1)
+        progress.done.spin_until(chunks)
+        with when(holds("ne", progress.done.read(), chunks)):
+            queue.has_any_left.update("xchg", 1)
+        leave_unless(holds("eq", queue.has_any_left.read(), 0))

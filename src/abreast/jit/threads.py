@@ -4,8 +4,10 @@ import ctypes
 import multiprocessing
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any
 
+from abreast.jit.routines import packed
 from abreast.jit.sleepers import Sleepers
 
 _FIRST_PROCESS = os.getpid()
@@ -23,16 +25,20 @@ class Team:
         self._sleepers: dict[int, Sleepers] = {}
         """By process, since a fork has lost its parent's."""
 
-    def run(self, function: Any, job: ctypes.Array, threads: int) -> None:
-        """Calls `function(job)` on each thread. It shares the job out itself, so a late one is not needed."""
+    def run(self, function: Any, job: Sequence[Any], threads: int) -> None:
+        """Calls `function` on each thread, with the address of the `job`'s numbers.
+
+        The function shares the work out itself, so it is not waited for on a thread that wakes late.
+        """
+        words = packed(job)
         if threads == 1:
-            function(job)
+            function(words)
         elif self._torch_has_threads():
-            self._run_on_openmp(function, job)
+            self._run_on_openmp(function, words)
         else:
             if (process := os.getpid()) not in self._sleepers:
                 self._sleepers[process] = Sleepers(self._most - 1)
-            self._sleepers[process].run(function, job, threads)
+            self._sleepers[process].run(function, words, threads)
 
     def close(self) -> None:
         """Ends the threads that it started itself."""
