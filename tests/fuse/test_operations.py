@@ -92,6 +92,7 @@ FUNCTIONS = {
         + 25 * torch.bucketize(n, EDGES + 0.5, out_int32=True)[:, None]
     ),
     "shifts": lambda x, n: torch.stack([n << 2, 1 << n, n << (n * 16), n.int() << 30, n << 64], 1),
+    "shifts to the right": lambda x, n: torch.stack([n >> 1, 99 >> n, n >> (n * 16), n.int() >> 40], 1),
     "sorting": lambda x, n: torch.cat(
         [*x.sort(1), *x.round().sort(descending=True, stable=True), (x > 0).long().argsort(stable=True)], 1
     ),

@@ -38,7 +38,7 @@ class OwnRow(Whole):
 
 
 def cast(x: Cell, dtype: torch.dtype) -> Cell:
-    """As a tensor of that type would hold it."""
+    """`x` as a tensor of that type would hold it."""
     if dtype not in KINDS:
         raise UntraceableError(f"it computes with {dtype}")
     if dtype == torch.bool:
@@ -61,7 +61,7 @@ def _rounded(x: float) -> float:
 
 
 def loaded(stored: Real) -> Cell:
-    """From the bits that an array holds."""
+    """The cell for the bits that an array holds."""
     if stored.kind in ("float", "double"):
         return stored
     whole = Whole(stored.name if stored.kind == "i64" else converted("sext", stored.name, stored.kind, "i64"))
@@ -69,12 +69,12 @@ def loaded(stored: Real) -> Cell:
 
 
 def wrapped(x: Cell) -> Cell:
-    """As an int32 overflows."""
+    """`x` after overflowing as an int32 does."""
     return loaded(storable(x, "i32"))
 
 
 def storable(x: Cell, kind: str) -> Cell:
-    """As the bits that an array holds."""
+    """`x` as the bits that an array holds."""
     if kind in ("float", "double"):
         return x
     bits = integers.spelled(cast(x, torch.int64))
@@ -125,13 +125,13 @@ one_of = _arithmetic("xor", operator.xor, lambda x, y: negation(equal(x, y)))
 
 @np.errstate(all="ignore")
 def divide(x: Cell, y: Cell) -> Cell:
-    """Of two floats."""
+    """The quotient of two floats."""
     is_known = not (isinstance(x, Real) or isinstance(y, Real))
     return float(np.float64(x) / y) if is_known else values.exactly("fdiv", x, y)
 
 
 def negative(x: Cell) -> Cell:
-    """With the other sign, even if it is a zero."""
+    """`x` with the other sign, even if it is a zero."""
     return subtract(0, x) if _is_whole(x) else -x
 
 
@@ -141,7 +141,7 @@ def is_nan(x: Cell) -> Cell:
 
 
 def inverted(x: Cell) -> Cell:
-    """With every bit flipped."""
+    """`x` with every bit flipped."""
     return negation(x) if _is_truth(x) else one_of(x, -1)
 
 
@@ -155,22 +155,22 @@ def choose(condition: Cell, x: Cell, y: Cell) -> Cell:
 
 
 def larger(x: Cell, y: Cell) -> Cell:
-    """NaN if either is."""
+    """The larger of the two, or NaN if either is."""
     return choose(at_most(x, y) | is_nan(y), y, x)
 
 
 def smaller(x: Cell, y: Cell) -> Cell:
-    """NaN if either is."""
+    """The smaller of the two, or NaN if either is."""
     return choose(at_most(y, x) | is_nan(y), y, x)
 
 
 def magnitude(x: Cell) -> Cell:
-    """Without its sign."""
+    """`x` without its sign."""
     return larger(x, subtract(0, x)) if _is_whole(x) else abs(x)
 
 
 def remainder(x: Cell, y: Cell) -> Cell:
-    """With the divisor's sign."""
+    """The remainder, with the divisor's sign."""
     if isinstance(y, Real | Whole) or not y >= sys.float_info.min:
         raise UntraceableError("it takes a remainder by anything but a positive constant")
     rest = integers.combine("srem", x, y) if isinstance(y, int) else elementary.fmod(x, y)
@@ -178,7 +178,7 @@ def remainder(x: Cell, y: Cell) -> Cell:
 
 
 def floor_quotient(x: Cell, y: Cell) -> Cell:
-    """Of a whole number by a positive constant, rounded down."""
+    """The quotient of a whole number by a positive constant, rounded down."""
     if not isinstance(y, int):
         raise UntraceableError("it takes a floor division of anything but whole numbers")
     return integers.combine("sdiv", subtract(x, remainder(x, y)), y)

@@ -18,6 +18,7 @@ from abreast.jit.warp_kernel import BoundWarpKernel, WarpKernel
 from abreast.jit.warps import WarpTarget
 
 _CLOSE = {"rtol": 1e-3, "atol": 1e-4}
+_CHECKED_RUNS = {2, *(16**n for n in range(16))}
 _ROWS_A_TIE = 200
 """Where rounding decides a comparison, the two may differ by any amount. So one row in this many may."""
 
@@ -83,7 +84,7 @@ class Fused:
     def is_due_for_check(self) -> bool:
         """Counts a run. The first two are checked, and then the 16th, the 256th and so on."""
         self._runs += 1
-        return self._runs == 2 or self._runs == 16 ** (self._runs.bit_length() // 4)
+        return self._runs in _CHECKED_RUNS
 
     def agrees_with_torch(self, rows: Chosen) -> bool:
         """Runs both from the present state, and leaves that as it was."""

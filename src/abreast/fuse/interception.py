@@ -1,9 +1,13 @@
-"""Has torch hand every operation to a tracer, and notices what would get past it."""
+"""Has torch hand every operation to a tracer, and notices what would get past it.
+
+There are two tracers: `tracer.py` writes a kernel, and `policy/controller/transcriber.py` an ONNX graph.
+"""
 
 import contextlib
+import inspect
 import pickle
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
 
@@ -15,15 +19,22 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from abreast.fuse.cells import UntraceableError
 
-_READS = (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr, Tensor.__repr__)
-_READS += (
-    Tensor.item,
-    Tensor.__float__,
-    Tensor.__int__,
-    Tensor.__index__,
-    Tensor.__bool__,
-    Tensor.__format__,
-)  # type: ignore[assignment]
+TAKES_VALUES_OUT = "it takes values out of a tensor, as `if`, `.item()` and `.numpy()` do"
+FACTORIES = {f"{x}_like" for x in ("zeros", "ones", "full", "empty")}
+FACTORIES |= {f"new_{x}" for x in ("zeros", "ones", "full", "empty")}
+"""These operations take only a shape and a type from their tensor."""
+
+_READS = (
+    *(Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr, Tensor.item),
+    *(
+        Tensor.__float__,
+        Tensor.__int__,
+        Tensor.__index__,
+        Tensor.__bool__,
+        Tensor.__repr__,
+        Tensor.__format__,
+    ),
+)
 _FROM_LISTS = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor)
 
 
@@ -152,7 +163,16 @@ def _one_hot(tracer: Follower, input: Tensor, num_classes: int = -1) -> Tensor:
 
 
 def tensors_in(value: Any) -> list[Tensor]:
-    """Those in nested lists and tuples."""
+    """The tensors in nested lists and tuples."""
     if isinstance(value, list | tuple):
         return [tensor for part in value for tensor in tensors_in(part)]
     return [value] if isinstance(value, Tensor) else []
+
+
+def accepts(function: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> bool:
+    """Whether a function's signature fits. That tells the forms of an operation that a tracer knows."""
+    try:
+        inspect.signature(function).bind(*arguments, **options)
+    except TypeError:
+        return False
+    return True

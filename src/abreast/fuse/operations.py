@@ -21,7 +21,7 @@ from abreast.jit.values import Array, elementwise
 MOST_CHOICES = 512
 """A lane picks from its own row by comparing its index with every entry's."""
 MOST_PRODUCTS = 4096
-"""In a matrix product. Torch is quicker with larger ones."""
+"""The most multiplications in a matrix product. Torch is quicker with larger ones."""
 MOST_SORTED = 32
 """A lane sorts with a comparison for each pair of values."""
 
@@ -96,7 +96,7 @@ _largest, _smallest = _extreme(lambda x, y: cells.less(y, x)), _extreme(cells.le
 
 
 def _product(dtype: torch.dtype, x: Array | Tensor, other: Array | Tensor, per_row: bool = False) -> Array:
-    """Of each environment's vector with one matrix or vector or, `per_row`, of its own two matrices."""
+    """Multiplies each environment's vector by one matrix or vector or, `per_row`, its own two matrices."""
     if not per_row and not (isinstance(x, np.ndarray) and isinstance(other, Tensor)):
         raise UntraceableError("its matrix product mixes environments")
     left = as_row(x)

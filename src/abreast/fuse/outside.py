@@ -13,11 +13,10 @@ import torch
 from torch import Tensor
 
 from abreast.fuse import cells
-from abreast.fuse.cells import KINDS, Cell, UntraceableError
+from abreast.fuse.cells import KINDS, UntraceableError
 from abreast.fuse.regions import offsets
 from abreast.fuse.watch import Place, content_of
 from abreast.jit.pointers import Pointer
-from abreast.jit.shared import Shared
 from abreast.jit.values import Array, elementwise
 
 
@@ -99,12 +98,8 @@ class Outside:
         return self._positions[key]
 
     def _load(self, tensor: Tensor, places: Array) -> Array:
-        shared = Shared(self._position(tensor), KINDS[tensor.dtype])
-
-        def load(place: Cell) -> Cell:
-            return cells.loaded(shared[place])
-
-        return elementwise(load)(places)
+        storage = Pointer.array(self._position(tensor), KINDS[tensor.dtype])
+        return elementwise(lambda place: cells.loaded(storage.look_up(place)))(places)
 
     def _watch_address(self, tensor: Tensor) -> None:
         """Resizing it, or assigning to its `data`, moves it."""

@@ -17,14 +17,13 @@ from torch import Tensor
 from abreast.fuse import cells
 from abreast.fuse.cells import Cell, UntraceableError
 from abreast.jit import elementary, integers, values
-from abreast.jit.normal import normal_quantile
 from abreast.jit.values import Array, elementwise
 
 cast = elementwise(cells.cast)
 
 
 def as_row(x: Array | Tensor) -> Array:
-    """A constant counts as a row for each environment, if those are all alike."""
+    """One environment's part of an operand. A constant has one only if all of its rows are alike."""
     if isinstance(x, np.ndarray):
         return x
     if not (x == x[:1]).logical_or_((x != x) & (x[:1] != x[:1])).all():
@@ -33,7 +32,7 @@ def as_row(x: Array | Tensor) -> Array:
 
 
 def aligned(operands: Sequence[Any], ndim: int | None = None) -> list[Any]:
-    """Ready to broadcast, with the environments on the first axis."""
+    """The operands, ready to broadcast, with the environments on the first axis."""
     ndim = ndim or max(getattr(x, "ndim", 0) for x in operands)
     if any(isinstance(x, np.ndarray) and x.ndim != ndim for x in operands):
         raise UntraceableError("its broadcasting mixes environments")
@@ -102,7 +101,7 @@ def _elu(x: Cell, alpha: Cell = 1.0, scale: Cell = 1.0, input_scale: Cell = 1.0)
 
 
 def _lerp(start: Cell, end: Cell, weight: Cell) -> Cell:
-    """From the nearer end, as torch does."""
+    """Interpolates from the nearer end, as torch does."""
     span = cells.subtract(end, start)
     forwards = cells.add(start, cells.multiply(weight, span))
     backwards = cells.subtract(end, cells.multiply(cells.subtract(1.0, weight), span))
@@ -113,6 +112,12 @@ def _shifted_left(x: Cell, bits: Cell) -> Cell:
     """Torch gives zero for a shift that is negative or too long, where LLVM's result is undefined."""
     fits = cells.at_most(0, bits) & cells.less(bits, 64)
     return cells.choose(fits, integers.combine("shl", x, cells.both(bits, 63)), 0)
+
+
+def _shifted_right(x: Cell, bits: Cell) -> Cell:
+    """For such a shift to the right, torch leaves only the sign."""
+    fits = cells.at_most(0, bits) & cells.less(bits, 64)
+    return integers.combine("ashr", x, cells.choose(fits, bits, 63))
 
 
 def _same(_: torch.dtype, x: Array, **__: Any) -> Array:
@@ -155,7 +160,7 @@ POINTWISE: dict[str, Callable[..., Any]] = {
     "sigmoid": each(_sigmoid),
     "silu": each(lambda x: cells.multiply(x, _sigmoid(x))),
     "elu": each(_elu),
-    "special_ndtri": each(normal_quantile),
+    "special_ndtri": each(elementary.normal_quantile),
     "floor": _rounding(values.floor),
     "ceil": _rounding(lambda x: -values.floor(-x)),
     "round": _rounding(values.nearest_integer),
@@ -171,7 +176,8 @@ POINTWISE: dict[str, Callable[..., Any]] = {
     "masked_fill": lambda dtype, x, mask, value: where(dtype, mask, value, x),
     "__lshift__": each(_shifted_left),
     "bitwise_left_shift": each(_shifted_left),
-    "__rshift__": each(functools.partial(integers.combine, "ashr")),
+    "__rshift__": each(_shifted_right),
+    "bitwise_right_shift": each(_shifted_right),
     "clone": _same,
     "_to_copy": _same,
     "copy": lambda _, target, source, *__: aligned([source], target.ndim)[0],

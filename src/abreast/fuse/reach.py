@@ -117,7 +117,9 @@ class _Search:
             self._visit_function(value)
         elif (parts := _parts_of_wrapper(value)) is not None:
             self._queue.extend((part, label) for part in parts)
-        elif isinstance(value, types.BuiltinFunctionType | types.MethodDescriptorType) or _is_cython(value):
+        elif isinstance(
+            value, types.BuiltinFunctionType | types.MethodDescriptorType
+        ) or _is_foreign_function(value):
             self._visit_native(value, label)
         elif isinstance(value, types.ModuleType | type) or _is_transparent(value):
             if not self._is_library(value):
@@ -301,12 +303,10 @@ def _is_transparent(value: object) -> bool:
     )
 
 
-def _is_cython(value: object) -> bool:
-    return type(value).__name__ in (
-        "cython_function_or_method",
-        "_ArrayFunctionDispatcher",
-        "OpOverloadPacket",
-    )
+def _is_foreign_function(value: object) -> bool:
+    """Cython, NumPy and torch each have a type of their own for their functions."""
+    kinds = "cython_function_or_method", "_ArrayFunctionDispatcher", "OpOverloadPacket"
+    return type(value).__name__ in kinds
 
 
 def _is_ours(module: str | None) -> bool:

@@ -74,17 +74,15 @@ class Region:
         """Whether a view reaches from the first environment to the last, on whichever axis."""
         last = sum((size - 1) * stride for size, stride in zip(view.shape, view.stride(), strict=True))
         offset = view.data_ptr() - self._start
-        return offset < self._row_bytes and offset + last * view.itemsize >= self._row_bytes * (
-            self._count - 1
-        )
+        last_row = self._row_bytes * (self._count - 1)
+        return offset < self._row_bytes and offset + last * view.itemsize >= last_row
 
     def _places(self, view: Tensor) -> np.ndarray:
-        """Of the first environment's elements, in the view's shape."""
+        """Where the first environment's elements lie in its row, in the view's shape."""
         size = view.itemsize
         shape, strides = tuple(view.shape), view.stride()
-        if self._count == 1 and shape[:1] != (
-            1,
-        ):  # Torch drops that axis from the value in `x[ids] = value`.
+        # Torch drops a first axis of length one from the value in `x[ids] = value`.
+        if self._count == 1 and shape[:1] != (1,):
             shape, strides = (1, *shape), (0, *strides)
         if shape[:1] == (self._count,) and (self._count == 1 or strides[0] * size == self._row_bytes):
             places = offsets((1, *shape[1:]), strides, (view.data_ptr() - self._start) // size)

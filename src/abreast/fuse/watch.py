@@ -11,7 +11,7 @@ import numpy as np
 from abreast.fuse.cells import UntraceableError
 
 MOST_BYTES = 2**18
-"""Of an array whose content is compared at every step."""
+"""The size of the largest array whose content is compared at every step."""
 
 
 class Place(NamedTuple):
@@ -32,7 +32,7 @@ class Watch:
 
     @staticmethod
     def union(watches: Iterable[Watch]) -> Watch:
-        """With each place once."""
+        """A watch over all their places, with each place once."""
         union = Watch()
         for watch in watches:
             union._places |= watch._places
@@ -64,7 +64,7 @@ class Watch:
 
 
 def content_of(array: np.ndarray, label: str) -> Place:
-    """An array's values."""
+    """A place for an array's values."""
     if array.nbytes > MOST_BYTES or array.dtype.hasobject:
         raise UntraceableError(
             f"{label} is too large to watch for changes; a float tensor of any size is fine"

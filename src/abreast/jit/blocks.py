@@ -24,8 +24,7 @@ class Blocks:
 
     def prefetch(self, block: Scalar) -> None:
         """Has a block fetched from memory while other work goes on."""
-        arguments = ("ptr", self._address(Index.of(block), 0)), ("i32", "0"), ("i32", "3"), ("i32", "1")
-        current().do(current().intrinsic("void", "prefetch.p0", *arguments))
+        current().prefetch(self._address(Index.of(block), 0))
 
     def best(self, first: Scalar, count: Scalar, score: Callable[[Array, Array], Any], given: Array) -> Array:
         """The row with the highest `score(row, given)`, among `count` blocks from the `first`."""
@@ -41,15 +40,11 @@ class Blocks:
                 )
                 winner.value = where(own > highest.value, i.real(), winner.value)
                 highest.value = maximum(own, highest.value)
-            parts = [
-                [
-                    trace.pure(f"extractelement {trace.vector(kind)} {x.value.name}, i64 {k}")
-                    for x in (highest, winner)
-                ]
-                for k in range(BLOCK)
-            ]
+            bests = [(_in_lane(highest, k), _in_lane(winner, k)) for k in range(BLOCK)]
+        # Each place in a block now has its highest score, and the block of that. They meet in pairs.
         rivals = [
-            np.array([*(splat(x, kind) for x in part), float(k)], object) for k, part in enumerate(parts)
+            np.array([splat(top, kind), splat(block, kind), float(place)], object)
+            for place, (top, block) in enumerate(bests)
         ]
         while len(rivals) > 1:
             rivals = [where(b[0] > a[0], b, a) for a, b in zip(rivals[::2], rivals[1::2], strict=True)]
@@ -70,3 +65,8 @@ class Blocks:
             trace.value(f"load {trace.vector(trace.real)}, ptr {self._address(block, column, place)}"),
             trace.real,
         )
+
+
+def _in_lane(variable: Variable, lane: int) -> str:
+    trace = current()
+    return trace.pure(f"extractelement {trace.vector(trace.real)} {variable.value.name}, i64 {lane}")

@@ -30,9 +30,9 @@ from abreast.jit.routines import (
 from abreast.jit.threads import Team
 
 _MOST_ROWS = 64
-"""In a block. In a large one the few rows that reset share a vector, and code is used again while cached."""
+"""The most in a block. In a large one, the few rows that reset share a vector, and code stays cached."""
 _BLOCKS_A_THREAD = 4
-"""At least, if there are rows enough, so that a thread which is held up leaves work to the others."""
+"""The least, if there are rows enough, so that a thread which is held up leaves work to the others."""
 
 
 class Call(NamedTuple):

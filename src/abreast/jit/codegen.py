@@ -14,7 +14,7 @@ import llvmlite.binding as llvm
 from abreast.jit.flow import Index
 from abreast.jit.pointers import Count
 from abreast.jit.symbols import undefined_symbols
-from abreast.jit.trace import BYTES, Trace, tracing
+from abreast.jit.trace import BYTES, Trace, rounded_up, tracing
 
 Program = Callable[[Index], None]
 """Traces the work of one group of lanes, given the whole number that the kernel is called with."""
@@ -162,7 +162,7 @@ def load(code: bytes, target: Target) -> llvm.ExecutionEngine:
 def _module(trace: Trace, target: Target) -> str:
     """Wraps a trace in `run`, which takes groups of a `Job`'s rows until none is left."""
     declarations, body = "\n".join(trace.declarations), "\n".join(trace.locals + trace.lines)
-    scratch_bytes = -(-trace.scratch_bytes // 256) * 256
+    scratch_bytes = rounded_up(trace.scratch_bytes, 256)
     fields = "\n".join(
         f"%{name} = extractvalue {{ptr, ptr, i64, i64, ptr}} %given, {i}"
         for i, name in enumerate(["arrays", "rows", "count", "argument", "scratches"])

@@ -2,6 +2,7 @@
 
 Unlike those in `functions.py`, they hold for every input, with C's infinities, NaNs and signed zeros.
 They compute in double precision, to a few units in its last place, and round once for a float32 result.
+`normal_quantile` is the exception: C has none, and it is good to seven digits.
 """
 
 import functools
@@ -38,11 +39,19 @@ from abreast.jit.values import (
 _FRACTION_BITS = 52
 _BIAS = 1023
 _DIGIT_BITS = 24
-"""Of each digit of 1 / tau. A float32 holds one, and its product with half of a double is exact."""
+"""The bits in each digit of 1 / tau. A float32 holds one, and its product with half of a double is exact."""
 _DIGITS = 48
 """Enough for the largest double, with 128 bits to spare."""
 _MANY_TURNS = 2.0**20
 """Below this angle, whole multiples of a 33-bit part of pi / 2 are exact."""
+
+# Rational approximations from Wichura's algorithm AS 241 (PPND7), each with the constant term first.
+_MIDDLE = (
+    (3.3871327179, 50.434271938, 159.29113202, 59.109374720),
+    (1, 17.895169469, 78.757757664, 67.187563600),
+)
+_TAIL = (1.4234372777, 2.7568153900, 1.3067284816, 0.17023821103), (1, 0.73700164250, 0.12021132975)
+_FAR_TAIL = (6.6579051150, 3.0812263860, 0.42868294337, 0.017337203997), (1, 0.24197894225, 0.012258202635)
 
 
 def _subroutine(function: Callable[..., Any]) -> Callable[..., Real]:
@@ -206,6 +215,21 @@ def fmod(x: Real, y: Real) -> Real:
     return copysign(rest.value, x)
 
 
+def normal_quantile(share: Scalar) -> Scalar:
+    """The value below which `share` of a standard normal distribution lies, to seven digits."""
+
+    def ratio(x: Scalar, coefficients: tuple[tuple[float, ...], ...]) -> Scalar:
+        return quotient(polynomial(x, coefficients[0]), polynomial(x, coefficients[1]))
+
+    offset = share - 0.5
+    middle = offset * ratio(0.425**2 - offset * offset, _MIDDLE)
+    tail = minimum(share, 1 - share)
+    depth = sqrt(-log(tail))
+    outer = where(depth <= 5, ratio(depth - 1.6, _TAIL), ratio(depth - 5, _FAR_TAIL))
+    outer = where(_equal(tail, 0.0), math.inf, outer)
+    return where(abs(offset) <= 0.425, middle, copysign(outer, offset))
+
+
 def _exp_parts(x: Real) -> tuple[Any, Any]:
     """`twos` and `excess`, such that e ** x = 2 ** twos * (1 + excess)."""
     twos = nearest_integer(x * (1 / math.log(2)))
@@ -216,7 +240,7 @@ def _exp_parts(x: Real) -> tuple[Any, Any]:
 
 
 def _sine(quarters: Any, rest: Any) -> Real:
-    """Of a whole number of quarter turns, and a rest of at most an eighth of a turn."""
+    """The sine of a whole number of quarter turns, and a rest of at most an eighth of a turn."""
     sine = rest * polynomial(rest * rest, ((-1) ** n / math.factorial(2 * n + 1) for n in range(9)))
     cosine = polynomial(rest * rest, ((-1) ** n / math.factorial(2 * n) for n in range(9)))
     quadrant = quarters - 4 * floor(quarters * 0.25)
@@ -269,14 +293,14 @@ _SCALE = 2 ** (_DIGIT_BITS * (_DIGITS + 1))
 
 @functools.cache
 def _scaled_arctangent(inverse: int, hyperbolic: bool = False) -> int:
-    """Of 1 / `inverse`, by its series."""
+    """The arctangent of 1 / `inverse`, by its series."""
     sign = 1 if hyperbolic else -1
     terms = int(math.log(_SCALE, inverse)) // 2
     return sum(sign**n * (_SCALE // inverse ** (2 * n + 1) // (2 * n + 1)) for n in range(terms))
 
 
 def _scaled_pi() -> int:
-    """By Machin's formula."""
+    """Pi, by Machin's formula."""
     return 16 * _scaled_arctangent(5) - 4 * _scaled_arctangent(239)
 
 
@@ -293,7 +317,7 @@ def _less_whole(x: Any) -> Any:
 
 
 def _other_leg(x: Real) -> Real:
-    """Of a right triangle whose hypotenuse is one."""
+    """The other leg of a right triangle whose hypotenuse is one."""
     return abs(sqrt((1 - x) * (1 + x)))
 
 

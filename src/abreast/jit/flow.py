@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from abreast.jit.trace import current
 from abreast.jit.values import Condition, Mask, Real, Scalar, operand
 
+_MOST_PASSES = 2**24
+"""For a loop that has no count of its own. A float32 counts no further."""
+
 
 @dataclass(frozen=True)
 class Index:
@@ -130,7 +133,7 @@ def loop(count: Index | int) -> Iterator[Index]:
 @contextmanager
 def repeat() -> Iterator[None]:
     """Runs the body until it meets a `leave_unless` that ends it."""
-    with loop(2**24):
+    with loop(_MOST_PASSES):
         yield
 
 
@@ -143,7 +146,7 @@ def leave_unless(condition: Condition) -> None:
 @contextmanager
 def while_below(count: Scalar) -> Iterator[tuple[Index, Condition]]:
     """Loops as often as any lane asks. Gives the number of the pass, and the lanes that asked for it."""
-    with loop(2**24) as index:
+    with loop(_MOST_PASSES) as index:
         wanted = index.real() < count
         leave_unless(wanted)
         yield index, wanted

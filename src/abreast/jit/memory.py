@@ -52,8 +52,7 @@ def _every_lane() -> tuple[str, str]:
 
 
 def _suffix(kind: str) -> str:
-    element = kind if kind.startswith("i") else f"f{8 * BYTES[kind]}"
-    return f"v{current().width}{element}.v{current().width}p0"
+    return f"{current().suffix(kind)}.v{current().width}p0"
 
 
 def leaves_of(value: Any) -> list[Scalar]:
@@ -98,7 +97,10 @@ class Variable:
 
 
 def remembered(is_stale: Condition, compute: Callable[[], T]) -> T:
-    """In a loop: what `compute` gave in the last pass that was stale in any lane, as the first must be."""
+    """In a loop: runs `compute` only in passes where `is_stale` holds in some lane, as it must in the first.
+
+    The other passes get the latest result again.
+    """
     if is_stale is True:
         return compute()
     with when(is_stale):
@@ -117,8 +119,7 @@ class Buffer:
         kind = kind or trace.real
         size = BYTES[kind] * trace.group
         self.rows, self._columns, self._kind = rows, columns, kind
-        self._offset = -(-trace.scratch_bytes // size)
-        trace.scratch_bytes = (self._offset + rows * columns) * size
+        self._offset = trace.reserve_scratch(rows * columns * size, alignment=size) // size
 
     def in_rows_of(self, columns: int) -> "Buffer":
         """A view of the same memory, in rows of another length."""

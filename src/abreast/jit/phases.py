@@ -19,7 +19,7 @@ from abreast.jit.threads import Team
 from abreast.jit.trace import current
 
 MAX_CHUNKS = 256
-"""In a phase."""
+"""How many chunks a phase may have."""
 _CAPACITY = 256
 """How many phases may wait to be run."""
 _COUNTERS = struct.Struct("3q104x")

@@ -13,7 +13,7 @@ class Pile:
     """A list of up to `capacity` values, whose length differs from lane to lane."""
 
     def __init__(self, template: Any, capacity: int, kind: str | None = None) -> None:
-        """Of values shaped like `template`. What comes past the capacity is dropped."""
+        """It holds values shaped like `template`. What comes past the capacity is dropped."""
         self._template, self.capacity, self._count = template, capacity, Variable(0.0)
         # Every lane writes just past its end, whether or not it keeps the value, so that needs a row too.
         self._buffer = Buffer(capacity + 1, len(leaves_of(template)), kind)

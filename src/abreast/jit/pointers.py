@@ -6,13 +6,14 @@ as one worker instead, with one `chunk` of a job to do.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from abreast.jit.flow import Index, loop, splat
+from abreast.jit.integers import Integer, spelled
 from abreast.jit.memory import gather
 from abreast.jit.trace import BYTES, current
 from abreast.jit.values import Mask, Real, Scalar, operand
@@ -40,8 +41,7 @@ class Pointer:
     def scratch(count: int, kind: str = "float") -> Pointer:
         """Room for `count` elements in the thread's scratch memory."""
         trace = current()
-        start = -(-trace.scratch_bytes // CACHE_LINE) * CACHE_LINE
-        trace.scratch_bytes = start + count * BYTES[kind]
+        start = trace.reserve_scratch(count * BYTES[kind], CACHE_LINE)
         return Pointer(trace.pure(f"getelementptr i8, ptr %scratch, i64 {start}"), kind)
 
     def __add__(self, offset: Count) -> Pointer:
@@ -66,7 +66,7 @@ class Pointer:
             trace.do(f"store {lanes} {stored}, ptr {self.name}, align {BYTES[self.kind]}")
             return
         arguments = (lanes, stored), ("ptr", self.name), (trace.vector("i1"), first_lanes(count).name)
-        trace.do(trace.intrinsic("void", f"masked.store.{self._suffix()}", *arguments))
+        trace.do(trace.intrinsic("void", f"masked.store.{trace.suffix(self.kind)}.p0", *arguments))
 
     def broadcast(self) -> Real:
         """The one float at this address, in every lane."""
@@ -89,13 +89,20 @@ class Pointer:
             trace.pure(f"getelementptr {self.kind}, ptr {self.name}, {own}"), self.kind, trace.value
         )
 
+    def look_up(self, place: Integer) -> Real:
+        """The element at each lane's `place`, in memory that does not change while the kernel runs."""
+        trace = current()
+        start = f"getelementptr {self.kind}, ptr {self.name}"
+        if isinstance(place, int):
+            address = trace.pure(f"{start}, i64 {place}")
+            return splat(trace.pure(f"load {self.kind}, ptr {address}"), self.kind)
+        return gather(trace.pure(f"{start}, {trace.vector('i64')} {spelled(place)}"), self.kind, trace.pure)
+
     def prefetch(self, count: int = 1) -> None:
         """Asks for the cache lines of so many elements, or of the first of them, and does not wait."""
-        trace = current()
-        for_reading_data = ("i32", "0"), ("i32", "3"), ("i32", "1")
         offsets = sorted({*range(0, count, CACHE_LINE // BYTES[self.kind]), count - 1})
         for offset in offsets[:_MAX_PREFETCHES]:
-            trace.do(trace.intrinsic("void", "prefetch.p0", ("ptr", (self + offset).name), *for_reading_data))
+            current().prefetch((self + offset).name)
 
     def unless_zero(self, count: Count, otherwise: Pointer) -> Pointer:
         """This address, or the other one if `count` is zero."""
@@ -110,11 +117,7 @@ class Pointer:
             return trace.value(f"load {lanes}, ptr {self.name}, align {BYTES[self.kind]}")
         mask = trace.vector("i1"), first_lanes(count).name
         arguments = ("ptr", self.name), mask, (lanes, "zeroinitializer")
-        return trace.value(trace.intrinsic(lanes, f"masked.load.{self._suffix()}", *arguments))
-
-    def _suffix(self) -> str:
-        element = self.kind if self.kind.startswith("i") else f"f{8 * BYTES[self.kind]}"
-        return f"v{current().width}{element}.p0"
+        return trace.value(trace.intrinsic(lanes, f"masked.load.{trace.suffix(self.kind)}.p0", *arguments))
 
 
 def chunk() -> Index:
@@ -158,17 +161,23 @@ def across_lanes(x: Scalar) -> Real:
     """The sum of all lanes' floats, in every lane."""
     trace = current()
     arguments = ("float", "-0.0"), (trace.vector("float"), operand(x, "float"))
-    call = trace.intrinsic("float", f"vector.reduce.fadd.v{trace.width}f32", *arguments)
+    call = trace.intrinsic("float", f"vector.reduce.fadd.{trace.suffix('float')}", *arguments)
     # In pairs rather than one after another. The order is still fixed at compile time.
     return splat(trace.pure(call.replace("call", "call reassoc", 1)))
+
+
+def in_blocks(total: int, size: int) -> Iterator[tuple[Count, int]]:
+    """Gives a block's start and size: once in a run-time loop over whole blocks, and once for the rest."""
+    whole, rest = divmod(total, size)
+    if whole:
+        with loop(whole) as block:
+            yield block * size, size
+    if rest:
+        yield total - rest, rest
 
 
 def for_each_vector(size: int, body: Callable[[Count, int | None], None]) -> None:
     """Covers `size` elements. `body` gets the first of a vector, and a count if it is not a whole one."""
     width = current().width
-    whole, rest = divmod(size, width)
-    if whole:
-        with loop(whole) as vector:
-            body(vector * width, None)
-    if rest:
-        body(size - rest, rest)
+    for first, count in in_blocks(size, width):
+        body(first, None if count == width else count)

@@ -10,13 +10,12 @@ Since `a` is read an element at a time, it may lie in memory either way round.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from abreast.jit.codegen import Target
 from abreast.jit.flow import loop
 from abreast.jit.memory import Variable
-from abreast.jit.pointers import Count, Pointer
+from abreast.jit.pointers import Count, Pointer, in_blocks
 from abreast.jit.trace import current
 
 _BLOCK_ROWS = {32: {1: 12, 2: 12, 3: 8, 4: 6}, 16: {1: 12, 2: 6, 3: 4}}
@@ -63,12 +62,12 @@ def multiply(
     """
     rows, depth, columns = shape
     # All of `b` passes by a piece of `a`, so that piece has to fit in the core's own cache.
-    for row, piece_rows in _blocks(rows, _PIECE_ROWS):
+    for row, piece_rows in in_blocks(rows, _PIECE_ROWS):
         piece = out.corner(row, 0)
         so_far = initial.corner(row, 0) if initial else None
         first = (depth - 1) % _PIECE_DEPTH + 1
         _multiply_piece(piece, a.corner(row, 0), b, so_far, (piece_rows, first, columns), registers)
-        for done, size in _blocks(depth - first, _PIECE_DEPTH):
+        for done, size in in_blocks(depth - first, _PIECE_DEPTH):
             k = done + first
             _multiply_piece(
                 piece, a.corner(row, k), b.corner(k, 0), piece, (piece_rows, size, columns), registers
@@ -84,12 +83,12 @@ def _multiply_piece(
     heights = _BLOCK_ROWS[registers]
     # The widest block that fits evenly. A single vector would need a load for each product.
     even = [size for size in heights if vectors % size == 0 and size > 1]
-    for vector, block_vectors in _blocks(vectors, max(even or heights)):
+    for vector, block_vectors in in_blocks(vectors, max(even or heights)):
         column = vector * width
         panel = b.corner(0, column)
         if b.row_step >= _FAR_APART:
             panel = _packed(panel, depth, block_vectors * width)
-        for row, block_rows in _blocks(rows, heights[block_vectors]):
+        for row, block_rows in in_blocks(rows, heights[block_vectors]):
             _multiply_block(
                 out.corner(row, column),
                 a.corner(row, 0),
@@ -106,16 +105,6 @@ def _packed(matrix: Matrix, rows: int, columns: int) -> Matrix:
         for column in range(0, columns, current().width):
             copy.at(row, column).store(matrix.at(row, column).load())
     return copy
-
-
-def _blocks(total: int, size: int) -> Iterator[tuple[Count, int]]:
-    """Gives a block's start and size: once in a run-time loop over whole blocks, and once for the rest."""
-    whole, rest = divmod(total, size)
-    if whole:
-        with loop(whole) as block:
-            yield block * size, size
-    if rest:
-        yield total - rest, rest
 
 
 def _multiply_block(

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from abreast.jit.memory import leaves_of, shaped_like
-from abreast.jit.trace import current, tracing
+from abreast.jit.trace import current, rounded_up, tracing
 from abreast.jit.values import Condition, Mask, Real, operand
 
 
@@ -59,9 +59,8 @@ class Solo:
         body = "\n".join([*inner.locals, *inner.lines, "ret void"])
         signature = f"void {self._name}(ptr noalias %slots, ptr noalias %scratch)"
         outer.declarations[f"define internal {signature} #0 {{\n{body}\n}}"] = None
-        self._scratch_bytes = -(-inner.scratch_bytes // 64) * 64
-        self._scratch_start = -(-outer.scratch_bytes // 64) * 64
-        outer.scratch_bytes = self._scratch_start + self._scratch_bytes * (outer.group // outer.width)
+        self._scratch_bytes = rounded_up(inner.scratch_bytes, 64)
+        self._scratch_start = outer.reserve_scratch(self._scratch_bytes * (outer.group // outer.width), 64)
 
     def _slot(self, place: int) -> str:
         trace = current()

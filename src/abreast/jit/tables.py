@@ -39,7 +39,7 @@ class Bins:
     """Lists that grow at run time, where the list to add to is chosen at run time too."""
 
     def __init__(self, template: Any, capacities: Sequence[int]) -> None:
-        """Of values shaped like `template`. No list may grow past its capacity."""
+        """They hold values shaped like `template`. No list may grow past its capacity."""
         trace = current()
         self._template = template
         self._starts = [0, *accumulate(capacities)]

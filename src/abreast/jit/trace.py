@@ -9,6 +9,11 @@ from itertools import count
 BYTES = {"float": 4, "double": 8, "i8": 1, "i32": 4, "i64": 8}
 
 
+def rounded_up(size: int, unit: int) -> int:
+    """The least multiple of `unit` that is at least `size`."""
+    return -(-size // unit) * unit
+
+
 class Trace:
     """The body of one function, which works on `width` lanes at once."""
 
@@ -34,6 +39,10 @@ class Trace:
     def vector(self, element: str) -> str:
         """LLVM's type for one `element` in each lane."""
         return f"<{self.width} x {element}>"
+
+    def suffix(self, element: str) -> str:
+        """How the names of LLVM's own functions spell that type, such as "v8f32"."""
+        return f"v{self.width}" + (element if element.startswith("i") else f"f{8 * BYTES[element]}")
 
     def label(self) -> str:
         """A new name for a block of code."""
@@ -62,6 +71,17 @@ class Trace:
         name = f"%local{next(self._numbers)}"
         self.locals.append(f"{name} = alloca {type_}")
         return name
+
+    def reserve_scratch(self, size: int, alignment: int) -> int:
+        """Sets so many bytes of the thread's scratch memory aside, and gives where they start."""
+        start = rounded_up(self.scratch_bytes, alignment)
+        self.scratch_bytes = start + size
+        return start
+
+    def prefetch(self, address: str) -> None:
+        """Asks for the cache line at an address, and does not wait for it."""
+        for_reading_data = ("i32", "0"), ("i32", "3"), ("i32", "1")
+        self.do(self.intrinsic("void", "prefetch.p0", ("ptr", address), *for_reading_data))
 
     def intrinsic(self, returns: str, name: str, *arguments: tuple[str, str]) -> str:
         """The text of a call to one of LLVM's own functions, given each argument's type and value."""

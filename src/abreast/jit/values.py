@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from abreast.jit.trace import BYTES, current
+from abreast.jit.trace import current
 
 Array = NDArray[Any]
 
@@ -177,7 +177,7 @@ def _intrinsic(name: str, *arguments: Scalar) -> Real:
     kind = kind_of(*arguments)
     type_ = trace.vector(kind)
     typed = [(type_, operand(x, kind)) for x in arguments]
-    return Real(trace.pure(trace.intrinsic(type_, f"{name}.v{trace.width}f{8 * BYTES[kind]}", *typed)), kind)
+    return Real(trace.pure(trace.intrinsic(type_, f"{name}.{trace.suffix(kind)}", *typed)), kind)
 
 
 def copysign(size: Scalar, signed: Scalar) -> Real:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from abreast.jit.codegen import Program, Target, lowered
 from abreast.jit.flow import Index
-from abreast.jit.trace import Trace, tracing
+from abreast.jit.trace import Trace, rounded_up, tracing
 
 WARP = 32
 _HEADER = "// Bytes of scratch memory for each warp: "
@@ -82,7 +82,7 @@ class WarpTarget(Target):
         """Traces the program, and gives its need of scratch memory on one line, and then LLVM's text."""
         with tracing(trace := WarpTrace(self.can_round, self.real)):
             program(Index("%argument"))
-        scratch_bytes = -(-trace.scratch_bytes // 256) * 256
+        scratch_bytes = rounded_up(trace.scratch_bytes, 256)
         return f"{_HEADER}{scratch_bytes}\n{_module(trace, scratch_bytes)}"
 
     def assemble(self, source: str) -> bytes:

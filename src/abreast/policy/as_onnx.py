@@ -31,7 +31,7 @@ def add_policy(graph: Graph, policy: Policy, obs: str, memory: str) -> tuple[str
 
 
 def _gru(graph: Graph, tensors: dict[str, str], x: str, memory: str, size: int) -> str:
-    """Spelled out, since small runtimes often lack ONNX's own."""
+    """A GRU's step, spelled out, since small runtimes often lack ONNX's own."""
     node = graph.node
 
     def gates(values: str, which: str) -> list[str]:
@@ -57,7 +57,7 @@ def _activated(graph: Graph, activation: str, x: str) -> str:
 
 
 def _exported(network: nn.Module, inputs: int) -> onnx.ModelProto:
-    """By torch's older exporter, since the newer one cannot write our operator set."""
+    """A task's own network, by torch's older exporter, since the newer one cannot write our operator set."""
     file = io.BytesIO()
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

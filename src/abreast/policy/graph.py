@@ -42,7 +42,7 @@ class Graph:
         return self._constant_names[content]
 
     def include(self, model: onnx.ModelProto, given: str) -> str:
-        """All of a model that has one input and one output."""
+        """Adds all of a model that has one input and one output, and gives the name of that output."""
         self._count += 1
         own = onnx.compose.add_prefix(model, f"x{self._count}/").graph
         self.node("Identity", given, output=own.input[0].name)
@@ -59,7 +59,7 @@ class Graph:
         return needed
 
     def model(self, name: str, inputs: Shapes, outputs: Shapes) -> onnx.ModelProto:
-        """With only what the outputs need, since runtimes warn of anything else."""
+        """The finished model. It has only what the outputs need, since runtimes warn of anything else."""
         needed = self.needed_for(outputs)
 
         def described(tensors: Shapes) -> list[onnx.ValueInfoProto]:

@@ -51,7 +51,7 @@ def as_deployed(task: Task) -> Task:
 
 
 class Input(NamedTuple):
-    """One of the controller's, other than its state."""
+    """One of the controller's inputs, other than its state."""
 
     read: Callable[[], Tensor]
     """Gives its value from the simulation."""
@@ -90,7 +90,7 @@ class ControlStep:
             }
 
         self._commands = {
-            name: command.input or "command" + f"_{name}" * (len(env.commands) > 1)
+            name: command.input or (f"command_{name}" if len(env.commands) > 1 else "command")
             for name, command in env.task.commands.items()
         }
         self.inputs = {name: Input(functools.partial(self._sensed, name)) for name in self._senses.read()}
@@ -124,6 +124,7 @@ class ControlStep:
         self._load_state(own)
         written = _written(own, self._go_on)
         with following(transcriber):
+            # The state's first value, "state/", is zero at the start and one ever after.
             has_begun = transcriber.bind(torch.ones(1, 1), "state/")[0, 0] > 0
             for name, values in own.items():
                 values.copy_(torch.where(has_begun, values, first[name]))
@@ -268,17 +269,18 @@ class ControlStep:
         next_values = {name: transcriber.name_of(values) for name, values in stored.items()}
 
         kept = {"state/"}
-        while (
-            more := (graph.needed_for([*outputs, *map(next_values.__getitem__, kept)]) & stored.keys()) - kept
-        ):
-            kept |= more
+        while True:  # A buffer that is kept needs all those that go into its next value.
+            needed = graph.needed_for([*outputs, *(next_values[name] for name in kept)]) & stored.keys()
+            if needed <= kept:
+                break
+            kept |= needed
         order = [name for name in stored if name in kept]
-        graph.node("Concat", *map(next_values.__getitem__, order), output="next_state", axis=1)
+        graph.node("Concat", *(next_values[name] for name in order), output="next_state", axis=1)
         self.state_size = 0
         for name in order:
             columns = self.state_size + np.arange(stored[name].shape[1])
             graph.node("Gather", "state", graph.constant(columns, dtype=np.int64), output=name, axis=1)
-            graph.nodes.insert(0, graph.nodes.pop())
+            graph.nodes.insert(0, graph.nodes.pop())  # ONNX wants a node before those that read it.
             self.state_size += len(columns)
         needed = graph.needed_for([*outputs, "next_state"])
         self.inputs = {name: own for name, own in self.inputs.items() if name in needed}

@@ -7,7 +7,6 @@ In the graph all floats are float32, and whole numbers and truths are int64.
 """
 
 import bisect
-import inspect
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -18,16 +17,13 @@ from onnx import TensorProto
 from torch import Tensor
 
 from abreast.fuse import UntraceableError
-from abreast.fuse.interception import following, tensors_in, unfollowed
+from abreast.fuse.interception import FACTORIES, TAKES_VALUES_OUT, accepts, following, tensors_in, unfollowed
 from abreast.policy.controller.operations import COMPARISONS, IN_TORCH, MOVES, POINTWISE, PRODUCTS, REDUCTIONS
 from abreast.policy.graph import Graph
 
-_FACTORIES = [f"{x}_like" for x in ("zeros", "ones", "full", "empty")]
-_FACTORIES += [f"new_{x}" for x in ("zeros", "ones", "full", "empty")]
-
 
 class _Value(NamedTuple):
-    """One of the graph's. Its elements have the tags from `first` on."""
+    """One of the graph's values. Its elements have the tags from `first` on."""
 
     first: int
     name: str
@@ -79,7 +75,7 @@ class Transcriber:
     def let_out(self, tensor: Tensor) -> None:
         """A tensor's values are about to become Python's, and so constants of the graph."""
         if self._tags(tensor).any():
-            raise UntraceableError("it takes values out of a tensor, as `if`, `.item()` and `.numpy()` do")
+            raise UntraceableError(TAKES_VALUES_OUT)
 
     def require(self, holds: Tensor, complaint: str) -> None:
         """A graph checks nothing."""
@@ -99,7 +95,7 @@ class Transcriber:
             raise UntraceableError("it draws random numbers")
         tensors = tensors_in([arguments, list(options.values())])
         is_view = operation.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in operation.tags
-        if is_view or name in _FACTORIES or not any(self._tags(x).any() for x in tensors):
+        if is_view or name in FACTORIES or not any(self._tags(x).any() for x in tensors):
             return operation(*arguments, **options)
         if name == "_local_scalar_dense":
             self.let_out(arguments[0])
@@ -114,7 +110,7 @@ class Transcriber:
         return target.copy_(result)
 
     def _result(self, name: str, operation: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
-        """Of an operation that changes none of its arguments."""
+        """Does an operation that changes none of its arguments, and tags its result."""
         result = operation(*arguments, **options)
         if name.startswith("bitwise") and result.dtype == torch.bool:
             name = name.replace("bitwise", "logical")
@@ -125,13 +121,14 @@ class Transcriber:
                 self._tags_as(x, result.dtype) if i in MOVES[name] else x for i, x in enumerate(arguments)
             ]
             self._tag(result, operation(*given, **options))
-        elif name in IN_TORCH and _takes(IN_TORCH[name], arguments, options):
+        elif name in IN_TORCH and accepts(IN_TORCH[name], arguments, options):
             with following(self):
                 spelled_out = IN_TORCH[name](*arguments, **options)
             for ours, theirs in zip(tensors_in(spelled_out), tensors_in(result), strict=True):
                 self._tag(theirs, self._tags_as(ours, theirs.dtype))
         elif not (
-            self._pointwise(name, arguments, options, result) or self._whole(name, arguments, options, result)
+            self._pointwise(name, arguments, options, result)
+            or self._mixing(name, arguments, options, result)
         ):
             for tensor in tensors_in(result):
                 self.forget(tensor, f"ONNX is not told how to do torch's {name} in that form")
@@ -146,19 +143,20 @@ class Transcriber:
         return not any(self._tags(x).any() for x in tensors_in(others))
 
     def _pointwise(self, name: str, arguments: Sequence[Any], options: dict[str, Any], result: Any) -> bool:
-        """Here an element is unknown only if one of its own operands is."""
-        is_whole = isinstance(result, Tensor) and not result.is_floating_point()
+        """Adds an elementwise operation, if this is one. An element is unknown only if its operands are."""
+        is_integer = isinstance(result, Tensor) and not result.is_floating_point()
         is_known = name in (*COMPARISONS, *POINTWISE, "where", "remainder")
-        if not is_known or (options and not (is_whole and options == {"rounding_mode": "trunc"})):
+        if not is_known or (options and not (is_integer and options == {"rounding_mode": "trunc"})):
             return False
         node = self.graph.node
         dtype = torch.result_type(*arguments) if name in COMPARISONS else result.dtype
-        operands = [self.name_of(torch.as_tensor(x), dtype) for x in arguments[name == "where" :]]
+        numbers = arguments[1:] if name == "where" else arguments
+        operands = [self.name_of(torch.as_tensor(x), dtype) for x in numbers]
         if name in COMPARISONS:
             value = node("Cast", node(COMPARISONS[name], *operands), to=TensorProto.INT64)
         elif name == "where":
             value = node("Where", node("Cast", self.name_of(arguments[0]), to=TensorProto.BOOL), *operands)
-        elif name == "remainder" and is_whole:
+        elif name == "remainder" and is_integer:
             value = node("Mod", *operands)
         elif name == "remainder":
             value = node("Sub", operands[0], node("Mul", node("Floor", node("Div", *operands)), operands[1]))
@@ -170,8 +168,8 @@ class Transcriber:
         self._tag(result, tags)
         return True
 
-    def _whole(self, name: str, arguments: Sequence[Any], options: dict[str, Any], result: Any) -> bool:
-        """An operation in which any element may go into any other."""
+    def _mixing(self, name: str, arguments: Sequence[Any], options: dict[str, Any], result: Any) -> bool:
+        """Adds an operation in which any element may go into any other, and gives whether it could."""
         tensors = tensors_in(arguments)
         if options or self._least_tag(tensors) < 0 or not isinstance(result, Tensor):
             return False
@@ -181,13 +179,13 @@ class Transcriber:
             axes = np.ravel(rest[0]).tolist() if rest and rest[0] not in (None, []) else list(range(x.ndim))
             source = self.name_of(x, result.dtype)
             if name == "sum":
-                value = node("ReduceSum", source, self._wholes(axes))
+                value = node("ReduceSum", source, self._integers(axes))
             else:
                 value = node(REDUCTIONS[name], source, axes=axes)
         elif name in ("argmax", "argmin") and rest and rest[0] is not None:
             value = node(f"Arg{name[3:].title()}", self.name_of(x, torch.float32), axis=rest[0])
         elif name == "cumsum":
-            value = node("CumSum", self.name_of(x, result.dtype), self._wholes(rest[0]))
+            value = node("CumSum", self.name_of(x, result.dtype), self._integers(rest[0]))
         elif name in PRODUCTS:
             value = node("MatMul", *map(self.name_of, tensors))
         elif name in ("gather", "index_select"):
@@ -199,11 +197,11 @@ class Transcriber:
             value = node("GatherND", self.name_of(x), self.name_of(indices))
         else:
             return False
-        self.bind(result, node("Reshape", value, self._wholes(result.shape)))
+        self.bind(result, node("Reshape", value, self._integers(result.shape)))
         return True
 
     def _assembled(self, tensor: Tensor) -> str:
-        """From the values that its tags point into, and its constants. What is unknown counts as those."""
+        """Gathers a tensor from its constants and the values that its tags name. Unknowns are constants."""
         graph = self.graph
         tags = self._tags(tensor).numpy()
         values = tensor.numpy(force=True)
@@ -220,14 +218,14 @@ class Transcriber:
         places = np.zeros(tags.shape, int)
         length = 0
         for source in sources:
-            parts.append(graph.node("Reshape", source.name, self._wholes([-1])))
+            parts.append(graph.node("Reshape", source.name, self._integers([-1])))
             places = np.where(tags >= source.first, length + tags - source.first, places)
             length += int(np.prod(source.shape))
         if (is_constant := tags <= 0).any():
             parts.append(graph.constant(values[is_constant], dtype=dtype))
             places[is_constant] = length + np.arange(is_constant.sum())
         joined = graph.node("Concat", *parts, axis=0) if len(parts) > 1 else parts[0]
-        return graph.node("Gather", joined, self._wholes(places))
+        return graph.node("Gather", joined, self._integers(places))
 
     def _tags_as(self, value: Any, dtype: torch.dtype) -> Any:
         """The tags of a tensor, of a list of them, or of a number, once that is converted to a type."""
@@ -242,7 +240,7 @@ class Transcriber:
         converted = self.bind(value.to(dtype, copy=True), self.name_of(value, dtype))
         return torch.where(tags > 0, self._tags(converted), tags)
 
-    def _wholes(self, values: Any) -> str:
+    def _integers(self, values: Any) -> str:
         return self.graph.constant(values, dtype=np.int64)
 
     def _least_tag(self, tensors: Sequence[Tensor]) -> int:
@@ -266,11 +264,3 @@ class Transcriber:
         strides = [*(stride * size for stride in tensor.stride()), 1]
         tags = self._bytes[tensor.untyped_storage()]
         return tags.as_strided([*tensor.shape, size], strides, tensor.storage_offset() * size)
-
-
-def _takes(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> bool:
-    try:
-        inspect.signature(function).bind(*arguments, **options)
-    except TypeError:
-        return False
-    return True
