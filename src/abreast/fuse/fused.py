@@ -58,7 +58,8 @@ class Fused:
 
     def calls(self, mask: Tensor) -> list[Call]:
         """What does the stages' work in the rows of a live mask. Afterwards, look at `faults`."""
-        first, last = self.stages[0], self.stages[-1]
+        first = self.stages[0]
+        last = self.stages[-1]
         if first is last and first.idle_unless is not None and not self.is_masked:
             mask = first.idle_unless
         return [Call(self._kernel, mask), *last.then]

@@ -134,7 +134,8 @@ def _index(_: torch.dtype, x: Array | Tensor, indices: Sequence[Any]) -> Array:
 
 
 def _index_put(dtype: torch.dtype, x: Array | Tensor, indices: Sequence[Any], new: Any) -> Array:
-    result, [first, *rest] = as_row(x).copy(), indices
+    result = as_row(x).copy()
+    [first, *rest] = indices
     is_mask = isinstance(first, np.ndarray) and isinstance(first.flat[0], values.Mask | bool)
     if is_mask and not rest and isinstance(new, Tensor) and not new.ndim:
         return where(dtype, first[(..., *[None] * (result.ndim - first.ndim))], new, result)
@@ -148,7 +149,8 @@ def _along(x: Array | Tensor, dim: int, index: Any) -> list[Any]:
 
 
 def _gather(dtype: torch.dtype, x: Array | Tensor, dim: int, index: Array | Tensor) -> Array:
-    source, axis = cast(as_row(x), dtype), _axis(dim, x.ndim)
+    source = cast(as_row(x), dtype)
+    axis = _axis(dim, x.ndim)
     if source.shape[axis] > MOST_CHOICES:
         raise UntraceableError(f"it picks among more than {MOST_CHOICES} values of a row")
     picked = np.empty(as_row(index).shape, object)

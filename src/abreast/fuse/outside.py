@@ -83,7 +83,8 @@ class Outside:
 
     def take_places(self) -> list[Place]:
         """What has come to need watching since the last call."""
-        places, self._places = self._places, []
+        places = self._places
+        self._places = []
         return places
 
     def _position(self, tensor: Tensor) -> int:

@@ -344,7 +344,7 @@ class Tracer:
         return value
 
     def _region(self, tensor: Tensor) -> Region | None:
-        """Where its cells are, or None if it is the same in all environments. Memory is bound on first use."""
+        """Where its cells are, or None if it is alike in all environments. Memory is bound on first use."""
         if not tensor.numel():
             return None
         storage = tensor.untyped_storage()
@@ -380,8 +380,8 @@ class Tracer:
         return any(region is x.region for x in self._bound) and not self._is_temporary(region)
 
     def _hold(self, result: Tensor, values: Array) -> None:
-        """Takes a new tensor to have these cells in each row."""
-        region = self._made[result.untyped_storage()] = Region(result, lambda: np.ravel(values))
+        """Takes a new tensor to have these cells in each row. All are written, so none is ever loaded."""
+        region = self._made[result.untyped_storage()] = Region(result, list)  # type: ignore[arg-type]
         region.write(result, _wrapped(values, result))
 
     def _check_width(self, tensor: Tensor) -> None:

@@ -28,8 +28,10 @@ class Blocks:
 
     def best(self, first: Scalar, count: Scalar, score: Callable[[Array, Array], Any], given: Array) -> Array:
         """The row with the highest `score(row, given)`, among `count` blocks from the `first`."""
-        trace, kind = current(), current().real
-        start, blocks = Index.of(first), Index.of(count)
+        trace = current()
+        kind = current().real
+        start = Index.of(first)
+        blocks = Index.of(count)
         scalars = [trace.first_lane(operand(x, kind), kind) for x in given]
         with trace.widened(BLOCK):
             wide = np.array([splat(x, kind) for x in scalars], object)

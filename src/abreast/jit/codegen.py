@@ -134,7 +134,8 @@ class Target:
 def lowered(source: str, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef]:
     """Parses, checks and simplifies LLVM's text, and gives the module for as long as the block lasts."""
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
         module.verify()
         # Tracing has folded constants and shared subexpressions already, so two passes are enough.
         passes = llvm.create_new_module_pass_manager()
@@ -161,7 +162,8 @@ def load(code: bytes, target: Target) -> llvm.ExecutionEngine:
 
 def _module(trace: Trace, target: Target) -> str:
     """Wraps a trace in `run`, which takes groups of a `Job`'s rows until none is left."""
-    declarations, body = "\n".join(trace.declarations), "\n".join(trace.locals + trace.lines)
+    declarations = "\n".join(trace.declarations)
+    body = "\n".join(trace.locals + trace.lines)
     scratch_bytes = rounded_up(trace.scratch_bytes, 256)
     fields = "\n".join(
         f"%{name} = extractvalue {{ptr, ptr, i64, i64, ptr}} %given, {i}"

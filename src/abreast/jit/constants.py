@@ -44,10 +44,13 @@ class Constants(Generic[Record]):
         return constants
 
     def _store(self, template: Any, table: np.ndarray) -> None:
-        self._template, self._length = template, len(table)
-        self._first, self._varies = table[0].tolist(), (table != table[0]).any(axis=0)
+        self._template = template
+        self._length = len(table)
+        self._first = table[0].tolist()
+        self._varies = (table != table[0]).any(axis=0)
         self._kind = current().real
-        self._name, self._row = declared(table[:, self._varies]), f"[{self._varies.sum()} x {self._kind}]"
+        self._name = declared(table[:, self._varies])
+        self._row = f"[{self._varies.sum()} x {self._kind}]"
 
     def __getitem__(self, row: Index | int) -> Record:
         """The same row in every lane."""
@@ -65,7 +68,8 @@ class Constants(Generic[Record]):
         """The record in each lane's own `row`, or in the nearest row that there is."""
         if not isinstance(row, Real):
             return self[int(clip(row, 0, self._length - 1))]
-        trace, row = current(), clip(row, 0.0, self._length - 1.0)
+        trace = current()
+        row = clip(row, 0.0, self._length - 1.0)
         if trace.is_solo:
             return self[Index.of(row)]
         start = f"getelementptr inbounds {self._row}, ptr {self._name}, {whole(row)}"

@@ -22,7 +22,8 @@ class Module:
     """A kernel's PTX, loaded into the GPU's primary context, which is the one that torch uses."""
 
     def __init__(self, ptx: bytes, device: torch.device) -> None:
-        properties, self._device = torch.cuda.get_device_properties(device), device
+        properties = torch.cuda.get_device_properties(device)
+        self._device = device
         self.most_warps = _WARPS_A_PROCESSOR * properties.multi_processor_count
         self._most_threads = properties.max_threads_per_multi_processor * properties.multi_processor_count
         _call("cuInit", 0)

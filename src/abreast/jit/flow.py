@@ -117,7 +117,8 @@ def when(condition: Condition) -> Iterator[None]:
 @contextmanager
 def loop(count: Index | int) -> Iterator[Index]:
     """Runs the body `count` times, giving it the number of the pass."""
-    trace, counter = current(), Counter()
+    trace = current()
+    counter = Counter()
     start, end = trace.label(), trace.label()
     trace.do(f"br label %{start}\n{start}:")
     trace.loop_exits.append(end)

@@ -80,7 +80,8 @@ class Variable:
     """A scalar, array or named tuple that can be assigned again, at its first shape and precision."""
 
     def __init__(self, initial: Any, kind: str | None = None) -> None:
-        trace, kinds = current(), [kind or kind_of(x) for x in leaves_of(initial)]
+        trace = current()
+        kinds = [kind or kind_of(x) for x in leaves_of(initial)]
         self._template = initial
         self._slots = [(trace.local(trace.vector(own)), own) for own in kinds]
         self.value = initial
@@ -118,13 +119,16 @@ class Buffer:
         trace = current()
         kind = kind or trace.real
         size = BYTES[kind] * trace.group
-        self.rows, self._columns, self._kind = rows, columns, kind
+        self.rows = rows
+        self._columns = columns
+        self._kind = kind
         self._offset = trace.reserve_scratch(rows * columns * size, alignment=size) // size
 
     def in_rows_of(self, columns: int) -> "Buffer":
         """A view of the same memory, in rows of another length."""
         reshaped = copy.copy(self)
-        reshaped.rows, reshaped._columns = self.rows * self._columns // columns, columns
+        reshaped.rows = self.rows * self._columns // columns
+        reshaped._columns = columns
         return reshaped
 
     def _addresses(self, row: Index | int, count: int) -> Iterator[str]:
@@ -175,7 +179,8 @@ class Indices:
     """A short list of indices that grows at run time."""
 
     def __init__(self, capacity: int) -> None:
-        self._address, self._length = current().local(f"[{capacity} x i64]"), Counter()
+        self._address = current().local(f"[{capacity} x i64]")
+        self._length = Counter()
 
     @property
     def count(self) -> Index:

@@ -14,7 +14,9 @@ class Pile:
 
     def __init__(self, template: Any, capacity: int, kind: str | None = None) -> None:
         """It holds values shaped like `template`. What comes past the capacity is dropped."""
-        self._template, self.capacity, self._count = template, capacity, Variable(0.0)
+        self._template = template
+        self.capacity = capacity
+        self._count = Variable(0.0)
         # Every lane writes just past its end, whether or not it keeps the value, so that needs a row too.
         self._buffer = Buffer(capacity + 1, len(leaves_of(template)), kind)
 

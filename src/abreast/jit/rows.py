@@ -26,7 +26,8 @@ class Rows:
         """One value of each lane's row, read where it is first needed. The kernel must not have
         changed it.
         """
-        trace, lanes = current(), "poison"
+        trace = current()
+        lanes = "poison"
         for lane, address in enumerate(self._addresses(column)):
             element = f"{self._kind} {trace.pure(f'load {self._kind}, ptr {address}')}"
             lanes = trace.pure(f"insertelement {trace.vector(self._kind)} {lanes}, {element}, i64 {lane}")
@@ -45,7 +46,8 @@ class Rows:
         trace = current()
         if not 1 < trace.width <= self._columns:
             return np.array([self.column(column) for column in range(self._columns)], object)
-        staged, vector = Buffer(self._columns, 1, self._kind), trace.vector(self._kind)
+        staged = Buffer(self._columns, 1, self._kind)
+        vector = trace.vector(self._kind)
         with self._squares() as first:
             rows = [
                 trace.value(f"load {vector}, ptr {at}, align {BYTES[self._kind]}")
@@ -62,7 +64,8 @@ class Rows:
             for column, value in zip(range(self._columns), values, strict=True):
                 self.write_column(column, value)
             return
-        staged, vector = Buffer(self._columns, 1, self._kind), trace.vector(self._kind)
+        staged = Buffer(self._columns, 1, self._kind)
+        vector = trace.vector(self._kind)
         for column, value in zip(range(self._columns), values, strict=True):
             staged[column] = [value]
         with self._squares() as first:
@@ -79,8 +82,10 @@ class Rows:
 
     def _transposed(self, vectors: list[str]) -> list[str]:
         """Swaps the square's two off-diagonal quarters, then those within each quarter, and so on."""
-        trace, vectors = current(), list(vectors)
-        width, type_ = trace.width, trace.vector(self._kind)
+        trace = current()
+        vectors = list(vectors)
+        width = trace.width
+        type_ = trace.vector(self._kind)
         for span in (2**power for power in reversed(range(width.bit_length() - 1))):
             for upper in (row for row in range(width) if not row & span):
                 pair = f"{type_} {vectors[upper]}, {type_} {vectors[upper + span]}"

@@ -29,7 +29,8 @@ class Solo:
         trace = current()
         if trace.is_solo:
             return self._function(*arguments)
-        values, lanes_type = leaves_of([*arguments, otherwise]), trace.vector(trace.real)
+        values = leaves_of([*arguments, otherwise])
+        lanes_type = trace.vector(trace.real)
         if not self._name:
             self._define(list(arguments), len(values))
         for place, value in enumerate(values):
@@ -47,7 +48,8 @@ class Solo:
         self._name = f"@{outer.label()}"
         self._slots = outer.local(f"[{slots} x {outer.vector(outer.real)}]")
         with tracing(inner := outer.solo()):
-            kind, count = inner.real, len(leaves_of(arguments))
+            kind = inner.real
+            count = len(leaves_of(arguments))
             addresses = [
                 inner.value(f"getelementptr {kind}, ptr %slots, i64 {place * outer.width}")
                 for place in range(slots)
@@ -79,7 +81,9 @@ def _each_lane(lanes: Condition) -> Iterator[str]:
     trace = current()
     mask = lanes.name if isinstance(lanes, Mask) else f"splat (i1 {str(bool(lanes)).lower()})"
     bits = trace.value(f"bitcast {trace.vector('i1')} {mask} to i{trace.width}")
-    left, start, end = trace.local("i32"), trace.label(), trace.label()
+    left = trace.local("i32")
+    start = trace.label()
+    end = trace.label()
     trace.do(f"store i32 {trace.value(f'zext i{trace.width} {bits} to i32')}, ptr {left}")
     trace.do(f"br label %{start}\n{start}:")
     with trace.scope():

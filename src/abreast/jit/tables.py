@@ -31,7 +31,8 @@ class Records(Generic[Record]):
         if isinstance(index := row if isinstance(row, Index) else Index.of(row), int):
             return self._records[index]
         leaves = np.empty(len(self._varies), object)
-        leaves[self._varies], leaves[~self._varies] = self._buffer[index], self._constants[index]
+        leaves[self._varies] = self._buffer[index]
+        leaves[~self._varies] = self._constants[index]
         return shaped_like(self._records[0], iter(leaves))
 
 
@@ -50,7 +51,8 @@ class Bins:
 
     def append(self, number: Scalar, value: Any) -> None:
         """Adds a row to the list of that number, in all lanes at once."""
-        trace, address = current(), self._address_of_end(Index.of(number))
+        trace = current()
+        address = self._address_of_end(Index.of(number))
         end = Index(trace.value(f"load i64, ptr {address}"))
         self._buffer[end] = leaves_of(value)
         trace.do(f"store i64 {end + 1}, ptr {address}")

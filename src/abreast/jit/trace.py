@@ -155,7 +155,8 @@ class Trace:
     @contextmanager
     def widened(self, width: int) -> Iterator[None]:
         """Within the block, numbers have this many lanes. No number may cross its border."""
-        own, self.width = self.width, width
+        own = self.width
+        self.width = width
         yield
         self.width = own
 

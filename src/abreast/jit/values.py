@@ -53,7 +53,8 @@ class Mask(Traced):
             return self._combine("or", other)
         return True if other else self
 
-    __rand__, __ror__ = __and__, __or__
+    __rand__ = __and__
+    __ror__ = __or__
 
 
 def negation(condition: Condition) -> Condition:
@@ -108,7 +109,8 @@ def operand(x: Scalar, kind: str) -> str:
     if not isinstance(x, Real):
         exact = float(np.float32(x)) if kind == "float" else float(x)
         return f"splat ({kind} 0x{struct.pack('>d', exact).hex()})"
-    trace, name = current(), x.name
+    trace = current()
+    name = x.name
     if x.kind != kind:
         opcode = "fpext" if kind == "double" else "fptrunc"
         name = trace.pure(f"{opcode} {trace.vector(x.kind)} {name} to {trace.vector(kind)}")
@@ -124,7 +126,8 @@ def _unsigned(x: Any) -> Any:
 
 
 def _arithmetic(opcode: str, x: Scalar, y: Scalar) -> Real:
-    trace, kind = current(), kind_of(x, y)
+    trace = current()
+    kind = kind_of(x, y)
     operands = [operand(x, kind), operand(y, kind)]
     if opcode in ("fadd", "fmul"):
         operands.sort()
@@ -133,7 +136,8 @@ def _arithmetic(opcode: str, x: Scalar, y: Scalar) -> Real:
 
 def exactly(opcode: str, x: Scalar, y: Scalar) -> Real:
     """One of LLVM's operations as IEEE 754 defines it: never folded, fused, or free with a zero's sign."""
-    trace, kind = current(), kind_of(x, y)
+    trace = current()
+    kind = kind_of(x, y)
     return Real(trace.pure(f"{opcode} {trace.vector(kind)} {operand(x, kind)}, {operand(y, kind)}"), kind)
 
 
@@ -168,7 +172,8 @@ def _compare(predicate: str, x: Scalar, y: Scalar) -> Condition:
 
 def compared(predicate: str, x: Scalar, y: Scalar) -> Mask:
     """Compares two numbers by one of LLVM's predicates, such as "olt" or "oeq"."""
-    trace, kind = current(), kind_of(x, y)
+    trace = current()
+    kind = kind_of(x, y)
     return Mask(trace.pure(f"fcmp {predicate} {trace.vector(kind)} {operand(x, kind)}, {operand(y, kind)}"))
 
 
@@ -220,7 +225,8 @@ def where(condition: Condition, x: Scalar, y: Scalar) -> Scalar:
         return x if condition else y
     if x is y or (not isinstance(y, Real) and _equals(x, y)):
         return x
-    trace, kind = current(), kind_of(x, y)
+    trace = current()
+    kind = kind_of(x, y)
     choices = ", ".join(f"{trace.vector(kind)} {operand(choice, kind)}" for choice in (x, y))
     return Real(trace.pure(f"select {trace.vector('i1')} {condition.name}, {choices}"), kind)
 

@@ -83,7 +83,8 @@ class BoundWarpKernel:
 
 
 class _Emulation:
-    most_warps, hardware = 2, "the CPU"
+    most_warps = 2
+    hardware = "the CPU"
 
     def __init__(self, code: bytes) -> None:
         self._library = load(code, WarpTarget.emulated())

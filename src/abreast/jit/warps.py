@@ -23,7 +23,8 @@ class WarpTrace(Trace):
 
     def __init__(self, can_round: bool = True, real: str = "float") -> None:
         super().__init__(1, can_round, real)
-        self.group, self.arrays = WARP, 0
+        self.group = WARP
+        self.arrays = 0
 
     def in_any_lane(self, mask: str) -> str:
         """Records a vote among the warp's threads."""
