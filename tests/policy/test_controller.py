@@ -110,6 +110,27 @@ def test_what_no_robot_senses_is_an_input_by_name_with_a_warning(exported, caplo
     assert_drives_as_the_environment(session, policy, task, 20, height=lambda env: env.sim.qpos[:, 2:3])
 
 
+@pytest.mark.parametrize(
+    "term",
+    [
+        lambda env: (env.age // 3).floor().ceil().round().float(),
+        lambda env: (terms.joint_pos(env) + torch.tensor([0.3, 5])).norm(-np.inf, 1),
+        lambda env: (env.age[:, None] % torch.tensor([2, 3])).float().norm(0, 1),
+    ],
+    ids=["rounding whole numbers", "the least size", "how many are not zero"],
+)
+def test_a_rare_form_of_an_operation_is_inside_too(exported, term):
+    task = counting(episode_seconds=1, observations={"actor": {"own": term}})
+    session, policy = exported(task)
+    assert "own" not in shapes(session)
+    assert_drives_as_the_environment(session, policy, task, 10)
+
+
+def test_the_stride_in_its_metadata_is_that_of_the_clock_that_it_has(exported):
+    task = counting(observations={"actor": {"clock": terms.clock(7)}}, metadata={"stride_steps": 24})
+    assert facts(exported(task)[0])["stride_steps"] == 7
+
+
 def test_a_memory_outside_the_buffers_is_found_by_the_replay(exported, tmp_path):
     calls = []
 

@@ -29,10 +29,7 @@ _CLOCKS = terms.clock, terms.gait_clock
 def export(policy: Policy, env: Env, path: Path) -> float:
     """Writes the file once onnxruntime agrees with torch, and gives their largest relative difference."""
     check_finite(policy)
-    model = to_onnx(policy)
-    helper.set_model_props(model, {name: json.dumps(value) for name, value in deployment_facts(env).items()})
-    onnx.checker.check_model(model)
-    content = model.SerializeToString()
+    content = serialised(to_onnx(policy), deployment_facts(env))
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     unusual = policy.mean + 2 * policy.std * torch.randn(63, len(policy.mean), generator=torch.Generator())
@@ -51,6 +48,13 @@ def check_finite(policy: Policy) -> None:
     """Refuses a policy that has diverged."""
     if not all(values.isfinite().all() for values in policy.state_dict().values()):
         raise ValueError("the policy's weights are not all finite, so nothing was written")
+
+
+def serialised(model: onnx.ModelProto, facts: dict[str, Any]) -> bytes:
+    """A checked file's content, with each of the facts as JSON in its metadata."""
+    helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
+    onnx.checker.check_model(model)
+    return model.SerializeToString()
 
 
 def to_onnx(policy: Policy) -> onnx.ModelProto:
@@ -91,6 +95,11 @@ def deployment_facts(env: Env) -> dict[str, Any]:
         facts |= controls | {"default_ctrl": env.default_ctrl.tolist()}
     else:
         facts["controls"] = controls
+    return with_task_metadata(facts, env)
+
+
+def with_task_metadata(facts: dict[str, Any], env: Env) -> dict[str, Any]:
+    """An exported file's own facts, and the task's `metadata` where that has other keys."""
     for name in facts.keys() & env.task.metadata.keys():
         log.warning("The task's metadata %r is left out, since the file has a key of that name.", name)
     return {**env.task.metadata, **_stride(env), **facts}

@@ -1,6 +1,5 @@
 """Writes a controller, once it has driven an episode as the environment would."""
 
-import json
 import logging
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,14 +8,13 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from onnx import helper
 from torch import Tensor
 
 from abreast import storage
 from abreast.env import Env
 from abreast.policy.actuators import describe_controls
 from abreast.policy.controller.step import ControlStep
-from abreast.policy.export import check_finite
+from abreast.policy.export import check_finite, serialised, with_task_metadata
 from abreast.policy.network import Policy
 
 log = logging.getLogger(__name__)
@@ -69,9 +67,8 @@ def export_controller(policy: Policy, env: Env, path: Path) -> Exported:
     controls = describe_controls(env.sim.model, env.default_qpos.cpu().numpy())
     targets = _Targets(controls)
     step = ControlStep(env, policy, targets)
-    inputs = {name: list(own.read().shape) for name, own in step.inputs.items()} | {
-        "state": [1, step.state_size]
-    }
+    inputs = {name: list(own.read().shape) for name, own in step.inputs.items()}
+    inputs["state"] = [1, step.state_size]
     outputs = {"target": [1, env.sim.model.nu], "next_state": inputs["state"]}
     with_actions = step.graph.model("controller", inputs, outputs | {"actions": [1, env.num_actions]})
     error = _replay(with_actions, step, env, policy, targets)
@@ -85,9 +82,7 @@ def export_controller(policy: Policy, env: Env, path: Path) -> Exported:
         "command_axes": {name: dict(command.axes) for name, command in env.task.commands.items()},
         **controls,
     }
-    helper.set_model_props(model, {name: json.dumps(x) for name, x in {**env.task.metadata, **facts}.items()})
-    onnx.checker.check_model(model)
-    storage.write_atomically(path, model.SerializeToString())
+    storage.write_atomically(path, serialised(model, with_task_metadata(facts, env)))
     for name, own in step.inputs.items():
         if own.reason:
             log.warning("Your robot has to give the controller the input %r, since %s.", name, own.reason)

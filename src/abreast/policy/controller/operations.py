@@ -46,8 +46,10 @@ def _cross(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
 
 
 def _norm(x: Tensor, order: float = 2, dim: Any = None, keepdim: bool = False) -> Tensor:
-    if order == math.inf:
-        return x.abs().amax(dim or (), keepdim)
+    if math.isinf(order):
+        return (torch.amax if order > 0 else torch.amin)(x.abs(), dim or (), keepdim)
+    if order == 0:
+        return (x != 0).sum(dim, keepdim)
     return (x.abs() ** order).sum(dim, keepdim) ** (1 / order)
 
 

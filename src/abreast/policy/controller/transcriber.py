@@ -90,7 +90,7 @@ class Transcriber:
 
     def run(self, operation: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
         """Every operation of torch's comes through here."""
-        name = operation.overloadpacket.__name__.removesuffix("_")
+        name = operation.overloadpacket.__name__
         if torch.Tag.nondeterministic_seeded in operation.tags:
             raise UntraceableError("it draws random numbers")
         tensors = tensors_in([arguments, list(options.values())])
@@ -104,8 +104,8 @@ class Transcriber:
         target = own.pop("out", arguments[0]) if operation._schema.is_mutable else None
         if target is None:
             return self._result(name, operation, arguments, own)
-        plain = getattr(torch.ops.aten, name)
-        result = self._result(name, plain, arguments, own)
+        name = name.removesuffix("_")
+        result = self._result(name, getattr(torch.ops.aten, name), arguments, own)
         self._tag(target, self._tags_as(result, target.dtype))
         return target.copy_(result)
 
@@ -114,7 +114,7 @@ class Transcriber:
         result = operation(*arguments, **options)
         if name.startswith("bitwise") and result.dtype == torch.bool:
             name = name.replace("bitwise", "logical")
-        if name == "_to_copy":
+        if name == "_to_copy" or (name in ("floor", "ceil", "round") and not result.is_floating_point()):
             self._tag(result, self._tags_as(arguments[0], result.dtype))
         elif self._only_moves(name, arguments):
             given = [
