@@ -77,7 +77,7 @@ class Chain:
 
     def __init__(self, calls: Sequence[Call], count: int, threads: int) -> None:
         self._calls = calls  # The links have only their addresses.
-        links = [_Link(*x.kernel.entry, x.argument, np.asarray(x.where).ctypes.data) for x in calls]
+        links = [_Link._make([*x.kernel.entry, x.argument, np.asarray(x.where).ctypes.data]) for x in calls]
         self._links = np.array(links, np.uint64)
         width = Target.host().width
         block = min(_MOST_ROWS, width * max(1, count // (width * threads * _BLOCKS_A_THREAD)))

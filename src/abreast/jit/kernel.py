@@ -103,7 +103,7 @@ class LazyKernel:
 
     def _called_natively(self, address: int) -> None:
         """By a `Chain`, which gives each thread a job of its own."""
-        job = Job(*(c_int64 * len(Job._fields)).from_address(address))
+        job: Any = Job(*(c_int64 * len(Job._fields)).from_address(address))
         try:
             if self._failure is None:
                 entry = self._loaded(c_int64.from_address(job.rows).value).entry
