@@ -65,7 +65,7 @@ def test_buffers_to_pin_share_no_page():
 
 def test_a_bridge_that_is_dropped_cleans_up():
     sim, done = abreast.Sim("go2", 1, "mujoco", bridge=True), []
-    sim._transport._cleanup.callback(done.append, True)
+    sim._transport._pinning.callback(done.append, True)
     del sim
     assert done
 

@@ -20,10 +20,9 @@ class Bridge:
     def __init__(self, host: Transport, layout: Layout, device: torch.device) -> None:
         self._host = host
         self._layout = layout
-        self._cleanup = contextlib.ExitStack()
-        self._cleanup.callback(host.close)
+        self._pinning = contextlib.ExitStack()
         # Also if dropped unclosed: memory that is freed while pinned would spoil its next user's transfers.
-        weakref.finalize(self, self._cleanup.close).atexit = False
+        weakref.finalize(self, self._pinning.close).atexit = False
         self.buffer = aligned_bytes(layout.nbytes, device)
         self.stats = TransferStats()
         self._stream: Any = None
@@ -34,7 +33,7 @@ class Bridge:
         self._host_packed = aligned_bytes(layout.nbytes, "cpu")
         if device.type == "cuda":
             for buffer in (host.buffer, self._host_packed):
-                self._cleanup.enter_context(_pinned(buffer, device))
+                self._pinning.enter_context(_pinned(buffer, device))
         self._tables = _tables(layout, self.buffer)
         self._host_tables = _tables(layout, host.buffer)
 
@@ -88,7 +87,10 @@ class Bridge:
 
     def close(self) -> None:
         """Unpins the host's memory, and closes its transport."""
-        self._cleanup.close()
+        try:
+            self._pinning.close()
+        finally:
+            self._host.close()
 
     def _span(self, block: str, last: str) -> slice:
         field = self._layout.fields[last]

@@ -98,7 +98,9 @@ def _thinned(points: np.ndarray) -> np.ndarray:
 
 
 def _grown(outlines: Sequence[shapely.Geometry], size: Size) -> shapely.Geometry:
-    return shapely.union_all(shapely.buffer(np.array(outlines, object), size.width / 2, _QUARTER_SEGMENTS))
+    return shapely.union_all(
+        shapely.buffer(np.array(outlines, object), size.width / 2, quad_segs=_QUARTER_SEGMENTS)
+    )
 
 
 @functools.lru_cache(1024)
