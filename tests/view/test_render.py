@@ -34,6 +34,12 @@ def test_each_environment_is_drawn_in_its_place_with_its_own_model(backend):
     assert (columns < 80).sum() / (columns >= 80).sum() == pytest.approx(4, rel=0.25)
 
 
+def test_a_camera_sees_what_is_close_by_in_a_large_scene():
+    model = scene(f'{RED_BALL}<camera name="eye" pos="0 0 1.3"/><geom size="1" pos="200 0 0"/>')
+    with abreast.Sim(model, 1, "mujoco") as sim, Renderer(sim.model, Camera(33, 33, "eye")) as renderer:
+        assert renderer.frame_and_depth(State.of(sim))[1][16, 16] == pytest.approx(0.2, abs=1e-3)
+
+
 def test_a_scene_with_no_geoms_is_drawn():
     model = model_of("""<mujoco><worldbody><body><joint/><site size=".2" rgba="1 0 0 1"/>
         <inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/></body></worldbody></mujoco>""")

@@ -16,6 +16,8 @@ from abreast.scene import find
 from abreast.sim import checks
 
 _SKY = (0.76, 0.83, 0.9, 1)
+_NEAR = 0.05
+"""In metres: whatever is further from the camera than this is drawn."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ class Renderer:
         visual.map.fogstart = 3
         visual.map.fogend = 12
         stage.model.stat.extent = max(stage.model.stat.extent, 4 * stage.size)
+        # MuJoCo's near plane is a share of the extent, so in a large scene it would hide what is close by.
+        visual.map.znear = min(visual.map.znear, _NEAR / stage.model.stat.extent)
         stage.model.geom_castshadow[model.geom_type == mjtGeom.mjGEOM_PLANE.value] = False
         self._gl = new_context(width, height)
         self._context = mujoco.MjrContext(stage.model, mujoco.mjtFontScale.mjFONTSCALE_100)
