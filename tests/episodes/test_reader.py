@@ -47,6 +47,7 @@ def test_python_json_lines_and_yaml_give_the_same_episodes(tmp_path):
             trip(1, sensors={"lidar": {"beams": 9}}),
             r".*lidar\.beams: there is no such option; there are: rays",
         ),
+        (trip(1, sensors={"camera": {"fovy": 60}}), r".*camera\.fovy: Expected `float` < 3.14"),
         (trip(1, controllers={"move_to": {"via": "wings"}}), r".*move_to\.via: there is no other controller"),
         (trip(1, controllers={"move_to": {"via": "follow_path"}}), r".*via: .* circle: move_to, follow_path"),
         (trip(1, controllers={"move_to": {"sped": 1}}), r".*sped: there is no such option; there are: speed"),

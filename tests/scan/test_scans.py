@@ -59,3 +59,11 @@ def test_a_lidar_turns_with_its_body_and_sees_each_rows_own_world(backend):
     sim.set_mocap("ball", [[0, 2, 1]], ids=[2])
     lidar = Lidar(sim, "bot", [*fan(3, 1.5 * np.pi), (0, 0, -1)], reach=5)
     np.testing.assert_allclose(lidar(), [[5, 2.5, 5, 1], [2.5, 5, 5, 1], [5, 5, 1.5, 1]], atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_lidars_angles_in_degrees_get_a_warning():
+    fan(8, 6.3, elevations=[-1.571, 1.571])
+    for angles in ({"fov": 270}, {"elevations": [-15, 0]}):
+        with pytest.warns(UserWarning, match="in radians"):
+            fan(8, **angles)

@@ -1,5 +1,6 @@
 """The rays of a camera or a lidar, in the frame of the body that carries it."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
@@ -161,6 +162,12 @@ class Beams:
 
 def fan(rays: int, fov: float = 2 * np.pi, elevations: ArrayLike = (0.0,)) -> np.ndarray:
     """Directions for a lidar: `rays` over `fov` radians from right to left, at each elevation in turn."""
+    # With room for a full turn, or a right angle, that was rounded up.
+    if fov > 7 or (np.abs(elevations) > 1.6).any():
+        warnings.warn(
+            f"a lidar's angles are in radians, but one is too large: {fov=:.4g}, {elevations=!r}",
+            stacklevel=2,
+        )
     up, around = np.meshgrid(elevations, (np.arange(rays) + 0.5 - rays / 2) * fov / rays, indexing="ij")
     return np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], 2).reshape(-1, 3)
 

@@ -19,6 +19,7 @@ from abreast.trials.robot_view import RobotView
 
 Deviation = Annotated[float, Meta(ge=0)]
 Pixels = Annotated[int, Meta(ge=2, le=4096)]
+FieldOfView = Annotated[float, Meta(gt=0, lt=3.14)]
 
 
 class _RunningDepth(terms.Depth):
@@ -140,7 +141,7 @@ class Depth(TermSensor):
 
     width: Pixels = 64
     height: Pixels = 48
-    fovy: Annotated[float, Meta(gt=0, lt=3.14)] = 1.0
+    fovy: FieldOfView = 1.0
     pos: tuple[float, float, float] = (0.35, 0.0, 0.1)
     range: Positive = 20.0
 
@@ -163,7 +164,7 @@ class Camera(Sensor):
 
     width: Pixels = 64
     height: Pixels = 48
-    fovy: Positive = 1.0
+    fovy: FieldOfView = 1.0
     pos: tuple[float, float, float] = (0.35, 0.0, 0.1)
     range: Positive = 20.0
 
