@@ -55,8 +55,8 @@ def test_results_are_not_carried_on_from_other_episodes_agents_or_engines():
     Path("empty.jsonl").touch()
     for words, message in {
         "longer.jsonl": "another version of it",
-        "trips.jsonl --agent mine.py:act": "another --agent",
-        "trips.jsonl --backend lanes": "another --backend",
+        "trips.jsonl --agent mine.py:act": r"another --agent \(abreast.episodes:head_for_goal\)",
+        "trips.jsonl --backend lanes": r"another --backend \(mujoco\)",
         "trips.jsonl --out twice.jsonl": "line 2 is a second result",
         "empty.jsonl": "holds no episodes",
     }.items():
@@ -69,6 +69,13 @@ def test_each_id_gets_a_video_of_its_own():
     Path("trips.jsonl").write_text("\n".join(json.dumps(trip(id_, time_limit=0.04)) for id_ in ids))
     main(["episodes", "trips.jsonl", "--videos", "films"])
     assert len(list(Path("films").iterdir())) == 3
+
+
+def test_it_says_that_finished_episodes_are_not_filmed(capsys):
+    Path("trips.jsonl").write_text(json.dumps(trip(0, time_limit=0.04)))
+    main(["episodes", "trips.jsonl"])
+    main(["episodes", "trips.jsonl", "--videos", "films"])
+    assert "films only the others" in capsys.readouterr().out and not Path("films").exists()
 
 
 def test_an_agent_class_from_a_file_and_videos_under_safe_names():

@@ -18,6 +18,7 @@ from abreast.env import Observation
 from abreast.episodes import (
     Controller,
     EpisodeList,
+    Metric,
     Sensor,
     TermController,
     TermSensor,
@@ -347,6 +348,20 @@ def test_an_agents_mistake_fails_only_its_episode():
     results = by_id(run_episodes([trip(i, time_limit=0.1) for i in range(3)], agent))
     assert [results[i]["end"] for i in range(3)] == ["time_limit", "error", "time_limit"]
     assert "ZeroDivisionError" in results[1]["error"] and "test_env.py, line" in results[1]["error"]
+
+
+def test_a_batched_agent_that_gives_one_command_for_all_is_told_what_to_give():
+    [result] = run_episodes([trip(0)], batched(lambda _: {"bot": {"velocity": (1, 0, 0)}}))
+    assert "an entry for each episode" in result["error"]
+
+
+def test_a_metric_that_gives_no_number_is_named():
+    class Place(Metric):
+        def result(self, progress):
+            return progress.observations["bot"]["pose"]["pos"]
+
+    with pytest.raises(TypeError, match="episode 0: the metric 'place' must give one number"):
+        list(run_episodes([trip(0, time_limit=0.04, metrics={"place": Place()})]))
 
 
 def test_a_sensor_that_raises_as_its_episode_starts_fails_only_that():

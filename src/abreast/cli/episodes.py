@@ -53,6 +53,8 @@ def episodes(
             )
         if done:
             say(f"{len(done):,} episodes are in {out} already.")
+            if videos is not None:
+                say("Those are not run again, so this films only the others. To film all, give a new --out.")
         columns = *Progress.get_default_columns(), MofNCompleteColumn()
         with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
             bar = progress.add_task("", total=len(listed), completed=len(done))

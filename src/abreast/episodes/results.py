@@ -68,8 +68,13 @@ class Results:
 
     def check_origin(self, id_: str | int, wanted: Origin) -> None:
         """Raises `ValueError` if the stored result is from another episode, agent or engine than `wanted`."""
-        names = ("another version of it", "another --agent", "another --backend")
-        for name, stored, own in zip(names, self.origins[id_], wanted, strict=True):
+        origin = self.origins[id_]
+        names = (
+            "another version of it",
+            f"another --agent ({origin.agent})",
+            f"another --backend ({origin.backend})",
+        )
+        for name, stored, own in zip(names, origin, wanted, strict=True):
             if stored and own and stored != own:
                 raise ValueError(f"{self._path} has episode {id_!r} from {name}: choose another --out")
 

@@ -60,11 +60,20 @@ class _Run:
             metric.step(progress)
         if end is None:
             return None
-        metrics = {name: float(metric.result(progress)) for name, metric in self._metrics.items()}
+        metrics = {
+            name: self._number(name, metric.result(progress)) for name, metric in self._metrics.items()
+        }
         result = {**RESULT, "id": self.job.episode.id, "end": end, "backend": self.batch.sim.backend}
         if unreachable := [name for name, length in self._geodesics.items() if length == math.inf]:
             result["unreachable"] = unreachable
         return result | {"metrics": metrics}
+
+    def _number(self, metric: str, value: Any) -> float:
+        try:
+            return float(value)
+        except (TypeError, ValueError):
+            where = f"episode {self.job.episode.id!r}"
+            raise TypeError(f"{where}: the metric {metric!r} must give one number, not {value!r}") from None
 
     def _progress(self, success: bool) -> Progress:
         episode = self.job.episode

@@ -131,7 +131,10 @@ class Batch(World):
         refusals = {}
         for name, controller, given in self._entries(action):
             if not hasattr(given, "__len__") or len(given) != len(rows):
-                raise ValueError(f"robot {name!r}, controller {controller!r}: it takes {len(rows)} entries")
+                wanted = (
+                    f"a batched agent gives an entry for each episode, and it was asked about {len(rows)}"
+                )
+                raise ValueError(f"robot {name!r}, controller {controller!r}: {wanted}")
             own = self.setup.robots[name].controllers[controller]
             pilot = self.env.pilots[name]
             # An array of the right shape goes in at once. What is left is parsed row by row.
