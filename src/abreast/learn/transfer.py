@@ -10,6 +10,7 @@ from torch import Tensor
 
 from abreast import storage, terms
 from abreast.env import Env, Recipe
+from abreast.env.observations import Entry
 from abreast.learn import checkpoint
 from abreast.learn.ppo.networks import STD_MARGIN
 from abreast.policy import Policy, Run
@@ -152,11 +153,14 @@ class _Matching:
         first = next((name for name in ("rnn.rnn.weight_ih_l0", "mlp.0.weight") if name in weights), None)
         if first is None:
             raise ValueError("a task's own network can be taken over only with the very same observations")
-        is_kept = columns >= 0
+        is_kept = (columns >= 0) & growth.isfinite() & (growth != 0)
         mean = weights["obs_normalizer._mean"][:, columns] * growth
-        variance = weights["obs_normalizer._var"][:, columns] * growth**2
+        old_variance = weights["obs_normalizer._var"][:, columns]
+        variance = old_variance * growth**2
+        # The statistics cannot make up for all of a scale: the margin does not grow, and a std has no sign.
+        rest = (variance.sqrt() + STD_MARGIN) / (growth * (old_variance.sqrt() + STD_MARGIN))
         return weights | {
-            first: weights[first][:, columns] * is_kept,
+            first: weights[first][:, columns] * rest.where(is_kept, 0),
             "obs_normalizer._mean": mean.where(is_kept, math.nan),
             "obs_normalizer._var": variance.where(is_kept, math.nan),
         }
@@ -178,12 +182,15 @@ class _Matching:
 
     def account(self, role: str) -> str:
         """Completes "It keeps the network, ..."."""
-        before, now = (env.observer.layout()[_group(env, role)] for env in (self._old, self._new))
-        kept = [name for name in now if before.get(name) == now[name]]
+        before, now = (_entries(env, role) for env in (self._old, self._new))
+        kept = [name for name in now if name in before and before[name].size == now[name].size]
+        added_steps = {name: now[name].spec.history - before[name].spec.history for name in kept}
+        longer = [f"earlier steps of {name}" for name, steps in added_steps.items() if steps > 0]
+        shorter = [f"earlier steps of {name}" for name, steps in added_steps.items() if steps < 0]
         lists = {
             "with its weights for": kept,
-            "new weights of zero for": [name for name in now if name not in kept],
-            "and nothing of": [name for name in before if name not in now],
+            "new weights of zero for": [name for name in now if name not in kept] + longer,
+            "and nothing of": [name for name in before if name not in now] + shorter,
         }
         return "; ".join(f"{words} {', '.join(names)}" for words, names in lists.items() if names)
 
@@ -191,23 +198,28 @@ class _Matching:
         """For each new column, the old one or -1, and by how much its values have grown."""
         old_entries = {}
         start = 0
-        for entry in (x for x in self._old.observer.entries if x.group == _group(self._old, role)):
-            old_entries[entry.name, entry.size, entry.spec.history] = entry, start
-            start += entry.size * entry.spec.history
+        for entry in _entries(self._old, role).values():
+            end = start + entry.size * entry.spec.history
+            old_entries[entry.name, entry.size] = entry, list(range(start, end))
+            start = end
         columns = []
         growths = []
-        for entry in (x for x in self._new.observer.entries if x.group == _group(self._new, role)):
-            old, start = old_entries.get((entry.name, entry.size, entry.spec.history), (entry, -1))
+        for entry in _entries(self._new, role).values():
+            old, old_columns = old_entries.get((entry.name, entry.size), (entry, []))
             growth = np.broadcast_to(np.divide(entry.spec.scale, old.spec.scale), entry.size)
             if entry.spec.term is terms.last_action:
                 growth = growth * self._growth.numpy()
             growths += growth.tolist() * entry.spec.history
-            columns += [start + i if start >= 0 else -1 for i in range(entry.size * entry.spec.history)]
+            # Histories of different lengths have their newest steps in common, and those come last.
+            width = entry.size * entry.spec.history
+            columns += ([-1] * width + old_columns)[-width:]
         return torch.tensor(columns), torch.tensor(growths)
 
 
-def _group(env: Env, role: str) -> str:
-    return role if role in env.task.observations else "actor"
+def _entries(env: Env, role: str) -> dict[str, Entry]:
+    """What the actor or the critic sees, by name."""
+    group = role if role in env.task.observations else "actor"
+    return {entry.name: entry for entry in env.observer.entries if entry.group == group}
 
 
 def _place(name: str, names: list[str]) -> int:
