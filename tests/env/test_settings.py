@@ -5,6 +5,7 @@ import torch
 from tasks import counting, idle, lively
 
 from abreast import Env, terms
+from abreast.cli.sweeps import combinations
 from abreast.env import Command, Reward
 from abreast.tasks import load_task
 from abreast.tasks.settings import settings, with_settings
@@ -90,3 +91,17 @@ def test_a_wrong_path_or_value_is_named(path, value, message):
     with pytest.raises(ValueError, match=message) as caught:
         with_settings(lively(), {path: value})
     assert path in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("word", "values"),
+    [
+        ("rewards.near.std=1,2", [1, 2]),
+        ("rewards.near.std=[1,2]", [[1, 2]]),
+        ("rewards.near.goal=1,2", [[1, 2]]),
+        ("action.delay=1,2", [[1, 2]]),
+    ],
+)
+def test_a_list_sweeps_a_number_that_has_no_annotation(word, values):
+    task = counting(rewards={"near": Reward(lambda env, std=0.1, goal=(0, 0): env.age / std)})
+    assert [run.overrides[word.split("=")[0]] for run in combinations(task, [0], [word])] == values

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from abreast.cli.flags import parse_overrides
 from abreast.env import Task
-from abreast.tasks.settings import with_settings
+from abreast.tasks.settings import takes_one_number
 
 MOST_RUNS = 1000
 
@@ -43,7 +43,7 @@ def combinations(task: Task, seeds: Sequence[int], words: Sequence[str]) -> list
     values: dict[str, list[Any]] = {}
     for word in words:
         [(path, value)] = parse_overrides([word]).items()
-        is_several = isinstance(value, list) and "[" not in word and _takes_one_number(task, path, value)
+        is_several = isinstance(value, list) and "[" not in word and takes_one_number(task, path)
         own = values.setdefault(path, [])
         for candidate in value if is_several else [value]:
             if candidate not in own:
@@ -61,11 +61,3 @@ def combinations(task: Task, seeds: Sequence[int], words: Sequence[str]) -> list
         name = ",".join([*varied, f"seed={seed}"] if len(seeds) > 1 else varied)
         runs.append(Combination(re.sub(r"[^\w.,=+-]+", "_", name), seed, overrides))
     return runs
-
-
-def _takes_one_number(task: Task, path: str, values: list[Any]) -> bool:
-    try:
-        with_settings(task, {path: values})
-    except ValueError as error:
-        return str(error).endswith(("it takes one number", "it takes true or false"))
-    return False

@@ -76,6 +76,17 @@ def with_settings(task: Task, changes: Mapping[str, Any]) -> Task:
     return task
 
 
+def takes_one_number(task: Task, path: str) -> bool:
+    """Whether a setting is one value, and no annotation says that it could be a list."""
+    part = _find(task, path)
+    return not np.ndim(_plain(part.value)) and (not part.hint or _is_scalar_hint(part.hint))
+
+
+def _is_scalar_hint(hint: str) -> bool:
+    kinds = set(re.findall(r"\w+", hint))
+    return bool(kinds & {"int", "float", "bool"}) and not kinds & _LISTS
+
+
 def _find(task: Task, path: str) -> _Part:
     leaves = {".".join(own): part for own, part in _leaves(task)}
     if path in leaves:
@@ -109,7 +120,7 @@ def _converted(value: Any, part: _Part) -> Any:
         raise ValueError("it takes numbers")
     if isinstance(old, bool) != isinstance(value, bool):
         raise ValueError("it takes true or false" if isinstance(old, bool) else "it takes numbers")
-    if np.ndim(value) and not np.ndim(_plain(old)) and kinds & {"int", "float"} and not kinds & _LISTS:
+    if np.ndim(value) and not np.ndim(_plain(old)) and _is_scalar_hint(part.hint):
         raise ValueError("it takes one number")
     if kinds - {"tuple", "Sequence", "collections", "abc"} == {"int"} and np.asarray(value).dtype.kind != "i":
         raise ValueError("it takes whole numbers")
