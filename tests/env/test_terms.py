@@ -213,3 +213,20 @@ def test_euler_angles_and_products_are_mujocos():
 def test_the_manual_lists_every_one():
     page = (Path(__file__).parents[2] / "docs" / "terms.md").read_text("utf-8")
     assert [name for name in terms.__all__ if name.islower() and not re.search(rf"[`.]{name}\b", page)] == []
+
+
+DRONE = """<mujoco><worldbody><body pos="0 0 1"><freejoint/><geom size=".1"/><site name="rotor"/>
+<body><joint name="gimbal"/><geom size=".02"/></body></body></worldbody>
+<actuator><motor site="rotor" gear="0 0 1 0 0 0"/>{}</actuator></mujoco>"""
+
+
+@pytest.mark.parametrize("gimbal", ["", '<motor joint="gimbal"/>'])
+@pytest.mark.parametrize("start", [terms.start_base_anywhere, terms.start_standing])
+def test_a_start_passes_over_actuators_that_drive_no_joint(start, gimbal):
+    scene = mujoco.MjModel.from_xml_string(DRONE.format(gimbal))
+    seen = {"actor": {"q": terms.base_quat}}
+    task = Task(scene=scene, episode_seconds=1, start=start, observations=seen, rewards={})
+    with Env(task, 8, "mujoco") as env:
+        env.reset()
+        assert env.sim.qpos[:, 6].std() > 0.1
+        assert env.sim.qpos[:, 7].any() == bool(gimbal)

@@ -151,14 +151,16 @@ class Context:
     @functools.cached_property
     def actuated(self) -> Actuated:
         """Where the actuators' joints are in the state, in the actuators' order."""
+        if others := [i for i, joint in enumerate(self._joint_of_each_actuator()) if joint is None]:
+            what = describe(self.sim.model, mjtObj.mjOBJ_ACTUATOR, others[0])
+            raise ValueError(f"{what} drives no hinge or slide")
+        return self.driven_joints
+
+    @functools.cached_property
+    def driven_joints(self) -> Actuated:
+        """As `actuated`, but it passes over rotors, tendons and the like, where that is an error."""
         model = self.sim.model
-        joints = model.actuator_trnid[:, 0]
-        for actuator, joint in enumerate(joints):
-            on_joint = model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT.value
-            if not on_joint or len(model.joint(joint).qpos0) != 1:
-                raise ValueError(
-                    f"{describe(model, mjtObj.mjOBJ_ACTUATOR, actuator)} drives no hinge or slide"
-                )
+        joints = [joint for joint in self._joint_of_each_actuator() if joint is not None]
         return Actuated(self._columns(model.jnt_qposadr[joints]), self._columns(model.jnt_dofadr[joints]))
 
     def actuators_of(self, joints: str) -> Columns:
@@ -185,6 +187,14 @@ class Context:
         at = int(model.jnt_qposadr[joint])
         dof = int(model.jnt_dofadr[joint])
         return Base(slice(at, at + 3), slice(at + 3, at + 7), slice(dof, dof + 3), slice(dof + 3, dof + 6))
+
+    def _joint_of_each_actuator(self) -> list[int | None]:
+        """None for one that drives no hinge or slide."""
+        model = self.sim.model
+        return [
+            joint if kind == mujoco.mjtTrn.mjTRN_JOINT.value and len(model.joint(joint).qpos0) == 1 else None
+            for kind, joint in zip(model.actuator_trntype, model.actuator_trnid[:, 0], strict=True)
+        ]
 
     def _tensor(self, values: Any) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.device)

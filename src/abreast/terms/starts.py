@@ -20,11 +20,11 @@ def start_near_keyframe(
     env: Context, draw: Draw, /, joint_pos: float = 0.1, joint_vel: float = 0.0
 ) -> tuple[Tensor, Tensor]:
     """The first keyframe at rest, with each actuated joint up to so far off, and up to so fast."""
-    count = env.sim.model.nu
+    count = len(env.default_qpos[env.driven_joints.qpos])
     qpos = env.default_qpos.repeat(len(draw.ids), 1)
     qvel = qpos.new_zeros(len(draw.ids), env.sim.model.nv)
-    qpos[:, env.actuated.qpos] += draw.uniform(-joint_pos, joint_pos, count)
-    qvel[:, env.actuated.dofs] += draw.uniform(-joint_vel, joint_vel, count)
+    qpos[:, env.driven_joints.qpos] += draw.uniform(-joint_pos, joint_pos, count)
+    qvel[:, env.driven_joints.dofs] += draw.uniform(-joint_vel, joint_vel, count)
     return qpos, qvel
 
 
@@ -57,11 +57,11 @@ def start_standing(
     env: Context, draw: Draw, /, joint_pos: float = 0.1, speed: float = 0.2
 ) -> tuple[Tensor, Tensor]:
     """The first keyframe, facing any way, with the joints and every velocity up to so far off."""
-    model = env.sim.model
-    turn, joints, speeds = draw.uniform(-1.0, 1.0, 1 + model.nu + model.nv).split([1, model.nu, model.nv], 1)
+    sizes = [1, len(env.default_qpos[env.driven_joints.qpos]), env.sim.model.nv]
+    turn, joints, speeds = draw.uniform(-1.0, 1.0, sum(sizes)).split(sizes, 1)
     half_yaw = turn * math.pi / 2
     heading = torch.cat([half_yaw.cos(), turn.new_zeros(len(turn), 2), half_yaw.sin()], 1)
     qpos = env.default_qpos.repeat(len(draw.ids), 1)
     qpos[:, env.base.quat] = quat_multiply(heading, qpos[:, env.base.quat])
-    qpos[:, env.actuated.qpos] += joint_pos * joints
+    qpos[:, env.driven_joints.qpos] += joint_pos * joints
     return qpos, speed * speeds
