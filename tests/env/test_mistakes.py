@@ -49,6 +49,7 @@ def build(**changes):
         ({"commands": {"c": Command(age)}}, "commands.c must be a function of (env, draw), not of (env)"),
         ({"commands": {"c": age}}, "commands.c must be a Command(sample), not function"),
         ({"curricula": {"c": age}}, "curricula.c must be a Curriculum(update)"),
+        ({"curricula": {"c": Curriculum(age)}}, "curricula.c must be a function of (env, levels), not of"),
         ({"randomise": {"gains": GAINS}}, "randomise.gains must be a Randomise ... **pd_gains(...)"),
         ({"start": lambda env, draw: env.sim.qpos[draw.ids]}, "start must give a pair, (qpos, qvel)"),
     ],
@@ -62,6 +63,11 @@ def test_a_recipes_layers_may_be_a_list_but_not_a_number():
     assert Recipe(actor_layers=[8, 4]) == Recipe(actor_layers=(8, 4))
     with pytest.raises(ValueError, match="critic_layers needs at least one size"):
         Recipe(critic_layers=64)
+
+
+def test_the_time_limit_as_a_termination_is_warned_of():
+    with pytest.warns(UserWarning, match="terminations.late makes the time limit count as a failure"):
+        build(terminations={"late": terms.time_out})
 
 
 def test_a_decorator_may_supply_a_terms_arguments():

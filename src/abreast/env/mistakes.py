@@ -7,6 +7,7 @@ from typing import Any
 
 from abreast.env.task import Observation, Reward, Signal, Task
 from abreast.terms.context import Context
+from abreast.terms.episode import time_out
 from abreast.terms.options import unconfigured
 from abreast.terms.random import require_distribution
 from abreast.terms.stateful import Stateful
@@ -41,6 +42,12 @@ def check_task(task: Task) -> None:
     for field in ("terminations", "truncations", "metrics"):
         for name, term in getattr(task, field).items():
             _check_function(f"{field}.{name}", term)
+    for name in (name for name, term in task.terminations.items() if term is time_out):
+        warnings.warn(
+            f"terminations.{name} makes the time limit count as a failure, after which nothing is earned. "
+            "Leave it out: every task is truncated at episode_seconds.",
+            stacklevel=1,
+        )
     if task.success is not None:
         _check_function("success", task.success)
     for field, (attribute, wanted) in _ENTRIES.items():
@@ -49,6 +56,8 @@ def check_task(task: Task) -> None:
                 raise TypeError(f"{field}.{name} must be {wanted}, not {type(entry).__name__}")
     for place, sample in _samplers(task):
         _check_function(place, sample, ("env", "draw"))
+    for name, curriculum in task.curricula.items():
+        _check_function(f"curricula.{name}", curriculum.update, ("env", "levels"))
 
     contacts = {f"contacts.{group}": names for group, names in task.contacts.items()}
     for place, names in {"sensors": task.sensors, **contacts}.items():
