@@ -102,3 +102,19 @@ def test_the_trial_of_a_partial_draw_leaves_no_trace():
 def test_help_describes_every_field(part):
     for field in dataclasses.fields(part):
         assert re.search(rf"(?m)^ +{field.name}: |`{field.name}\b", inspect.getdoc(part))
+
+
+FIVE = terms.Uniform(0, [1, 2, 3, 4, 5])
+
+
+@pytest.mark.parametrize(
+    ("changes", "place"),
+    [
+        ({"randomise": {"load": terms.randomise.payload(FIVE, "base")}}, "randomise.load"),
+        ({"action": Action(noise=FIVE)}, "the noise of action"),
+        (seeing(bias=FIVE), "the bias of observations/actor/o"),
+    ],
+)
+def test_a_distribution_with_too_many_bounds_is_named(changes, place):
+    with pytest.raises(ValueError, match=f"{place} draws values of shape .* which Uniform.* does not fit"):
+        build(**changes)

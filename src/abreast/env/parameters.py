@@ -19,8 +19,8 @@ from abreast.scene.actuators import other_force_limits
 from abreast.scene.params import NOT_NEGATIVE
 from abreast.terms.context import Context
 from abreast.terms.inert import check_terms
-from abreast.terms.random import Draw
-from abreast.terms.randomise import COMBINE, Change
+from abreast.terms.random import Draw, require_fit
+from abreast.terms.randomise import COMBINE, Change, Randomise
 
 _LEAST_SHARE = 1e-3
 
@@ -68,6 +68,10 @@ class Parameters:
         self._placed: list[_Placed] = []
         for name, own in changes.items():
             for change in own:
+                if isinstance(variation := self._variations[name], Randomise):
+                    shape = np.maximum(self._shapes[name], change.places.shape)
+                    halves = torch.full((env.num_envs, *shape), 0.5, device=env.device)
+                    require_fit(f"randomise.{name}", variation.distribution, halves)
                 within = np.searchsorted(places[change.param], change.places)
                 columns = torch.tensor(self._columns[change.param].start + within)
                 self._placed.append(_Placed(name, change, columns))

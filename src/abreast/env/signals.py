@@ -6,7 +6,7 @@ from torch import Tensor
 from abreast.env.task import Signal
 from abreast.terms.context import Columns, Context
 from abreast.terms.memory import History
-from abreast.terms.random import Draw
+from abreast.terms.random import Draw, require_fit
 from abreast.terms.stateful import TermState
 
 
@@ -24,6 +24,10 @@ class Channel:
         self._scale = torch.as_tensor(signal.scale, dtype=torch.float32, device=env.device)
         if self._scale.shape not in ((), (size,)):
             raise ValueError(f"{name} has {size} values, but its scale has {len(self._scale)}")
+        for field, distribution in {"noise": signal.noise, "bias": signal.bias}.items():
+            if distribution is not None:
+                halves = torch.full((env.num_envs, size), 0.5, device=env.device)
+                require_fit(f"the {field} of {name}", distribution, halves)
         if signal.bias is not None:
             self._bias = env.buffers.declare(f"{name}/bias", size)
 

@@ -90,6 +90,17 @@ class Integers:
         return self.low + (share.double() * (self.high - self.low + 1)).long()
 
 
+def require_fit(what: str, distribution: Distribution, uniforms: Tensor) -> None:
+    """Refuses a distribution whose lists of bounds do not broadcast to the shape of these random numbers."""
+    try:
+        distribution.quantile(uniforms).expand_as(uniforms)
+    except RuntimeError as error:
+        shape = tuple(uniforms.shape[1:])
+        raise ValueError(
+            f"{what} draws values of shape {shape}, which {distribution} does not fit"
+        ) from error
+
+
 def require_distribution(what: str, value: object) -> None:
     """Refuses a number or a pair where a distribution belongs."""
     if not hasattr(value, "quantile"):
