@@ -70,6 +70,16 @@ def test_one_line_names_the_term_that_stays_with_torch_and_why(caplog):
     assert caplog.messages == ["rewards.it runs in torch, since its sum works across environments."]
 
 
+def test_a_term_that_picks_rows_by_a_mask_is_told_what_compiles(caplog):
+    def masked(env):
+        values = env.age.float()
+        values[env.age > 1] *= 2
+        return values
+
+    assert earned(earning(masked), 3) == [1, 4, 6]
+    assert caplog.messages == ["rewards.it runs in torch, since it picks values by a mask: use torch.where."]
+
+
 def test_with_compiling_off_a_term_is_called_at_each_step_and_nothing_is_said(caplog):
     caplog.set_level(logging.INFO, "abreast")
     calls = []

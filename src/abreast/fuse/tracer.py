@@ -208,6 +208,10 @@ class Tracer:
     def _per_row(self, name: str, operation: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
         """An operation with a new result that differs between environments."""
         _require_known(name, arguments, options)
+        if name == "index" and any(
+            x.dtype == torch.bool and self._region(x) for x in tensors_in(arguments[1])
+        ):
+            raise UntraceableError("it picks values by a mask: use torch.where")
         # State that is yet to be written could hold any index, so torch is given harmless ones.
         result = operation(
             *(self._zero_indices(x) if "index" in name or name == "gather" else x for x in arguments),
