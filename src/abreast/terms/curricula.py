@@ -60,7 +60,10 @@ def level(env: Context, /, name: str) -> Tensor:
 
 @configurable
 def episode_mean(env: Context, /, name: str) -> Tensor:
-    """The mean so far in this episode of a weighted reward or a metric, for a curriculum to judge by."""
+    """The mean so far in this episode of a weighted reward or a metric, for a curriculum to judge by.
+
+    If a reward and a metric share the name, it is the reward's.
+    """
     return env.scores.so_far(name)
 
 
