@@ -71,3 +71,8 @@ def test_it_answers_what_a_vec_env_is_asked(caplog):
     envs.reset()
     assert "does not use the options 'low'" in caplog.text
     envs.close()
+
+
+def test_a_tasks_name_in_the_place_of_an_env_is_told_what_to_give():
+    with pytest.raises(TypeError, match=r"abreast.make\('cartpole'"):
+        Sb3VecEnv("cartpole")

@@ -118,3 +118,8 @@ FIVE = terms.Uniform(0, [1, 2, 3, 4, 5])
 def test_a_distribution_with_too_many_bounds_is_named(changes, place):
     with pytest.raises(ValueError, match=f"{place} draws values of shape .* which Uniform.* does not fit"):
         build(**changes)
+
+
+def test_a_range_of_times_that_is_given_as_a_pair_is_shown_how_to_be_written():
+    with pytest.raises(TypeError, match=r"write Every\(1, 2\)"):
+        terms.Every((1, 2))

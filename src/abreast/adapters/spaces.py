@@ -24,6 +24,10 @@ class NumpyView:
     """The `observation_space` and `action_space` of one of an `Env`'s rows, and observations to match."""
 
     def __init__(self, env: Env, groups: Groups) -> None:
+        if isinstance(env, str):
+            raise TypeError(
+                f"an adapter takes an Env, not a task's name: give abreast.make({env!r}, num_envs)"
+            )
         self._groups = groups
         boxes = {
             group: _observation_box(env, group) for group in ([groups] if isinstance(groups, str) else groups)

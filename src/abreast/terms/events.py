@@ -17,6 +17,8 @@ class Every:
     up_to: float | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.seconds, tuple | list):
+            raise TypeError(f"Every takes a range as two numbers: write Every{tuple(self.seconds)}")
         if not 0 < self.seconds <= (self.up_to or self.seconds):
             raise ValueError(f"{self} needs a time above zero, and an up_to that is no less")
 
