@@ -102,6 +102,41 @@ def test_models_that_differ_in_any_of_the_variable_fields_share_one_kernel(model
     assert len(np.unique(np.dstack([state, sensordata]), axis=0)) > 0.8 * len(variants)
 
 
+def test_models_that_differ_in_what_may_sleep_stay_on_lanes(caplog):
+    """`mj_setConst` forbids sleep to trees that a tendon's spring joins."""
+    bodies = "".join(f'<body pos="{x} 0 0"><joint name="{x}"/><geom size=".1"/></body>' for x in "12")
+    tendon = '<fixed stiffness="{}"><joint joint="1" coef="1"/><joint joint="2" coef="1"/></fixed>'
+    xml = f"<mujoco><worldbody>{bodies}</worldbody><tendon>{tendon}</tendon></mujoco>"
+    slack, taut = (mujoco.MjModel.from_xml_string(xml.format(stiffness)) for stiffness in (0, 5))
+    assert_same([slack, taut], *start(slack, 2))
+    assert "on MuJoCo" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("integrator", "geom", "spin", "precision", "tolerance"),
+    [
+        ("implicitfast", 'size=".02" pos=".2 .1 .1"', 30, "double", 1e-10),
+        ("implicitfast", 'type="capsule" fromto="0 0 0 .12 .1 .08" size=".004"', 200, "double", 1e-7),
+        ("implicitfast", 'type="box" size="5e-4 3e-4 4e-4" pos=".001 0 0" density="8e3"', 60, "single", 1e-3),
+        ("RK4", 'type="box" size=".05 .03 .02"', 60, "double", 1e-10),
+    ],
+)
+def test_a_spinning_free_body_matches_about_every_axis(integrator, geom, spin, precision, tolerance, caplog):
+    body = f"<worldbody><body><freejoint/><geom {geom}/></body></worldbody>"
+    option = f'<option timestep=".005" integrator="{integrator}"/>'
+    model = mujoco.MjModel.from_xml_string(f"<mujoco>{option}{body}</mujoco>")
+    rng, states = np.random.default_rng(0), np.zeros((2000, 14))
+    quats = rng.normal(size=(len(states), 4))
+    states[:, 4:8] = quats / np.linalg.norm(quats, axis=1, keepdims=True)
+    states[:, -3:] = rng.uniform(-spin, spin, (len(states), 3))
+    actual, _ = ours.rollout(model, mujoco.MjData(model), states, nstep=1, precision=precision)
+    expected, _ = theirs.rollout(model, mujoco.MjData(model), states, nstep=1)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+    assert "on MuJoCo" not in caplog.text
+    # A rollout that diverges is run again on MuJoCo, and would then be equal to the last bit.
+    assert precision == "double" or (actual != expected).any(-1).all()
+
+
 def test_a_model_may_serve_several_rollouts_in_any_order(model, caplog):
     other = copy.copy(model)
     other.dof_damping[-2] = 1

@@ -77,7 +77,10 @@ def _runge_kutta(start: Kinematics, now: State, dynamics: Dynamics, observe: Obs
         rate, act_dot = at.qvel.copy(), found.actuation.act_dot
         for joint in (joint for joint in model.joints if not joint.is_scalar):
             turn, spin = moved.value[joint.dofs][-3:], rate[joint.dofs][-3:]
-            spin += cross(turn, spin) / 2 + cross(turn, cross(turn, spin)) / 12
+            # The series of (1 - x/2 cot(x/2)) / x², where x is the turn's angle.
+            squared = turn @ turn
+            factor = 1 / 12 + squared * (1 / 720 + squared * (1 / 30240 + squared / 1209600))
+            spin += cross(turn, spin) / 2 + factor * cross(turn, cross(turn, spin))
         sums.value += weight * join(rate, found.qacc, act_dot)
         moved.value, ahead = step * reach * rate, step * reach
         here.value = State(

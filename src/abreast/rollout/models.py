@@ -40,7 +40,7 @@ _UNREAD = (
 """Beginnings of the names of fields that the physics has no use for, or that follow from others."""
 _DERIVED = frozenset(
     """body_subtreemass body_sameframe geom_sameframe site_sameframe geom_rbound geom_aabb dof_M0 dof_length
-    actuator_acc0 actuator_length0 site_rgba tendon_rgba""".split()  # noqa: SIM905
+    actuator_acc0 actuator_length0 site_rgba tendon_rgba tree_sleep_policy""".split()  # noqa: SIM905
 )
 """Likewise, by their whole names."""
 

@@ -5,8 +5,10 @@ In that order a tree's mass matrix gains no entries, so its zeros fold away with
 
 from typing import NamedTuple
 
+import numpy as np
+
 from abreast.jit.values import Array, Scalar, is_zero, maximum
-from abreast.lanes.core.spatial import TINY, join, vector, zeros
+from abreast.lanes.core.spatial import TINY, cross, join, vector, zeros
 
 
 class Pivot(NamedTuple):
@@ -63,3 +65,17 @@ def eliminate(matrix: Array, keep: int = 0, symmetric: bool = True) -> Reduced:
                 end = i + 1 if symmetric else k
                 matrix[i, :end] -= factor * pivots[-1].row[:end]
     return Reduced(matrix[:keep, :keep], pivots)
+
+
+def solve_free_body(matrix: Array, rhs: Array) -> Array:
+    """Solves for a free body's three shifts and three turns, where only the shifts' block is definite.
+
+    Gyroscopic terms give the turns pivots of either sign, or of zero, so those are left to Cramer's rule.
+    """
+    turns = eliminate(matrix[::-1, ::-1], keep=3, symmetric=False)
+    torque, force = turns.reduce(rhs[::-1])
+    scale = 1 / np.trace(turns.matrix)  # A small body's determinant would underflow.
+    x, y, z = turns.matrix.T * scale
+    adjugate = np.array([cross(y, z), cross(z, x), cross(x, y)])
+    turn = adjugate @ torque * (scale / (adjugate[0] @ x))
+    return join(turn, turns.substitute(force * turns.inverse, turn))[::-1]

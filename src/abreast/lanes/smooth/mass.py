@@ -1,11 +1,12 @@
 """Products and solutions with the mass matrix M. Long chains never form it, as it grows with their square."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from abreast.jit.values import Array, is_zero
-from abreast.lanes.core.linalg import eliminate
+from abreast.lanes.core.linalg import eliminate, solve_free_body
 from abreast.lanes.core.model import Tree
 from abreast.lanes.core.spatial import zeros
 from abreast.lanes.smooth.articulated import Articulated
@@ -37,7 +38,10 @@ class Mass:
     def solver(
         self, tree: Tree, more: Array | None = None, symmetric: bool = True
     ) -> Callable[[Array], Array]:
-        """Factorises a tree's part of M, plus `more`, and gives the function that solves with that."""
+        """Factorises a tree's part of M, plus `more`, and gives the function that solves with that.
+
+        The sum must be `symmetric`, unless the tree is a lone free body.
+        """
         state, model = self._state, self._state.model
         dofs = tree.dofs
         added = zeros(model.nv, model.nv)
@@ -45,7 +49,8 @@ class Mass:
         joins_joints = not is_zero(added[model.dof_jntid[:, None] != model.dof_jntid])
         if self.matrix is not None or joins_joints or not symmetric:
             matrix = mass_matrix(state, self.inertias) if self.matrix is None else self.matrix
-            return eliminate(matrix[dofs, dofs] + added[dofs, dofs], symmetric=symmetric).solve
+            total = matrix[dofs, dofs] + added[dofs, dofs]
+            return eliminate(total).solve if symmetric else functools.partial(solve_free_body, total)
 
         system = Articulated(state, tree, self.inertias.__getitem__, added)
 
