@@ -2,9 +2,13 @@
 
 import itertools
 
+import mujoco
 import numpy as np
 import pytest
+from mujoco import rollout as theirs
 from oracle import assert_close, errors, scene, stepped, stepped_on
+
+from abreast import rollout as ours
 
 FORMS = {
     "sphere": 'size=".1"',
@@ -39,3 +43,23 @@ def test_two_shapes_push_each_other_as_in_mujoco(pair):
     assert touching.sum() > 20 and errors(actual[~touching], expected[~touching]).max(initial=0) < 1e-2
     is_unique = not {"ellipsoid", "cylinder", "mesh"} & {*pair}
     assert_close(actual[touching], expected[touching], 1e-5 if is_unique else 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("below", "above", "tilts"),
+    [
+        ('type="plane" size="1 1 1"', 'type="cylinder" size=".05 .05"', [1e-10, 1e-8, 5e-7]),
+        ('type="cylinder" size=".2 .05" pos="0 0 -.05"', 'type="box" size=".05 .05 .05"', [0.0894, 0.0895]),
+    ],
+    ids=["a cylinder that stands almost upright", "the tilt at which a face stops lying flat"],
+)
+def test_contacts_change_at_the_same_tilt_as_in_mujoco(below, above, tilts):
+    model = mujoco.MjModel.from_xml_string(
+        f"<mujoco><worldbody><geom {below}/><body><freejoint/><geom {above}/></body></worldbody></mujoco>"
+    )
+    model.opt.tolerance = 1e-14
+    states = np.tile([0, 0, 0, 0.04, 0, 0, 0, 0, 0.3, 0, 0, 0, 0, 0], (len(tilts), 1))
+    for state, tilt in zip(states, tilts, strict=True):
+        mujoco.mju_axisAngle2Quat(state[4:8], np.array([0.8, 0.6, 0]), tilt)
+    actual, expected = (x.rollout(model, mujoco.MjData(model), states, nstep=1)[0] for x in (ours, theirs))
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5)

@@ -18,8 +18,10 @@ from abreast.lanes.collision.solids import NEVER, Touch
 from abreast.lanes.core.spatial import join, unit, vector, zeros
 
 MOST_POINTS = 4
-_ALIGNED = 0.0889
-"""The angle within which two faces, or a face and an edge, lie on each other."""
+_FACES_ALIGNED = math.acos(0.996)
+"""The angle within which two faces lie on each other."""
+_ALIGNED = math.asin(0.0888)
+"""Likewise for an edge and a face."""
 
 
 class Patch(NamedTuple):
@@ -128,7 +130,7 @@ class _Search:
     def face_on_face(self) -> None:
         """Finds the two faces that are most nearly opposite."""
         normal = self._sides[0].outwards
-        best = Variable(-math.cos(_ALIGNED))
+        best = Variable(-math.cos(_FACES_ALIGNED))
         theirs = Variable(0.0)
         with loop(self._face_count(0)) as i, loop(self._face_count(1)) as j:
             own, other = self._face(0, i), self._face(1, j)

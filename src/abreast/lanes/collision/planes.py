@@ -10,10 +10,11 @@ from mujoco import mjtGeom
 from abreast.jit.flow import Index, loop, when
 from abreast.jit.memory import Variable
 from abreast.jit.solo import Solo
+from abreast.jit.trace import current
 from abreast.jit.values import Array, Condition, Scalar, less, where
 from abreast.lanes.collision.hulls import Hulls
 from abreast.lanes.collision.polygons import Outline, widest_four
-from abreast.lanes.core.spatial import Pose, cross, join, norm, unit, vector, zeros
+from abreast.lanes.core.spatial import TINY, Pose, cross, join, norm, unit, vector, zeros
 
 _PARALLEL = 1e-6
 """The sine of an angle at which an axis counts as lying along the plane's normal."""
@@ -56,7 +57,8 @@ def _cylinder(size: Array, pose: Pose, normal: Array) -> list[Point]:
     """The lowest point of each rim, and two more that make a triangle on the lower one."""
     radius, half_height, _ = size
     up = normal @ pose.rot
-    x, y = radius * unit(-up[:2], vector(1.0, 0.0), _PARALLEL)
+    # The slightest tilt turns the triangle, but in float32 that would be rounding noise.
+    x, y = radius * unit(-up[:2], vector(1.0, 0.0), TINY if current().real == "double" else _PARALLEL)
     down = where(up[2] > 0, -1.0, 1.0)
     rim, cap = pose.rot @ vector(x, y, 0.0), pose.rot[:, 2] * (down * half_height)
     side = pose.rot @ vector(y, -x, 0.0) * (down * math.sqrt(3) / 2)
