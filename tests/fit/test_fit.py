@@ -273,6 +273,42 @@ def test_a_sweep_keeps_to_the_pose_that_is_given(tmp_path):
         command(*sweep, "FL_calf=3")
 
 
+@pytest.fixture
+def two_legs(tmp_path):
+    """Each hip overlaps the torso, as MuJoCo allows a link and its parent to."""
+    legs = "".join(
+        f"""<body pos="0 {y} 0"><joint name="{name}" axis="1 0 0" armature="0.01"/>
+        <geom pos="0 0 -0.03" size="0.04" mass="0.1"/>
+        <geom fromto="0 0 0 0 0 -0.3" type="capsule" size="0.01"/>
+        </body>"""
+        for name, y in (("left", 0.1), ("right", -0.1))
+    )
+    (path := tmp_path / "legs.xml").write_text(
+        f"""<mujoco><worldbody><body name="torso"><freejoint/>
+        <body name="shell"><geom type="box" size="0.1 0.1 0.05"/></body>{legs}</body></worldbody>
+        <actuator><motor joint="right" gear="-9" ctrlrange="-1 1"/>
+        <motor joint="left" gear="9" ctrlrange="-1 1"/>
+        </actuator></mujoco>"""
+    )
+    return path
+
+
+def test_a_base_that_is_held_does_not_begin_to_rub_on_its_hips(two_legs):
+    model = held_still(two_legs, fixed_base=True).compile()
+    mujoco.mj_forward(model, data := mujoco.MjData(model))
+    assert data.ncon == 0
+
+
+def test_a_sweep_is_judged_from_its_own_pose(two_legs, tmp_path):
+    sweep = ["excite", two_legs, *GAINS, "--seconds", 6, "--out", tmp_path / "sweep.csv"]
+    said = command(*sweep, "--amplitude", 0.01, "--pose", "left=1.57")
+    model = load_model(two_legs)
+    weight = 9.81 * model.body_mass[-1] * -model.body_ipos[-1, 2]
+    assert float(said.split("takes up to ")[1].split()[0]) == pytest.approx(weight, rel=0.5)
+    with pytest.raises(SystemExit, match="touches"):
+        command(*sweep, "--pose", "left=-0.31", "right=0.31")
+
+
 def test_windows_give_the_same_errors_in_several_calls_as_in_one(trial, monkeypatch):
     set_servos(spec := held_still("go2", fixed_base=True), trial.joints, [20], [0.8])
     spec.option.timestep = 0.0025

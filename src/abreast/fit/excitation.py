@@ -87,9 +87,11 @@ def _trial(model: mujoco.MjModel, joints: Sequence[str], times: np.ndarray, targ
     servos = [servo_of(model, name) for name in joints]
     data = mujoco.MjData(model)
     mujoco.mj_resetDataKeyframe(model, data, 0 if model.nkey else -1)
-    data.qpos[model.jnt_qposadr[ids]] = targets[0]
     mujoco.mj_forward(model, data)
+    # Shapes that overlap in the scene's own pose are only drawn too large.
     touching = set(map(tuple, data.contact.geom.tolist()))
+    data.qpos[model.jnt_qposadr[ids]] = data.ctrl[servos] = targets[0]
+    mujoco.mj_forward(model, data)
     limits = np.where(model.actuator_forcelimited[servos], model.actuator_forcerange[servos, 1], np.inf)
     clearance = _CLEAR_OF_STOPS * np.ptp(model.jnt_range[ids], axis=1) * model.jnt_limited[ids]
 

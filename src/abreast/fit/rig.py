@@ -1,5 +1,6 @@
 """A scene as the trial was: the robot's base is held still, and its joints follow position targets."""
 
+import itertools
 from collections.abc import Sequence
 
 import mujoco
@@ -10,6 +11,7 @@ from abreast.arena import initial_state
 from abreast.scene import Scene
 from abreast.scene.actuators import other_force_limits
 from abreast.scene.load import compiled, read_scene
+from abreast.scene.pairs import has_masks
 from abreast.scene.urdf.joints import add_servo
 
 
@@ -30,8 +32,21 @@ def held_still(scene: Scene, fixed_base: bool) -> mujoco.MjSpec:
     for base in reversed(bases):
         body = spec.bodies[model.jnt_bodyid[base]]
         body.pos[2] = max(body.pos[2], _reach(model, model.jnt_bodyid[base]) + 0.05)
+        _exclude_children(spec, model, model.jnt_bodyid[base])
         spec.delete(spec.joints[base])
     return spec
+
+
+def _exclude_children(spec: mujoco.MjSpec, model: mujoco.MjModel, base: int) -> None:
+    """MuJoCo lets a link overlap its parent, unless that is fixed to the world, as this base will be."""
+    solids = np.unique(model.geom_bodyid[has_masks(model)])
+    welds = model.body_weldid[solids]
+    children = solids[model.body_weldid[model.body_parentid[welds]] == base]
+    for pair in itertools.product(solids[welds == base], children):
+        first, second = (spec.bodies[number] for number in pair)
+        first.name = first.name or f"body_{pair[0]}"
+        second.name = second.name or f"body_{pair[1]}"
+        spec.add_exclude(bodyname1=first.name, bodyname2=second.name)
 
 
 def _reach(model: mujoco.MjModel, root: int) -> float:
