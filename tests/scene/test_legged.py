@@ -28,8 +28,16 @@ def test_the_built_in_go2_is_found_to_be_what_it_says():
     assert model.jnt_actfrcrange[1:4, 1].tolist() == [23.7, 23.7, 45.43]
 
 
-@pytest.mark.parametrize("rpy", ["0 0 0", "-1.5708 0 0", "0 0 1.5708"])
-def test_a_urdf_stands_on_its_feet_on_lanes(tmp_path, caplog, rpy):
+@pytest.mark.parametrize(
+    ("rpy", "axes"),
+    [
+        ("0 0 0", []),
+        ("-1.5708 0 0", ["its +x is forward, and its +y is up"]),
+        ("0 0 1.5708", ["its +y is forward, and its +z is up"]),
+    ],
+    ids=["0 0 0", "-1.5708 0 0", "0 0 1.5708"],
+)
+def test_a_urdf_stands_on_its_feet_on_lanes(tmp_path, caplog, rpy, axes):
     env = abreast.make("walk", 8, "lanes", robot=str(quadruped(tmp_path, rpy=rpy)))
     touching = [not idle(env).terminated.any() and env.contacts["feet"].touching for _ in range(30)]
     assert torch.stack(touching)[10:].float().mean() > 0.8
@@ -40,6 +48,7 @@ def test_a_urdf_stands_on_its_feet_on_lanes(tmp_path, caplog, rpy):
         "gains: kp",
         "fitted",
         "self-collision off",
+        *axes,
     ):
         assert said in caplog.text
     assert torch.equal(env.mirror.actions(torch.arange(13.0))[:4], torch.tensor([0, -4, 5, 6.0]))

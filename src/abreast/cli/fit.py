@@ -25,7 +25,7 @@ from abreast.scene.editing.notes import listed
 
 logger = logging.getLogger(__name__)
 
-FixedBase = Annotated[bool, arg(help="The robot hangs in the air, upright, with its base held still.")]
+FixedBase = Annotated[bool, arg(help="The robot hangs with its base held still, and the model's z up.")]
 Kp = Annotated[
     tuple[float, ...], arg(help="The real servos' stiffness: one, or one for each joint in the file's order.")
 ]
@@ -127,7 +127,7 @@ def _show(found: Fit, log: Log) -> None:
     ]:
         logger.warning(
             "The strength of %s is far from one. A log gives it only against the link's weight, so the "
-            "scene's mass, or --kp, may be what is wrong.",
+            "scene's mass, or --kp, may be what is wrong. Or did the robot not hang with the model's z up?",
             listed(odd),
         )
     if found.rms(found.after, True) > _POOR_FIT * np.sqrt(log.positions.var(0).mean()):

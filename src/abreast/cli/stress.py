@@ -30,6 +30,8 @@ def report_stress_test(
         say_json("stress", VERSION, facts | {"breaks_at": breaking_points(outcomes), "outcomes": outcomes})
     else:
         _show(outcomes, trials)
+        if run.fitted_file:
+            say("The robot had its fitted values, so latency and weakness came on top of those.")
     if plot:
         _plot(outcomes, plot)
         if not json:

@@ -16,7 +16,7 @@ from abreast.scene.urdf.joints import add_servo
 
 
 def held_still(scene: Scene, fixed_base: bool) -> mujoco.MjSpec:
-    """A copy of the scene. With `fixed_base` the robot hangs upright, clear of the floor."""
+    """A copy of the scene. With `fixed_base` the robot hangs as it is drawn, clear of the floor."""
     spec = read_scene(scene)
     if not isinstance(spec, mujoco.MjSpec):
         raise ValueError("a compiled model cannot be edited: give the MJCF or the URDF")

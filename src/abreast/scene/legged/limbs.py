@@ -40,7 +40,9 @@ def find_legs(
     if _turn_upright(model, data, root, _sure_legs(data, limbs) or limbs):
         spec.bodies[root].quat = data.xquat[root]
         spec.bodies[root].alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
-        notes.add("turned the base, so that the legs hang down and swing forwards")
+        forward, _, up = map(_nearest_axis, data.xmat[root].reshape(3, 3))
+        turned = "turned the base, so that the legs hang down and swing forwards"
+        notes.add(f"{turned}: its {forward} is forward, and its {up} is up")
 
     arms = _arms(data, limbs)
     legs = limbs
@@ -62,6 +64,11 @@ def find_legs(
     if others := [name for name in _all_wheels(model, data, root) if name not in on_legs]:
         notes.add("these wheels are on no leg, so they are held as any other joint", *others)
     return legs
+
+
+def _nearest_axis(direction: np.ndarray) -> str:
+    axis = np.abs(direction).argmax()
+    return "-+"[int(direction[axis] > 0)] + "xyz"[axis]
 
 
 def _check_leg_count(model: mujoco.MjModel, data: mujoco.MjData, root: int, legs: list[Leg]) -> None:
