@@ -3,11 +3,13 @@
 import logging
 
 import mujoco
+import mujoco.rollout
 import numpy as np
 import pytest
 from oracle import assert_close, model_of, random_states, scene, stepped, stepped_on
 
 import abreast
+from abreast import rollout
 from abreast.lanes import precision
 from abreast.scene import load_model
 
@@ -137,3 +139,38 @@ def test_a_snapshot_from_before_rows_had_a_demand_is_restored():
         sim.restore(snapshot)
         sim.step(None, 5)
     np.testing.assert_array_equal(sim.qpos, expected)
+
+
+def errors_of_a_worm(arithmetic, impedance, impratio):
+    """Of one step from each state along MuJoCo's trajectories, as a box drags two links over the floor."""
+    link = '<body pos=".2 0 0"><joint name="{}" axis="0 1 1" damping=".1"/><geom fromto="0 0 0 .2 0 0"/>'
+    model = model_of(f"""
+    <mujoco>
+      <option cone="elliptic" impratio="{impratio}" tolerance="0" iterations="500" ls_tolerance="1e-6"/>
+      <default>
+        <geom type="capsule" size=".04" solimp="{impedance} {impedance} .001" conaffinity="0"/>
+      </default>
+      <worldbody>
+        <geom type="plane" size="5 5 .1" conaffinity="1"/>
+        <body pos="0 0 .04">
+          <freejoint/><geom type="box" size=".15 .1 .04"/>{link.format("a")}{link.format("b")}</body></body>
+        </body>
+      </worldbody>
+      <actuator><motor joint="a"/><motor joint="b"/></actuator>
+    </mujoco>""")
+    data = mujoco.MjData(model)
+    start = np.r_[0, model.qpos0, np.zeros(model.nv)]
+    controls = 2 * np.random.default_rng(0).normal(size=(32, 16, 2)).repeat(25, 1)
+    states = mujoco.rollout.rollout(model, data, start, controls)[0].reshape(-1, len(start))
+    arguments = model, data, states, controls.reshape(-1, 1, 2)
+    actual, _ = rollout.rollout(*arguments, precision=arithmetic)
+    return np.abs(actual - mujoco.rollout.rollout(*arguments)[0]).max((1, 2))
+
+
+def test_nearly_rigid_contacts_get_the_many_rounds_that_they_need():
+    assert errors_of_a_worm("double", impedance=0.9999, impratio=100).max() < 1e-6
+
+
+def test_a_stiff_contact_that_lets_go_does_not_end_the_solver_early():
+    """About 30 of the 12,800 steps are off by this much, and 85 if the test for the end ignores stiffness."""
+    assert (errors_of_a_worm("single", impedance=0.99, impratio=100) > 1e-5).sum() < 55

@@ -20,7 +20,8 @@ from abreast.lanes.solver import low_rank
 from abreast.lanes.solver.dense import Dense
 from abreast.lanes.solver.loads import Loads
 
-ITERATIONS = 50
+ITERATIONS = 200
+"""A lane leaves as soon as it has converged. Nearly rigid contacts in an elliptic cone can take over 50."""
 USUAL_ITERATIONS = 10
 """MuJoCo has mostly converged by then, so a lower cap in a scene changes its results."""
 TOLERANCE = 1e-5
@@ -91,9 +92,24 @@ def accelerate(smooth: Smooth, island: Tree, rows: list[Row], contacts: Contacts
         unbalanced.value = where(active, unbalanced.value - size * momentum, unbalanced.value)
         is_short = negation(is_first) & (step.decrement * maximum(size, 1.0) <= tolerance)
         # With no slope left at its end, no constraint let go or took hold on the way.
-        is_exact = abs(slope) <= tolerance / 20
+        is_exact = abs(slope) <= tolerance / _stiffness_ratio(model)
         converging.value = where(active & negation(is_short | is_exact), 1.0, 0.0)
     return qacc.value
+
+
+def _stiffness_ratio(model: Model) -> float:
+    """How many times stiffer a constraint may be than the mass that it moves, which is 19 by default.
+
+    One that lets go within a step leaves a slope that is so many times smaller than the error. Past 2,000
+    the slope is lost in rounding.
+    """
+    if current_trace().real == "double":
+        return 20  # Its tolerance leaves room enough.
+    if any(name.endswith("_solimp") for name in model.varying):
+        return 2000
+    fields = model.geom_solimp, model.pair_solimp, model.jnt_solimp, model.dof_solimp
+    impedance = max(solimp[:, :2].max(initial=0) for solimp in fields)
+    return min(max(model.opt.impratio * impedance / max(1 - impedance, TINY), 20), 2000)
 
 
 def _inertia_scale(model: Model, island: Tree) -> Any:
