@@ -75,7 +75,9 @@ def on_two_legs(plain: Task, model: mujoco.MjModel, robot: Walker, gait: Gait) -
     }
     if robot.knees:
         bends = tuple(_bends(model, data, robot, knee) for knee in robot.knees)
-        rewards["bend_error"] = Reward(bend_error(gait.swing, bends), -1.5)
+        # Without a firm lead at first, some seeds settle for standing, and are slow to find the first step.
+        weight = terms.ramp(start=-4.0, end=-1.5, after=5_000, steps=10_000)
+        rewards["bend_error"] = Reward(bend_error(gait.swing, bends), weight)
     command = plain.commands["velocity"]
     return dataclasses.replace(
         plain,

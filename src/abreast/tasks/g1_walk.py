@@ -27,7 +27,7 @@ def task(lift: float = 0.045) -> Task:
     return dataclasses.replace(
         walking,
         action=dataclasses.replace(walking.action, scale=scales),
-        recipe=dataclasses.replace(walking.recipe, iterations=1500, kl_decay_iterations=1550),
+        recipe=dataclasses.replace(walking.recipe, iterations=1250, kl_decay_iterations=1300),
     )
 
 
