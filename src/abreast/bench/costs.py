@@ -11,6 +11,7 @@ from mujoco import mjtDisableBit, mjtObj
 
 from abreast.bench.workload import SUBSTEPS, random_controls, starting_poses
 from abreast.scene import describe
+from abreast.scene.pairs import moves
 from abreast.sim import Sim
 
 _ROWS = 64
@@ -82,12 +83,12 @@ def _without(model: mujoco.MjModel, flag: mjtDisableBit) -> mujoco.MjModel:
 def _without_moving_pairs(model: mujoco.MjModel) -> mujoco.MjModel:
     """Moving geoms get only a contype and static ones only a conaffinity, each with both of its old masks."""
     model = copy.copy(model)
-    moves = model.body_treeid[model.geom_bodyid] >= 0
+    is_moving = moves(model)
     contype, conaffinity = model.geom_contype & 0x7FFF, model.geom_conaffinity & 0x7FFF
-    model.geom_contype = np.where(moves, contype | conaffinity << 15, 0)
-    model.geom_conaffinity = np.where(moves, 0, conaffinity | contype << 15)
+    model.geom_contype = np.where(is_moving, contype | conaffinity << 15, 0)
+    model.geom_conaffinity = np.where(is_moving, 0, conaffinity | contype << 15)
     # A pair that is listed cannot be taken out, but can be one that never comes near enough.
-    model.pair_margin[moves[model.pair_geom1] & moves[model.pair_geom2]] = -1e3
+    model.pair_margin[is_moving[model.pair_geom1] & is_moving[model.pair_geom2]] = -1e3
     return model
 
 

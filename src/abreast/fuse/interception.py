@@ -25,15 +25,18 @@ FACTORIES |= {f"new_{x}" for x in ("zeros", "ones", "full", "empty")}
 """These operations take only a shape and a type from their tensor."""
 
 _READS = (
-    *(Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr, Tensor.item),
-    *(
-        Tensor.__float__,
-        Tensor.__int__,
-        Tensor.__index__,
-        Tensor.__bool__,
-        Tensor.__repr__,
-        Tensor.__format__,
-    ),
+    Tensor.numpy,
+    Tensor.tolist,
+    Tensor.__array__,
+    Tensor.__dlpack__,
+    Tensor.data_ptr,
+    Tensor.item,
+    Tensor.__float__,
+    Tensor.__int__,
+    Tensor.__index__,
+    Tensor.__bool__,
+    Tensor.__repr__,
+    Tensor.__format__,
 )
 _FROM_LISTS = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor)
 

@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from abreast.scene.editing.floor import undersides
+from abreast.scene.pairs import has_masks, moves
 
 
 class Poses(NamedTuple):
@@ -22,8 +23,7 @@ def poses_of(model: mujoco.MjModel, qpos: np.ndarray, bodies: list[int] | None =
     """Of these bodies, or else of all."""
     data, frames = mujoco.MjData(model), len(qpos)
     chosen = np.arange(model.nbody) if bodies is None else np.array(bodies, int)
-    is_solid = (model.geom_contype | model.geom_conaffinity) > 0
-    geoms = np.flatnonzero(is_solid & (model.body_treeid[model.geom_bodyid] >= 0))
+    geoms = np.flatnonzero(has_masks(model) & moves(model))
     poses = Poses(
         pos=np.empty((frames, len(chosen), 3), np.float32),
         quat=np.empty((frames, len(chosen), 4), np.float32),

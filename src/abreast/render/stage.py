@@ -14,6 +14,7 @@ import torch
 from abreast.arena import nominal
 from abreast.env import Arrow, Env, Ghost
 from abreast.render.pictures import camera_pictures
+from abreast.scene.pairs import moves
 from abreast.sim import Sim
 from abreast.terms.overlays import Colour, Overlay
 
@@ -80,7 +81,7 @@ class Stage:
         self.model.geom_sameframe[:] = self.model.site_sameframe[:] = self.model.body_sameframe[:] = 0
         self._groups = model.geom_group.copy()
         mujoco.mj_kinematics(model, self.data)
-        moving = model.body_treeid[model.geom_bodyid] >= 0
+        moving = moves(model)
         centres = self.data.geom_xpos[moving]
         radii = model.geom_rbound[moving, None]
         self.size = (

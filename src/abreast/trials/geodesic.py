@@ -15,6 +15,7 @@ import numpy as np
 import shapely
 from mujoco import mjtGeom
 
+from abreast.scene.pairs import has_masks
 from abreast.scene.scenery import is_fixed, placements
 from abreast.trials.data import Goal, Object
 
@@ -55,7 +56,7 @@ def _corners(type_: mjtGeom, size: Sequence[float]) -> np.ndarray:
 def _solids(model: mujoco.MjModel, chosen: np.ndarray, pos: np.ndarray, rot: np.ndarray) -> list[np.ndarray]:
     """The corners in the world of those among some geoms that collide. A mesh collides as its hull."""
     solids = []
-    for geom in np.flatnonzero(chosen & ((model.geom_contype | model.geom_conaffinity) != 0)):
+    for geom in np.flatnonzero(chosen & has_masks(model)):
         if (type_ := mjtGeom(model.geom_type[geom])) in (mjtGeom.mjGEOM_MESH, mjtGeom.mjGEOM_SDF):
             mesh = model.mesh(model.geom_dataid[geom])
             own = model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]]

@@ -12,6 +12,7 @@ from mujoco import mjtGeom, mjtObj
 
 from abreast.arena import initial_state
 from abreast.scene.editing.floor import add_floor
+from abreast.scene.pairs import has_masks
 from abreast.scene.scenery import is_fixed, placements
 from abreast.trials.data import Object
 from abreast.trials.parts import DT, Controller, RobotType, Sensor
@@ -121,7 +122,7 @@ def _ground(spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
     places, rotations = placements(model)
     centres, half_sizes = np.hsplit(model.geom_aabb, 2)
     tops = places[:, 2] + (rotations[:, 2] * centres + abs(rotations[:, 2]) * half_sizes).sum(1)
-    is_floor = is_fixed(model) & (tops <= _LEVEL) & ((model.geom_contype | model.geom_conaffinity) != 0)
+    is_floor = is_fixed(model) & (tops <= _LEVEL) & has_masks(model)
     return [geom for geom in spec.geoms if geom.type in _GROUND or is_floor[geom.id]]
 
 

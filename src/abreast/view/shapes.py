@@ -13,6 +13,7 @@ from viser.transforms import SO3
 
 from abreast.render import Stage, State
 from abreast.scan.sights import DRAWN_GROUPS, colours, is_drawn
+from abreast.scene.pairs import moves
 from abreast.scene.triangles import SURFACES
 from abreast.view.textures import texture_of, textured
 
@@ -69,9 +70,9 @@ class Shapes:
                 self._world.position = -stage.data.xpos[stage.subject] * [1, 1, 0]
             for part, placed in self._placed(stage.model.geom_group < DRAWN_GROUPS):
                 copies[part].append(placed)
-        moves = stage.model.body_treeid[stage.model.geom_bodyid] >= 0
+        is_moving = moves(stage.model)
         for rgba in stage.ghosts(state):
-            for part, placed in self._placed(moves, rgba):
+            for part, placed in self._placed(is_moving, rgba):
                 copies[part].append(placed)
         contacts = () if contacts_of is None else stage.contacts(state, contacts_of)
         for marker in [*stage.markers(state), *contacts]:

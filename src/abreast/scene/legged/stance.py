@@ -40,9 +40,10 @@ def sprawls(data: mujoco.MjData, feet: list[Foot]) -> bool:
 
 def leg_lengths(data: mujoco.MjData, feet: list[Foot]) -> np.ndarray:
     """Stretched out. A leg under the body counts from its first joint that swings forwards, side on."""
+    is_sprawled = sprawls(data, feet)
     lengths = []
     for foot in feet:
-        joints = [] if sprawls(data, feet) else swinging(data, foot.leg)
+        joints = [] if is_sprawled else swinging(data, foot.leg)
         points = np.vstack([data.xanchor[joints or foot.leg.joints], foot.position(data)])
         links = np.diff(points, axis=0) * [1, not joints, 1]
         if foot.sole:
