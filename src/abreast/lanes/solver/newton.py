@@ -100,8 +100,8 @@ def accelerate(smooth: Smooth, island: Tree, rows: list[Row], contacts: Contacts
 def _stiffness_ratio(model: Model) -> float:
     """How many times stiffer a constraint may be than the mass that it moves, which is 19 by default.
 
-    One that lets go within a step leaves a slope that is so many times smaller than the error. Past 2,000
-    the slope is lost in rounding.
+    One that lets go within a step leaves a slope that is so many times smaller than the error. The ratio is
+    capped at 2,000, since a tighter test cost more rounds and mended no more steps.
     """
     if current_trace().real == "double":
         return 20  # Its tolerance leaves room enough.
